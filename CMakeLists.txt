@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.22)
+project(gpumemtrace VERSION 0.1.0 LANGUAGES C CXX ASM)
+
+include(CTest)
+include(cmake/options.cmake)
+include(cmake/cuda.cmake)

@@ -1,0 +1,27 @@
+# Compiler settings and output folders that every target shares.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+option(GPUMEMTRACE_WERROR "Treat compiler warnings as errors" OFF)
+set(GPUMEMTRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# The simulator has NVIDIA's sonames, so it stays out of every folder that the loader searches.
+set(GPUMEMTRACE_SIM_DIR ${PROJECT_BINARY_DIR}/lib/gpumemtrace/sim)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(GPUMEMTRACE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(GPUMEMTRACE_SANITIZE)
+  add_compile_options(-fsanitize=${GPUMEMTRACE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${GPUMEMTRACE_SANITIZE})
+endif()
