@@ -1,0 +1,285 @@
+// The Report value: everything that formats, gates and comparisons know about one process.
+// Members carry the names of their JSON fields, which docs/report.md explains.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace gpumemtrace::report {
+
+inline constexpr int schema_version = 1;
+
+// Bad input or a failed write. The message names the file and the cause.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Frame {
+  std::string function;   // Without its parameter list. Empty where there is no symbol.
+  std::string signature;  // With it, for C++ functions.
+  std::string file;
+  uint32_t line = 0;
+  std::string module;  // File name alone.
+  uint64_t offset = 0;
+  std::string build_id;
+  bool inlined = false;
+  bool python = false;
+};
+
+// Innermost first. Frames are shared, since most stacks repeat most of their frames.
+using Stack = std::vector<std::shared_ptr<const Frame>>;
+using RegionPath = std::vector<std::string>;
+
+// Where something was made: one stack, in one region, on one device.
+struct Origin {
+  std::string kind;           // device, pitched, array, pool, graph, virtual, pinned, managed, ...
+  std::optional<int> device;  // Empty for host memory.
+  std::string api;
+  std::string owner;  // program, framework, cuBLAS, ...
+  std::string domain;
+  RegionPath region;
+  std::string source = "hooks";  // Or "cupti".
+  std::string name;              // A static variable's name, or the creating thread of a context.
+  bool estimated = false;        // The size is an estimate.
+  Stack stack;
+};
+
+// An amount that one site holds or held.
+struct Holding : Origin {
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  std::string suppressed_by;  // The rule, in Report::suppressed_leaks.
+};
+
+struct Site : Origin {
+  uint64_t allocations = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t live_bytes = 0;
+  uint64_t live_count = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t at_peak_bytes = 0;  // What it held when its device was at its peak.
+  uint64_t leaked_bytes = 0;
+};
+
+struct Usage {
+  uint64_t live_bytes = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t leaked_bytes = 0;
+  uint64_t allocations = 0;
+  uint64_t frees = 0;
+};
+
+struct Pool {
+  std::string type;  // default, created or graph
+  uint64_t used_bytes = 0;
+  uint64_t peak_used_bytes = 0;
+  uint64_t reserved_bytes = 0;
+  uint64_t peak_reserved_bytes = 0;
+  uint64_t release_threshold_bytes = 0;
+  uint64_t trims = 0;
+  bool destroyed = false;
+};
+
+struct Owner {
+  std::string name;
+  uint64_t live_bytes = 0;
+  uint64_t at_peak_bytes = 0;
+  uint64_t leaked_bytes = 0;
+};
+
+// What the device said it had in use at one moment, and whose that was.
+struct Balance {
+  double time_s = 0;
+  uint64_t used_bytes = 0;
+  uint64_t tracked_bytes = 0;
+  uint64_t pool_idle_bytes = 0;
+  std::optional<uint64_t> context_estimate_bytes;
+  uint64_t untracked_or_other_processes_bytes = 0;
+};
+
+// Live bytes over time, in buckets of equal width that each keep their maximum.
+struct Timeline {
+  struct Layer {
+    std::string owner;
+    std::vector<uint64_t> bytes;  // That owner's share of each bucket's maximum.
+  };
+  double bucket_s = 0;
+  std::vector<uint64_t> peak_bytes;
+  std::vector<Layer> owners;
+};
+
+struct Peak {
+  double time_s = 0;
+  bool exact = true;
+  std::string domain;
+  RegionPath region;
+  std::vector<Holding> holders;  // The largest; Report::sites has them all.
+};
+
+// A framework's own allocator, whose blocks (kind "tensor") lie inside segments (kind "segment").
+struct Framework {
+  std::string name;
+  uint64_t allocated_bytes = 0;
+  uint64_t peak_allocated_bytes = 0;
+  uint64_t reserved_bytes = 0;
+  Peak peak;
+  Timeline timeline;
+};
+
+struct Device : Usage {
+  int ordinal = 0;
+  std::string uuid;
+  std::string name;
+  uint64_t total_bytes = 0;
+  uint64_t reserved_bytes = 0;
+  uint64_t peak_reserved_bytes = 0;
+  uint64_t static_bytes = 0;
+  uint64_t ballast_bytes = 0;
+  uint64_t limit_bytes = 0;  // 0: no limit.
+  Peak peak;
+  std::vector<Pool> pools;
+  std::vector<Owner> owners;
+  std::optional<Balance> balance;
+  std::optional<Framework> framework;
+  Timeline timeline;
+};
+
+struct RegionUsage {
+  uint64_t allocated_bytes = 0;
+  uint64_t live_bytes = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t device_peak_bytes = 0;
+  uint64_t before_bytes = 0;
+  uint64_t after_bytes = 0;
+};
+
+struct RegionDevice : RegionUsage {
+  int ordinal = 0;
+  std::optional<RegionUsage> framework;  // The same figures, for tensors.
+};
+
+struct Span {
+  double start_s = 0;
+  double end_s = 0;
+};
+
+struct HostRss {
+  uint64_t before_bytes = 0;
+  uint64_t after_bytes = 0;
+};
+
+struct Region {
+  std::string domain;
+  RegionPath path;
+  uint64_t calls = 0;
+  double elapsed_s = 0;
+  std::vector<RegionDevice> devices;
+  std::optional<RegionUsage> pinned;
+  std::optional<RegionUsage> managed;
+  std::optional<HostRss> host_rss;
+  std::vector<Span> spans;  // Of a long run, only the longer calls.
+};
+
+struct HandleSite : Origin {
+  uint64_t created = 0;
+  uint64_t live = 0;
+  uint64_t peak = 0;
+};
+
+struct Handles {
+  std::string type;  // context, stream, event, graph_exec, module, library, pool or ipc_mapping
+  uint64_t created = 0;
+  uint64_t live = 0;
+  uint64_t peak = 0;
+  std::vector<HandleSite> sites;  // Most live first.
+};
+
+// Failed calls of one site. Sizes and figures are those of the latest.
+struct Failure : Origin {
+  std::string operation = "allocate";  // Or "free".
+  std::string error;
+  bool out_of_memory = false;
+  bool recovered = false;  // A later allocation in the same place succeeded.
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  double time_s = 0;
+  uint64_t live_bytes = 0;
+  std::optional<uint64_t> free_bytes;
+  std::optional<uint64_t> total_bytes;
+  std::optional<uint64_t> framework_allocated_bytes;
+  std::optional<uint64_t> framework_reserved_bytes;
+  std::vector<Pool> pools;
+  std::vector<Holding> holders;
+};
+
+// A site that keeps rising. For handles, `kind` is their type and bytes_per_call is 0.
+struct Growth : Origin {
+  uint64_t bytes_per_call = 0;
+  double handles_per_call = 0;
+  uint64_t calls = 0;
+  uint64_t peak = 0;  // Bytes, or handles.
+};
+
+struct SuppressionUse {
+  std::string rule;
+  bool builtin = false;
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+};
+
+struct Process {
+  int64_t pid = 0;
+  std::string job;  // Equal in processes that descend from one traced process.
+  std::optional<int64_t> rank;
+  std::string host;
+  std::string ended = "exit";  // Or "running" or "killed".
+  double started_unix_s = 0;
+  double elapsed_s = 0;
+  std::vector<std::string> command;
+};
+
+struct CuptiSource {
+  std::string state = "off";
+  std::string reason;
+  uint64_t records = 0;
+  uint64_t confirmed = 0;
+  uint64_t added = 0;
+  uint64_t dropped = 0;
+};
+
+struct Sources {
+  CuptiSource cupti;
+};
+
+struct Totals {
+  uint64_t leaked_bytes = 0;
+  uint64_t leaked_allocations = 0;
+};
+
+struct Report {
+  Process process;
+  bool simulated = false;
+  bool complete = true;
+  std::vector<std::string> warnings;
+  Sources sources;
+  Totals totals;
+  std::vector<Device> devices;
+  Usage pinned;
+  Usage managed;
+  Usage registered;
+  std::vector<Region> regions;  // Parents before their children.
+  std::vector<Holding> leaks;   // Largest first. Empty unless the process exited.
+  std::vector<Holding> suppressed_leaks;
+  std::vector<SuppressionUse> suppressions;
+  std::vector<Handles> handles;
+  std::vector<Origin> idle_contexts;  // Made on a device where the process allocated nothing.
+  std::vector<Failure> failures;      // Those not recovered from first.
+  std::vector<Growth> growth;         // Largest first.
+  std::vector<Site> sites;
+};
+
+}  // namespace gpumemtrace::report
