@@ -4,3 +4,6 @@ project(gpumemtrace VERSION 0.1.0 LANGUAGES C CXX ASM)
 include(CTest)
 include(cmake/options.cmake)
 include(cmake/cuda.cmake)
+include(cmake/components.cmake)
+
+add_subdirectory(ledger)

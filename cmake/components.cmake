@@ -1,0 +1,21 @@
+# add_component(): one folder as one target, whose headers only the targets that link it can reach.
+
+find_package(Threads REQUIRED)
+find_package(tsl-robin-map REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+
+function(add_component target type)
+  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  set(include_root ${CMAKE_CURRENT_BINARY_DIR}/include)
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${folder} SYMBOLIC)
+  if(type STREQUAL EXECUTABLE)
+    add_executable(${target} ${ARGN})
+  else()
+    add_library(${target} ${type} ${ARGN})
+  endif()
+  target_include_directories(${target} PUBLIC ${include_root})
+  target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections)
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden
+                                             VISIBILITY_INLINES_HIDDEN ON)
+endfunction()

@@ -1,0 +1,103 @@
+// Interning.
+#include "ledger/catalog.h"
+
+#include <algorithm>
+
+namespace gpumemtrace::ledger {
+namespace {
+
+std::string_view storable(std::string_view text) {
+  return text.substr(0, std::min(text.find('\0'), limits::path_bytes));
+}
+
+}  // namespace
+
+std::string without_numbers(std::string_view name) {
+  std::string folded;
+  bool in_number = false;
+  for (const char letter : name) {
+    const bool is_digit = letter >= '0' && letter <= '9';
+    if (!is_digit || !in_number) folded += is_digit ? '#' : letter;
+    in_number = is_digit;
+  }
+  return folded;
+}
+
+StringId Catalog::find_text(std::string_view text) const {
+  const auto found = texts_.find(text);
+  return found == texts_.end() ? StringId::none : found->second;
+}
+
+StringId Catalog::text(std::string_view text) {
+  text = storable(text);
+  if (const StringId known = find_text(text); known != StringId::none) return known;
+  if (text.empty() || !store_.strings.has_room(text.size() + 1)) return StringId::none;
+  const std::string terminated(text);
+  const StringId id{store_.strings.append(std::span(terminated.c_str(), text.size() + 1))};
+  texts_.emplace(std::string_view(store_.text(id), text.size()), id);
+  return id;
+}
+
+ModuleId Catalog::module(std::string_view path, std::string_view build_id) {
+  const ModuleRow row{text(path), text(build_id)};
+  ModuleId& id = modules_[pack(row.path, row.build_id)];
+  if (id == ModuleId::none && store_.modules.has_room()) id = ModuleId{store_.modules.append(row)};
+  return id;
+}
+
+FrameRow Catalog::text_frame(std::string_view function, std::string_view file, uint32_t line) {
+  if (!store_.text_frames.has_room()) return {0, FrameRow::text_module};
+  const TextFrameRow row{text(function), text(file), line};
+  TextFrameId& id = text_frames_[{pack(row.function, row.file), line}];
+  if (id == TextFrameId::none) id = TextFrameId{store_.text_frames.append(row)};
+  return {index(id), FrameRow::text_module};
+}
+
+Owner Catalog::owner_of(std::span<const FrameRow> frames) const {
+  std::vector<Owner> callers;
+  for (const FrameRow frame : frames) {
+    if (frame.module == FrameRow::text_module) break;
+    const char* path = store_.text(store_.modules[frame.module].path);
+    if (is_plumbing(path)) continue;
+    callers.push_back(owner_of_module(path));
+    if (callers.back() <= Owner::framework) break;
+  }
+  return owner_of_stack(callers);
+}
+
+StackId Catalog::stack(std::span<const FrameRow> frames) {
+  if (frames.empty()) return StackId::none;
+  uint64_t hash = 0;
+  for (const FrameRow frame : frames) hash = mix(hash, uint64_t{frame.module} << 48 | frame.offset);
+  if (const StackId known = value_or_blank(stacks_, hash); known != StackId::none) return known;
+  if (!store_.stacks.has_room() || !store_.frames.has_room(frames.size())) {
+    warn("The limit on distinct stacks was reached: later sites have no stack.");
+    return StackId::none;
+  }
+  const StackRow row{store_.frames.append(frames), static_cast<uint16_t>(frames.size()),
+                     owner_of(frames)};
+  return stacks_[hash] = StackId{store_.stacks.append(row)};
+}
+
+void Catalog::warn(std::string_view warning) {
+  if (!store_.notes.has_room()) return;
+  const StringId id = text(warning);
+  const auto notes = store_.notes.rows();
+  if (std::none_of(notes.begin(), notes.end(), [&](NoteRow note) { return note.text == id; })) {
+    store_.notes.append({id, NoteRow::Type::warning});
+  }
+}
+
+void Catalog::mark_incomplete(std::string_view warning) {
+  store_.summary().incomplete = 1;
+  warn(warning);
+}
+
+void Catalog::add_argument(std::string_view argument) {
+  // Half of the table stays free for warnings.
+  if (store_.notes.has_room(limits::notes / 2)) {
+    store_.notes.append({text(argument), NoteRow::Type::argument});
+  }
+}
+
+}  // namespace gpumemtrace::ledger

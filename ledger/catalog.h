@@ -1,0 +1,42 @@
+// Gives names, modules, stacks and warnings one row each.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "ledger/hash.h"
+#include "ledger/state_store.h"
+
+namespace gpumemtrace::ledger {
+
+// Replaces each run of digits with '#'.
+std::string without_numbers(std::string_view name);
+
+class Catalog {
+ public:
+  explicit Catalog(StateStore& store) : store_(store) {}
+
+  StringId text(std::string_view text);
+  StringId find_text(std::string_view text) const;
+  ModuleId module(std::string_view path, std::string_view build_id);
+  FrameRow text_frame(std::string_view function, std::string_view file, uint32_t line);
+
+  // Innermost first. Gives StackId::none past the limits.
+  StackId stack(std::span<const FrameRow> frames);
+
+  void warn(std::string_view warning);
+  // A warning that also means that the numbers may be too low.
+  void mark_incomplete(std::string_view warning);
+  void add_argument(std::string_view argument);
+
+ private:
+  Owner owner_of(std::span<const FrameRow> frames) const;
+
+  StateStore& store_;
+  tsl::robin_map<std::string_view, StringId> texts_;
+  Map<uint64_t, ModuleId> modules_;
+  Map<std::array<uint64_t, 2>, TextFrameId> text_frames_;
+  Map<uint64_t, StackId> stacks_;
+};
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,136 @@
+// Finds, opens and closes regions.
+#include "ledger/regions.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace gpumemtrace::ledger {
+
+RegionId Regions::find(RegionId parent, StringId domain, StringId name) const {
+  return value_or_blank(children_, {pack(parent, domain), index(name)});
+}
+
+RegionId Regions::find_or_add(RegionId parent, StringId domain, std::string_view name) {
+  const StringId name_id = catalog_.text(name);
+  if (const RegionId known = find(parent, domain, name_id); known != RegionId::none) return known;
+  FamilyId& family = families_[std::to_string(pack(store_.regions[parent].family, domain)) + ' ' +
+                               without_numbers(name)];
+  if (family == FamilyId::none) family = FamilyId{store_.families.append(FamilyRow{})};
+  const RegionId id{store_.regions.append(
+      {.parent = parent, .domain = domain, .name = name_id, .family = family})};
+  return children_[{pack(parent, domain), index(name_id)}] = id;
+}
+
+RegionId Regions::overflow_child(RegionId parent, StringId domain) {
+  const RegionRow& above = store_.regions[parent];
+  if (store_.text(above.name) == overflow_region_name) return parent;
+  const RegionId known = find(parent, domain, catalog_.text(overflow_region_name));
+  if (known != RegionId::none) return known;
+  catalog_.warn("A limit on ranges was reached: the excess is counted as \"(other ranges)\".");
+  // The last rows are kept for the top-level entry of each domain.
+  if (parent != RegionId::none && !store_.regions.has_room(limits::domains + 2)) return parent;
+  return find_or_add(parent, domain, overflow_region_name);
+}
+
+RegionId Regions::child(RegionId parent, StringId domain, std::string_view name) {
+  name = name.substr(0, limits::name_bytes);
+  if (const StringId known = catalog_.find_text(name); known != StringId::none || name.empty()) {
+    if (const RegionId id = find(parent, domain, known); id != RegionId::none) return id;
+  }
+  if (store_.regions.size() <= limits::regions_before_folding &&
+      store_.sites.size() <= limits::sites_before_folding) {
+    return find_or_add(parent, domain, name);
+  }
+  const std::string folded = without_numbers(name);
+  if (const StringId known = catalog_.find_text(folded); known != StringId::none) {
+    if (const RegionId id = find(parent, domain, known); id != RegionId::none) return id;
+  }
+  if (store_.regions.size() > limits::regions) return overflow_child(parent, domain);
+  if (folded != name) {
+    catalog_.warn(
+        "There were too many numbered ranges to list: the later ones are counted together, with # "
+        "for the number.");
+  }
+  return find_or_add(parent, domain, folded);
+}
+
+void Regions::track(AccountId account) {
+  tracked_.push_back(account);
+  for (const RegionId region : open_) add_missing_uses(region);
+}
+
+void Regions::add_missing_uses(RegionId id) {
+  RegionRow& region = store_.regions[id];
+  while (region.use_count < tracked_.size() && store_.uses.has_room()) {
+    const AccountId account = tracked_[region.use_count];
+    region.first_use = UseId{store_.uses.append({.region = id,
+                                                 .account = account,
+                                                 .parent = use(region.parent, account),
+                                                 .next = region.first_use})};
+    ++region.use_count;
+  }
+}
+
+UseId Regions::use(RegionId region, AccountId account) {
+  if (region == RegionId::none) return UseId::none;
+  add_missing_uses(region);
+  UseId id = store_.regions[region].first_use;
+  while (id != UseId::none && store_.uses[id].account != account) id = store_.uses[id].next;
+  return id;
+}
+
+void Regions::open(RegionId id, bool first) {
+  RegionRow& region = store_.regions[id];
+  if (region.use_count < tracked_.size()) add_missing_uses(id);
+  if (region.open_calls++ == 0) {
+    region.open_index = static_cast<uint32_t>(open_.size());
+    open_.push_back(id);
+  }
+  for (UseId at = region.first_use; at != UseId::none; at = store_.uses[at].next) {
+    UseRow& use = store_.uses[at];
+    AccountRow& account = store_.accounts[use.account];
+    if (first) use.before_bytes = account.live_bytes;
+    use.device_peak_bytes = std::max(use.device_peak_bytes, account.live_bytes);
+    account.lowest_open_peak_bytes =
+        std::min(account.lowest_open_peak_bytes, use.device_peak_bytes);
+  }
+}
+
+void Regions::close(RegionId id, bool last) {
+  RegionRow& region = store_.regions[id];
+  if (--region.open_calls == 0) {
+    store_.regions[open_.back()].open_index = region.open_index;
+    open_[region.open_index] = open_.back();
+    open_.pop_back();
+  }
+  for (UseId at = region.first_use; last && at != UseId::none; at = store_.uses[at].next) {
+    store_.uses[at].after_bytes = store_.accounts[store_.uses[at].account].live_bytes;
+  }
+}
+
+void Regions::raise_open(AccountId id) {
+  AccountRow& account = store_.accounts[id];
+  account.lowest_open_peak_bytes = std::numeric_limits<uint64_t>::max();
+  for (const RegionId region : open_) {
+    const UseId found = use(region, id);
+    if (found == UseId::none) continue;
+    uint64_t& peak_bytes = store_.uses[found].device_peak_bytes;
+    peak_bytes = std::max(peak_bytes, account.live_bytes);
+    account.lowest_open_peak_bytes = std::min(account.lowest_open_peak_bytes, peak_bytes);
+  }
+}
+
+void Regions::add_span(const SpanRow& span) {
+  const auto is_short = [&](const SpanRow& row) {
+    return row.end_ns - row.start_ns < shortest_span_ns_;
+  };
+  while (!is_short(span) && !store_.spans.has_room()) {
+    shortest_span_ns_ = 2 * shortest_span_ns_ + 1;
+    const auto rows = store_.spans.rows();
+    store_.spans.entry->rows =
+        std::remove_if(rows.begin() + 1, rows.end(), is_short) - rows.begin();
+  }
+  if (!is_short(span)) store_.spans.append(span);
+}
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,49 @@
+// The tree of regions, and each region's share of each account.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "ledger/catalog.h"
+
+namespace gpumemtrace::ledger {
+
+inline constexpr std::string_view overflow_region_name = "(other ranges)";
+
+class Regions {
+ public:
+  Regions(StateStore& store, Catalog& catalog) : store_(store), catalog_(catalog) {}
+
+  // Past the limits, gives the entry that stands for the name's family, or the overflow entry.
+  RegionId child(RegionId parent, StringId domain, std::string_view name);
+  RegionId overflow_child(RegionId parent, StringId domain);
+
+  // From now on regions have a share of this account.
+  void track(AccountId account);
+  // Gives UseId::none for an account that is not tracked.
+  UseId use(RegionId region, AccountId account);
+
+  // `first` and `last` say whether this call sets the figures before and after the region.
+  void open(RegionId region, bool first);
+  void close(RegionId region, bool last);
+
+  // Passes a new level of the account on to the open regions.
+  void raise_open(AccountId account);
+
+  void add_span(const SpanRow& span);
+
+ private:
+  RegionId find(RegionId parent, StringId domain, StringId name) const;
+  RegionId find_or_add(RegionId parent, StringId domain, std::string_view name);
+  void add_missing_uses(RegionId region);
+
+  StateStore& store_;
+  Catalog& catalog_;
+  Map<std::array<uint64_t, 2>, RegionId> children_;
+  tsl::robin_map<std::string, FamilyId> families_;
+  std::vector<AccountId> tracked_;
+  std::vector<RegionId> open_;
+  uint64_t shortest_span_ns_ = 0;
+};
+
+}  // namespace gpumemtrace::ledger
