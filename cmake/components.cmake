@@ -19,3 +19,15 @@ function(add_component target type)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden
                                              VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
+
+# Distributions ship fmt and spdlog as shared libraries, which the profiler must not need.
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+add_library(static_fmt INTERFACE)
+target_link_libraries(static_fmt INTERFACE fmt::fmt-header-only)
+add_library(static_spdlog INTERFACE)
+target_link_libraries(static_spdlog INTERFACE static_fmt)
+target_compile_definitions(static_spdlog INTERFACE SPDLOG_FMT_EXTERNAL)
+target_include_directories(
+  static_spdlog SYSTEM
+  INTERFACE $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -49,12 +49,13 @@ AccountId Accounts::account(Kind kind, int device) {
   AccountRow row{.bucket_shift = first_bucket_shift,
                  .device = static_cast<int32_t>(key),
                  .kind = account_kind(kind)};
-  const bool on_device = row.kind == Kind::device || row.kind == Kind::tensor;
+  const bool on_device =
+      row.device != no_device && (row.kind == Kind::device || row.kind == Kind::tensor);
   if (on_device) row.first_bucket = store_.buckets.append(std::vector<BucketRow>(timeline_buckets));
   if (row.device != no_device) this->device(row.device);
   const AccountId id{store_.accounts.append(row)};
   accounts_[key] = id;
-  if (on_device || can_leak(kind)) regions_.track(id);
+  if (on_device || kind == Kind::pinned || kind == Kind::managed) regions_.track(id);
   return id;
 }
 

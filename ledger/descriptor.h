@@ -1,6 +1,7 @@
-// A file descriptor that closes itself.
+// Helpers for using files inside a host process.
 #pragma once
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -23,6 +24,18 @@ class Descriptor {
 
  private:
   int fd_;
+};
+
+// File calls are cancellation points, and the CUDA call that we stand in for may not be one.
+class CancellationOff {
+ public:
+  CancellationOff() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  ~CancellationOff() { pthread_setcancelstate(before_, nullptr); }
+  CancellationOff(const CancellationOff&) = delete;
+  CancellationOff& operator=(const CancellationOff&) = delete;
+
+ private:
+  int before_ = 0;
 };
 
 }  // namespace gpumemtrace::ledger

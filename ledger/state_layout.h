@@ -228,6 +228,7 @@ struct Summary {
   uint64_t cupti_confirmed;
   uint64_t cupti_added;
   uint64_t cupti_dropped;
+  uint32_t stack_depth;  // Stacks are recorded deeper, to allow for the runtime's own frames.
   StringId host;
   StringId job;
   StringId cupti_reason;

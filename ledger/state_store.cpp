@@ -137,6 +137,7 @@ void StateStore::abandon_file(int error) {
 }
 
 void StateStore::grow(TableMemory& table, size_t needed_bytes) {
+  const CancellationOff uncancellable;
   size_t most_bytes = 0;
   for_each([&]<class Row>(Table<Row>& candidate, size_t rows) {
     if (&candidate == &table) most_bytes = whole_pages(rows * sizeof(Row));

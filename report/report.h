@@ -62,6 +62,7 @@ struct Site : Origin {
   uint64_t live_count = 0;
   uint64_t peak_bytes = 0;
   uint64_t at_peak_bytes = 0;  // What it held when its device was at its peak.
+  uint64_t at_peak_count = 0;
   uint64_t leaked_bytes = 0;
 };
 

@@ -1,0 +1,77 @@
+// The wording for calls, places and regions.
+#include "report/describe.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ledger/catalog.h"
+#include "report/text.h"
+#include "report/user_code.h"
+
+namespace gpumemtrace::report {
+
+std::string region_label(const std::string& domain, const RegionPath& path) {
+  return (domain.empty() ? "" : "[" + domain + "] ") + join(path, "/");
+}
+
+std::string describe_call(const Origin& origin) {
+  std::string text = origin.api.empty() ? origin.kind + " memory" : origin.api;
+  if (origin.kind == "pinned" || origin.kind == "managed") text += " (" + origin.kind + ")";
+  if (origin.device) text += fmt::format(" on GPU {}", *origin.device);
+  if (!origin.region.empty()) text += " in " + region_label(origin.domain, origin.region);
+  if (!origin.owner.empty() && origin.owner != "program" && origin.kind != "tensor") {
+    text += ", by " + origin.owner;
+  }
+  return origin.estimated ? text + " (size estimated)" : text;
+}
+
+std::string describe_place(const Origin& origin) {
+  if (const Frame* frame = first_user_frame(origin.stack)) return describe(*frame);
+  return origin.source == "cupti" ? "seen by CUPTI alone, which gives no stack" : "no stack";
+}
+
+std::vector<Holding> join_numbered(const std::vector<Holding>& holdings) {
+  std::vector<Holding> joined;
+  std::unordered_map<std::string, size_t> places;
+  for (const Holding& holding : holdings) {
+    std::string key =
+        fmt::format("{} {} {} {}", holding.kind, holding.device.value_or(-1), holding.api,
+                    ledger::without_numbers(region_label(holding.domain, holding.region)));
+    for (const auto& frame : holding.stack) {
+      key +=
+          fmt::format(" {:x}:{}:{}", frame->offset, frame->line, frame->python ? frame->file : "");
+    }
+    const auto [place, is_new] = places.try_emplace(std::move(key), joined.size());
+    if (is_new) {
+      joined.push_back(holding);
+      continue;
+    }
+    Holding& sum = joined[place->second];
+    sum.bytes += holding.bytes;
+    sum.count += holding.count;
+    for (size_t at = 0; at < std::min(sum.region.size(), holding.region.size()); ++at) {
+      if (sum.region[at] != holding.region[at])
+        sum.region[at] = ledger::without_numbers(sum.region[at]);
+    }
+  }
+  std::stable_sort(joined.begin(), joined.end(),
+                   [](auto& a, auto& b) { return a.bytes > b.bytes; });
+  return joined;
+}
+
+bool counts_in_peak(const Origin& origin, bool of_tensors) {
+  if (of_tensors) return origin.kind == "tensor";
+  const auto names = std::span(ledger::kind_names).first(static_cast<size_t>(ledger::Kind::pinned));
+  return origin.kind == "segment" ||
+         std::find(names.begin(), names.end(), origin.kind) != names.end();
+}
+
+bool traced_something(const Report& report) {
+  const auto was_used = [](const Usage& usage) { return usage.allocations + usage.peak_bytes > 0; };
+  return was_used(report.pinned) || was_used(report.managed) || !report.leaks.empty() ||
+         std::any_of(report.devices.begin(), report.devices.end(), was_used);
+}
+
+}  // namespace gpumemtrace::report

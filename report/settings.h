@@ -1,0 +1,51 @@
+// The settings, declared once for the library's variables and for the flags of `run`.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace gpumemtrace::report {
+
+enum class CuptiMode : uint8_t { automatic, on, off };
+
+struct Settings {
+  std::string output = "gpumemtrace-%p.json";
+  std::string summary = "stderr";
+  CuptiMode cupti = CuptiMode::automatic;
+  std::string cupti_library;
+  size_t stack_depth = 64;
+  bool fail_on_leak = false;
+  std::string log = "warn";
+
+  // One line for each bad value. A bad gate or limit also means that the run cannot pass.
+  std::vector<std::string> complaints;
+  bool cannot_pass = false;
+};
+
+struct SettingSpec {
+  enum class Role : uint8_t { plain, gate };
+  const char* variable;
+  const char* flag;
+  const char* value_name;  // Null for a switch.
+  const char* help;
+  const char* accepts;
+  Role role;
+  bool (*parse)(const std::string& text, Settings& into);
+};
+
+std::span<const SettingSpec> setting_specs();
+Settings settings_from_environment();
+
+// The process's rank in its job, from the launcher's variables.
+std::optional<int64_t> rank_from_environment();
+
+std::string new_job_id();
+
+// How `run` and the processes below it find each other.
+inline constexpr const char* job_variable = "GPUMEMTRACE_JOB";
+inline constexpr const char* manifest_variable = "GPUMEMTRACE_MANIFEST";
+
+}  // namespace gpumemtrace::report

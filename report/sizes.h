@@ -1,0 +1,21 @@
+// Byte counts as people write and read them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace gpumemtrace::report {
+
+inline constexpr const char* size_examples = "a size such as 4096, 512MiB, 1.5 GB or 2g";
+
+std::optional<uint64_t> parse_size(std::string_view text);
+
+// Three digits and a binary unit: "4.00 MiB".
+std::string format_size(uint64_t size_bytes);
+
+// With the exact figure too, where rounding would hide it: "4.00 MiB (4194305 bytes)".
+std::string format_exact_size(uint64_t size_bytes);
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,21 @@
+// The summary that a person reads in a terminal.
+#pragma once
+
+#include <string>
+
+#include "report/report.h"
+
+namespace gpumemtrace::report {
+
+struct TableOptions {
+  bool colour = false;
+  bool full = false;  // More entries, each with its stack.
+  std::string path;   // The report's file, for the closing hint. May be empty.
+};
+
+// On a terminal, unless NO_COLOR is set.
+bool wants_colour(int fd);
+
+std::string to_table(const Report& report, const TableOptions& options);
+
+}  // namespace gpumemtrace::report

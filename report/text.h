@@ -1,0 +1,31 @@
+// Users' text on its way to a terminal, and columns to put it in.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpumemtrace::report {
+
+inline constexpr size_t terminal_columns = 100;
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string count_of(uint64_t count, std::string_view noun);  // "1 block", "2 blocks"
+std::string shell_quoted(std::string_view word);
+
+// Spells out control characters, direction overrides and invalid UTF-8, as in \x1b.
+std::string printable(std::string_view text);
+
+// These take printable text.
+size_t width_of(std::string_view text);
+std::string fit(std::string_view text, size_t columns);  // Cuts the middle out if need be.
+std::string wrap(std::string_view text, std::string_view indent);
+
+// The first column is left-aligned and gives way when the line is too long; the rest are
+// right-aligned. Cells are made printable.
+std::string columns(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,23 @@
+// Tells the user's own frames from those of CUDA and of libraries.
+#pragma once
+
+#include <string>
+
+#include "report/report.h"
+
+namespace gpumemtrace::report {
+
+// Cuts the frames of the CUDA runtime from the top of the stack, and names the API after the
+// runtime function that the program called. A static runtime can be told in no other way.
+void start_at_the_call(Origin& origin);
+
+// The library, if one linked statically into the program made the allocation. Else empty.
+std::string static_library_owner(const Stack& stack);
+
+// The innermost frame of the user's own, else the innermost. Null for an empty stack.
+const Frame* first_user_frame(const Stack& stack);
+
+// "load at app.cu:12", "load in app" or "app+0x1a2b".
+std::string describe(const Frame& frame);
+
+}  // namespace gpumemtrace::report
