@@ -1,0 +1,26 @@
+// Loads CUPTI, holds the process's one subscriber slot, and hands decoded records on.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cupti/records.h"
+
+namespace gpumemtrace::cupti {
+
+struct Listener {
+  uint64_t (*now_ns)();  // The ledger's clock.
+  // Called on any thread, CUPTI's own included.
+  void (*deliver)(const std::vector<Record>& records, uint64_t dropped) noexcept;
+};
+
+// Tries the candidates, which are sonames or paths, in turn. Returns "" once records are flowing,
+// or else the reason.
+std::string start(const std::vector<std::string>& candidates, Listener listener);
+
+// Delivers what is buffered. With `let_go`, also frees the slot for another tool. Neither may be
+// called in a forked child, where CUPTI waits for a thread that is not there.
+// Returns whether the flush worked.
+bool stop(bool let_go);
+
+}  // namespace gpumemtrace::cupti

@@ -1,0 +1,226 @@
+// The driver reuses addresses at once, so a record is matched to the hooked call that was running
+// at its timestamp. What is left over waits, is tried once more without trusting the clock, and
+// only then counts as an allocation that the hooks missed.
+#include "cupti/reconciler.h"
+
+#include <algorithm>
+
+namespace gpumemtrace::cupti {
+namespace {
+
+using ledger::Kind;
+using ledger::LateEvent;
+
+constexpr size_t most_remembered = 1 << 14;
+constexpr size_t most_unconfirmed = 1 << 16;
+constexpr uint64_t longest_wait_ns = 2'000'000'000;
+
+// CUPTI may round a size up.
+bool sizes_agree(const HookedCall& call, const Record& record) {
+  constexpr uint64_t most_rounding_bytes = 2 << 20;
+  return call.size_bytes == 0 || (record.size_bytes >= call.size_bytes &&
+                                  record.size_bytes - call.size_bytes <= most_rounding_bytes);
+}
+
+}  // namespace
+
+void Reconciler::start(bool sets_pool_sizes) {
+  active_ = true;
+  sets_pool_sizes_ = sets_pool_sizes;
+  ledger_.history.enable();
+}
+
+void Reconciler::stop(uint64_t now_ns) {
+  if (!active_) return;
+  settle(UINT64_MAX, now_ns);
+  active_ = false;
+  expected_.clear();
+  ledger_.history = {};
+}
+
+void Reconciler::expect(const HookedCall& call) {
+  if (!active_) return;
+  new_calls_.push_back(call);
+  if (new_calls_.size() >= most_remembered) index_new_calls();
+}
+
+void Reconciler::expect_late_block(uint64_t address, uint64_t time_ns) {
+  hooks_events_.push_back({time_ns, address, 0, {}, LateEvent::Type::release});
+  if (hooks_events_.size() > most_unconfirmed) settle(time_ns, time_ns);
+}
+
+void Reconciler::own(uint64_t address, uint64_t size_bytes) {
+  if (!active_) return;
+  uint64_t end = address + std::max<uint64_t>(size_bytes, 1);
+  auto at = owned_.upper_bound(address);
+  if (at != owned_.begin() && std::prev(at)->second >= address) --at;
+  if (at != owned_.end() && at->first <= address && at->second >= end) return;
+  while (at != owned_.end() && at->first <= end) {
+    address = std::min(address, at->first);
+    end = std::max(end, at->second);
+    at = owned_.erase(at);
+  }
+  owned_.emplace(address, end);
+}
+
+void Reconciler::note_reset(int device, uint64_t start_ns, uint64_t end_ns) {
+  if (!active_) return;
+  if (resets_.size() >= most_remembered) resets_.erase(resets_.begin());
+  resets_.emplace(end_ns, start_ns);
+  if (device != ledger::no_device) {
+    hooks_events_.push_back({end_ns, 0, 0, {.device = device}, LateEvent::Type::reset});
+  }
+}
+
+void Reconciler::index_new_calls() {
+  for (const HookedCall& call : new_calls_) {
+    CallKey key{call.address, call.type, call.end_ns};
+    while (!expected_.try_emplace(key, Expected{call}).second) ++std::get<2>(key);
+  }
+  new_calls_.clear();
+  if (expected_.size() < tidy_at_size_ + most_remembered) return;
+  std::erase_if(expected_, [](auto& entry) { return entry.second.confirmed; });
+  if (expected_.size() > most_unconfirmed) {
+    // Their records may yet come, so from now on nothing as old can count as missed by the hooks.
+    std::vector<uint64_t> times;
+    for (const auto& [key, expected] : expected_) times.push_back(expected.call.end_ns);
+    const auto middle = times.begin() + static_cast<ptrdiff_t>(times.size() / 2);
+    std::nth_element(times.begin(), middle, times.end());
+    forgotten_ns_ = *middle;
+    std::erase_if(expected_,
+                  [&](auto& entry) { return entry.second.call.end_ns <= forgotten_ns_; });
+  }
+  tidy_at_size_ = expected_.size();
+}
+
+// One call gives a record for each context on its device.
+bool Reconciler::is_duplicate(const Record& record) {
+  const uint64_t call = record.correlation != 0 ? record.correlation : record.timestamp;
+  const std::array<uint64_t, 2> key{record.address, call << 1 | static_cast<uint64_t>(record.type)};
+  if (seen_[1].contains(key) || !seen_[0].insert(key).second) return true;
+  if (seen_[0].size() >= most_remembered) {
+    std::swap(seen_[0], seen_[1]);
+    seen_[0].clear();
+  }
+  return false;
+}
+
+void Reconciler::confirm(Expected& expected, const Record& record) {
+  if (!expected.confirmed) ++ledger_.store.summary().cupti_confirmed;
+  expected.confirmed = true;
+  if (expected.call.pool == ledger::PoolId::none || record.pool_address == 0) return;
+  pools_[record.pool_address].first = expected.call.pool;
+  apply_pool_size(record);
+}
+
+void Reconciler::apply_pool_size(const Record& record) {
+  const auto found = pools_.find(record.pool_address);
+  if (found == pools_.end()) return;
+  auto& [id, latest_ns] = found->second;
+  ledger::PoolRow& pool = ledger_.store.pools[id];
+  pool.peak_reserved_bytes = std::max(pool.peak_reserved_bytes, record.pool_size_bytes);
+  if (!sets_pool_sizes_ || record.time_ns < latest_ns) return;
+  latest_ns = record.time_ns;
+  ledger_.accounts.set_pool(id, pool.used_bytes, record.pool_size_bytes);
+  ledger_.accounts.raise_reserved(pool.account);
+}
+
+bool Reconciler::match_by_time(const Record& record) {
+  const auto at = expected_.lower_bound({record.address, record.type, record.time_ns});
+  if (at == expected_.end()) return false;
+  const HookedCall& call = at->second.call;
+  if (call.address != record.address || call.type != record.type ||
+      call.start_ns > record.time_ns) {
+    return false;
+  }
+  confirm(at->second, record);
+  return true;
+}
+
+bool Reconciler::match_nearest(const Record& record) {
+  Expected* nearest = nullptr;
+  const auto distance = [&](const Expected& to) {
+    return std::max(to.call.end_ns, record.time_ns) - std::min(to.call.end_ns, record.time_ns);
+  };
+  const auto end = expected_.upper_bound({record.address, record.type, UINT64_MAX});
+  for (auto at = expected_.lower_bound({record.address, record.type, 0}); at != end; ++at) {
+    Expected& expected = at->second;
+    if (expected.confirmed || !sizes_agree(expected.call, record)) continue;
+    if (nearest != nullptr && distance(expected) >= distance(*nearest)) break;
+    nearest = &expected;
+  }
+  if (nearest != nullptr) confirm(*nearest, record);
+  return nearest != nullptr;
+}
+
+bool Reconciler::is_owned(const Record& record) const {
+  if (record.kind == Kind::static_variable) return false;
+  if (record.kind == Kind::array && owns_arrays_) return true;
+  if (const auto reset = resets_.lower_bound(record.time_ns);
+      record.type == Record::Type::release && reset != resets_.end() &&
+      reset->second <= record.time_ns) {
+    return true;
+  }
+  const auto after = owned_.lower_bound(record.address + std::max<uint64_t>(record.size_bytes, 1));
+  return after != owned_.begin() && std::prev(after)->second > record.address;
+}
+
+void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
+  if (!active_) return;
+  index_new_calls();
+  ledger_.store.summary().cupti_records += records.size();
+  for (const Record& record : records) {
+    if (record.type == Record::Type::pool) {
+      apply_pool_size(record);
+    } else if (record.kind && record.address != 0 && !is_duplicate(record) &&
+               !match_by_time(record)) {
+      unmatched_.push_back(record);
+    }
+  }
+  if (unmatched_.size() > most_remembered) {
+    // The newest may belong to calls that have not returned yet.
+    const auto middle = unmatched_.begin() + static_cast<ptrdiff_t>(unmatched_.size() / 2);
+    std::nth_element(unmatched_.begin(), middle, unmatched_.end(),
+                     [](auto& a, auto& b) { return a.time_ns < b.time_ns; });
+    settle(middle->time_ns, now_ns);
+  } else if (!unmatched_.empty() && unmatched_.front().time_ns + 2 * longest_wait_ns < now_ns) {
+    settle(now_ns - longest_wait_ns, now_ns);
+  }
+}
+
+void Reconciler::settle(uint64_t until_ns, uint64_t now_ns) {
+  index_new_calls();
+  std::erase_if(unmatched_, [&](const Record& record) { return match_by_time(record); });
+  std::vector<LateEvent> events;
+  std::erase_if(unmatched_, [&](const Record& record) {
+    if (record.time_ns > until_ns) return false;
+    if (match_nearest(record) || is_owned(record) || record.time_ns < forgotten_ns_) return true;
+    const Kind kind = record.kind.value_or(Kind::device);
+    if (record.device == ledger::no_device && !is_host_side(kind)) return true;
+    events.push_back({record.time_ns,
+                      record.address,
+                      record.size_bytes,
+                      {.kind = kind,
+                       .device = kind == Kind::pinned ? ledger::no_device : record.device,
+                       .name = ledger_.catalog.text(record.name),
+                       .source = ledger::Source::cupti},
+                      record.type == Record::Type::allocation ? LateEvent::Type::allocation
+                                                              : LateEvent::Type::release});
+    return true;
+  });
+  // A free waits for its allocation's record, which may still be in another thread's buffer.
+  tsl::robin_set<uint64_t, ledger::MixingHash> arrived;
+  for (const LateEvent& event : events) arrived.insert(event.address);
+  const bool waits = until_ns != UINT64_MAX && hooks_events_.size() <= most_unconfirmed;
+  std::erase_if(hooks_events_, [&](const LateEvent& event) {
+    const bool has_block = event.type == LateEvent::Type::reset ||
+                           arrived.contains(event.address) ||
+                           ledger_.find(ledger::Space::late_address, event.address);
+    if (waits && (event.time_ns > until_ns || !has_block)) return false;
+    events.push_back(event);
+    return true;
+  });
+  ledger_.merge_late(std::move(events), now_ns);
+}
+
+}  // namespace gpumemtrace::cupti

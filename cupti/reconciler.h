@@ -1,0 +1,81 @@
+// Matches CUPTI's records with the calls that the hooks saw, so that each allocation counts once.
+// It works under the ledger's lock.
+#pragma once
+
+#include <tsl/robin_set.h>
+
+#include <map>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "cupti/records.h"
+#include "ledger/ledger.h"
+
+namespace gpumemtrace::cupti {
+
+// A successful call that CUPTI is likely to report as well.
+struct HookedCall {
+  Record::Type type;
+  uint64_t address;
+  uint64_t size_bytes;  // 0 for a release.
+  uint64_t start_ns;
+  uint64_t end_ns;
+  ledger::PoolId pool = ledger::PoolId::none;
+};
+
+class Reconciler {
+ public:
+  explicit Reconciler(ledger::Ledger& ledger) : ledger_(ledger) {}
+
+  bool active() const { return active_; }
+  // `sets_pool_sizes`: the driver cannot be asked for them.
+  void start(bool sets_pool_sizes);
+  // Gives the ledger everything that is still waiting.
+  void stop(uint64_t now_ns);
+
+  void expect(const HookedCall& call);
+  // The hooks saw the free of a block that they did not see allocated.
+  void expect_late_block(uint64_t address, uint64_t time_ns);
+  // Records inside this range are about memory that the hooks count in their own way.
+  void own(uint64_t address, uint64_t size_bytes);
+  void own_arrays() { owns_arrays_ = true; }
+  // Releases during a reset are the driver's doing, not the program's.
+  void note_reset(int device, uint64_t start_ns, uint64_t end_ns);
+
+  void accept(std::span<const Record> records, uint64_t now_ns);
+
+ private:
+  using CallKey = std::tuple<uint64_t, Record::Type, uint64_t>;  // Address, type, end time.
+  struct Expected {
+    HookedCall call;
+    bool confirmed = false;
+  };
+  using Seen = tsl::robin_set<std::array<uint64_t, 2>, ledger::MixingHash>;
+
+  bool is_duplicate(const Record& record);
+  bool match_by_time(const Record& record);
+  bool match_nearest(const Record& record);
+  void confirm(Expected& expected, const Record& record);
+  void apply_pool_size(const Record& record);
+  bool is_owned(const Record& record) const;
+  void index_new_calls();
+  void settle(uint64_t until_ns, uint64_t now_ns);
+
+  ledger::Ledger& ledger_;
+  bool active_ = false;
+  bool sets_pool_sizes_ = false;
+  bool owns_arrays_ = false;
+  std::vector<HookedCall> new_calls_;
+  std::map<CallKey, Expected> expected_;
+  size_t tidy_at_size_ = 0;
+  uint64_t forgotten_ns_ = 0;
+  std::array<Seen, 2> seen_;
+  std::vector<Record> unmatched_;
+  std::vector<ledger::LateEvent> hooks_events_;
+  std::map<uint64_t, uint64_t> owned_;                             // Start to end; none overlap.
+  std::map<uint64_t, uint64_t> resets_;                            // End time to start time.
+  std::map<uint64_t, std::pair<ledger::PoolId, uint64_t>> pools_;  // With the latest record's time.
+};
+
+}  // namespace gpumemtrace::cupti
