@@ -1,0 +1,46 @@
+add_component(
+  gpumemtrace SHARED
+  array_size.cpp
+  bypass.cpp
+  callers_library.cpp
+  contexts.cpp
+  dlsym.S
+  driver.cpp
+  finish.cpp
+  frame_rules.cpp
+  graphs.cpp
+  hooks.cpp
+  lifecycle.cpp
+  loader.cpp
+  log.cpp
+  nvml.cpp
+  nvtx.cpp
+  nvtx_names.cpp
+  pools.cpp
+  recorder.cpp
+  routes.cpp
+  session.cpp
+  shared_memory.cpp
+  stack_table.cpp
+  start_up.cpp
+  thread_state.cpp
+  unwinder.cpp)
+target_link_libraries(gpumemtrace PRIVATE ledger report cupti_source cuda_headers static_spdlog
+                                          Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(gpumemtrace PRIVATE -Wno-deprecated-declarations)
+set_source_files_properties(lifecycle.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                     GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
+
+# The export list comes from the hook table.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hook_table.inc)
+file(STRINGS hook_table.inc hooks REGEX "^HOOK\\(")
+list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
+set(exports ${hooks} dlsym dlclose InitializeInjection InitializeInjectionNvtx2 gpumemtrace_version)
+set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *; };\n")
+
+# libgcc stays dynamic: a private copy aborts the host when an exception crosses one of our frames.
+target_link_options(
+  gpumemtrace PRIVATE -static-libstdc++ LINKER:--version-script=${version_script}
+  LINKER:--gc-sections,--exclude-libs=ALL,-Bsymbolic,-z,now,-z,nodelete,--build-id)
+set_target_properties(gpumemtrace PROPERTIES LINK_DEPENDS ${version_script})

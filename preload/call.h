@@ -1,0 +1,32 @@
+// One intercepted call, as a hook's body sees it.
+#pragma once
+
+#include "ledger/ledger.h"
+#include "preload/cuda_api.h"
+#include "preload/unwinder.h"
+
+namespace gpumemtrace::preload {
+
+struct CallersLibrary;
+
+struct CallInfo {
+  Api api;
+  Caller caller;
+  const CallersLibrary* library = nullptr;  // For a runtime call.
+  ledger::Ticket ticket{};
+  uint64_t start_ns = 0;
+  bool seen_beneath = false;  // A driver hook has recorded this runtime call.
+
+  // In a per-thread variant, stream 0 is the thread's own stream.
+  CUstream stream(CUstream given) const {
+    return given == nullptr && api_names[index(api)].ends_with("_ptsz") ? CU_STREAM_PER_THREAD
+                                                                        : given;
+  }
+};
+
+template <class Function>
+struct Call : CallInfo {
+  Function* real;
+};
+
+}  // namespace gpumemtrace::preload

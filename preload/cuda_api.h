@@ -1,0 +1,61 @@
+// CUDA's declarations, with every ABI generation under its exported name, and the list of hooks.
+#pragma once
+
+// This makes cuda.h declare the old and per-thread variants, in place of renaming to the newest.
+#define __CUDA_API_VERSION_INTERNAL
+#include <cuda.h>
+#undef __CUDA_API_VERSION_INTERNAL
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+extern "C" {
+decltype(cudaMallocAsync) cudaMallocAsync_ptsz;
+decltype(cudaMallocFromPoolAsync) cudaMallocFromPoolAsync_ptsz;
+decltype(cudaFreeAsync) cudaFreeAsync_ptsz;
+}
+
+namespace gpumemtrace::preload {
+
+enum class Api : uint8_t {
+#define HOOK(name, body) name,
+#include "preload/hook_table.inc"
+#undef HOOK
+};
+
+inline constexpr auto api_names = std::to_array<std::string_view>({
+#define HOOK(name, body) #name,
+#include "preload/hook_table.inc"
+#undef HOOK
+});
+inline constexpr size_t api_count = api_names.size();
+
+enum class Library : uint8_t { driver, runtime, cupti };
+
+constexpr size_t index(Api api) { return static_cast<size_t>(api); }
+
+// The name that a program's source uses: cuMemAlloc for cuMemAlloc_v2.
+constexpr std::string_view base_name(Api api) {
+  const std::string_view name = api_names[index(api)];
+  return name.substr(0, name.find('_'));
+}
+
+constexpr Library library_of(Api api) {
+  const std::string_view name = api_names[index(api)];
+  if (name.starts_with("cuda")) return Library::runtime;
+  return name.starts_with("cupti") ? Library::cupti : Library::driver;
+}
+
+// Pointers, handles and device addresses, as the ledger's keys.
+template <class T>
+uint64_t key_of(T value) {
+  if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<uintptr_t>(value);
+  } else {
+    return static_cast<uint64_t>(value);
+  }
+}
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,15 @@
+// The library's place in the process: loading, fork and exit.
+#pragma once
+
+namespace gpumemtrace::preload {
+
+// False where an inherited injection variable alone has loaded us, and no hook can fire.
+bool is_preloaded();
+
+// Whether a path is this library, or a parent process's copy of it.
+bool names_a_gpumemtrace(const char* path);
+
+// Writes the report and the summary. Returns the status to exit with.
+int finish(int exit_status) noexcept;
+
+}  // namespace gpumemtrace::preload

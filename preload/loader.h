@@ -1,0 +1,65 @@
+// Questions for the dynamic loader, asked so that the host does not notice.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace gpumemtrace::preload {
+
+// Guards the few process-wide tables and every walk of the loader's lists. fork() takes it, so a
+// child never inherits one of those half-changed or locked. Never call dlopen or dlsym under it.
+std::mutex& fork_lock();
+
+// These pass our own hooks by. The first calls nothing that a sanitizer intercepts.
+using DlsymFunction = void* (*)(void*, const char*);
+DlsymFunction real_dlsym_function();
+void* real_dlsym(void* handle, const char* name);
+void* next_symbol(const char* name);
+int real_dlclose(void* handle);
+
+// A library that is loaded already, or null. The reference keeps it loaded.
+void* open_if_loaded(const std::string& name);
+
+// Any call into the loader wipes a pending dlerror(). This raises it again afterwards, with its
+// text inside the new one, and wipes ours.
+class DlerrorKeeper {
+ public:
+  DlerrorKeeper();
+  ~DlerrorKeeper();
+  DlerrorKeeper(const DlerrorKeeper&) = delete;
+  DlerrorKeeper& operator=(const DlerrorKeeper&) = delete;
+
+ private:
+  std::string pending_;
+};
+
+struct Module {
+  std::string path;  // As the loader has it: possibly relative, and empty for the program.
+  uintptr_t bias = 0;
+  uintptr_t start = 0;
+  uintptr_t end = 0;
+  const ElfW(Phdr) * headers = nullptr;
+  size_t header_count = 0;
+
+  bool contains(uintptr_t address) const { return address >= start && address < end; }
+  std::string absolute_path() const;
+  std::string build_id() const;
+  uintptr_t dynamic_value(ElfW(Sxword) tag) const;
+  const char* dynamic_address(ElfW(Sxword) tag) const;
+  std::string needed(std::string_view prefix) const;  // The first dependency named so, or "".
+};
+
+// No module is unloaded during `visit`, which runs under fork_lock() and returns true to stop.
+void for_each_module(const std::function<bool(const Module&)>& visit);
+std::optional<Module> module_at(uintptr_t address);
+std::optional<Module> module_named(std::string_view file_name_prefix);
+bool is_own_code(const void* address);
+uint64_t unload_count();
+
+}  // namespace gpumemtrace::preload

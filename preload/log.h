@@ -1,0 +1,20 @@
+// The profiler's own messages, on stderr.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace gpumemtrace::preload {
+
+enum class Level : uint8_t { trace, debug, info, warn, error };
+
+void start_logging(const std::string& level);
+void log(Level level, std::string_view message);
+
+// Notes which file stderr is, before the host runs.
+void remember_stderr();
+
+// Returns false, and writes nothing, if the host has since reused descriptor 2 for data of its own.
+bool write_to_stderr(std::string_view text);
+
+}  // namespace gpumemtrace::preload

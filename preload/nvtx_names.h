@@ -1,0 +1,17 @@
+// The strings behind NVTX's domain and registered-string handles.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace gpumemtrace::preload {
+
+enum class NameType : uint8_t { domain, message };
+
+// The same copy for the same text. It lasts for ever, and across fork().
+const char* keep_name(std::string_view name, NameType type);
+
+std::string to_utf8(const wchar_t* text);
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,58 @@
+// Memory that lives by reference counts: virtual memory's physical blocks, and other processes'.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "preload/pools.h"
+
+namespace gpumemtrace::preload {
+
+// Functions that take a Recorder take the lock themselves.
+class SharedMemory {
+ public:
+  enum class PhysicalId : uint64_t { none };
+  struct Mapping {
+    uint64_t address;
+    uint64_t size_bytes;
+    PhysicalId physical;
+  };
+
+  void created(Recorder& recorder, uint64_t handle, uint64_t size_bytes, Location location);
+  void retained(Recorder& recorder, uint64_t handle, uint64_t address);
+  void mapped(Recorder& recorder, uint64_t address, uint64_t size_bytes, uint64_t handle);
+  void exported(Recorder& recorder, uint64_t handle, uint64_t shareable);
+  void imported(Recorder& recorder, uint64_t handle, uint64_t shareable);
+
+  // Handles and addresses are reused at once, so these are taken before the call is forwarded,
+  // and settled after it.
+  PhysicalId find(Recorder& recorder, uint64_t handle);
+  void released(Recorder& recorder, PhysicalId id);
+  std::vector<Mapping> take_mappings(Recorder& recorder, uint64_t address, uint64_t size_bytes);
+  void unmapped(Recorder& recorder, bool succeeded, const std::vector<Mapping>& mappings);
+
+  // Opening the same memory again gives the same address, and needs another close.
+  void opened(Recorder& recorder, uint64_t address);
+  bool close(const Access& access, uint64_t address);
+
+ private:
+  struct Physical {
+    uint64_t references = 0;  // Of handles and mappings together.
+    bool imported = false;
+    std::vector<uint64_t> handles;
+    std::vector<uint64_t> shareables;
+  };
+
+  PhysicalId add(uint64_t handle, bool imported);
+  void refer(PhysicalId id, uint64_t handle);
+  void drop(const Access& access, PhysicalId id);
+
+  uint64_t last_id_ = 0;
+  std::map<PhysicalId, Physical> physicals_;
+  ledger::Map<uint64_t, PhysicalId> by_handle_;
+  ledger::Map<uint64_t, PhysicalId> by_shareable_;
+  std::map<uint64_t, Mapping> mappings_;
+  ledger::Map<uint64_t, uint64_t> open_counts_;
+};
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,174 @@
+// Every frame is really unwound on every call; only the rules are remembered. They come from the
+// thread's previous stack where that has the same address at the same depth, and else from a table
+// that is read without a lock.
+#include "preload/unwinder.h"
+
+#include <unwind.h>
+
+#include <array>
+#include <atomic>
+#include <cstring>
+
+#include "ledger/hash.h"
+#include "preload/loader.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+struct Entry {
+  std::atomic<uintptr_t> return_address;
+  std::atomic<FrameRule> rule;
+};
+
+constexpr unsigned table_bits = 17;
+constexpr size_t most_probes = 8;
+constinit std::array<Entry, size_t{1} << table_bits> table;
+constinit bool table_is_used = false;
+constinit std::atomic<uint64_t> generation{1};
+constinit std::atomic<int> unloads_in_progress{0};
+
+// Neighbouring code stays in neighbouring entries, so a small program touches few pages.
+Entry& entry_for(uintptr_t address, size_t probe) {
+  const uint64_t region = (address >> 12) * 0x9e3779b97f4a7c15 >> (64 - table_bits);
+  return table[(region + ((address & 0xFFF) >> 4) + probe) % table.size()];
+}
+
+[[gnu::noinline]] FrameRule learn_rule(uintptr_t address) {
+  // Generated code can be replaced with no dlclose, so its rules are never kept.
+  const bool in_module = module_at(address).has_value();
+  const std::lock_guard lock(fork_lock());
+  const FrameRule rule = in_module ? read_frame_rule(address) : FrameRule{};
+  Entry* entry = &entry_for(address, address % most_probes);
+  for (size_t probe = most_probes; probe-- > 0;) {
+    if (entry_for(address, probe).return_address.load() == 0) entry = &entry_for(address, probe);
+  }
+  // Pairs with the two loads of the address in rule_for().
+  entry->return_address.store(1);
+  entry->rule.store(rule);
+  entry->return_address.store(address);
+  table_is_used = true;
+  return rule;
+}
+
+inline FrameRule rule_for(uintptr_t address) {
+  for (size_t probe = 0; probe < most_probes; ++probe) {
+    const Entry& entry = entry_for(address, probe);
+    if (entry.return_address.load(std::memory_order_acquire) != address) continue;
+    const FrameRule rule = entry.rule.load(std::memory_order_acquire);
+    if (entry.return_address.load(std::memory_order_relaxed) == address) return rule;
+  }
+  return learn_rule(address);
+}
+
+// The terms do not depend on each other, so hashing adds nothing to the walk's critical path.
+inline uint64_t hash_term(size_t depth, uintptr_t address) {
+  return ledger::mix(depth * 0xd6e8feb86659fd93, address);
+}
+
+}  // namespace
+
+uint64_t code_generation() {
+  return unloads_in_progress.load(std::memory_order_acquire) != 0
+             ? 0
+             : generation.load(std::memory_order_acquire);
+}
+
+void begin_unload() { ++unloads_in_progress; }
+
+void end_unload(bool unloaded) {
+  if (unloaded) {
+    const std::lock_guard lock(fork_lock());
+    for (size_t at = 0; table_is_used && at < table.size(); ++at) {
+      if (table[at].return_address.load() != 0) table[at].return_address.store(0);
+    }
+    table_is_used = false;
+    ++generation;
+  }
+  --unloads_in_progress;
+}
+
+__attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Frame> Unwinder::unwind(
+    const Caller& caller, size_t most_frames) {
+  const uint64_t now = code_generation();
+  if (now == 0) return unwind_plainly(caller, most_frames);
+  if (now != generation_ || frames_.size() < most_frames) frames_.assign(most_frames, {});
+  generation_ = now;
+
+  auto [address, stack, frame_pointer] = caller;
+  Frame* const frames = frames_.data();
+  uint64_t hash = 0;
+  size_t depth = 0;
+  while (depth < most_frames && address != 0) {
+    Frame& frame = frames[depth];
+    if (frame.return_address != address) frame = {address, rule_for(address)};
+    hash += hash_term(depth++, address);
+    const FrameRule rule = frame.rule;
+    if (rule.type == FrameRule::Type::outermost) break;
+    const uintptr_t base = rule.type == FrameRule::Type::from_frame_pointer ? frame_pointer : stack;
+    const uintptr_t above = base + static_cast<uintptr_t>(rule.cfa_offset);
+    if (rule.type == FrameRule::Type::unusual || above <= stack)
+      return unwind_plainly(caller, most_frames);
+    stack = above;
+    const auto* slots = reinterpret_cast<const uintptr_t*>(stack);
+    if (rule.frame_pointer_slot != 0) frame_pointer = slots[rule.frame_pointer_slot];
+#if defined(__aarch64__)
+    slots += rule.frame_pointer_slot;
+#endif
+    address = slots[rule.return_address_slot];
+  }
+  hash_ = hash;
+  return {frames, depth};
+}
+
+std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
+                                                          size_t most_frames) {
+  struct Walk {
+    const Caller& caller;
+    size_t most_frames;
+    std::vector<Frame>& frames;
+  } walk{caller, most_frames, frames_};
+  frames_.clear();
+  frames_.reserve(most_frames + 1);
+  generation_ = 0;
+  const auto on_frame = [](_Unwind_Context* context, void* state) {
+    auto& [from, most, frames] = *static_cast<Walk*>(state);
+    int was_interrupted = 0;
+    const uintptr_t address = _Unwind_GetIPInfo(context, &was_interrupted);
+    if (frames.empty() &&
+        (address != from.return_address || _Unwind_GetCFA(context) != from.stack_pointer)) {
+      return _URC_NO_REASON;
+    }
+    if (address == 0 || frames.size() == most) return _URC_END_OF_STACK;
+    // A signal stops at an instruction, where a call returns to the one after.
+    frames.push_back({address + static_cast<uintptr_t>(was_interrupted)});
+    return _URC_NO_REASON;
+  };
+  {
+    const std::lock_guard lock(fork_lock());
+    _Unwind_Backtrace(on_frame, &walk);
+  }
+  if (frames_.empty()) frames_.push_back({caller.return_address});
+  hash_ = 0;
+  for (size_t depth = 0; depth < frames_.size(); ++depth)
+    hash_ += hash_term(depth, frames_[depth].return_address);
+  return frames_;
+}
+
+bool is_exiting() {
+  const DlerrorKeeper keeper;
+  struct Search {
+    uintptr_t exit_function;
+    bool found;
+  } search{reinterpret_cast<uintptr_t>(real_dlsym(open_if_loaded("libc.so.6"), "exit")), false};
+  const std::lock_guard lock(fork_lock());
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* state) {
+        auto& [exit_function, found] = *static_cast<Search*>(state);
+        found = _Unwind_GetRegionStart(context) == exit_function;
+        return found ? _URC_END_OF_STACK : _URC_NO_REASON;
+      },
+      &search);
+  return search.found;
+}
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,59 @@
+// Walks the calling thread's stack, with each return address's rule cached.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "preload/frame_rules.h"
+
+namespace gpumemtrace::preload {
+
+// The registers of the code that called a hook. Stacks start here, so none of them holds our
+// frames.
+struct Caller {
+  uintptr_t return_address;
+  uintptr_t stack_pointer;
+  uintptr_t frame_pointer;
+};
+
+// A macro, since it must be expanded in the function that was called.
+#define GPUMEMTRACE_CALLER()                                       \
+  ::gpumemtrace::preload::Caller {                                 \
+    reinterpret_cast<uintptr_t>(__builtin_return_address(0)),      \
+        reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()),        \
+        *static_cast<const uintptr_t*>(__builtin_frame_address(0)) \
+  }
+
+// Changes whenever a library is unloaded, after which an address may mean something else.
+// 0 while one is being unloaded: nothing may be cached then.
+uint64_t code_generation();
+void begin_unload();
+void end_unload(bool unloaded);
+
+class Unwinder {
+ public:
+  struct Frame {
+    uintptr_t return_address;
+    FrameRule rule;
+  };
+
+  // The result is valid until the next call.
+  std::span<const Frame> unwind(const Caller& caller, size_t most_frames);
+
+  // The same stack from libgcc alone, which is some fifty times slower.
+  std::span<const Frame> unwind_plainly(const Caller& caller, size_t most_frames);
+
+  // Of the latest stack.
+  uint64_t hash() const { return hash_; }
+
+ private:
+  std::vector<Frame> frames_;
+  uint64_t generation_ = 0;
+  uint64_t hash_ = 0;
+};
+
+// Whether exit() is among the callers.
+bool is_exiting();
+
+}  // namespace gpumemtrace::preload
