@@ -7,3 +7,7 @@ include(cmake/cuda.cmake)
 include(cmake/components.cmake)
 
 add_subdirectory(ledger)
+add_subdirectory(report)
+add_subdirectory(cupti)
+add_subdirectory(preload)
+add_subdirectory(cli)

@@ -1,0 +1,20 @@
+find_package(CLI11 REQUIRED)
+
+add_component(
+  gpumemtrace_cli EXECUTABLE
+  check_command.cpp
+  gate_flags.cpp
+  launch.cpp
+  main.cpp
+  report_command.cpp
+  rescue.cpp
+  run_command.cpp)
+target_link_libraries(gpumemtrace_cli PRIVATE report CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_options(gpumemtrace_cli PRIVATE -static-libstdc++ LINKER:--gc-sections)
+set_target_properties(gpumemtrace_cli PROPERTIES OUTPUT_NAME gpumemtrace)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
+add_dependencies(gpumemtrace_cli gpumemtrace)
+
+# Argument parsing is most of the build's time here, and none of the program's.
+target_compile_options(gpumemtrace_cli PRIVATE -O0)

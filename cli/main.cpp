@@ -1,0 +1,65 @@
+// The gpumemtrace command: parses the arguments, and turns every error into one line and status 2.
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <array>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "report/text.h"
+
+namespace gpumemtrace::cli {
+namespace {
+
+struct Command {
+  const char* name;
+  const char* help;
+  Action (*add)(CLI::App&);
+};
+
+constexpr auto commands = std::to_array<Command>({
+    {"run", "Run a program under the profiler", add_run},
+    {"report", "Show a report or a state file", add_report},
+    {"check", "Hold reports to budgets, for CI", add_check},
+});
+
+int run_command(int argc, char** argv) {
+  CLI::App app("Finds GPU memory leaks and peaks in unmodified CUDA programs.", "gpumemtrace");
+  app.set_version_flag("--version", "gpumemtrace " GPUMEMTRACE_VERSION);
+  app.footer(
+      "Examples:\n"
+      "  gpumemtrace run -- ./app              profile a program\n"
+      "  gpumemtrace run --sim=h100 -- ./app   the same with no GPU\n"
+      "  gpumemtrace check report.json         fail if it leaked");
+  app.require_subcommand(0, 1);
+  std::vector<std::pair<CLI::App*, Action>> actions;
+  for (const Command& command : commands) {
+    CLI::App* parser = app.add_subcommand(command.name, command.help);
+    actions.emplace_back(parser, command.add(*parser));
+  }
+  char** end = argv + argc;
+  const bool runs = argc > 1 && std::string_view(argv[1]) == "run";
+  char** dashes = runs ? std::find(argv, end, std::string_view("--")) : end;
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    throw std::runtime_error(std::string(error.what()) + " (see --help)");
+  }
+  for (const auto& [parser, action] : actions) {
+    if (parser->parsed()) return action({dashes == end ? end : dashes + 1, end});
+  }
+  std::cerr << app.help();
+  return bad_usage_status;
+}
+
+}  // namespace
+}  // namespace gpumemtrace::cli
+
+int main(int argc, char** argv) {
+  try {
+    return gpumemtrace::cli::run_command(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "gpumemtrace: " << gpumemtrace::report::printable(error.what()) << '\n';
+    return gpumemtrace::cli::bad_usage_status;
+  }
+}
