@@ -1,3 +1,7 @@
+# A target of its own, for its property test.
+add_component(unwinder STATIC frame_rules.cpp loader.cpp unwinder.cpp)
+target_link_libraries(unwinder PUBLIC report)
+
 add_component(
   gpumemtrace SHARED
   array_size.cpp
@@ -7,11 +11,9 @@ add_component(
   dlsym.S
   driver.cpp
   finish.cpp
-  frame_rules.cpp
   graphs.cpp
   hooks.cpp
   lifecycle.cpp
-  loader.cpp
   log.cpp
   nvml.cpp
   nvtx.cpp
@@ -23,9 +25,8 @@ add_component(
   shared_memory.cpp
   stack_table.cpp
   start_up.cpp
-  thread_state.cpp
-  unwinder.cpp)
-target_link_libraries(gpumemtrace PRIVATE ledger report cupti_source cuda_headers static_spdlog
+  thread_state.cpp)
+target_link_libraries(gpumemtrace PRIVATE unwinder report cupti_source cuda_headers static_spdlog
                                           Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(gpumemtrace PRIVATE -Wno-deprecated-declarations)
 set_source_files_properties(lifecycle.cpp PROPERTIES COMPILE_DEFINITIONS

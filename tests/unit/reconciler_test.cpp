@@ -1,0 +1,90 @@
+// CUPTI's records against the hooks, in the cases that a simulator's timing cannot be made to hit.
+#include "cupti/reconciler.h"
+
+#include <gtest/gtest.h>
+
+namespace gpumemtrace::cupti {
+namespace {
+
+using ledger::Kind;
+constexpr auto allocation = Record::Type::allocation;
+constexpr auto release = Record::Type::release;
+constexpr uint64_t address = 0x7000'0000;
+
+class ReconcilerTest : public testing::Test {
+ protected:
+  ReconcilerTest() { reconciler.start(false); }
+
+  void hook_allocates(uint64_t size_bytes, uint64_t time_ns) {
+    books.allocate(ledger::Space::address, address, size_bytes, {.device = 0}, {}, time_ns + 5);
+    reconciler.expect({allocation, address, size_bytes, time_ns - 5, time_ns + 5});
+  }
+
+  void cupti_reports(Record::Type type, uint64_t size_bytes, uint64_t time_ns, uint32_t correlation) {
+    const Record record{type, Kind::device, correlation, 1, 0, address, size_bytes, time_ns, time_ns};
+    reconciler.accept({&record, 1}, 1000);
+  }
+
+  const ledger::AccountRow& finish() {
+    reconciler.stop(1000);
+    return books.accounts.find(Kind::device, 0);
+  }
+
+  ledger::Ledger books;
+  Reconciler reconciler{books};
+};
+
+TEST_F(ReconcilerTest, ARecordThatOvertakesItsHookCountsOnce) {
+  cupti_reports(allocation, 64, 100, 1);
+  hook_allocates(64, 100);
+  EXPECT_EQ(finish().allocations, 1U);
+  EXPECT_EQ(books.store.summary().cupti_confirmed, 1U);
+}
+
+TEST_F(ReconcilerTest, DuplicatesWithoutCorrelationIdsCountOnce) {
+  hook_allocates(64, 100);
+  cupti_reports(allocation, 64, 100, 0);
+  cupti_reports(allocation, 64, 101, 0);
+  EXPECT_EQ(finish().live_bytes, 64U);
+}
+
+TEST_F(ReconcilerTest, AClockThatDisagreesDoesNotDoubleAnything) {
+  hook_allocates(64, 100);
+  cupti_reports(allocation, 512, 0, 1);
+  EXPECT_EQ(finish().live_bytes, 64U);
+}
+
+TEST_F(ReconcilerTest, AnUnseenBlockAtAReusedAddressIsToldFromTheHooksOwn) {
+  hook_allocates(64, 300);
+  cupti_reports(release, 4096, 200, 2);
+  cupti_reports(allocation, 4096, 100, 1);
+  cupti_reports(allocation, 64, 300, 3);
+  const auto& device = finish();
+  EXPECT_EQ(device.live_bytes, 64U);
+  EXPECT_EQ(device.peak_bytes, 4096U);
+  EXPECT_FALSE(device.peak_inexact);
+}
+
+TEST_F(ReconcilerTest, AnUnseenFreeEndsAHookedBlockAndMakesThePeakABound) {
+  hook_allocates(64, 100);
+  cupti_reports(release, 64, 200, 2);
+  EXPECT_EQ(finish().live_bytes, 0U);
+  EXPECT_TRUE(finish().peak_inexact);
+}
+
+TEST_F(ReconcilerTest, AReleaseDuringAResetIsNotTheProgramsFree) {
+  cupti_reports(allocation, 64, 100, 1);
+  reconciler.note_reset(0, 190, 210);
+  cupti_reports(release, 64, 200, 2);
+  EXPECT_EQ(finish().frees, 0U);
+  EXPECT_EQ(books.store.sites.rows().back().reclaimed_bytes, 64U);
+}
+
+TEST_F(ReconcilerTest, ARecordThatOverlapsAnOwnedRangeIsNeverAdded) {
+  reconciler.own(address + 100, 1);
+  cupti_reports(allocation, 4096, 100, 1);
+  EXPECT_EQ(finish().allocations, 0U);
+}
+
+}  // namespace
+}  // namespace gpumemtrace::cupti

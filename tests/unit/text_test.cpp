@@ -1,0 +1,66 @@
+// Sizes, names and terminal text.
+#include "report/text.h"
+
+#include <gtest/gtest.h>
+
+#include "report/destination.h"
+#include "report/names.h"
+#include "report/sizes.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+TEST(Sizes, UnitsFollowTheirSpelling) {
+  EXPECT_EQ(parse_size("4096"), 4096U);
+  EXPECT_EQ(parse_size("512MiB"), 512U << 20);
+  EXPECT_EQ(parse_size(" 1.5 GB "), 1'500'000'000U);
+  EXPECT_EQ(parse_size("2g"), uint64_t{2} << 30);
+  EXPECT_EQ(parse_size("1kb"), 1000U);
+  EXPECT_EQ(parse_size("18446744073709551615"), UINT64_MAX);
+}
+
+TEST(Sizes, NonsenseIsRefused) {
+  for (const char* text : {"", ".", "-1", "1.5", "1..2k", "1e3", "12 parsecs", "GiB", "99999999999T"}) {
+    EXPECT_EQ(parse_size(text), std::nullopt) << text;
+  }
+}
+
+TEST(Sizes, PrintWithThreeDigits) {
+  EXPECT_EQ(format_size(1023), "1023 B");
+  EXPECT_EQ(format_size(4 << 20), "4.00 MiB");
+  EXPECT_EQ(format_size((1 << 20) - 1), "1.00 MiB");
+  EXPECT_EQ(format_size(UINT64_MAX), "16.0 EiB");
+}
+
+TEST(Names, LoseParametersAndReturnTypes) {
+  EXPECT_EQ(demangle("_Z4loadi.cold"), "load(int)");
+  EXPECT_EQ(without_parameters("(anonymous namespace)::load(int (*)(char)) const"), "(anonymous namespace)::load");
+  EXPECT_EQ(without_parameters("unsigned long ns::make<a<b, c> >(int)"), "ns::make<a<b, c> >");
+  EXPECT_EQ(without_parameters("main::{lambda()#1}::operator()() const"), "main::{lambda()#1}::operator()");
+  EXPECT_EQ(without_parameters("operator()"), "operator()");
+  EXPECT_EQ(without_template_arguments("v<a<b> >::operator<<"), "v<...>::operator<<");
+  EXPECT_EQ(without_template_arguments("<module>"), "<module>");
+}
+
+TEST(Text, CannotDriveATerminal) {
+  EXPECT_EQ(printable("a\x1b[2J\n\xff\xc2\x9b\xc3\xa9"), "a\\x1b[2J\\x0a\\xff\\u009b\xc3\xa9");
+}
+
+TEST(Text, FitsItsColumns) {
+  std::string wide;
+  for (int at = 0; at < 80; ++at) wide += "\xe6\xbc\xa2";
+  for (size_t room = 1; room < 40; ++room) {
+    EXPECT_LE(width_of(fit(wide, room)), room);
+    EXPECT_EQ(printable(fit(wide, room)), fit(wide, room));
+  }
+}
+
+TEST(Paths, Expand) {
+  setenv("GPUMEMTRACE_TEST_JOB", "42", 1);
+  const Process process{.pid = 71, .rank = 3, .host = "n1", .command = {"/bin/app"}};
+  EXPECT_EQ(expand_path("%e-%h-%p-%r-%q{GPUMEMTRACE_TEST_JOB}-%%", process), "app-n1-71-3-42-%");
+  for (const char* pattern : {"%", "%z", "%q{OPEN"}) EXPECT_EQ(expand_path(pattern, process), std::nullopt);
+}
+
+}  // namespace
+}  // namespace gpumemtrace::report

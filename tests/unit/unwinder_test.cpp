@@ -1,0 +1,122 @@
+// Every stack from the caching unwinder must equal libgcc's, through random chains of odd frames.
+#include "preload/unwinder.h"
+
+#include <alloca.h>
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+#include <ucontext.h>
+
+#include <csignal>
+
+#include "preload/loader.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+// Kept across all cases, so that each starts from the previous one's caches.
+Unwinder caching;
+std::vector<int> chain;
+size_t position = 0;
+size_t mismatches = 0;
+size_t comparisons = 0;
+volatile int sink = 0;
+
+[[gnu::noinline]] void compare() {
+  const Caller caller = GPUMEMTRACE_CALLER();
+  Unwinder plain;
+  for (const size_t depth : {size_t{5}, size_t{200}}) {
+    const auto expected = plain.unwind_plainly(caller, depth);
+    const auto found = caching.unwind(caller, depth);
+    const auto same = [](auto& a, auto& b) { return a.return_address == b.return_address; };
+    const bool equal = std::equal(found.begin(), found.end(), expected.begin(), expected.end(), same);
+    if (!equal || found.size() < 2 || caching.hash() != plain.hash()) ++mismatches;
+    ++comparisons;
+  }
+}
+
+void descend();
+
+template <size_t words>
+[[gnu::noinline]] void fixed_frame() {
+  std::array<volatile int, words> room{};
+  descend();
+  sink = room.back();
+}
+
+[[gnu::noinline]] void alloca_frame() {
+  auto* room = static_cast<volatile char*>(alloca(16 * (position + chain.size())));
+  *room = 1;
+  descend();
+  sink = static_cast<unsigned char>(*room);
+}
+
+[[gnu::noinline]] void realigned_frame() {
+  alignas(256) volatile int aligned = 1;
+  auto* room = static_cast<volatile char*>(alloca(position));
+  *room = 1;
+  descend();
+  sink = aligned + *room;
+}
+
+[[gnu::noinline]] void signal_frame() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { fixed_frame<2>(); };
+  action.sa_flags = SA_NODEFER;
+  sigaction(SIGUSR1, &action, nullptr);
+  sink = raise(SIGUSR1);
+}
+
+[[gnu::noinline]] void coroutine_frame() {
+  std::vector<char> stack(1 << 20);
+  ucontext_t outer;
+  ucontext_t inner;
+  getcontext(&inner);
+  inner.uc_stack = {stack.data(), 0, stack.size()};
+  inner.uc_link = &outer;
+  makecontext(&inner, fixed_frame<3>, 0);
+  swapcontext(&outer, &inner);
+}
+
+// The two libraries have the same code at the same offsets, and frames of different sizes.
+template <int which>
+[[gnu::noinline]] void library_frame() {
+  void* library = dlopen(which == 0 ? SMALL_FRAME_LIBRARY : LARGE_FRAME_LIBRARY, RTLD_NOW);
+  reinterpret_cast<void (*)(void (*)())>(dlsym(library, "call_back"))(fixed_frame<5>);
+  const uint64_t unloads_before = unload_count();
+  begin_unload();
+  dlclose(library);
+  end_unload(unload_count() != unloads_before);
+}
+
+constexpr std::array<void (*)(), 8> frames{fixed_frame<1>,  fixed_frame<700>, alloca_frame,     library_frame<0>,
+                                           library_frame<1>, realigned_frame,  coroutine_frame, signal_frame};
+
+[[gnu::noinline]] void descend() {
+  compare();
+  if (position < chain.size()) frames.at(static_cast<size_t>(chain[position++]))();
+  compare();
+  sink = 0;
+}
+
+void check_chains(size_t kinds) {
+  const auto kind = rc::gen::resize(100, rc::gen::inRange(0, static_cast<int>(kinds)));
+  chain = *rc::gen::resize(12, rc::gen::container<std::vector<int>>(kind));
+  position = mismatches = comparisons = 0;
+  descend();
+  RC_ASSERT(comparisons == 4 * (chain.size() + 1));
+  RC_ASSERT(mismatches == size_t{0});
+}
+
+RC_GTEST_PROP(Unwinder, EqualsLibgccOnOrdinaryFrames, ()) { check_chains(5); }
+RC_GTEST_PROP(Unwinder, EqualsLibgccOnAllFrames, ()) { check_chains(frames.size()); }
+
+TEST(Unwinder, NeedsNoFallbackForOrdinaryFrames) {
+  Unwinder unwinder;
+  const auto found = unwinder.unwind(GPUMEMTRACE_CALLER(), 200);
+  ASSERT_GT(found.size(), 3U);
+  EXPECT_EQ(found.back().rule.type, FrameRule::Type::outermost);
+}
+
+}  // namespace
+}  // namespace gpumemtrace::preload
