@@ -11,3 +11,7 @@ add_subdirectory(report)
 add_subdirectory(cupti)
 add_subdirectory(preload)
 add_subdirectory(cli)
+
+if(BUILD_TESTING)
+  add_subdirectory(tests/unit)
+endif()
