@@ -11,6 +11,7 @@ add_subdirectory(report)
 add_subdirectory(cupti)
 add_subdirectory(preload)
 add_subdirectory(cli)
+add_subdirectory(sim)
 
 if(BUILD_TESTING)
   add_subdirectory(tests/unit)

@@ -1,0 +1,77 @@
+# The simulated GPU: libraries with NVIDIA's names, which share no code with the profiler.
+
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${GPUMEMTRACE_SIM_DIR})
+include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+link_libraries(cuda_headers)
+# Like NVIDIA's, each exported function keeps its frame on the stack.
+add_compile_options(-fno-optimize-sibling-calls -fno-semantic-interposition)
+
+# Lists the enumerators of a header that match a pattern, as SIM_NAME(enumerator).
+function(list_enumerators output header pattern)
+  file(READ ${header} text)
+  string(REGEX MATCHALL "\n[ \t]+${pattern}[ \t]*= *[0-9]+" names "${text}")
+  list(TRANSFORM names REPLACE "\n[ \t]+([A-Za-z0-9_]+).*" "SIM_NAME(\\1)\n")
+  string(JOIN "" names ${names})
+  file(CONFIGURE OUTPUT ${output} CONTENT "${names}")
+endfunction()
+list_enumerators(driver_errors.inc ${GPUMEMTRACE_CUDA_ROOT}/include/cuda.h "CUDA_[SE][A-Z0-9_]*")
+list_enumerators(runtime_errors.inc ${GPUMEMTRACE_CUDA_ROOT}/include/driver_types.h
+                 "cuda(Success|Error[A-Za-z0-9]*)")
+list_enumerators(cupti_errors.inc ${GPUMEMTRACE_CUPTI_INCLUDE}/cupti_result.h "CUPTI_[A-Z0-9_]*")
+
+# Builds lib<name>.so.<major>, which exports only what matches `exports`, under the symbol version
+# `version` if there is one. Its C++ library is its own, so it cannot clash with a host's.
+function(add_sim_library target name major version exports)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  file(CONFIGURE OUTPUT ${script} CONTENT "${version} { global: ${exports}; local: *; };\n")
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${major}
+                                             LINK_DEPENDS ${script})
+  target_link_options(${target} PRIVATE -static-libstdc++
+                      LINKER:--version-script=${script},-Bsymbolic,-z,nodelete,--gc-sections)
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} pthread)
+  add_dependencies(sim ${target})
+endfunction()
+
+add_custom_target(sim)
+add_library(sim_machine OBJECT common/machine.cpp)
+
+add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*"
+  driver/allocation.cpp driver/array.cpp driver/books.cpp driver/call.cpp driver/capture.cpp
+  driver/context.cpp driver/copy.cpp driver/device.cpp driver/device_attributes.cpp
+  driver/event.cpp driver/graph.cpp driver/graph_exec.cpp driver/graph_memory.cpp driver/heap.cpp
+  driver/image.cpp driver/init.cpp driver/ipc.cpp driver/launch.cpp driver/lookup.cpp
+  driver/memory.cpp driver/module.cpp driver/pointer.cpp driver/pool.cpp driver/pool_reserve.cpp
+  driver/storage.cpp driver/stream.cpp driver/stream_ordered.cpp driver/ticket.cpp
+  driver/tools.cpp driver/unsupported.cpp driver/virtual_memory.cpp)
+target_link_libraries(sim_driver PRIVATE sim_machine)
+
+set(runtime_sources runtime/call.cpp runtime/context.cpp runtime/copy.cpp runtime/driver_api.cpp
+                    runtime/launch.cpp runtime/memory.cpp runtime/program.cpp
+                    runtime/properties.cpp runtime/stream.cpp)
+add_library(sim_runtime_core OBJECT ${runtime_sources})
+add_library(sim_cupti_core OBJECT cupti/api.cpp cupti/buffers.cpp cupti/record.cpp
+                                  cupti/settings.cpp)
+foreach(major 12 13)
+  add_sim_library(sim_runtime_${major} cudart ${major} libcudart.so.${major} "cuda*;__cuda*"
+                  runtime/abi_${major}.cpp)
+  target_link_libraries(sim_runtime_${major} PRIVATE sim_runtime_core)
+  add_sim_library(sim_cupti_${major} cupti ${major} libcupti.so.${major} "cupti*"
+                  cupti/abi_${major}.cpp)
+  target_link_libraries(sim_cupti_${major} PRIVATE sim_cupti_core)
+endforeach()
+
+# Hidden, so that each program and plug-in that links it calls a runtime of its own. nvcc links it
+# without this build's sanitizer flags.
+add_library(sim_runtime_static STATIC ${runtime_sources} runtime/abi_13.cpp)
+set_target_properties(sim_runtime_static PROPERTIES OUTPUT_NAME cudart_static
+  ARCHIVE_OUTPUT_DIRECTORY ${GPUMEMTRACE_SIM_DIR} CXX_VISIBILITY_PRESET hidden)
+target_compile_options(sim_runtime_static PRIVATE -fno-sanitize=all)
+add_dependencies(sim sim_runtime_static)
+
+add_sim_library(sim_nvml nvidia-ml 1 "" "nvml*" nvml/nvml.cpp)
+target_link_libraries(sim_nvml PRIVATE sim_machine)
+
+file(MAKE_DIRECTORY ${GPUMEMTRACE_SIM_DIR})
+file(CREATE_LINK libcuda.so.1 ${GPUMEMTRACE_SIM_DIR}/libcuda.so SYMBOLIC)
+file(CREATE_LINK libcudart.so.13 ${GPUMEMTRACE_SIM_DIR}/libcudart.so SYMBOLIC)

@@ -1,0 +1,136 @@
+// CUPTI's functions for subscribing and for MEMORY2 and MEMORY_POOL activity.
+#include <cupti_version.h>
+#include <unistd.h>
+
+#include <atomic>
+
+#include "cupti/buffers.h"
+#include "cupti/settings.h"
+
+using namespace sim;
+using namespace sim::cupti;
+
+namespace {
+
+const pid_t loading_pid = getpid();
+std::atomic<bool> subscribed{false};
+std::atomic<bool> enabled[CUPTI_ACTIVITY_KIND_COUNT];
+std::atomic<CUpti_TimestampCallbackFunc> client_clock{nullptr};
+
+CUpti_SubscriberHandle subscriber() {
+  return reinterpret_cast<CUpti_SubscriberHandle>(&subscribed);
+}
+
+const ToolLink* driver() {
+  static const ToolLink* const link = find_tool_link(0);
+  return link;
+}
+
+// NVIDIA's CUPTI also answers "unknown" when it has no driver to work with.
+CUptiResult readiness() {
+  if (!settings().valid || driver() == nullptr) return CUPTI_ERROR_UNKNOWN;
+  return settings().busy ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : CUPTI_SUCCESS;
+}
+
+void on_notice(const Notice& notice) {
+  if (!enabled[kind_of(notice)] || (notice.unconfirmed && !settings().unknowns)) return;
+  Notice stamped = notice;
+  if (const auto clock = client_clock.load()) stamped.time_ns = clock();
+  add_record(stamped);
+}
+
+CUptiResult set_enabled(CUpti_ActivityKind kind, bool value) {
+  if (const CUptiResult result = readiness()) return result;
+  if (kind <= 0 || kind >= CUPTI_ACTIVITY_KIND_COUNT) return CUPTI_ERROR_INVALID_KIND;
+  enabled[kind] = value;
+  driver()->listen(on_notice);
+  return CUPTI_SUCCESS;
+}
+
+template <class T>
+CUptiResult answer(T* output, T value) {
+  if (output == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  *output = value;
+  return CUPTI_SUCCESS;
+}
+
+}  // namespace
+
+CUptiResult cuptiGetVersion(uint32_t* version) { return answer(version, settings().version); }
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char** text) {
+  switch (result) {
+    // clang-format off
+#define SIM_NAME(enumerator) case enumerator: return answer<const char*>(text, #enumerator);
+#include "cupti_errors.inc"
+    // clang-format on
+  }
+  return CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc, void*) {
+  if (const CUptiResult result = readiness()) return result;
+  if (handle == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (!driver()->claim_subscriber_slot()) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  subscribed = true;
+  return answer(handle, subscriber());
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+  if (handle != subscriber() || !subscribed.exchange(false)) return CUPTI_ERROR_INVALID_PARAMETER;
+  driver()->release_subscriber_slot();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize() {
+  for (auto& kind : enabled) kind = false;
+  if (subscribed) cuptiUnsubscribe(subscriber());
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t* time_ns) {
+  const auto clock = client_clock.load();
+  return answer(time_ns, clock != nullptr ? clock() : wall_clock_ns());
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  client_clock = clock;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return set_enabled(kind, true); }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return set_enabled(kind, false); }
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  if (const CUptiResult result = readiness()) return result;
+  if (request == nullptr || complete == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  set_buffer_callbacks(request, complete);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t) {
+  while (getpid() != loading_pid) pause();  // NVIDIA's waits for a worker that fork did not copy
+  if (const CUptiResult result = readiness()) return result;
+  return flush_buffers();
+}
+
+CUptiResult cuptiActivityFlushPeriod(uint32_t period_ms) {
+  set_delivery_delay(period_ms);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* count) {
+  return count == nullptr ? CUPTI_ERROR_INVALID_PARAMETER : answer(count, take_dropped_count());
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid_bytes,
+                                       CUpti_Activity** record) {
+  if (buffer == nullptr || record == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  uint8_t* next = buffer;
+  if (*record != nullptr)
+    next = reinterpret_cast<uint8_t*>(*record) + record_bytes((*record)->kind);
+  if (next >= buffer + valid_bytes) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  auto* found = reinterpret_cast<CUpti_Activity*>(next);
+  return record_bytes(found->kind) == 0 ? CUPTI_ERROR_INVALID_KIND : answer(record, found);
+}

@@ -1,0 +1,102 @@
+// How a function enters the driver: its export, its look-up entry, the lock and its failure.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "common/cuda_abi.h"
+#include "common/parameters.h"
+#include "common/tool_link.h"
+
+namespace sim {
+
+struct Context;
+
+/// Thrown to make the current call return `status`.
+struct Failure {
+  CUresult status;
+};
+
+inline void require(bool condition, CUresult status = CUDA_ERROR_INVALID_VALUE) {
+  if (!condition) throw Failure{status};
+}
+
+/// What a caller's pointer points at. Fails the call if it is null.
+template <class T>
+T& deref(T* pointer) {
+  require(pointer != nullptr);
+  return *pointer;
+}
+
+/// Fills an output that the caller may leave out.
+template <class T, class Value>
+void set_if_given(T* pointer, Value value) {
+  if (pointer != nullptr) *pointer = value;
+}
+
+struct Thread {
+  uint64_t id = 0;
+  std::vector<Context*> contexts;
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  bool in_host_function = false;
+
+  // These belong to the call in progress.
+  bool per_thread_stream = false;  // it came through a _ptsz or _ptds export
+  uint32_t correlation_id = 0;
+  std::vector<Notice> notices;
+  std::vector<std::function<void()>> host_functions;
+};
+
+Thread& this_thread();
+
+/// Calls fail as not initialized before this, and in a child that is forked after it.
+void open_for_calls();
+bool is_open_for_calls();
+
+/// Runs `body` under the driver's one lock, then what it left to do outside the lock.
+CUresult run_call(bool per_thread_stream, void (*body)(const void*), const void* closure);
+
+template <class Body>
+CUresult run_call(bool per_thread_stream, const Body& body) {
+  const auto invoke = [](const void* closure) { (*static_cast<const Body*>(closure))(); };
+  return run_call(per_thread_stream, invoke, &body);
+}
+
+/// An answer of cuGetProcAddress. Constructing one registers it.
+struct Export {
+  Export(const char* name, int version, bool per_thread_stream, void* address);
+
+  const char* name;
+  int version;
+  bool per_thread_stream;
+  void* address;
+  const Export* next;
+};
+
+}  // namespace sim
+
+#define SIM_DEFINE(name, symbol, version, per_thread, Type, arity, ...)            \
+  extern "C" CUresult symbol(SIM_PARAMETERS_##arity(Type)) { return __VA_ARGS__; } \
+  static const sim::Export export_##symbol {                                       \
+    name, version, per_thread, reinterpret_cast<void*>(&symbol)                    \
+  }
+
+/// Exports `name` + `suffix`, with the type that cudaTypedefs.h gives `name` at `version`. The last
+/// argument implements it: it runs under the lock and fails by throwing Failure.
+#define SIM_EXPORT(name, suffix, version, arity, ...)                             \
+  SIM_DEFINE(#name, name##suffix, version, false, PFN_##name##_v##version, arity, \
+             sim::run_call(false, [&] { (__VA_ARGS__)(SIM_ARGUMENTS_##arity); }))
+
+/// SIM_EXPORT, and its twin (`twin` is _ptsz or _ptds) for which stream 0 is the per-thread stream.
+/// No twin is older than CUDA 7.0.
+#define SIM_EXPORT_TWINS(name, suffix, twin, version, arity, ...)                \
+  SIM_EXPORT(name, suffix, version, arity, __VA_ARGS__);                         \
+  SIM_DEFINE(#name, name##suffix##twin, (version < 7000 ? 7000 : version), true, \
+             PFN_##name##_v##version, arity,                                     \
+             sim::run_call(true, [&] { (__VA_ARGS__)(SIM_ARGUMENTS_##arity); }))
+
+/// Exports a function that works before cuInit. It takes no lock and returns its own status.
+#define SIM_EXPORT_EARLY(name, suffix, version, arity, ...)                       \
+  SIM_DEFINE(#name, name##suffix, version, false, PFN_##name##_v##version, arity, \
+             (__VA_ARGS__)(SIM_ARGUMENTS_##arity))

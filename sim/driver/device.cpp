@@ -1,0 +1,111 @@
+// Devices: their identity and their free memory.
+#include "driver/device.h"
+
+#include <cstdio>
+#include <cstring>
+
+#include "driver/heap.h"
+
+namespace sim {
+namespace {
+
+bool is_packed(size_t size_bytes) { return size_bytes <= kPageBytes / 2; }
+size_t footprint_bytes(size_t size_bytes) {
+  return round_up(size_bytes, is_packed(size_bytes) ? 512 : kPageBytes);
+}
+
+void get_handle(CUdevice* device, int ordinal) { deref(device) = get_device(ordinal).ordinal; }
+void get_count(int* count) { deref(count) = static_cast<int>(devices().size()); }
+
+void get_name(char* name, int length, CUdevice device) {
+  require(name != nullptr && length > 0);
+  std::snprintf(name, length, "%s", get_device(device).model.name);
+}
+
+void get_uuid(CUuuid* uuid, CUdevice device) {
+  std::memcpy(&deref(uuid), uuid_bytes(get_device(device).physical_index).data(), sizeof(CUuuid));
+}
+
+void get_pci_bus_id(char* text, int length, CUdevice device) {
+  require(text != nullptr && length > 0);
+  std::snprintf(text, length, "0000:%02X:00.0", get_device(device).physical_index + 1);
+}
+
+template <class Size>
+void get_total(Size* size_bytes, CUdevice device) {
+  deref(size_bytes) = std::min<size_t>(get_device(device).model.total_bytes, ~Size{0});
+}
+
+void get_capability(int* major, int* minor, CUdevice device) {
+  deref(major) = get_device(device).model.major;
+  deref(minor) = get_device(device).model.minor;
+}
+
+void can_access_peer(int* can, CUdevice device, CUdevice peer) {
+  deref(can) = &get_device(device) != &get_device(peer);
+}
+
+}  // namespace
+
+size_t Device::used_bytes() const {
+  return accounts().context_bytes + page_bytes + round_up(packed_bytes, kPageBytes);
+}
+
+size_t Device::free_bytes() const { return model.total_bytes - others_bytes - used_bytes(); }
+
+void Device::require_room(size_t size_bytes) const {
+  require(size_bytes <= model.total_bytes, CUDA_ERROR_OUT_OF_MEMORY);
+  size_t needed_bytes = footprint_bytes(size_bytes);
+  if (is_packed(size_bytes)) {
+    needed_bytes =
+        round_up(packed_bytes + needed_bytes, kPageBytes) - round_up(packed_bytes, kPageBytes);
+  }
+  require(needed_bytes <= free_bytes(), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+void Device::occupy(size_t size_bytes) {
+  require_room(size_bytes);
+  (is_packed(size_bytes) ? packed_bytes : page_bytes) += footprint_bytes(size_bytes);
+}
+
+void Device::vacate(size_t size_bytes) {
+  (is_packed(size_bytes) ? packed_bytes : page_bytes) -= footprint_bytes(size_bytes);
+}
+
+void create_devices(const Machine& machine, const std::vector<int>& physical_indices) {
+  for (const int physical_index : physical_indices) {
+    devices().push_back({static_cast<CUdevice>(devices().size()), physical_index, machine.model,
+                         machine.others_bytes});
+  }
+}
+
+std::vector<Device>& devices() {
+  static auto& all = *new std::vector<Device>;
+  return all;
+}
+
+Device& get_device(CUdevice ordinal) {
+  require(static_cast<size_t>(ordinal) < devices().size(), CUDA_ERROR_INVALID_DEVICE);
+  return devices()[ordinal];
+}
+
+Device* device_at(const CUmemLocation& location) {
+  if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) return &get_device(location.id);
+  require(location.type == CU_MEM_LOCATION_TYPE_HOST ||
+          location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA);
+  return nullptr;
+}
+
+}  // namespace sim
+
+using namespace sim;
+SIM_EXPORT(cuDeviceGet, , 2000, 2, get_handle);
+SIM_EXPORT(cuDeviceGetCount, , 2000, 1, get_count);
+SIM_EXPORT(cuDeviceGetName, , 2000, 3, get_name);
+SIM_EXPORT(cuDeviceGetUuid, , 9020, 2, get_uuid);
+SIM_EXPORT(cuDeviceGetUuid, _v2, 11040, 2, get_uuid);
+SIM_EXPORT(cuDeviceGetPCIBusId, , 4010, 3, get_pci_bus_id);
+SIM_EXPORT(cuDeviceTotalMem, , 2000, 2, get_total<unsigned>);
+SIM_EXPORT(cuDeviceTotalMem, _v2, 3020, 2, get_total<size_t>);
+SIM_EXPORT(cuDeviceComputeCapability, , 2000, 3, get_capability);
+SIM_EXPORT(cuDeviceCanAccessPeer, , 4000, 3, can_access_peer);

@@ -1,0 +1,40 @@
+// The visible devices, and how full each one is.
+#pragma once
+
+#include "driver/books.h"
+#include "driver/call.h"
+
+namespace sim {
+
+constexpr size_t kPageBytes = 2 * kMiB;
+
+struct Device {
+  CUdevice ordinal;
+  int physical_index;
+  Model model;
+  size_t others_bytes;
+  std::vector<Context*> active_contexts;
+  Context* primary_context = nullptr;
+  size_t page_bytes = 0;    // pages that large blocks have to themselves
+  size_t packed_bytes = 0;  // small blocks, which share pages
+
+  DeviceBooks& accounts() const { return books().devices[ordinal]; }
+
+  /// By this process, with rounding and the cost of its contexts.
+  size_t used_bytes() const;
+  size_t free_bytes() const;
+
+  /// Fails the call as out of memory if `occupy` would overfill the device.
+  void require_room(size_t size_bytes) const;
+  void occupy(size_t size_bytes);
+  void vacate(size_t size_bytes);
+};
+
+void create_devices(const Machine& machine, const std::vector<int>& physical_indices);
+std::vector<Device>& devices();
+Device& get_device(CUdevice ordinal);
+
+/// Null for the host, wherever in it.
+Device* device_at(const CUmemLocation& location);
+
+}  // namespace sim

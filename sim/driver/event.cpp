@@ -1,0 +1,109 @@
+// Events: timing, sharing between processes, and carrying a capture from stream to stream.
+#include "driver/event.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "driver/capture.h"
+#include "driver/pool.h"
+#include "driver/registry.h"
+
+namespace sim {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr char kIpcMark[] = "simulated event";
+
+struct Event {
+  Context* context;
+  unsigned flags;
+  Clock::time_point recorded_at{};  // zero until recorded
+  uint64_t capture_id = 0;          // of the capture it was last recorded in
+  std::vector<Node*> frontier;
+};
+
+auto& events = *new Registry<CUevent, Event>{&Books::events};
+
+void create(CUevent* handle, unsigned flags) {
+  const bool shared = (flags & CU_EVENT_INTERPROCESS) != 0;
+  require(flags < 2 * CU_EVENT_INTERPROCESS && (!shared || (flags & CU_EVENT_DISABLE_TIMING) != 0));
+  events.create(handle, {&current_context(), flags});
+}
+
+void destroy(CUevent handle) { events.erase(events.get(handle)); }
+
+void record(CUevent handle, CUstream stream_handle) {
+  Event& event = events.get(handle);
+  const Stream& stream = use_stream(stream_handle);
+  require(stream.context == event.context, CUDA_ERROR_INVALID_HANDLE);
+  event.recorded_at = Clock::now();
+  event.capture_id = stream.capture == nullptr ? 0 : stream.capture->id;
+  event.frontier = stream.frontier;
+}
+
+void wait(CUstream stream_handle, CUevent handle, unsigned) {
+  const Event& event = events.get(handle);
+  Stream& stream = use_stream(stream_handle);
+  if (Capture* capture = find_capture(event.capture_id)) {
+    join_capture(stream, *capture, event.frontier);
+  }
+}
+
+void query(CUevent handle) {
+  if (Capture* capture = find_capture(events.get(handle).capture_id)) {
+    invalidate(*capture, CUDA_ERROR_CAPTURED_EVENT);
+  }
+  forbid_during_capture();
+}
+
+void synchronize(CUevent handle) {
+  query(handle);
+  release_idle_pool_memory();
+}
+
+Clock::time_point time_of(CUevent handle) {
+  const Event& event = events.get(handle);
+  require((event.flags & CU_EVENT_DISABLE_TIMING) == 0 && event.recorded_at != Clock::time_point{},
+          CUDA_ERROR_INVALID_HANDLE);
+  return event.recorded_at;
+}
+
+void get_elapsed(float* elapsed_ms, CUevent start, CUevent end) {
+  deref(elapsed_ms) =
+      std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
+}
+
+// Every event is complete as soon as it is recorded, so its two ends have nothing to share.
+void get_ipc_handle(CUipcEventHandle* ipc_handle, CUevent handle) {
+  require((events.get(handle).flags & CU_EVENT_INTERPROCESS) != 0);
+  deref(ipc_handle) = {};
+  std::memcpy(ipc_handle, kIpcMark, sizeof(kIpcMark));
+}
+
+void open_ipc_handle(CUevent* handle, const CUipcEventHandle& ipc_handle) {
+  require(std::memcmp(&ipc_handle, kIpcMark, sizeof(kIpcMark)) == 0);
+  create(handle, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING);
+}
+
+}  // namespace
+
+void reclaim_events(const Context& context) {
+  for (Event* event : events.owned_by(context)) events.erase(*event, Cause::context_end);
+}
+
+}  // namespace sim
+
+using namespace sim;
+SIM_EXPORT(cuEventCreate, , 2000, 2, create);
+SIM_EXPORT(cuEventDestroy, , 2000, 1, destroy);
+SIM_EXPORT(cuEventDestroy, _v2, 4000, 1, destroy);
+SIM_EXPORT(cuEventQuery, , 2000, 1, query);
+SIM_EXPORT(cuEventSynchronize, , 2000, 1, synchronize);
+SIM_EXPORT(cuEventElapsedTime, , 2000, 3, get_elapsed);
+SIM_EXPORT(cuEventElapsedTime, _v2, 12080, 3, get_elapsed);
+SIM_EXPORT(cuIpcGetEventHandle, , 4010, 2, get_ipc_handle);
+SIM_EXPORT(cuIpcOpenEventHandle, , 4010, 2, open_ipc_handle);
+SIM_EXPORT_TWINS(cuEventRecord, , _ptsz, 2000, 2, record);
+SIM_EXPORT_TWINS(cuEventRecordWithFlags, , _ptsz, 11010, 3,
+                 [](auto event, auto stream, unsigned) { record(event, stream); });
+SIM_EXPORT_TWINS(cuStreamWaitEvent, , _ptsz, 3020, 3, wait);

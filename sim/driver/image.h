@@ -1,0 +1,24 @@
+// What a module's code declares. Only PTX is read: compiled code is accepted and stays opaque.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace sim {
+
+struct Image {
+  struct Variable {
+    const char* name;  // never freed, because CUPTI's records point at it
+    size_t size_bytes;
+    bool managed;
+  };
+
+  std::vector<Variable> variables;
+  std::vector<std::string> kernels;
+  bool opaque = false;  // then any kernel name is accepted
+};
+
+Image read_image(const void* data);
+Image read_image_file(const char* path);
+
+}  // namespace sim

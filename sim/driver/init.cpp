@@ -1,0 +1,53 @@
+// cuInit: loads the injection library, finds the devices and opens the books.
+#include <mutex>
+
+#include "common/text.h"
+#include "driver/books.h"
+#include "driver/device.h"
+
+namespace sim {
+namespace {
+
+void load_injection() {
+  const std::string path{setting("CUDA_INJECTION64_PATH")};
+  void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_NOW);
+  if (library == nullptr) return;
+  if (void* entry = dlsym(library, "InitializeInjection")) reinterpret_cast<int (*)()>(entry)();
+}
+
+CUresult start() {
+  load_injection();  // NVIDIA's driver does this even where it then finds no device
+  const auto machine = machine_from_environment();
+  if (!machine) return CUDA_ERROR_NO_DEVICE;
+  const std::vector<int> visible = visible_devices(*machine);
+  if (!open_books(visible.size())) return CUDA_ERROR_OPERATING_SYSTEM;
+  if (visible.empty()) return CUDA_ERROR_NO_DEVICE;
+  create_devices(*machine, visible);
+  open_for_calls();
+  return CUDA_SUCCESS;
+}
+
+CUresult init(unsigned flags) {
+  static std::recursive_mutex mutex;  // the injection library may call cuInit
+  static bool started = false;
+  static CUresult status = CUDA_ERROR_NOT_INITIALIZED;
+  if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  const std::lock_guard lock{mutex};
+  if (!started) {
+    started = true;
+    status = start();
+  }
+  const bool forked = status == CUDA_SUCCESS && !is_open_for_calls();
+  return forked ? CUDA_ERROR_NOT_INITIALIZED : status;
+}
+
+}  // namespace
+}  // namespace sim
+
+using namespace sim;
+SIM_EXPORT_EARLY(cuInit, , 2000, 1, init);
+
+/// Null if `spec` is a valid GPUMEMTRACE_SIM; otherwise says what is accepted.
+extern "C" const char* gpumemtrace_sim_check(const char* spec) {
+  return parse_machine(spec == nullptr ? "" : spec) ? nullptr : machine_syntax();
+}

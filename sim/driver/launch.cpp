@@ -1,0 +1,50 @@
+// Launches. A kernel's launch is checked and can be captured, but the kernel does not run.
+#include "driver/launch.h"
+
+#include "driver/module.h"
+#include "driver/stream.h"
+
+namespace sim {
+namespace {
+
+void launch_configured(const CUlaunchConfig* config, CUfunction function, void**, void**) {
+  const CUlaunchConfig& shape = deref(config);
+  check_function(function);
+  const double threads = 1.0 * shape.blockDimX * shape.blockDimY * shape.blockDimZ;
+  require(threads >= 1 && threads <= 1024);
+  require(shape.gridDimX != 0 && shape.gridDimY != 0 && shape.gridDimZ != 0);
+  submit(shape.hStream, CU_GRAPH_NODE_TYPE_KERNEL, [] {});
+}
+
+void launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+            unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+            CUstream stream, void** arguments, void** extra) {
+  const CUlaunchConfig config{grid_x,  grid_y,  grid_z,       block_x,
+                              block_y, block_z, shared_bytes, stream};
+  launch_configured(&config, function, arguments, extra);
+}
+
+void launch_host_function(CUstream stream, CUhostFn function, void* data) {
+  submit(stream, CU_GRAPH_NODE_TYPE_HOST, host_action(function, data));
+}
+
+void add_callback(CUstream stream, CUstreamCallback callback, void* data, unsigned flags) {
+  require(callback != nullptr && flags == 0);
+  require(use_stream(stream).capture == nullptr, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  this_thread().host_functions.emplace_back([=] { callback(stream, CUDA_SUCCESS, data); });
+}
+
+}  // namespace
+
+std::function<void()> host_action(CUhostFn function, void* data) {
+  require(function != nullptr);
+  return [=] { this_thread().host_functions.emplace_back([=] { function(data); }); };
+}
+
+}  // namespace sim
+
+using namespace sim;
+SIM_EXPORT_TWINS(cuLaunchKernel, , _ptsz, 4000, 11, launch);
+SIM_EXPORT_TWINS(cuLaunchKernelEx, , _ptsz, 11060, 4, launch_configured);
+SIM_EXPORT_TWINS(cuLaunchHostFunc, , _ptsz, 10000, 3, launch_host_function);
+SIM_EXPORT_TWINS(cuStreamAddCallback, , _ptsz, 5000, 4, add_callback);

@@ -1,0 +1,96 @@
+// Both forms of cuGetProcAddress, and the other functions that work before cuInit.
+#include <cstdio>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "common/error_text.h"
+#include "driver/call.h"
+
+namespace sim {
+namespace {
+
+constexpr int kDriverVersion = 13000;
+const Export* first_export = nullptr;
+
+CUresult get_proc_address(const char* name, void** address, int version, cuuint64_t flags,
+                          CUdriverProcAddressQueryResult* result) {
+  if (name == nullptr || address == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *address = nullptr;
+  if (version > kDriverVersion || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+  auto outcome = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  std::pair best{false, 0};
+  for (const Export* entry = first_export; entry != nullptr; entry = entry->next) {
+    if (std::strcmp(entry->name, name) != 0 || (entry->per_thread_stream && !per_thread)) continue;
+    outcome = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
+    const std::pair rank{entry->per_thread_stream, entry->version};
+    if (entry->version > version || rank < best) continue;
+    best = rank;
+    *address = entry->address;
+  }
+  set_if_given(result, *address == nullptr ? outcome : CU_GET_PROC_ADDRESS_SUCCESS);
+  return CUDA_SUCCESS;
+}
+
+CUresult get_proc_address_v1(const char* name, void** address, int version, cuuint64_t flags) {
+  const CUresult status = get_proc_address(name, address, version, flags, nullptr);
+  return status == CUDA_SUCCESS && *address == nullptr ? CUDA_ERROR_NOT_FOUND : status;
+}
+
+CUresult get_version(int* version) {
+  if (version == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *version = kDriverVersion;
+  return CUDA_SUCCESS;
+}
+
+CUresult get_error_name(CUresult code, const char** name) {
+  if (name == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  switch (code) {
+    // clang-format off
+#define SIM_NAME(enumerator) case enumerator: *name = #enumerator; return CUDA_SUCCESS;
+#include "driver_errors.inc"
+    // clang-format on
+  }
+  *name = nullptr;
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult get_error_string(CUresult code, const char** text) {
+  const CUresult status = get_error_name(code, text);
+  if (status == CUDA_SUCCESS) *text = error_message(code, *text);
+  return status;
+}
+
+CUresult refuse_export_table(const void** table, const CUuuid*) {
+  static std::once_flag explained;
+  std::call_once(explained, [] {
+    std::fputs(
+        "simulated GPU: cuGetExportTable is not simulated, so NVIDIA's own runtime and libraries "
+        "cannot run here. Link with `nvcc -cudart shared`.\n",
+        stderr);
+  });
+  set_if_given(table, nullptr);
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+}  // namespace
+
+Export::Export(const char* name, int version, bool per_thread_stream, void* address)
+    : name{name},
+      version{version},
+      per_thread_stream{per_thread_stream},
+      address{address},
+      next{std::exchange(first_export, this)} {}
+
+}  // namespace sim
+
+using namespace sim;
+SIM_EXPORT_EARLY(cuGetProcAddress, , 11030, 4, get_proc_address_v1);
+SIM_EXPORT_EARLY(cuGetProcAddress, _v2, 12000, 5, get_proc_address);
+SIM_EXPORT_EARLY(cuDriverGetVersion, , 2020, 1, get_version);
+SIM_EXPORT_EARLY(cuGetErrorName, , 6000, 2, get_error_name);
+SIM_EXPORT_EARLY(cuGetErrorString, , 6000, 2, get_error_string);
+SIM_EXPORT_EARLY(cuGetExportTable, , 3000, 2, refuse_export_table);

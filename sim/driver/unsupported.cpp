@@ -1,0 +1,45 @@
+// Functions that are not simulated, but whose absence makes cuda.core, and so numba-cuda, reject
+// the whole driver. Each fails by name.
+#include <cstdio>
+
+#include "driver/call.h"
+
+namespace {
+
+CUresult refuse(const char* name) {
+  std::fprintf(stderr, "simulated GPU: %s is not simulated\n", name);
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+}  // namespace
+
+// The parameters go unread, so the definition has none, and a label gives it the exported name.
+#define SIM_REFUSE(name, suffix, version, per_thread)                             \
+  CUresult refuse_##name##suffix() asm(#name #suffix);                            \
+  CUresult refuse_##name##suffix() { return refuse(#name); }                      \
+  static const sim::Export export_##name##suffix {                                \
+#name, version, per_thread, reinterpret_cast < void*>(&refuse_##name##suffix) \
+  }
+
+SIM_REFUSE(cuGraphNodeSetParams, , 12020, false);
+SIM_REFUSE(cuGraphExecUpdate, , 10020, false);
+SIM_REFUSE(cuGraphExecUpdate, _v2, 12000, false);
+SIM_REFUSE(cuGraphNodeFindInClone, , 10000, false);
+SIM_REFUSE(cuGraphChildGraphNodeGetGraph, , 10000, false);
+SIM_REFUSE(cuUserObjectCreate, , 11030, false);
+SIM_REFUSE(cuUserObjectRelease, , 11030, false);
+SIM_REFUSE(cuGraphRetainUserObject, , 11030, false);
+SIM_REFUSE(cuGraphReleaseUserObject, , 11030, false);
+SIM_REFUSE(cuGreenCtxCreate, , 12040, false);
+SIM_REFUSE(cuGreenCtxDestroy, , 12040, false);
+SIM_REFUSE(cuGreenCtxStreamCreate, , 12050, false);
+SIM_REFUSE(cuCtxFromGreenCtx, , 12040, false);
+SIM_REFUSE(cuDevResourceGenerateDesc, , 12040, false);
+SIM_REFUSE(cuLinkDestroy, , 5050, false);
+SIM_REFUSE(cuTexObjectCreate, , 5000, false);
+SIM_REFUSE(cuTexObjectDestroy, , 5000, false);
+SIM_REFUSE(cuSurfObjectCreate, , 5000, false);
+SIM_REFUSE(cuSurfObjectDestroy, , 5000, false);
+SIM_REFUSE(cuGraphicsUnregisterResource, , 3000, false);
+SIM_REFUSE(cuGraphicsUnmapResources, , 3000, false);
+SIM_REFUSE(cuGraphicsUnmapResources, _ptsz, 7000, true);

@@ -1,0 +1,143 @@
+// A small NVML: the machine's devices by physical index, and their memory. The CUDA wheels have no
+// nvml.h, so its few types are declared here.
+#include <atomic>
+#include <cstring>
+
+#include "common/machine.h"
+#include "common/tool_link.h"
+
+namespace {
+
+enum Result {
+  kSuccess = 0,
+  kUninitialized = 1,
+  kInvalidArgument = 2,
+  kNotFound = 6,
+  kInsufficientSize = 7,
+  kDriverNotLoaded = 9,
+  kVersionMismatch = 25,
+};
+
+struct Memory {
+  unsigned long long total_bytes, free_bytes, used_bytes;
+};
+
+struct MemoryV2 {
+  unsigned version;
+  unsigned long long total_bytes, reserved_bytes, free_bytes, used_bytes;
+};
+
+struct Device {};
+Device devices[sim::kMaxDevices];
+std::atomic<int> users{0};
+
+// It has no devices if the settings are bad.
+const sim::Machine& machine() {
+  static const auto machine =
+      sim::machine_from_environment().value_or(sim::Machine{.device_count = 0});
+  return machine;
+}
+
+int index_of(const Device* device) { return static_cast<int>(device - devices); }
+
+Result check(const void* output, const Device* device = devices) {
+  if (users == 0) return kUninitialized;
+  const bool known = device >= devices && device < devices + machine().device_count;
+  return known && output != nullptr ? kSuccess : kInvalidArgument;
+}
+
+Result write_text(const std::string& text, char* output, unsigned size_bytes) {
+  if (text.size() >= size_bytes) return kInsufficientSize;
+  std::memcpy(output, text.c_str(), text.size() + 1);
+  return kSuccess;
+}
+
+}  // namespace
+
+extern "C" {
+
+Result nvmlInitWithFlags(unsigned) {
+  if (machine().device_count == 0) return kDriverNotLoaded;
+  ++users;
+  return kSuccess;
+}
+
+Result nvmlShutdown() {
+  if (users == 0) return kUninitialized;
+  --users;
+  return kSuccess;
+}
+
+Result nvmlDeviceGetCount_v2(unsigned* count) {
+  if (const Result result = check(count)) return result;
+  *count = machine().device_count;
+  return kSuccess;
+}
+
+Result nvmlDeviceGetHandleByIndex_v2(unsigned index, Device** device) {
+  if (const Result result = check(device)) return result;
+  if (index >= static_cast<unsigned>(machine().device_count)) return kInvalidArgument;
+  *device = &devices[index];
+  return kSuccess;
+}
+
+Result nvmlDeviceGetHandleByUUID(const char* uuid, Device** device) {
+  if (const Result result = check(uuid == nullptr ? nullptr : static_cast<void*>(device)))
+    return result;
+  for (int index = 0; index < machine().device_count; ++index) {
+    if (sim::uuid_text(index) == uuid) return nvmlDeviceGetHandleByIndex_v2(index, device);
+  }
+  return kNotFound;
+}
+
+Result nvmlDeviceGetUUID(Device* device, char* uuid, unsigned size_bytes) {
+  if (const Result result = check(uuid, device)) return result;
+  return write_text(sim::uuid_text(index_of(device)), uuid, size_bytes);
+}
+
+Result nvmlDeviceGetName(Device* device, char* name, unsigned size_bytes) {
+  if (const Result result = check(name, device)) return result;
+  return write_text(machine().model.name, name, size_bytes);
+}
+
+Result nvmlDeviceGetMemoryInfo(Device* device, Memory* memory) {
+  if (const Result result = check(memory, device)) return result;
+  size_t used_bytes = machine().others_bytes;
+  if (const sim::ToolLink* driver = sim::find_tool_link(RTLD_NOLOAD)) {
+    used_bytes += driver->used_by_this_process_bytes(index_of(device));
+  }
+  const size_t total_bytes = machine().model.total_bytes;
+  *memory = {total_bytes, total_bytes - used_bytes, used_bytes};
+  return kSuccess;
+}
+
+Result nvmlDeviceGetMemoryInfo_v2(Device* device, MemoryV2* memory) {
+  if (const Result result = check(memory, device)) return result;
+  if (memory->version != (sizeof(MemoryV2) | 2U << 24)) return kVersionMismatch;
+  Memory plain{};
+  const Result result = nvmlDeviceGetMemoryInfo(device, &plain);
+  *memory = {memory->version, plain.total_bytes, 0, plain.free_bytes, plain.used_bytes};
+  return result;
+}
+
+const char* nvmlErrorString(Result result) {
+  switch (result) {
+    case kSuccess: return "Success";
+    case kUninitialized: return "Uninitialized";
+    case kInvalidArgument: return "Invalid Argument";
+    case kNotFound: return "Not Found";
+    case kInsufficientSize: return "Insufficient Size";
+    case kDriverNotLoaded: return "Driver Not Loaded";
+    case kVersionMismatch: return "Argument Version Mismatch";
+  }
+  return "Unknown Error";
+}
+
+Result nvmlInit() { return nvmlInitWithFlags(0); }
+Result nvmlInit_v2() { return nvmlInitWithFlags(0); }
+Result nvmlDeviceGetCount(unsigned* count) { return nvmlDeviceGetCount_v2(count); }
+Result nvmlDeviceGetHandleByIndex(unsigned index, Device** device) {
+  return nvmlDeviceGetHandleByIndex_v2(index, device);
+}
+
+}  // extern "C"

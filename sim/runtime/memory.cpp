@@ -1,0 +1,155 @@
+// Allocating and freeing: plain, pitched, managed and pinned memory, arrays, pools and IPC.
+#include <cuda_runtime_api.h>
+
+#include <initializer_list>
+
+#include "runtime/call.h"
+
+namespace cudart {
+namespace {
+
+// The driver refuses a size of zero. The runtime answers it with a null pointer.
+template <class Function, class... Flags>
+void allocate(const Function& function, void** pointer, size_t size_bytes, Flags... flags) {
+  require(pointer != nullptr);
+  if (size_bytes == 0) {
+    *pointer = nullptr;
+  } else {
+    function(pointer, size_bytes, flags...);
+  }
+}
+
+template <class Function>
+void release(const Function& function, void* pointer) {
+  if (pointer != nullptr) function(pointer);
+}
+
+void allocate_pitched(void** pointer, size_t* pitch_bytes, size_t width_bytes, size_t height) {
+  const Driver& api = in_context();
+  deref(pointer) = nullptr;
+  deref(pitch_bytes) = 0;
+  if (width_bytes != 0 && height != 0)
+    api.cuMemAllocPitch(pointer, pitch_bytes, width_bytes, height, 4);
+}
+
+void allocate_3d(cudaPitchedPtr* pitched, cudaExtent extent) {
+  deref(pitched) = {nullptr, 0, extent.width, extent.height};
+  allocate_pitched(&pitched->ptr, &pitched->pitch, extent.width, extent.height * extent.depth);
+}
+
+CUarray_format format_of(const cudaChannelFormatDesc& channels) {
+  constexpr struct {
+    cudaChannelFormatKind kind;
+    int bits;
+    CUarray_format format;
+  } kFormats[] = {{cudaChannelFormatKindUnsigned, 8, CU_AD_FORMAT_UNSIGNED_INT8},
+                  {cudaChannelFormatKindUnsigned, 16, CU_AD_FORMAT_UNSIGNED_INT16},
+                  {cudaChannelFormatKindUnsigned, 32, CU_AD_FORMAT_UNSIGNED_INT32},
+                  {cudaChannelFormatKindSigned, 8, CU_AD_FORMAT_SIGNED_INT8},
+                  {cudaChannelFormatKindSigned, 16, CU_AD_FORMAT_SIGNED_INT16},
+                  {cudaChannelFormatKindSigned, 32, CU_AD_FORMAT_SIGNED_INT32},
+                  {cudaChannelFormatKindFloat, 16, CU_AD_FORMAT_HALF},
+                  {cudaChannelFormatKindFloat, 32, CU_AD_FORMAT_FLOAT}};
+  for (const auto& entry : kFormats) {
+    if (entry.kind == channels.f && entry.bits == channels.x) return entry.format;
+  }
+  throw Failure{cudaErrorInvalidChannelDescriptor};
+}
+
+CUDA_ARRAY3D_DESCRIPTOR describe(const cudaChannelFormatDesc* channels, cudaExtent extent,
+                                 unsigned flags) {
+  const CUarray_format format = format_of(deref(channels));
+  unsigned count = 0;
+  for (const int bits : {channels->x, channels->y, channels->z, channels->w}) count += bits != 0;
+  return {extent.width, extent.height, extent.depth, format, count, flags};
+}
+
+void allocate_3d_array(cudaArray_t* array, const cudaChannelFormatDesc* channels, cudaExtent extent,
+                       unsigned flags) {
+  const auto shape = describe(channels, extent, flags);
+  in_context().cuArray3DCreate(array, &shape);
+}
+
+void allocate_array(cudaArray_t* array, const cudaChannelFormatDesc* channels, size_t width,
+                    size_t height, unsigned flags) {
+  allocate_3d_array(array, channels, {width, height, 0}, flags);
+}
+
+void allocate_mipmap(cudaMipmappedArray_t* array, const cudaChannelFormatDesc* channels,
+                     cudaExtent extent, unsigned level_count, unsigned flags) {
+  const auto shape = describe(channels, extent, flags);
+  in_context().cuMipmappedArrayCreate(array, &shape, level_count);
+}
+
+void get_pointer_attributes(cudaPointerAttributes* attributes, const void* pointer) {
+  deref(attributes) = {};
+  unsigned type = 0;
+  unsigned managed = 0;
+  CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                  CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                                  CU_POINTER_ATTRIBUTE_HOST_POINTER};
+  void* values[] = {&type, &managed, &attributes->device, &attributes->devicePointer,
+                    &attributes->hostPointer};
+  driver().cuPointerGetAttributes(5, wanted, values, pointer);
+  attributes->type = managed != 0 ? cudaMemoryTypeManaged : static_cast<cudaMemoryType>(type);
+}
+
+}  // namespace
+}  // namespace cudart
+
+cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w,
+                                            cudaChannelFormatKind kind) {
+  return {x, y, z, w, kind};
+}
+
+using namespace cudart;
+SIM_EXPORT(cudaMalloc, 2, [](auto... all) { allocate(in_context().cuMemAlloc, all...); });
+SIM_EXPORT(cudaMallocManaged, 3,
+           [](auto... all) { allocate(in_context().cuMemAllocManaged, all...); });
+SIM_EXPORT(cudaMallocHost, 2,
+           [](auto... all) { allocate(in_context().cuMemHostAlloc, all..., 0); });
+SIM_EXPORT(cudaHostAlloc, 3, [](auto... all) { allocate(in_context().cuMemHostAlloc, all...); });
+SIM_EXPORT(cudaMallocPitch, 4, allocate_pitched);
+SIM_EXPORT(cudaMalloc3D, 2, allocate_3d);
+SIM_EXPORT(cudaFree, 1, [](void* block) { release(in_context().cuMemFree, block); });
+SIM_EXPORT(cudaFreeHost, 1, [](void* block) { release(in_context().cuMemFreeHost, block); });
+SIM_EXPORT(cudaHostRegister, 3, in_context().cuMemHostRegister);
+SIM_EXPORT(cudaHostUnregister, 1, in_context().cuMemHostUnregister);
+SIM_EXPORT(cudaHostGetDevicePointer, 3, in_context().cuMemHostGetDevicePointer);
+SIM_EXPORT(cudaHostGetFlags, 2, in_context().cuMemHostGetFlags);
+SIM_EXPORT(cudaMemGetInfo, 2, in_context().cuMemGetInfo);
+SIM_EXPORT(cudaPointerGetAttributes, 2, get_pointer_attributes);
+
+SIM_EXPORT(cudaMallocArray, 5, allocate_array);
+SIM_EXPORT(cudaMalloc3DArray, 4, allocate_3d_array);
+SIM_EXPORT(cudaMallocMipmappedArray, 5, allocate_mipmap);
+SIM_EXPORT(cudaGetMipmappedArrayLevel, 3, in_context().cuMipmappedArrayGetLevel);
+SIM_EXPORT(cudaArrayGetMemoryRequirements, 3, in_context().cuArrayGetMemoryRequirements);
+SIM_EXPORT(cudaMipmappedArrayGetMemoryRequirements, 3,
+           in_context().cuMipmappedArrayGetMemoryRequirements);
+SIM_EXPORT(cudaFreeArray, 1, [](void* array) { release(in_context().cuArrayDestroy, array); });
+SIM_EXPORT(cudaFreeMipmappedArray, 1,
+           [](void* array) { release(in_context().cuMipmappedArrayDestroy, array); });
+
+SIM_EXPORT_TWINS(cudaMallocAsync, _ptsz, 3, in_context().cuMemAllocAsync);
+SIM_EXPORT_TWINS(cudaMallocFromPoolAsync, _ptsz, 4, in_context().cuMemAllocFromPoolAsync);
+SIM_EXPORT_TWINS(cudaFreeAsync, _ptsz, 2, in_context().cuMemFreeAsync);
+SIM_EXPORT(cudaMemPoolCreate, 2, in_context().cuMemPoolCreate);
+SIM_EXPORT(cudaMemPoolDestroy, 1, in_context().cuMemPoolDestroy);
+SIM_EXPORT(cudaMemPoolTrimTo, 2, in_context().cuMemPoolTrimTo);
+SIM_EXPORT(cudaMemPoolGetAttribute, 3, in_context().cuMemPoolGetAttribute);
+SIM_EXPORT(cudaMemPoolSetAttribute, 3, in_context().cuMemPoolSetAttribute);
+SIM_EXPORT(cudaMemPoolSetAccess, 3, in_context().cuMemPoolSetAccess);
+SIM_EXPORT(cudaDeviceGetDefaultMemPool, 2, driver().cuDeviceGetDefaultMemPool);
+SIM_EXPORT(cudaDeviceGetMemPool, 2, driver().cuDeviceGetMemPool);
+SIM_EXPORT(cudaDeviceSetMemPool, 2, driver().cuDeviceSetMemPool);
+
+SIM_EXPORT(cudaIpcGetMemHandle, 2, in_context().cuIpcGetMemHandle);
+SIM_EXPORT(cudaIpcOpenMemHandle, 3, in_context().cuIpcOpenMemHandle);
+SIM_EXPORT(cudaIpcCloseMemHandle, 1, in_context().cuIpcCloseMemHandle);
+SIM_EXPORT(cudaMemPoolExportToShareableHandle, 4, in_context().cuMemPoolExportToShareableHandle);
+SIM_EXPORT(cudaMemPoolImportFromShareableHandle, 4,
+           in_context().cuMemPoolImportFromShareableHandle);
+SIM_EXPORT(cudaMemPoolExportPointer, 2, in_context().cuMemPoolExportPointer);
+SIM_EXPORT(cudaMemPoolImportPointer, 3, in_context().cuMemPoolImportPointer);

@@ -1,0 +1,162 @@
+// Registration, as nvcc's crt/host_runtime.h calls it. The driver cannot read compiled code, so
+// each program is handed to it as PTX that declares the same kernels and variables.
+#include "runtime/program.h"
+
+#include <list>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "runtime/call.h"
+
+namespace cudart {
+namespace {
+
+struct Program {
+  std::string ptx = ".version 8.0\n";
+  std::map<void**, const char*> managed_variables;  // where the host keeps each one's address
+  CUlibrary library = nullptr;
+};
+
+struct Entry {
+  Program* program;
+  const char* name;
+  bool managed = false;
+};
+
+struct Programs {
+  std::mutex mutex;
+  std::list<Program> all;
+  std::map<const void*, Entry> kernels;
+  std::map<const void*, Entry> variables;
+};
+
+// Programs register from static constructors, which may run before ours.
+Programs& programs() {
+  static auto& state = *new Programs;
+  return state;
+}
+
+Program& program_of(void** handle) { return *reinterpret_cast<Program*>(handle); }
+
+CUlibrary library_of(Program& program) {
+  if (program.library == nullptr) {
+    driver().cuLibraryLoadData(&program.library, program.ptx.c_str(), nullptr, nullptr, 0, nullptr,
+                               nullptr, 0);
+  }
+  return program.library;
+}
+
+void unload(Program& program) {
+  if (program.library != nullptr) loaded_driver()->cuLibraryUnload.attempt(program.library);
+  program.library = nullptr;
+}
+
+void declare_variable(void** handle, const void* host_variable, const char* name, size_t size_bytes,
+                      bool managed) {
+  const std::lock_guard lock{programs().mutex};
+  Program& program = program_of(handle);
+  program.ptx.append(managed ? ".global .attribute(.managed) .b8 " : ".global .b8 ")
+      .append(name)
+      .append("[" + std::to_string(size_bytes) + "];\n");
+  programs().variables[host_variable] = {&program, name, managed};
+}
+
+void place_managed_variables(Program& program) {
+  const Driver& api = in_context();
+  const std::lock_guard lock{programs().mutex};
+  for (const auto& [slot, name] : program.managed_variables) {
+    api.cuLibraryGetManaged(slot, nullptr, library_of(program), name);
+    programs().variables[*slot] = {&program, name, true};
+  }
+}
+
+}  // namespace
+
+CUfunction find_function(const void* kernel) {
+  const Driver& api = in_context();
+  const std::lock_guard lock{programs().mutex};
+  auto handle = convert<CUkernel>(kernel);
+  if (const auto found = programs().kernels.find(kernel); found != programs().kernels.end()) {
+    api.cuLibraryGetKernel(&handle, library_of(*found->second.program), found->second.name);
+  }
+  CUfunction function = nullptr;
+  const CUresult status = api.cuKernelGetFunction.attempt(&function, handle);
+  require(status != CUDA_ERROR_INVALID_HANDLE, cudaErrorInvalidDeviceFunction);
+  check(status);
+  return function;
+}
+
+Symbol find_symbol(const void* host_variable) {
+  const Driver& api = in_context();
+  const std::lock_guard lock{programs().mutex};
+  const auto found = programs().variables.find(host_variable);
+  require(found != programs().variables.end(), cudaErrorInvalidSymbol);
+  const auto& [program, name, managed] = found->second;
+  Symbol symbol{};
+  (managed ? api.cuLibraryGetManaged : api.cuLibraryGetGlobal)(&symbol.address, &symbol.size_bytes,
+                                                               library_of(*program), name);
+  return symbol;
+}
+
+void add_graph_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                    const cudaGraphEdgeData* edges, size_t count, cudaGraphNodeParams* parameters) {
+  auto& general = deref(convert<CUgraphNodeParams*>(parameters));
+  CUgraphNodeParams kernel = general;
+  const bool is_kernel = general.type == CU_GRAPH_NODE_TYPE_KERNEL;
+  if (is_kernel) kernel.kernel.func = find_function(parameters->kernel.func);
+  in_context().cuGraphAddNode(node, graph, after, edges, count, is_kernel ? &kernel : &general);
+}
+
+void unload_programs() {
+  const std::lock_guard lock{programs().mutex};
+  for (Program& program : programs().all) unload(program);
+}
+
+}  // namespace cudart
+
+using namespace cudart;
+extern "C" {
+
+void** __cudaRegisterFatBinary(void*) {
+  const std::lock_guard lock{programs().mutex};
+  return reinterpret_cast<void**>(&programs().all.emplace_back());
+}
+
+// Loading is lazy, so the end of registration sets nothing off.
+void __cudaRegisterFatBinaryEnd(void**) {}
+
+void __cudaUnregisterFatBinary(void** handle) {
+  const std::lock_guard lock{programs().mutex};
+  Program* program = &program_of(handle);
+  unload(*program);
+  const auto is_its = [&](const auto& entry) { return entry.second.program == program; };
+  std::erase_if(programs().kernels, is_its);
+  std::erase_if(programs().variables, is_its);
+  programs().all.remove_if([&](const Program& other) { return &other == program; });
+}
+
+void __cudaRegisterFunction(void** handle, const char* host_stub, char*, const char* name, int,
+                            uint3*, uint3*, dim3*, dim3*, int*) {
+  const std::lock_guard lock{programs().mutex};
+  program_of(handle).ptx.append(".entry ").append(name).append("() {}\n");
+  programs().kernels[host_stub] = {&program_of(handle), name};
+}
+
+void __cudaRegisterVar(void** handle, char* host_variable, char*, const char* name, int,
+                       size_t size_bytes, int, int) {
+  declare_variable(handle, host_variable, name, size_bytes, false);
+}
+
+void __cudaRegisterManagedVar(void** handle, void** slot, char*, const char* name, int,
+                              size_t size_bytes, int, int) {
+  declare_variable(handle, static_cast<const void*>(slot), name, size_bytes, true);
+  program_of(handle).managed_variables[slot] = name;
+}
+
+char __cudaInitModule(void** handle) {
+  return run_call(false, [&] { place_managed_variables(program_of(handle)); }) == cudaSuccess ? 1
+                                                                                              : 0;
+}
+
+}  // extern "C"
