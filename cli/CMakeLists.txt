@@ -6,9 +6,12 @@ add_component(
   gate_flags.cpp
   launch.cpp
   main.cpp
+  processes.cpp
   report_command.cpp
   rescue.cpp
-  run_command.cpp)
+  run_command.cpp
+  snapshot_command.cpp
+  top_command.cpp)
 target_link_libraries(gpumemtrace_cli PRIVATE report CLI11::CLI11 ${CMAKE_DL_LIBS})
 target_link_options(gpumemtrace_cli PRIVATE -static-libstdc++ LINKER:--gc-sections)
 set_target_properties(gpumemtrace_cli PROPERTIES OUTPUT_NAME gpumemtrace)

@@ -12,6 +12,8 @@ inline constexpr int bad_usage_status = 2;
 // It gets the words after `run`'s "--", which the parser never sees.
 using Action = std::function<int(const std::vector<std::string>& program)>;
 Action add_run(CLI::App& command);
+Action add_snapshot(CLI::App& command);
+Action add_top(CLI::App& command);
 Action add_report(CLI::App& command);
 Action add_check(CLI::App& command);
 

@@ -18,6 +18,8 @@ struct Command {
 
 constexpr auto commands = std::to_array<Command>({
     {"run", "Run a program under the profiler", add_run},
+    {"snapshot", "Write a report of a running process", add_snapshot},
+    {"top", "Watch a running process", add_top},
     {"report", "Show a report or a state file", add_report},
     {"check", "Hold reports to budgets, for CI", add_check},
 });

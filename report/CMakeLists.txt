@@ -12,6 +12,7 @@ add_component(
   growth.cpp
   json_reader.cpp
   json_writer.cpp
+  live_view.cpp
   load.cpp
   manifest.cpp
   names.cpp

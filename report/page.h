@@ -39,7 +39,9 @@ class Page {
   std::string text_;
 };
 
-// The sections of the summary that have files of their own.
+// The sections that more than one file needs.
+void add_title(Page& page, const Report& report);
+void add_devices(Page& page, const Report& report);
 void add_regions(Page& page, const Report& report);
 void add_fatal_failure(Page& page, const Report& report);
 void add_other_failures(Page& page, const Report& report);

@@ -17,18 +17,6 @@ using Tone = Page::Tone;
 
 bool has_exited(const Report& report) { return report.process.ended == "exit"; }
 
-void add_title(Page& page, const Report& report) {
-  const Process& process = report.process;
-  std::string facts = fmt::format("pid {}", process.pid);
-  if (process.rank) facts += fmt::format(", rank {}", *process.rank);
-  facts +=
-      fmt::format(", {:.2f} s{}", process.elapsed_s, report.simulated ? ", simulated GPU" : "");
-  const size_t room = terminal_columns - std::min<size_t>(facts.size() + 16, 80);
-  page.line(
-      fmt::format("gpumemtrace: {} ({})", fit(printable(join(process.command, " ")), room), facts),
-      Tone::heading);
-}
-
 void add_verdict(Page& page, const Report& report) {
   const Totals& totals = report.totals;
   if (!has_exited(report)) {
@@ -50,40 +38,6 @@ void add_verdict(Page& page, const Report& report) {
     page.line("This report is incomplete: the numbers may be too low.", Tone::caution);
   for (const std::string& warning : report.warnings)
     page.paragraph("Warning: " + warning, Tone::caution);
-}
-
-void add_devices(Page& page, const Report& report) {
-  std::vector<std::vector<std::string>> rows{
-      {"Memory", "Peak", "Capacity", "Live", "Leaked", "Allocations", "Frees"}};
-  const auto add = [&](const std::string& name, const Usage& usage, const std::string& capacity,
-                       bool exact = true) {
-    rows.push_back({name, (exact ? "" : "~") + format_size(usage.peak_bytes), capacity,
-                    format_size(usage.live_bytes),
-                    has_exited(report) ? format_size(usage.leaked_bytes) : "-",
-                    std::to_string(usage.allocations), std::to_string(usage.frees)});
-  };
-  for (const Device& device : report.devices) {
-    const uint64_t capacity_bytes = device.limit_bytes ? device.limit_bytes : device.total_bytes;
-    add(fmt::format("GPU {} {}", device.ordinal, device.name), device,
-        capacity_bytes ? format_size(capacity_bytes) : "?", device.peak.exact);
-    if (const auto& framework = device.framework) {
-      rows.push_back({"  " + framework->name + " tensors",
-                      format_size(framework->peak_allocated_bytes), "",
-                      format_size(framework->allocated_bytes)});
-    }
-    if (device.peak_reserved_bytes > device.peak_bytes) {
-      rows.push_back({"  with what pools hold idle", format_size(device.peak_reserved_bytes), "",
-                      format_size(device.reserved_bytes)});
-    }
-    if (device.static_bytes)
-      rows.push_back({"  static variables, apart", format_size(device.static_bytes)});
-    if (device.ballast_bytes)
-      rows.push_back({"  ballast, apart", format_size(device.ballast_bytes)});
-  }
-  if (report.pinned.peak_bytes) add("Pinned host", report.pinned, "");
-  if (report.managed.peak_bytes) add("Managed", report.managed, "");
-  if (report.registered.peak_bytes) add("Registered host", report.registered, "");
-  if (rows.size() > 1) page.table(rows);
 }
 
 void add_balance(Page& page, const Device& device) {
@@ -192,6 +146,52 @@ void add_handles(Page& page, const Report& report, bool full) {
 }
 
 }  // namespace
+
+void add_title(Page& page, const Report& report) {
+  const Process& process = report.process;
+  std::string facts = fmt::format("pid {}", process.pid);
+  if (process.rank) facts += fmt::format(", rank {}", *process.rank);
+  facts +=
+      fmt::format(", {:.2f} s{}", process.elapsed_s, report.simulated ? ", simulated GPU" : "");
+  const size_t room = terminal_columns - std::min<size_t>(facts.size() + 16, 80);
+  page.line(
+      fmt::format("gpumemtrace: {} ({})", fit(printable(join(process.command, " ")), room), facts),
+      Tone::heading);
+}
+
+void add_devices(Page& page, const Report& report) {
+  std::vector<std::vector<std::string>> rows{
+      {"Memory", "Peak", "Capacity", "Live", "Leaked", "Allocations", "Frees"}};
+  const auto add = [&](const std::string& name, const Usage& usage, const std::string& capacity,
+                       bool exact = true) {
+    rows.push_back({name, (exact ? "" : "~") + format_size(usage.peak_bytes), capacity,
+                    format_size(usage.live_bytes),
+                    has_exited(report) ? format_size(usage.leaked_bytes) : "-",
+                    std::to_string(usage.allocations), std::to_string(usage.frees)});
+  };
+  for (const Device& device : report.devices) {
+    const uint64_t capacity_bytes = device.limit_bytes ? device.limit_bytes : device.total_bytes;
+    add(fmt::format("GPU {} {}", device.ordinal, device.name), device,
+        capacity_bytes ? format_size(capacity_bytes) : "?", device.peak.exact);
+    if (const auto& framework = device.framework) {
+      rows.push_back({"  " + framework->name + " tensors",
+                      format_size(framework->peak_allocated_bytes), "",
+                      format_size(framework->allocated_bytes)});
+    }
+    if (device.peak_reserved_bytes > device.peak_bytes) {
+      rows.push_back({"  with what pools hold idle", format_size(device.peak_reserved_bytes), "",
+                      format_size(device.reserved_bytes)});
+    }
+    if (device.static_bytes)
+      rows.push_back({"  static variables, apart", format_size(device.static_bytes)});
+    if (device.ballast_bytes)
+      rows.push_back({"  ballast, apart", format_size(device.ballast_bytes)});
+  }
+  if (report.pinned.peak_bytes) add("Pinned host", report.pinned, "");
+  if (report.managed.peak_bytes) add("Managed", report.managed, "");
+  if (report.registered.peak_bytes) add("Registered host", report.registered, "");
+  if (rows.size() > 1) page.table(rows);
+}
 
 std::string to_table(const Report& report, const TableOptions& options) {
   Page page(options);

@@ -1,0 +1,81 @@
+// A traced process has its state file among its mappings.
+#include "cli/processes.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "report/build.h"
+
+namespace gpumemtrace::cli {
+namespace {
+
+struct Mappings {
+  bool readable = false;
+  bool has_profiler = false;
+  std::string state_path;
+};
+
+bool is_state_file(const std::string& path) {
+  std::string start(8, '\0');
+  std::ifstream(path).read(start.data(), static_cast<std::streamsize>(start.size()));
+  return ledger::looks_like_state(start);
+}
+
+Mappings read_mappings(int pid) {
+  Mappings found;
+  std::ifstream maps(fmt::format("/proc/{}/maps", pid));
+  for (std::string line; found.state_path.empty() && std::getline(maps, line);) {
+    found.readable = true;
+    found.has_profiler = found.has_profiler || line.find("libgpumemtrace") != std::string::npos;
+    if (!line.ends_with(".state") || line.find(" rw-s ") == std::string::npos) continue;
+    // In a container, the path means something only under the process's own root.
+    const std::string path = line.substr(line.find('/'));
+    for (const std::string& candidate : {fmt::format("/proc/{}/root{}", pid, path), path}) {
+      if (found.state_path.empty() && is_state_file(candidate)) found.state_path = candidate;
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<int> traced_processes() {
+  std::vector<int> pids;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const int pid = std::atoi(entry.path().filename().c_str());
+    if (pid > 0 && !read_mappings(pid).state_path.empty()) pids.push_back(pid);
+  }
+  std::sort(pids.begin(), pids.end());
+  return pids;
+}
+
+std::optional<report::Report> try_snapshot(int pid) {
+  const std::string path = read_mappings(pid).state_path;
+  if (path.empty()) return {};
+  try {
+    return report::load_report(path);
+  } catch (const report::Error&) {
+    if (access(path.c_str(), F_OK) != 0) return {};  // It exited just now.
+    throw;
+  }
+}
+
+report::Report snapshot(int pid) {
+  if (auto taken = try_snapshot(pid)) return std::move(*taken);
+  const Mappings mappings = read_mappings(pid);
+  const char* reason = "is not running under gpumemtrace";
+  if (access(fmt::format("/proc/{}", pid).c_str(), F_OK) != 0) {
+    reason = "does not exist";
+  } else if (!mappings.readable) {
+    reason = "cannot be read: it has ended, or is another user's";
+  } else if (mappings.has_profiler) {
+    reason = "has no state file: it has not used CUDA yet, or the file could not be kept";
+  }
+  throw report::Error(fmt::format("process {} {}", pid, reason));
+}
+
+}  // namespace gpumemtrace::cli

@@ -1,0 +1,21 @@
+// Finds running processes' state files, through /proc alone: they are never paused or signalled.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/report.h"
+
+namespace gpumemtrace::cli {
+
+// The traced processes that this user may read.
+std::vector<int> traced_processes();
+
+// Empty if the process has ended or is not recording.
+std::optional<report::Report> try_snapshot(int pid);
+
+// Throws report::Error, with the likely reason, where that would be empty.
+report::Report snapshot(int pid);
+
+}  // namespace gpumemtrace::cli

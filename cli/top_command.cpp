@@ -1,0 +1,73 @@
+// gpumemtrace top
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+
+#include <thread>
+
+#include "cli/commands.h"
+#include "cli/processes.h"
+#include "report/files.h"
+#include "report/table.h"
+
+namespace gpumemtrace::cli {
+namespace {
+
+struct Options {
+  int pid = 0;
+  double interval_s = 1;
+  size_t count = 0;
+};
+
+int only_traced_process() {
+  const std::vector<int> pids = traced_processes();
+  if (pids.size() == 1) return pids.front();
+  if (pids.empty()) throw report::Error("no process of yours is using CUDA under gpumemtrace");
+  throw report::Error(
+      fmt::format("several processes are traced, so name one of: {}", fmt::join(pids, " ")));
+}
+
+// Drawn over the last screen, with no mode to restore, so Ctrl-C needs no handler.
+std::string as_screen(std::string_view lines) {
+  winsize size{};
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+  std::string screen = "\x1b[H";
+  for (int row = 1; !lines.empty() && (size.ws_row == 0 || row < size.ws_row); ++row) {
+    const size_t end = lines.find('\n');
+    screen += fmt::format("\x1b[2K{}\n", lines.substr(0, end));
+    lines.remove_prefix(end + 1);
+  }
+  return screen + "\x1b[J";
+}
+
+int watch(const Options& options) {
+  const int pid = options.pid != 0 ? options.pid : only_traced_process();
+  const bool on_terminal = isatty(STDOUT_FILENO) == 1;
+  report::Report before;
+  std::optional<report::Report> now = snapshot(pid);
+  for (size_t shown = 1; now; ++shown) {
+    const std::string view =
+        report::to_live_view(*now, before, report::wants_colour(STDOUT_FILENO));
+    if (report::write_all(STDOUT_FILENO, on_terminal ? as_screen(view) : view + '\n') != 0)
+      return 0;
+    if (shown == options.count) return 0;
+    std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_s));
+    before = std::move(*now);
+    now = try_snapshot(pid);
+  }
+  fmt::print("Process {} has ended.\n", pid);
+  return 0;
+}
+
+}  // namespace
+
+Action add_top(CLI::App& command) {
+  const auto options = std::make_shared<Options>();
+  command.add_option("PID", options->pid, "The process (default: the only one being traced)");
+  command.add_option("-d,--interval", options->interval_s, "Seconds between updates (default: 1)")
+      ->check(CLI::Range(0.01, 86400.0));
+  command.add_option("-n,--count", options->count, "Stop after this many updates");
+  command.footer("Example:\n  gpumemtrace top 71 --interval 5");
+  return [options](const auto&) { return watch(*options); };
+}
+
+}  // namespace gpumemtrace::cli
