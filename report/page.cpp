@@ -4,7 +4,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <span>
 
 #include "report/describe.h"
 #include "report/sizes.h"
@@ -19,6 +21,25 @@ constexpr size_t most_frames = 12;
 
 std::string under_amount(const std::string& text) {
   return std::string(amount_columns + 4, ' ') + text;
+}
+
+// Most programs allocate through one helper of their own, whose line tells no two sites apart.
+// Returns the nearest caller that does, or null where the first line is enough.
+const Frame* telling_caller(const Holding& holding, std::span<const Holding> listed) {
+  const Stack& stack = holding.stack;
+  const auto same = [](const auto& a, const auto& b) { return describe(*a) == describe(*b); };
+  const auto users_part = [](const Stack& of) {
+    const Frame* first = first_user_frame(of);
+    return std::ranges::find_if(of, [&](const auto& frame) { return frame.get() == first; });
+  };
+  const auto start = users_part(stack);
+  auto caller = start;
+  for (const Holding& other : listed) {
+    const auto parting =
+        std::mismatch(start, stack.end(), users_part(other.stack), other.stack.end(), same).first;
+    if (parting != stack.end()) caller = std::max(caller, parting);
+  }
+  return caller == start ? nullptr : caller->get();
 }
 
 }  // namespace
@@ -87,6 +108,8 @@ void Page::holdings(const std::vector<Holding>& holdings, size_t in_summary) {
     const Holding& holding = joined[at];
     site(format_size(holding.bytes),
          count_of(holding.count, "block") + ", " + describe_call(holding), holding);
+    const Frame* caller = options_.full ? nullptr : telling_caller(holding, {joined.data(), shown});
+    if (caller != nullptr) line(under_amount("via " + describe(*caller)));
   }
   more(joined.size() - shown, "site");
 }
