@@ -1,0 +1,122 @@
+"""CUPTI as a second source, a safety net and a neighbour."""
+
+import pytest
+from harness import KiB, MiB, expect, one
+
+# The first and last of each combination of record layouts, from CUDA 12.0 to 13.2.
+VERSIONS = [18, 23, 24, 28, 130000, 130200]
+
+
+def test_records_confirm_the_hooks_and_add_nothing(lab):
+    run = lab.scenario("one_of_two_contexts_ends")
+
+    expect(run.cupti, state="on", added=0, dropped=0)
+    assert run.cupti["records"] >= run.cupti["confirmed"] >= 2
+    expect(run.device(), allocations=2, peak_bytes=3 * MiB)
+
+
+def check_deepbind_plugin(run):
+    expect(run.device(), allocations=3, frees=1, peak_bytes=11 * MiB, leaked_bytes=3 * MiB)
+    expect(run.leak(source="cupti"), bytes=2 * MiB, count=1, region=["plugin"])
+    expect(run.leak(source="hooks"), bytes=MiB)
+    expect(run.usage("plugin"), live_bytes=2 * MiB, peak_bytes=10 * MiB)
+
+
+def test_deepbind_plugin_is_counted_through_cupti(lab):
+    run = lab.scenario("deepbind_plugin", lab.programs / "libplugin.so")
+
+    check_deepbind_plugin(run)
+    expect(run.report, complete=True)
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_record_layout(lab, version):
+    knobs = f"version={version},seed={version},unknowns"
+    plugin = lab.programs / "libplugin.so"
+    check_deepbind_plugin(lab.scenario("deepbind_plugin", plugin, sim_cupti=knobs))
+
+    run = lab.scenario("pool_keeps_memory", "trim", sim_cupti=knobs)
+    expect(run.cupti, state="on", added=0)
+    expect(run.device(), reserved_bytes=run.notes["reserved_bytes"], allocations=2)
+
+
+def test_blocks_that_cross_between_hooks_and_cupti(lab):
+    run = lab.scenario("deepbind_plugin_shares_blocks", lab.programs / "libplugin.so")
+
+    expect(run.device(), allocations=3, frees=2, live_bytes=MiB, leaked_bytes=MiB)
+    assert run.device()["peak_bytes"] == 4 * MiB or not run.device()["peak"]["exact"]
+
+
+def test_driver_that_no_hook_sees_is_counted_through_cupti(lab):
+    run = lab.scenario("only_a_deepbind_plugin", lab.programs / "libplugin.so")
+
+    expect(run.leak(), bytes=2 * MiB, source="cupti")
+
+
+def test_driver_used_behind_our_back_without_cupti_cannot_pass(lab):
+    plugin = lab.programs / "libplugin.so"
+    run = lab.scenario("only_a_deepbind_plugin", plugin, cupti="off", fail_on_leak=1, status=24)
+
+    expect(run.report, complete=False)
+    assert "CUPTI" in run.warnings
+    lab.cli("check", run.path, status=3)
+
+
+def test_static_variable_is_its_own_kind_and_no_leak(lab):
+    run = lab.trace(lab.programs / "statics_static", fail_on_leak=1)
+
+    expect(run.device(), static_bytes=MiB, peak_bytes=4 * KiB, leaked_bytes=0)
+    site = one(run.report["sites"], kind="static")
+    expect(site, name="lookup_table", source="cupti", allocated_bytes=MiB)
+
+
+@pytest.mark.sim_only
+def test_dropped_records_are_counted_and_make_the_report_incomplete(lab):
+    run = lab.scenario("many_blocks", sim_cupti="drop=20,seed=1")
+
+    assert run.cupti["dropped"] > 0
+    assert run.cupti["records"] + run.cupti["dropped"] == 1001
+    expect(run.report, complete=False)
+    assert "dropped" in run.warnings
+    expect(run.device(), allocations=501, frees=500, peak_bytes=4 * KiB, leaked_bytes=KiB)
+    lab.cli("check", run.path, "--max-leak", "1MiB", status=3)
+
+
+def check_report_from_hooks_alone(run, state, leaked_bytes):
+    expect(run.cupti, state=state)
+    assert run.cupti["reason"]
+    expect(run.report, complete=True)
+    expect(run.device(), leaked_bytes=leaked_bytes)
+
+
+@pytest.mark.sim_only
+def test_slot_that_another_tool_holds(lab):
+    check_report_from_hooks_alone(lab.scenario("one_leak", sim_cupti="busy"), "unavailable", 1000)
+
+
+def test_cupti_that_cannot_be_loaded(lab):
+    run = lab.scenario("one_leak", cupti_library=lab.folder / "absent.so")
+
+    check_report_from_hooks_alone(run, "unavailable", 1000)
+    assert "absent.so" in run.cupti["reason"]
+
+
+def test_auto_stays_off_when_the_host_has_loaded_cupti(lab):
+    check_report_from_hooks_alone(lab.scenario("host_loads_cupti_first"), "off", MiB)
+    expect(lab.scenario("host_loads_cupti_first", cupti="on").cupti, state="on")
+
+
+def test_host_that_subscribed_first_keeps_its_records(lab):
+    run = lab.scenario("host_subscribes_first", cupti="on")
+
+    check_report_from_hooks_alone(run, "unavailable", 3 * MiB)
+    assert run.notes["host_saw_its_record"]
+
+
+def test_auto_yields_to_a_host_that_subscribes_later(lab):
+    run = lab.scenario("host_subscribes_later")
+
+    check_report_from_hooks_alone(run, "yielded", 3 * MiB)
+    assert run.notes["host_saw_its_record"]
+    assert run.cupti["confirmed"] >= 1

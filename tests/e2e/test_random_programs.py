@@ -1,0 +1,40 @@
+"""Seeded random programs: the report must equal the books that the simulator keeps on its own."""
+
+import pytest
+from books import MEMORY, read_books
+from harness import expect
+
+pytestmark = pytest.mark.sim_only
+
+THREADS, STEPS = 4, 150
+
+
+@pytest.mark.parametrize("order", ["turns", "race"])
+@pytest.mark.parametrize("seed", range(12))
+def test_report_equals_the_books(lab, seed, order, cupti):
+    path = lab.folder / "books"
+    options = {"gpus": 1 + seed % 3, "sim_books": path, "sim_cupti": f"seed={seed},unknowns"}
+    run = lab.scenario("random_program", seed, THREADS, STEPS, order, cupti=cupti, **options)
+    books = read_books(path)
+
+    def same(ours, theirs, fields):
+        # Calls that overlap have no one order, and each order has its own peak.
+        expect(ours, **{f: theirs[f] for f in fields if order == "turns" or "peak" not in f})
+
+    expect(run.report, complete=True, warnings=[])
+    expect(run.cupti, state=cupti, added=0)
+    for device in books["devices"]:
+        assert device["allocations"] > 20
+        same(run.device(device["ordinal"]), device, MEMORY)
+    for kind in ("pinned", "managed"):
+        same(run.report[kind], books[kind], MEMORY)
+    # Registered memory is the program's own, and never a leak.
+    same(run.report["registered"], books["registered"] | {"leaked_bytes": 0}, MEMORY)
+    for handle_type, handles in books["handles"].items():
+        if handles["created"]:
+            same(run.handles(handle_type), handles, ("created", "live", "peak"))
+    leaking = [*books["devices"], books["pinned"], books["managed"]]
+    leaked_bytes = sum(usage["leaked_bytes"] for usage in leaking)
+    assert sum(leak["bytes"] for leak in run.report["leaks"]) == leaked_bytes
+    expect(run.report["totals"], leaked_bytes=leaked_bytes)
+    assert books["invalidated_captures"] == 0

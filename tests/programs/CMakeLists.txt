@@ -1,0 +1,61 @@
+# The programs that tests/e2e traces. None has a run path: the test chooses the driver.
+
+if(NOT GPUMEMTRACE_NVCC)
+  message(FATAL_ERROR "The tests need nvcc. Run scripts/setup.sh, or pass -DBUILD_TESTING=OFF.")
+endif()
+
+set(CMAKE_SKIP_BUILD_RPATH ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# Unoptimized, so that the stacks that tests expect are the ones in the source.
+add_compile_options(-O0 -g1)
+# The GPU check runs these on a machine whose libstdc++ may be older, and whose driver may lack a
+# function that a scenario never calls.
+add_link_options(-static-libstdc++ LINKER:--build-id,-z,lazy)
+include_directories(.)
+link_libraries(cuda_headers ${CMAKE_DL_LIBS})
+
+add_library(scenario OBJECT scenario.cpp)
+add_library(scenario_gpu OBJECT gpu.cpp cupti_client.cpp)
+
+file(GLOB driver_scenarios CONFIGURE_DEPENDS driver/*.cpp)
+add_executable(driver ${driver_scenarios})
+set_source_files_properties(driver/stacks.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fomit-frame-pointer")
+add_executable(probes probes.cpp)
+foreach(program driver probes)
+  target_link_libraries(${program} PRIVATE scenario scenario_gpu sim_driver)
+endforeach()
+
+# The shared runtime at link time is NVIDIA's, as it is for a user's program.
+set(static_runtime sim_runtime_static)
+set(shared_runtime ${GPUMEMTRACE_CUDART})
+foreach(link static shared)
+  add_executable(runtime_${link} runtime.cpp)
+  target_link_libraries(runtime_${link} PRIVATE scenario ${${link}_runtime})
+  add_nvcc_executable(leak_${link} ${PROJECT_SOURCE_DIR}/examples/leak.cu)
+  target_link_libraries(leak_${link} PRIVATE ${${link}_runtime})
+endforeach()
+add_nvcc_executable(statics_static ${CMAKE_CURRENT_SOURCE_DIR}/statics.cu)
+target_link_libraries(statics_static PRIVATE ${static_runtime})
+
+add_library(plugin MODULE plugin.c)
+target_link_libraries(plugin PRIVATE sim_driver)
+add_custom_command(TARGET plugin POST_BUILD
+                   COMMAND ${CMAKE_STRIP} -o libplugin_stripped.so $<TARGET_FILE:plugin>)
+
+foreach(major 12 13)
+  add_library(runtime_plugin_${major} MODULE runtime_plugin.c)
+  target_link_libraries(runtime_plugin_${major} PRIVATE sim_runtime_${major})
+endforeach()
+
+foreach(variant bare bare_with_device)
+  add_library(${variant} SHARED bare_driver.c)
+  set_target_properties(${variant} PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                                              LIBRARY_OUTPUT_DIRECTORY ${variant})
+  target_link_options(${variant} PRIVATE LINKER:-Bsymbolic)
+endforeach()
+target_compile_definitions(bare_with_device PRIVATE KNOWS_DEVICE)
+
+get_directory_property(programs BUILDSYSTEM_TARGETS)
+add_custom_target(test_programs)
+add_dependencies(test_programs ${programs})

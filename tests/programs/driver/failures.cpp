@@ -1,0 +1,65 @@
+// Allocations and frees that fail.
+#include "gpu.h"
+
+static CUresult try_allocate(size_t size_bytes) {
+  CUdeviceptr address = 0;
+  return cuMemAlloc(&address, size_bytes);
+}
+
+static void load_weights() { allocate(96 * MiB); }
+static void load_batch() { allocate(32 * MiB); }
+
+SCENARIO(out_of_memory) {
+  use_device(0);
+  load_weights();
+  load_batch();
+  const CUdeviceptr freed_later = allocate(8 * MiB);
+  {
+    const Range range("attention");
+    note("free_bytes", free_bytes());
+    note("total_bytes", total_bytes(0));
+    EXPECT(CUDA_ERROR_OUT_OF_MEMORY, try_allocate(total_bytes(0)));
+  }
+  CHECK(cuMemFree(freed_later));
+}
+
+SCENARIO(retry_with_less) {
+  use_device(0);
+  CUdeviceptr address = 0;
+  for (const size_t size_bytes : {MiB * MiB * 2, MiB * MiB, MiB}) {
+    if (cuMemAlloc(&address, size_bytes) == CUDA_SUCCESS) break;
+  }
+  CHECK(cuMemFree(address));
+}
+
+SCENARIO(every_allocation_fails) {
+  use_device(0);
+  constexpr size_t too_many_bytes = MiB * MiB;
+  constexpr CUresult no_memory = CUDA_ERROR_OUT_OF_MEMORY;
+  // A failed call may leave the result alone, and a stale address must not be taken for a block.
+  CUdeviceptr address = allocate(MiB);
+  size_t pitch_bytes = 0;
+  CUmemGenericAllocationHandle handle = 0;
+  const CUmemAllocationProp where = on_device(0);
+  EXPECT(no_memory, cuMemAlloc(&address, too_many_bytes));
+  EXPECT(no_memory, cuMemAllocPitch(&address, &pitch_bytes, MiB, MiB, 4));
+  EXPECT(no_memory, cuMemAllocAsync(&address, too_many_bytes, nullptr));
+  EXPECT(no_memory, cuMemCreate(&handle, too_many_bytes, &where, 0));
+  EXPECT(CUDA_ERROR_INVALID_VALUE, cuMemAlloc(nullptr, MiB));
+}
+
+static void free_again(CUdeviceptr block) { EXPECT(CUDA_ERROR_INVALID_VALUE, cuMemFree(block)); }
+
+static void free_the_middle(CUdeviceptr block) {
+  EXPECT(CUDA_ERROR_INVALID_VALUE, cuMemFree(block + 512));
+}
+
+SCENARIO(bad_frees) {
+  use_device(0);
+  const CUdeviceptr kept = allocate(MiB);
+  const CUdeviceptr freed = allocate(2 * MiB);
+  CHECK(cuMemFree(freed));
+  free_again(freed);
+  free_the_middle(kept);
+  EXPECT(CUDA_ERROR_INVALID_VALUE, cuMemFreeHost(reinterpret_cast<void*>(kept)));
+}

@@ -1,0 +1,189 @@
+// Questions that only a real GPU can settle. These assert nothing: they print what they see.
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+#include "cupti_client.h"
+#include "gpu.h"
+
+static void print_records(const char* after) {
+  const auto records = take_cupti_records();
+  std::printf("%s: %zu records\n", after, records.size());
+  for (const MemoryRecord& record : records) {
+    std::printf("  %s, kind %u, %lu bytes, device %u, context %u\n",
+                record.release ? "release" : "allocation", record.kind, record.size_bytes,
+                record.device, record.context);
+  }
+  std::fflush(stdout);
+}
+
+static void start() {
+  CHECK(cuInit(0));
+  start_cupti();
+  use_device(0);
+  print_records("creating the context");
+}
+
+SCENARIO(records_of_virtual_memory) {
+  start();
+  const auto handle = create_physical(4 * MiB, on_device(0));
+  print_records("cuMemCreate of 4 MiB");
+  const CUdeviceptr address = map_anywhere(handle, 4 * MiB);
+  print_records("cuMemMap");
+  CHECK(cuMemUnmap(address, 4 * MiB));
+  print_records("cuMemUnmap");
+  CHECK(cuMemRelease(handle));
+  print_records("cuMemRelease");
+}
+
+SCENARIO(records_of_graph_nodes) {
+  start();
+  CUstream stream = create_stream();
+  CUgraphExec executable = instantiate(
+      capture(stream, [&] { CHECK(cuMemFreeAsync(allocate_async(4 * MiB, stream), stream)); }));
+  print_records("capturing 4 MiB and its free, and instantiating");
+  for (int i = 0; i < 2; ++i) {
+    launch_and_wait(executable, stream);
+    print_records("a launch");
+  }
+}
+
+SCENARIO(records_of_host_registration) {
+  start();
+  alignas(64 * KiB) static char buffer[64 * KiB];
+  CHECK(cuMemHostRegister(buffer, sizeof buffer, 0));
+  print_records("registering 64 KiB");
+  CHECK(cuMemHostUnregister(buffer));
+  print_records("unregistering");
+}
+
+SCENARIO(records_of_ipc) {
+  const Exporter exporter(1, 8 * MiB);
+  start();
+  const CUdeviceptr address = open_ipc(exporter.next_handle());
+  print_records("opening 8 MiB");
+  CHECK(cuIpcCloseMemHandle(address));
+  print_records("closing");
+}
+
+SCENARIO(records_of_arrays) {
+  start();
+  CUarray array = create_array(1000, 1000);
+  print_records("an array of 4,000,000 bytes");
+  CHECK(cuArrayDestroy(array));
+  print_records("destroying it");
+}
+
+SCENARIO(records_of_statics) {
+  start();
+  CUmodule module = nullptr;
+  CHECK(cuModuleLoadData(&module, module_ptx));
+  print_records("loading a module with a 1 MiB variable");
+  CUdeviceptr address = 0;
+  note("cuModuleGetGlobal", cuModuleGetGlobal(&address, nullptr, module, "table"));
+  print_records("asking for its address");
+  CHECK(cuModuleUnload(module));
+  print_records("unloading");
+}
+
+SCENARIO(records_of_one_byte) {
+  start();
+  allocate(1);
+  print_records("allocating 1 byte");
+}
+
+SCENARIO(records_at_reset) {
+  start();
+  allocate(MiB);
+  print_records("allocating 1 MiB");
+  CHECK(cuDevicePrimaryCtxReset(0));
+  print_records("the reset");
+}
+
+SCENARIO(records_at_exit) {
+  start();
+  allocate(MiB);
+  print_records("allocating 1 MiB");
+  std::atexit([] {
+    note("cuDevicePrimaryCtxRelease", cuDevicePrimaryCtxRelease(0));
+    print_records("the last release, in an exit handler");
+  });
+}
+
+SCENARIO(records_per_context) {
+  start();
+  allocate(MiB);
+  print_records("allocating with one context");
+  create_context(0);
+  create_context(0);
+  print_records("creating two more");
+  allocate(MiB);
+  print_records("allocating with three contexts");
+}
+
+SCENARIO(cost_of_records) {
+  if (argument_is(0, "on")) start_cupti();
+  use_device(0);
+  allocate(KiB);  // Keeps the driver from handing its block back after each pair.
+  constexpr int pairs = 20000;
+  const auto begin = std::chrono::steady_clock::now();
+  for (int i = 0; i < pairs; ++i) CHECK(cuMemFree(allocate(KiB)));
+  const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - begin;
+  note("ns_per_allocation_and_free", elapsed.count() / pairs);
+  note("device_used_bytes", total_bytes(0) - free_bytes());
+}
+
+SCENARIO(queries_under_capture) {
+  CUcontext context = use_device(0);
+  CUstream stream = create_stream();
+  CUmemoryPool pool = create_pool(0, 0);
+  const CUdeviceptr block = allocate(MiB);
+  size_t bytes[2];
+  CUdevice device = 0;
+  CUcontext found = nullptr;
+  CUuuid uuid;
+  CUstreamCaptureStatus state{};
+  char name[64];
+  unsigned flags = 0;
+  int active = 0;
+#define QUERY(function, ...)                         \
+  {                                                  \
+#function, [&] { return function(__VA_ARGS__); } \
+  }
+  const std::pair<const char*, std::function<CUresult()>> queries[] = {
+      QUERY(cuMemGetInfo, &bytes[0], &bytes[1]),
+      QUERY(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, bytes),
+      QUERY(cuDeviceGetGraphMemAttribute, 0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, bytes),
+      QUERY(cuPointerGetAttribute, &device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, block),
+      QUERY(cuStreamGetCtx, stream, &found),
+      QUERY(cuStreamIsCapturing, stream, &state),
+      QUERY(cuCtxGetCurrent, &found),
+      QUERY(cuCtxGetDevice, &device),
+      QUERY(cuDeviceGetMemPool, &pool, 0),
+      QUERY(cuDeviceGetDefaultMemPool, &pool, 0),
+      QUERY(cuDeviceGetName, name, sizeof name, 0),
+      QUERY(cuDeviceGetUuid, &uuid, 0),
+      QUERY(cuDeviceTotalMem, bytes, 0),
+      QUERY(cuDevicePrimaryCtxGetState, 0, &flags, &active),
+      QUERY(cuStreamGetDevice, stream, &device)};
+  const auto wanted =
+      argument_is(1, "relaxed") ? CU_STREAM_CAPTURE_MODE_RELAXED : CU_STREAM_CAPTURE_MODE_GLOBAL;
+  for (const auto& query : queries) {
+    CUresult status = CUDA_SUCCESS;
+    const auto ask = [&] {
+      CUstreamCaptureMode mode = wanted;
+      CHECK(cuCtxSetCurrent(context));
+      CHECK(cuThreadExchangeStreamCaptureMode(&mode));
+      status = query.second();
+      CHECK(cuThreadExchangeStreamCaptureMode(&mode));
+    };
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    argument_is(0, "same-thread") ? ask() : std::thread(ask).join();
+    CUgraph graph = nullptr;
+    const bool intact = cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS;
+    std::printf("%s: status %d, capture %s\n", query.first, status, intact ? "intact" : "BROKEN");
+    std::fflush(stdout);
+  }
+}

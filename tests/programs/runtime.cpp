@@ -1,0 +1,68 @@
+// Scenarios on the runtime API. They are linked once with the static runtime, once with the shared.
+#include <cuda_runtime_api.h>
+
+#include <cstdlib>
+
+#include "scenario.h"
+
+static void* allocate(size_t size_bytes) {
+  void* address = nullptr;
+  CHECK(cudaMalloc(&address, size_bytes));
+  return address;
+}
+
+SCENARIO(every_function) {
+  void* blocks[7] = {};
+  size_t pitch_bytes = 0;
+  CHECK(cudaMalloc(&blocks[0], 1000));
+  CHECK(cudaMallocPitch(&blocks[1], &pitch_bytes, 1000, 30));
+  CHECK(cudaMallocManaged(&blocks[2], 3000, cudaMemAttachGlobal));
+  CHECK(cudaMallocHost(&blocks[3], 4000));
+  CHECK(cudaHostAlloc(&blocks[4], 5000, cudaHostAllocDefault));
+  CHECK(cudaMallocAsync(&blocks[5], 6000, nullptr));
+  CHECK(cudaMallocAsync(&blocks[6], 7000, cudaStreamPerThread));
+  note("pitch_bytes", pitch_bytes);
+  if (argument_is(0, "leak")) return;
+  for (int i = 0; i < 3; ++i) CHECK(cudaFree(blocks[i]));
+  for (int i = 3; i < 5; ++i) CHECK(cudaFreeHost(blocks[i]));
+  CHECK(cudaFreeAsync(blocks[5], nullptr));
+  CHECK(cudaFreeAsync(blocks[6], cudaStreamPerThread));
+  CHECK(cudaFree(nullptr));
+}
+
+SCENARIO(leak_then_reset) {
+  allocate(3 * MiB);
+  CHECK(cudaDeviceReset());
+  CHECK(cudaFree(allocate(2 * MiB)));
+}
+
+SCENARIO(leak_then_exit) { allocate(3 * MiB); }
+
+SCENARIO(free_from_other_device) {
+  CHECK(cudaSetDevice(1));
+  void* block = allocate(2 * MiB);
+  CHECK(cudaSetDevice(0));
+  allocate(MiB);
+  CHECK(cudaFree(block));
+}
+
+SCENARIO(failed_calls) {
+  void* block = nullptr;
+  EXPECT(cudaErrorMemoryAllocation, cudaMalloc(&block, MiB * MiB));
+  // The profiler's queries about the failure must not eat or replace the program's error.
+  EXPECT(cudaErrorMemoryAllocation, cudaGetLastError());
+  EXPECT(cudaSuccess, cudaGetLastError());
+}
+
+SCENARIO(null_result_pointer) {
+  CHECK(cudaFree(allocate(MiB)));
+  EXPECT(cudaErrorInvalidValue, cudaMalloc(nullptr, 4096));
+}
+
+// For the GPU check: shows where the runtime's teardown falls among the program's exit handlers.
+SCENARIO(teardown_order) {
+  static void* blocks[2];
+  std::atexit([] { note("free_in_handler_from_before_cuda_started", cudaFree(blocks[0])); });
+  for (void*& block : blocks) block = allocate(MiB);
+  std::atexit([] { note("free_in_handler_from_after_cuda_started", cudaFree(blocks[1])); });
+}
