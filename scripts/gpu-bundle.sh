@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Builds dist/gpu-check, and a tar file of it: all that gpu-check.sh needs on an offline machine.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+bundle=$root/dist/gpu-check
+limit_mib=40
+
+"$root/scripts/setup.sh" test
+use_unpacked_packages
+configure -DBUILD_TESTING=ON
+compile gpumemtrace gpumemtrace_cli sim test_programs
+
+rm -rf "$bundle"
+mkdir -p "$bundle"/{build,vendor/lib}
+(cd "$root" && tar -c --exclude=__pycache__ scripts/{common.sh,gpu-check.sh,gpu_probes.py} \
+  pyproject.toml schema examples tests/{conftest.py,e2e,programs,sim/books.py}) | tar -x -C "$bundle"
+# gpu-check.sh builds the programs that link a runtime, with the nvcc of the machine it runs on.
+(cd "$build" && tar -c --exclude=CMakeFiles --exclude='*.cmake' --exclude='*.[od]' \
+  --exclude='*_static' --exclude='*_shared' \
+  bin/gpumemtrace lib/libgpumemtrace.so lib/gpumemtrace tests/programs) | tar -x -C "$bundle/build"
+
+"$deps/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
+  --target "$bundle/vendor/python" -r "$root/scripts/requirements/test.txt"
+find "$bundle/vendor/python" -name '*.so' -delete
+
+# The profiler loads these for stacks and symbols, and the tests expect both.
+for name in libdw.so.1 libunwind.so.8; do
+  path=$(g++ -print-file-name="$name")
+  [[ -f $path ]] || die "$name is not installed"
+  { echo "$path" && ldd "$path" | awk '$3 ~ /^\// && $1 !~ /^libc\.so/ { print $3 }'; } |
+    xargs cp --dereference --target-directory="$bundle/vendor/lib"
+done
+
+size_mib=$(du --summarize --apparent-size --block-size=1M "$bundle" | cut -f 1)
+((size_mib < limit_mib)) || die "the bundle takes $size_mib MiB, and must stay under $limit_mib"
+tar -czf "$bundle.tar.gz" -C "$root/dist" gpu-check
+say "Wrote dist/gpu-check ($size_mib MiB) and dist/gpu-check.tar.gz"

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Runs every formatter's check and linter over the files in git. Any finding fails.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+"$root/scripts/setup.sh" lint
+use_unpacked_packages
+cd "$root"
+tools=$deps/venv/bin
+
+# over PATTERN... -- COMMAND...: runs the command on the files that match.
+over() {
+  local patterns=()
+  while [[ $1 != -- ]]; do patterns+=("$1") && shift; done
+  git ls-files -z -- "${patterns[@]}" | xargs -0 --no-run-if-empty "${@:2}"
+}
+
+say clang-format
+over '*.c' '*.cpp' '*.cu' '*.h' -- "$tools/clang-format" --dry-run --Werror
+say ruff
+"$tools/ruff" check --quiet
+"$tools/ruff" format --quiet --diff
+say mypy
+over '*.py' ':!tests/' -- "$tools/mypy"
+say shellcheck
+over '*.sh' .ci/run -- shellcheck --external-sources
+
+say clang-tidy
+configure -DBUILD_TESTING=ON "$@"
+over '*.c' '*.cpp' -- -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet \
+  --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option

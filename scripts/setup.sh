@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# Installs what is missing: Debian packages system-wide where allowed, all else under .deps.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+usage='usage: scripts/setup.sh [build|test|lint]   (each includes the ones before; default: test)'
+level=${1:-test}
+[[ $# -le 1 && $level =~ ^(build|test|lint)$ ]] || die "$usage"
+
+# These two cannot run from an unpacked folder.
+system_packages=(g++ python3-venv)
+packages=(cmake ninja-build libspdlog-dev nlohmann-json3-dev libcli11-dev robin-map-dev libdw-dev
+  libelf-dev libunwind8 libprotozero-dev zlib1g-dev)
+[[ $level == build ]] || packages+=(libgtest-dev libgmock-dev librapidcheck-dev)
+[[ $level != lint ]] || packages+=(clang-tidy shellcheck git)
+
+missing_of() {
+  local package
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+      [[ -f $deps/debs/unpacked/$package ]] || echo "$package"
+  done
+}
+
+# Downloads with package lists of our own, since the system's may be absent and need root.
+unpack_packages() {
+  local apt=$deps/apt debs=$deps/debs file target
+  local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1)
+  mkdir -p "$apt/lists/partial" "$apt/archives/partial" "$debs/unpacked"
+  apt-get "${options[@]}" update
+  apt-get "${options[@]}" install -y --download-only --no-install-recommends "$@"
+  for file in "$apt"/archives/*.deb; do dpkg-deb -x "$file" "$debs"; done
+  # A -dev package links to its library, which may be one that the system already had.
+  while read -r file; do
+    target=$(readlink -m "$file")
+    target=${target#"$(readlink -m "$debs")"}
+    if [[ -e $debs$target ]]; then target=$debs$target; fi
+    ln -sfn "$target" "$file"
+  done < <(find "$debs" -xtype l -name '*.so')
+  (cd "$debs/unpacked" && touch -- "$@")
+  rm -rf "$apt"
+}
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "Not Debian or Ubuntu. The build needs the like of: ${system_packages[*]} ${packages[*]}"
+    return
+  fi
+  local missing needs_root as_root=(env DEBIAN_FRONTEND=noninteractive)
+  mapfile -t missing < <(missing_of "${system_packages[@]}" "${packages[@]}")
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; then
+      as_root=(sudo "${as_root[@]}")
+    else
+      needs_root=$(missing_of "${system_packages[@]}" | xargs)
+      [[ -z $needs_root ]] || die "ask an administrator to run: apt-get install $needs_root"
+      say "No root: unpacking into .deps/debs: ${missing[*]}"
+      unpack_packages "${missing[@]}"
+      return
+    fi
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get -qq update
+  "${as_root[@]}" apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_wheels LIST [FOLDER]: scripts/requirements/LIST.txt, into FOLDER or else the environment.
+install_wheels() {
+  local list=$root/scripts/requirements/$1.txt stamp=${2:-$deps/venv}/$1.installed
+  cmp -s "$list" "$stamp" && return
+  [[ -x $deps/venv/bin/pip ]] || python3 -m venv "$deps/venv"
+  say "Installing scripts/requirements/$1.txt"
+  [[ -z ${2:-} ]] || rm -rf "$2"
+  "$deps/venv/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: \
+    -r "$list" ${2:+--no-deps --target "$2"} && cp "$list" "$stamp"
+}
+
+install_real_driver() {
+  local conda
+  [[ -e $deps/driver/cuda-compat/libcuda.so.1 ]] && return
+  conda=$(type -P micromamba mamba conda | head -n 1)
+  [[ -n $conda ]] || return 1
+  say "Installing NVIDIA's driver library from conda-forge"
+  "$conda" create --quiet --yes --no-deps --prefix "$deps/driver" --override-channels \
+    --channel conda-forge cuda-compat-impl=595.45.04 >/dev/null
+}
+
+# Tests that need what these downloads bring skip without it, and say so.
+install_optional() {
+  local cuda
+  cuda=$(cuda_root)
+  install_wheels clients || say "Could not install Numba, cuda-python and nvtx"
+  install_wheels cuda12 "$deps/cuda12" || say "Could not install NVIDIA's runtime 12"
+  if ! install_real_driver; then
+    say "Could not install NVIDIA's driver library: that takes micromamba, mamba or conda"
+  elif ! compgen -G "$cuda/lib*/libcublas.so.13" >/dev/null ||
+    ! compgen -G "$cuda/lib*/libcufft.so.12" >/dev/null; then
+    install_wheels cuda-libraries "$deps/cuda-libraries" || say "Could not install cuBLAS and cuFFT"
+  fi
+}
+
+install_packages
+if [[ -d $deps/cuda ]] || ! cuda_root >/dev/null; then install_wheels cuda "$deps/cuda"; fi
+if [[ $level != build ]]; then
+  install_wheels test
+  install_optional
+fi
+if [[ $level == lint ]]; then install_wheels lint; fi
