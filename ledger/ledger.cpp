@@ -1,6 +1,8 @@
 // The live blocks.
 #include "ledger/ledger.h"
 
+#include <algorithm>
+
 namespace gpumemtrace::ledger {
 namespace {
 
@@ -18,7 +20,9 @@ bool Ledger::allocate(Space space, uint64_t key, uint64_t size_bytes, const Orig
   const Block block{size_bytes, accounts.site(origin), parent};
   const auto [slot, is_new] = blocks(space).try_emplace({key}, block);
   if (!is_new) {
-    end_block(key, std::exchange(slot.value(), block), true, time_ns);
+    const Block old = std::exchange(slot.value(), block);
+    const bool freed = std::ranges::count(ending_contexts, old.parent.context()) == 0;
+    end_block(key, old, freed, time_ns);
     if (displaced_at_.size() >= most_displacements) displaced_at_.clear();
     // Pairs with the load in ticket().
     displaced_at_[{key, index(space)}] = displacements_.fetch_add(1, std::memory_order_release) + 1;

@@ -115,6 +115,10 @@ class Ledger {
   Ranges ranges{store, catalog, regions, history};
   Accounts accounts{store, catalog, regions, ranges};
 
+  // Those that a call in progress is ending. If another thread is given the address of one of their
+  // blocks before that call returns, the block was reclaimed, not freed.
+  std::vector<ContextId> ending_contexts;
+
  private:
   struct KeyHash {
     size_t operator()(BlockKey key) const { return MixingHash()(key.value); }

@@ -86,6 +86,21 @@ ContextId Contexts::find(Recorder& recorder, int primary_device) {
   return is_ordinal(primary_device) ? device(primary_device).primary : ContextId::none;
 }
 
+void Contexts::begin_ending(Recorder& recorder, ContextId id, Ending ending) {
+  const Access access(recorder.session);
+  const auto found = by_id_.find(index(id));
+  if (found == by_id_.end()) return;
+  const Context& context = found->second;
+  const uint64_t references =
+      context.primary ? device(context.device).primary_references : context.references;
+  if (ending == Ending::at_once || references <= 1) access->ending_contexts.push_back(id);
+}
+
+void Contexts::finish_ending(Recorder& recorder, ContextId id) {
+  const Access access(recorder.session);
+  std::erase(access->ending_contexts, id);
+}
+
 void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
   Session& session = recorder.session;
   recorder.claim();

@@ -27,6 +27,9 @@ class Contexts {
   // Looked up before the call, since its handle may be reused before we record it.
   ledger::ContextId find(Recorder& recorder, CUcontext handle);
   ledger::ContextId find(Recorder& recorder, int primary_device);
+  // These two enclose the call, whether or not it succeeds.
+  void begin_ending(Recorder& recorder, ledger::ContextId id, Ending ending);
+  static void finish_ending(Recorder& recorder, ledger::ContextId id);
   void ended(Recorder& recorder, ledger::ContextId id, Ending ending);
   void released_after_reset(Recorder& recorder, int primary_device);
 

@@ -45,6 +45,7 @@ CUresult context_end(auto& call, auto context_or_device) {
   ledger::ContextId id{};
   record(call, [&](Recorder& recorder) {
     id = recorder.session.contexts.find(recorder, context_or_device);
+    recorder.session.contexts.begin_ending(recorder, id, ending);
   });
   const auto note = [&](Recorder& recorder, Session& session) {
     if constexpr (ending == Ending::release &&
@@ -55,7 +56,9 @@ CUresult context_end(auto& call, auto context_or_device) {
     }
     session.contexts.ended(recorder, id, ending);
   };
-  return on_success(call, note, context_or_device);
+  const CUresult status = on_success(call, note, context_or_device);
+  record(call, [&](Recorder& recorder) { Contexts::finish_ending(recorder, id); });
+  return status;
 }
 
 template <Kind kind>
