@@ -186,7 +186,7 @@ class Lab:
         """Moves the raw events out of stderr and into a fixture, with the report beside them."""
         stem = f"{self.recordings}.{self.commands}"
         Path(f"{stem}.events").write_text(run.stderr)
-        run.stderr = re.sub(r"(?m)^(\S*gpumemtrace\S* )?(hook|cupti) .*\n", "", run.stderr)
+        run.stderr = re.sub(r"(?m)^(hook|cupti|gpumemtrace: recording to) .*\n", "", run.stderr)
         for path in run.reports:
             shutil.copy(path, f"{stem}.{path.name}")
 

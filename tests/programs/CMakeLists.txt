@@ -11,7 +11,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_options(-O0 -g1)
 # The GPU check runs these on a machine whose libstdc++ may be older, and whose driver may lack a
 # function that a scenario never calls.
-add_link_options(-static-libstdc++ LINKER:--build-id,-z,lazy)
+add_link_options(-static-libstdc++ LINKER:--build-id,--gc-sections,-z,lazy)
 include_directories(.)
 link_libraries(cuda_headers ${CMAKE_DL_LIBS})
 
