@@ -15,6 +15,7 @@ add_subdirectory(sim)
 add_subdirectory(examples)
 
 if(BUILD_TESTING)
+  add_subdirectory(tests/sim)
   add_subdirectory(tests/unit)
   add_subdirectory(tests/programs)
 endif()

@@ -12,13 +12,18 @@ using namespace sim::cupti;
 
 namespace {
 
-const pid_t loading_pid = getpid();
 std::atomic<bool> subscribed{false};
 std::atomic<bool> enabled[CUPTI_ACTIVITY_KIND_COUNT];
 std::atomic<CUpti_TimestampCallbackFunc> client_clock{nullptr};
 
 CUpti_SubscriberHandle subscriber() {
   return reinterpret_cast<CUpti_SubscriberHandle>(&subscribed);
+}
+
+// Whether this is a child of the process that first used CUPTI.
+bool is_forked() {
+  static const pid_t first_pid = getpid();
+  return getpid() != first_pid;
 }
 
 const ToolLink* driver() {
@@ -28,6 +33,7 @@ const ToolLink* driver() {
 
 // NVIDIA's CUPTI also answers "unknown" when it has no driver to work with.
 CUptiResult readiness() {
+  if (is_forked()) return CUPTI_ERROR_NOT_INITIALIZED;
   if (!settings().valid || driver() == nullptr) return CUPTI_ERROR_UNKNOWN;
   return settings().busy ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : CUPTI_SUCCESS;
 }
@@ -110,7 +116,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t) {
-  while (getpid() != loading_pid) pause();  // NVIDIA's waits for a worker that fork did not copy
+  while (is_forked()) pause();  // NVIDIA's waits for a worker that fork did not copy
   if (const CUptiResult result = readiness()) return result;
   return flush_buffers();
 }

@@ -13,6 +13,13 @@ namespace {
 constexpr int kDriverVersion = 13000;
 const Export* first_export = nullptr;
 
+bool has_twin(const char* name) {
+  for (const Export* entry = first_export; entry != nullptr; entry = entry->next) {
+    if (entry->per_thread_stream && std::strcmp(entry->name, name) == 0) return true;
+  }
+  return false;
+}
+
 CUresult get_proc_address(const char* name, void** address, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* result) {
   if (name == nullptr || address == nullptr) return CUDA_ERROR_INVALID_VALUE;
@@ -20,15 +27,15 @@ CUresult get_proc_address(const char* name, void** address, int version, cuuint6
   if (version > kDriverVersion || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+  // A function with a per-thread twin never answers such a request with its legacy form.
+  const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM && has_twin(name);
   auto outcome = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
-  std::pair best{false, 0};
+  int best_version = 0;
   for (const Export* entry = first_export; entry != nullptr; entry = entry->next) {
-    if (std::strcmp(entry->name, name) != 0 || (entry->per_thread_stream && !per_thread)) continue;
+    if (std::strcmp(entry->name, name) != 0 || entry->per_thread_stream != per_thread) continue;
     outcome = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
-    const std::pair rank{entry->per_thread_stream, entry->version};
-    if (entry->version > version || rank < best) continue;
-    best = rank;
+    if (entry->version > version || entry->version < best_version) continue;
+    best_version = entry->version;
     *address = entry->address;
   }
   set_if_given(result, *address == nullptr ? outcome : CU_GET_PROC_ADDRESS_SUCCESS);

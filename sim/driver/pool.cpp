@@ -118,7 +118,7 @@ void set_access(CUmemoryPool handle, const CUmemAccessDesc* access, size_t count
 }  // namespace
 
 Notice::Pool describe(const Pool& pool) {
-  return {as_address(&pool), pool.threshold_bytes, pool.reserved_bytes,
+  return {pool.base_address, pool.threshold_bytes, pool.reserved_bytes,
           pool.used_bytes,   pool.exporter_pid,    pool.place == Place::managed};
 }
 
@@ -134,6 +134,8 @@ Pool pool_from(Pool::Role role, const CUmemPoolProps& properties) {
 CUmemoryPool add_pool(const Pool& value) {
   const auto pool = std::make_shared<Pool>(value);
   const auto handle = reinterpret_cast<CUmemoryPool>(pool.get());
+  static auto& base_addresses = *new Heap{Heap::Type::device};
+  pool->base_address = base_addresses.take(1);
   pools[handle] = pool;
   if (pool->role != Pool::Role::default_pool) books().pools.add(1);
   announce(*pool, Notice::Action::pool_created);

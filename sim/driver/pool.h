@@ -17,6 +17,7 @@ struct Pool {
   uint64_t used_high_bytes = 0;
   uint64_t reserved_bytes = 0;
   uint64_t reserved_high_bytes = 0;
+  CUdeviceptr base_address = 0;  // names the pool in CUPTI's records, which lack its handle
   uint32_t exporter_pid = 0;
   bool destroyed = false;  // its last allocation keeps it alive
   int reuse_policies[3] = {1, 1, 1};
