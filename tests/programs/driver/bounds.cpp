@@ -1,0 +1,76 @@
+// Programs that go past the profiler's limits.
+#include <glob.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <string>
+
+#include "gpu.h"
+
+namespace {
+
+void note_footprint(const std::string& when) {
+  rusage usage{};
+  CHECK(getrusage(RUSAGE_SELF, &usage));
+  note((when + "_rss_bytes").c_str(), usage.ru_maxrss * KiB);
+  glob_t found{};
+  struct stat status {};
+  CHECK(glob("*.state", 0, nullptr, &found));
+  CHECK(stat(found.gl_pathv[0], &status));
+  globfree(&found);
+  note((when + "_state_bytes").c_str(), status.st_size);
+}
+
+std::string in_letters(int number) {
+  std::string name;
+  for (; number > 0; number /= 26) name += static_cast<char>('a' + number % 26);
+  return name;
+}
+
+}  // namespace
+
+SCENARIO(many_names) {
+  use_device(0);
+  const bool registered = argument_is(0, "registered");
+  for (int step = 1, steps = number_argument(1); step <= steps; ++step) {
+    const std::string name = argument_is(0, "letters") ? in_letters(step) : "step " + std::to_string(step);
+    nvtxEventAttributes_t range{.version = NVTX_VERSION, .size = sizeof range};
+    range.messageType = registered ? NVTX_MESSAGE_TYPE_REGISTERED : NVTX_MESSAGE_TYPE_ASCII;
+    range.message.ascii = name.c_str();
+    if (registered) range.message.registered = nvtxDomainRegisterStringA(nullptr, name.c_str());
+    nvtxRangePushEx(&range);
+    if (step % 1000 == 0) allocate(KiB);
+    nvtxRangePop();
+  }
+  note_footprint("last");
+}
+
+SCENARIO(deep_nesting) {
+  use_device(0);
+  constexpr int depth = 5000;
+  for (int level = 0; level < depth; ++level) EXPECT(level, nvtxRangePushA("deeper"));
+  allocate(MiB);
+  for (int level = depth; level-- > 0;) EXPECT(level, nvtxRangePop());
+  const Range range("afterwards");
+  allocate(2 * MiB);
+}
+
+SCENARIO(hostile_names) {
+  use_device(0);
+  for (const std::string& name : {std::string("\"quoted\\\n"), std::string("\x1b]0;title\a\x1b[2J\r"),
+                                  std::string("bad \xff\xc3( \xc2\x9b"), std::string(MiB, 'x')}) {
+    const Range range(name.c_str());
+    allocate(MiB);
+  }
+}
+
+// Four events a round: push, allocate, free and pop.
+SCENARIO(soak) {
+  use_device(0);
+  for (int round = 0, rounds = number_argument(0) / 4; round < rounds; ++round) {
+    if (round == rounds / 4) note_footprint("early");
+    const Range range("request");
+    CHECK(cuMemFree(allocate(KiB + round % 1000)));
+  }
+  note_footprint("last");
+}
