@@ -14,6 +14,11 @@ add_subdirectory(cli)
 add_subdirectory(sim)
 add_subdirectory(examples)
 
+if(GPUMEMTRACE_FUZZ)
+  add_executable(state_fuzzer tests/fuzz/state_fuzzer.cpp)
+  target_link_libraries(state_fuzzer PRIVATE report -fsanitize=fuzzer)
+endif()
+
 if(BUILD_TESTING)
   add_subdirectory(tests/sim)
   add_subdirectory(tests/unit)

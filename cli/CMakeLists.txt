@@ -13,7 +13,7 @@ add_component(
   snapshot_command.cpp
   top_command.cpp)
 target_link_libraries(gpumemtrace_cli PRIVATE report CLI11::CLI11 ${CMAKE_DL_LIBS})
-target_link_options(gpumemtrace_cli PRIVATE -static-libstdc++ LINKER:--gc-sections)
+target_link_options(gpumemtrace_cli PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--gc-sections)
 set_target_properties(gpumemtrace_cli PROPERTIES OUTPUT_NAME gpumemtrace)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
                                                 GPUMEMTRACE_VERSION="${PROJECT_VERSION}")

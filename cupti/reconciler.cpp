@@ -40,8 +40,8 @@ void Reconciler::stop(uint64_t now_ns) {
 
 void Reconciler::expect(const HookedCall& call) {
   if (!active_) return;
-  new_calls_.push_back(call);
-  if (new_calls_.size() >= most_remembered) index_new_calls();
+  expected_.push_back({call});
+  if (expected_.size() >= tidy_at_size_ + most_remembered) tidy();
 }
 
 void Reconciler::expect_late_block(uint64_t address, uint64_t time_ns) {
@@ -72,25 +72,27 @@ void Reconciler::note_reset(int device, uint64_t start_ns, uint64_t end_ns) {
   }
 }
 
-void Reconciler::index_new_calls() {
-  for (const HookedCall& call : new_calls_) {
-    CallKey key{call.address, call.type, call.end_ns};
-    while (!expected_.try_emplace(key, Expected{call}).second) ++std::get<2>(key);
-  }
-  new_calls_.clear();
-  if (expected_.size() < tidy_at_size_ + most_remembered) return;
-  std::erase_if(expected_, [](auto& entry) { return entry.second.confirmed; });
+void Reconciler::tidy() {
+  std::erase_if(expected_, [](const Expected& expected) { return expected.confirmed; });
   if (expected_.size() > most_unconfirmed) {
-    // Their records may yet come, so from now on nothing as old can count as missed by the hooks.
-    std::vector<uint64_t> times;
-    for (const auto& [key, expected] : expected_) times.push_back(expected.call.end_ns);
-    const auto middle = times.begin() + static_cast<ptrdiff_t>(times.size() / 2);
-    std::nth_element(times.begin(), middle, times.end());
-    forgotten_ns_ = *middle;
-    std::erase_if(expected_,
-                  [&](auto& entry) { return entry.second.call.end_ns <= forgotten_ns_; });
+    // Their records may yet come, and must not then be taken for ones that the hooks missed.
+    const size_t count = expected_.size() / 2;
+    forgotten_ns_ = expected_[count].call.end_ns;
+    forgotten_calls_ += count;
+    expected_.erase(expected_.begin(), expected_.begin() + static_cast<ptrdiff_t>(count));
   }
   tidy_at_size_ = expected_.size();
+}
+
+bool Reconciler::is_forgotten(const Record& record) {
+  if (record.time_ns >= forgotten_ns_ || record.kind == Kind::static_variable) return false;
+  if (forgotten_calls_ > 0) {
+    --forgotten_calls_;
+  } else if (!is_owned(record)) {
+    ledger_.catalog.mark_incomplete(
+        "CUPTI reported allocations that the hooks missed, too late to tell which they were.");
+  }
+  return true;
 }
 
 // One call gives a record for each context on its device.
@@ -126,31 +128,47 @@ void Reconciler::apply_pool_size(const Record& record) {
 }
 
 bool Reconciler::match_by_time(const Record& record) {
-  const auto at = expected_.lower_bound({record.address, record.type, record.time_ns});
-  if (at == expected_.end()) return false;
-  const HookedCall& call = at->second.call;
-  if (call.address != record.address || call.type != record.type ||
-      call.start_ns > record.time_ns) {
-    return false;
+  // A call that many others overtook is left for settle() to find.
+  constexpr int most_overtaking = 32;
+  auto at = std::partition_point(expected_.begin(), expected_.end(), [&](const Expected& expected) {
+    return expected.call.end_ns < record.time_ns;
+  });
+  for (int tried = 0; at != expected_.end() && tried < most_overtaking; ++at, ++tried) {
+    const HookedCall& call = at->call;
+    if (call.address != record.address || call.type != record.type) continue;
+    if (call.start_ns > record.time_ns) return false;
+    confirm(*at, record);
+    return true;
   }
-  confirm(at->second, record);
-  return true;
+  return false;
 }
 
-bool Reconciler::match_nearest(const Record& record) {
-  Expected* nearest = nullptr;
-  const auto distance = [&](const Expected& to) {
-    return std::max(to.call.end_ns, record.time_ns) - std::min(to.call.end_ns, record.time_ns);
-  };
-  const auto end = expected_.upper_bound({record.address, record.type, UINT64_MAX});
-  for (auto at = expected_.lower_bound({record.address, record.type, 0}); at != end; ++at) {
-    Expected& expected = at->second;
-    if (expected.confirmed || !sizes_agree(expected.call, record)) continue;
-    if (nearest != nullptr && distance(expected) >= distance(*nearest)) break;
-    nearest = &expected;
+// First each record whose time lies inside a call, then each whose address and size fit one.
+void Reconciler::match_the_rest(uint64_t until_ns) {
+  if (unmatched_.empty()) return;
+  std::multimap<std::tuple<uint64_t, Record::Type, uint64_t>, Expected*> waiting;
+  for (Expected& expected : expected_) {
+    const HookedCall& call = expected.call;
+    if (!expected.confirmed)
+      waiting.emplace(std::tuple(call.address, call.type, call.end_ns), &expected);
   }
-  if (nearest != nullptr) confirm(*nearest, record);
-  return nearest != nullptr;
+  for (const bool trusts_clock : {true, false}) {
+    std::erase_if(unmatched_, [&](const Record& record) {
+      const auto fits = [&](auto at) {
+        if (at == waiting.end()) return false;
+        const HookedCall& call = at->second->call;
+        return call.address == record.address && call.type == record.type &&
+               (trusts_clock ? call.start_ns <= record.time_ns && record.time_ns <= call.end_ns
+                             : record.time_ns <= until_ns && sizes_agree(call, record));
+      };
+      auto at = waiting.lower_bound({record.address, record.type, record.time_ns});
+      if (!fits(at) && at != waiting.begin()) --at;
+      if (!fits(at)) return false;
+      confirm(*at->second, record);
+      waiting.erase(at);
+      return true;
+    });
+  }
 }
 
 bool Reconciler::is_owned(const Record& record) const {
@@ -167,13 +185,12 @@ bool Reconciler::is_owned(const Record& record) const {
 
 void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
   if (!active_) return;
-  index_new_calls();
   ledger_.store.summary().cupti_records += records.size();
   for (const Record& record : records) {
     if (record.type == Record::Type::pool) {
       apply_pool_size(record);
     } else if (record.kind && record.address != 0 && !is_duplicate(record) &&
-               !match_by_time(record)) {
+               !match_by_time(record) && !is_forgotten(record)) {
       unmatched_.push_back(record);
     }
   }
@@ -189,12 +206,11 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
 }
 
 void Reconciler::settle(uint64_t until_ns, uint64_t now_ns) {
-  index_new_calls();
-  std::erase_if(unmatched_, [&](const Record& record) { return match_by_time(record); });
+  match_the_rest(until_ns);
   std::vector<LateEvent> events;
   std::erase_if(unmatched_, [&](const Record& record) {
     if (record.time_ns > until_ns) return false;
-    if (match_nearest(record) || is_owned(record) || record.time_ns < forgotten_ns_) return true;
+    if (is_forgotten(record) || is_owned(record)) return true;
     const Kind kind = record.kind.value_or(Kind::device);
     if (record.device == ledger::no_device && !is_host_side(kind)) return true;
     events.push_back({record.time_ns,

@@ -46,7 +46,6 @@ class Reconciler {
   void accept(std::span<const Record> records, uint64_t now_ns);
 
  private:
-  using CallKey = std::tuple<uint64_t, Record::Type, uint64_t>;  // Address, type, end time.
   struct Expected {
     HookedCall call;
     bool confirmed = false;
@@ -55,21 +54,22 @@ class Reconciler {
 
   bool is_duplicate(const Record& record);
   bool match_by_time(const Record& record);
-  bool match_nearest(const Record& record);
+  void match_the_rest(uint64_t until_ns);
+  bool is_forgotten(const Record& record);
   void confirm(Expected& expected, const Record& record);
   void apply_pool_size(const Record& record);
   bool is_owned(const Record& record) const;
-  void index_new_calls();
+  void tidy();
   void settle(uint64_t until_ns, uint64_t now_ns);
 
   ledger::Ledger& ledger_;
   bool active_ = false;
   bool sets_pool_sizes_ = false;
   bool owns_arrays_ = false;
-  std::vector<HookedCall> new_calls_;
-  std::map<CallKey, Expected> expected_;
+  std::vector<Expected> expected_;  // In the order that they ended.
   size_t tidy_at_size_ = 0;
   uint64_t forgotten_ns_ = 0;
+  uint64_t forgotten_calls_ = 0;
   std::array<Seen, 2> seen_;
   std::vector<Record> unmatched_;
   std::vector<ledger::LateEvent> hooks_events_;

@@ -42,6 +42,6 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *;
 
 # libgcc stays dynamic: a private copy aborts the host when an exception crosses one of our frames.
 target_link_options(
-  gpumemtrace PRIVATE -static-libstdc++ LINKER:--version-script=${version_script}
+  gpumemtrace PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--version-script=${version_script}
   LINKER:--gc-sections,--exclude-libs=ALL,-Bsymbolic,-z,now,-z,nodelete,--build-id)
 set_target_properties(gpumemtrace PROPERTIES LINK_DEPENDS ${version_script})

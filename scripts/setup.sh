@@ -11,7 +11,7 @@ level=${1:-test}
 # These two cannot run from an unpacked folder.
 system_packages=(g++ python3-venv)
 packages=(cmake ninja-build libspdlog-dev nlohmann-json3-dev libcli11-dev robin-map-dev libdw-dev
-  libelf-dev libunwind8 libprotozero-dev zlib1g-dev)
+  libelf-dev libprotozero-dev zlib1g-dev)
 [[ $level == build ]] || packages+=(libgtest-dev libgmock-dev librapidcheck-dev)
 [[ $level != lint ]] || packages+=(clang-tidy shellcheck git)
 

@@ -27,7 +27,7 @@ function(add_sim_library target name major version exports)
   add_library(${target} SHARED ${ARGN})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${major}
                                              LINK_DEPENDS ${script})
-  target_link_options(${target} PRIVATE -static-libstdc++
+  target_link_options(${target} PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX}
                       LINKER:--version-script=${script},-Bsymbolic,-z,nodelete,--gc-sections)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} pthread)
   add_dependencies(sim ${target})

@@ -4,6 +4,7 @@ import os
 import pty
 import signal
 import stat
+import struct
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -113,8 +114,8 @@ def test_top_draws_a_screen_on_a_terminal(lab):
         (lambda data: data[: len(data) // 2], "cut short"),
         (lambda data: data[:8] + b"\x07" + data[9:], "version 7"),
         (lambda data: b"x" + data[1:], "not a state file"),
-        (lambda data: data[:-20000] + b"\xff" * 20000, "damaged"),
-        (lambda data: data.replace((3 * MiB).to_bytes(8, "little"), bytes(8), 1), "add up"),
+        (lambda data: data[:8192] + b"\xff" * (len(data) - 8192), "damaged"),
+        (lambda data: data.replace(struct.pack("QQ", 3 * MiB, 8 * MiB), bytes(16)), "add up"),
     ],
 )
 def test_damaged_state_file_is_refused_by_name(lab, damage, message):

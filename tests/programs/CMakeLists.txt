@@ -11,7 +11,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_options(-O0 -g1)
 # The GPU check runs these on a machine whose libstdc++ may be older, and whose driver may lack a
 # function that a scenario never calls.
-add_link_options(-static-libstdc++ LINKER:--build-id,--gc-sections,-z,lazy)
+add_link_options(${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--build-id,--gc-sections,-z,lazy)
 include_directories(.)
 link_libraries(cuda_headers ${CMAKE_DL_LIBS})
 
@@ -56,6 +56,9 @@ foreach(variant bare bare_with_device)
 endforeach()
 target_compile_definitions(bare_with_device PRIVATE KNOWS_DEVICE)
 
+add_subdirectory(hosts)
+
 get_directory_property(programs BUILDSYSTEM_TARGETS)
+get_directory_property(hosts DIRECTORY hosts BUILDSYSTEM_TARGETS)
 add_custom_target(test_programs)
-add_dependencies(test_programs ${programs})
+add_dependencies(test_programs ${programs} ${hosts})
