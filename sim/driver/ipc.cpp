@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <tuple>
 
 #include "driver/capture.h"
 #include "driver/pool.h"
@@ -12,13 +13,7 @@ namespace {
 
 using Subject = Ticket::Subject;
 
-struct OpenBlock {
-  const Context* context;
-  int pid;
-  uint64_t id;
-
-  auto operator<=>(const OpenBlock&) const = default;
-};
+using OpenBlock = std::tuple<const Context*, int, uint64_t>;  // with the ticket's pid and id
 
 auto& heap = *new Heap{Heap::Type::device};
 auto& open_blocks = *new std::map<OpenBlock, CUdeviceptr>;
