@@ -104,9 +104,10 @@ void use_simulator(const ScratchFolder& scratch, const std::string& gpus) {
   check_gpus(folder / "libcuda.so.1", gpus);
   setenv("GPUMEMTRACE_SIM", gpus.c_str(), 1);
   add_to_list("LD_LIBRARY_PATH", folder, true);
-  // A program's RPATH would find NVIDIA's runtime first, and that cannot run on the simulator.
-  for (const char* runtime : {"libcudart.so.13", "libcudart.so.12"})
-    add_to_list("LD_PRELOAD", folder / runtime, false);
+  // NVIDIA's runtime and libraries cannot run on the simulator, and a program's RPATH finds them.
+  for (const char* library : {"libcudart.so.13", "libcudart.so.12", "libcublas_stand_in.so.1",
+                              "libcudnn_stand_in.so.1", "libnccl_stand_in.so.1"})
+    add_to_list("LD_PRELOAD", folder / library, false);
 }
 
 int run_and_wait(const std::vector<std::string>& command) {

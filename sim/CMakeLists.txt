@@ -33,6 +33,8 @@ function(add_sim_library target name major version exports)
   add_dependencies(sim ${target})
 endfunction()
 
+include(refusals.cmake)
+
 add_custom_target(sim)
 add_library(sim_machine OBJECT common/machine.cpp)
 
@@ -43,7 +45,7 @@ add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*"
   driver/image.cpp driver/init.cpp driver/ipc.cpp driver/launch.cpp driver/lookup.cpp
   driver/memory.cpp driver/module.cpp driver/pointer.cpp driver/pool.cpp driver/pool_reserve.cpp
   driver/storage.cpp driver/stream.cpp driver/stream_ordered.cpp driver/ticket.cpp
-  driver/tools.cpp driver/unsupported.cpp driver/virtual_memory.cpp)
+  driver/kernel_attributes.cpp driver/tools.cpp driver/unsupported.cpp driver/virtual_memory.cpp)
 target_link_libraries(sim_driver PRIVATE sim_machine)
 
 set(runtime_sources runtime/call.cpp runtime/context.cpp runtime/copy.cpp runtime/driver_api.cpp
@@ -52,10 +54,14 @@ set(runtime_sources runtime/call.cpp runtime/context.cpp runtime/copy.cpp runtim
 add_library(sim_runtime_core OBJECT ${runtime_sources})
 add_library(sim_cupti_core OBJECT cupti/api.cpp cupti/buffers.cpp cupti/record.cpp
                                   cupti/settings.cpp)
+set(runtime_12_names cudaStreamGetCaptureInfo_v3 cudaStreamUpdateCaptureDependencies_v2
+                     cudaGraph{AddNode,NodeGetDependencies}_v2)
 foreach(major 12 13)
   add_sim_library(sim_runtime_${major} cudart ${major} libcudart.so.${major} "cuda*;__cuda*"
                   runtime/abi_${major}.cpp)
   target_link_libraries(sim_runtime_${major} PRIVATE sim_runtime_core)
+  add_refusals(sim_runtime_${major} STATUS 801 HEADERS cuda_runtime_api.h
+               MATCHING "cudaError_t CUDARTAPI cuda" NAMES ${runtime_${major}_names})
   add_sim_library(sim_cupti_${major} cupti ${major} libcupti.so.${major} "cupti*"
                   cupti/abi_${major}.cpp)
   target_link_libraries(sim_cupti_${major} PRIVATE sim_cupti_core)
@@ -68,6 +74,8 @@ set_target_properties(sim_runtime_static PROPERTIES OUTPUT_NAME cudart_static
   ARCHIVE_OUTPUT_DIRECTORY ${GPUMEMTRACE_SIM_DIR} CXX_VISIBILITY_PRESET hidden)
 target_compile_options(sim_runtime_static PRIVATE -fno-sanitize=all)
 add_dependencies(sim sim_runtime_static)
+
+add_subdirectory(libraries)
 
 add_sim_library(sim_nvml nvidia-ml 1 "" "nvml*" nvml/nvml.cpp)
 target_link_libraries(sim_nvml PRIVATE sim_machine)

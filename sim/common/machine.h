@@ -13,6 +13,7 @@ namespace sim {
 constexpr size_t kKiB = 1024;
 constexpr size_t kMiB = 1024 * kKiB;
 constexpr size_t kGiB = 1024 * kMiB;
+constexpr int kDriverVersion = 13000;
 constexpr int kMaxDevices = 64;
 constexpr size_t kMaxDeviceBytes = 4096 * kGiB;
 

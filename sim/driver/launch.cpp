@@ -45,6 +45,8 @@ std::function<void()> host_action(CUhostFn function, void* data) {
 
 using namespace sim;
 SIM_EXPORT_TWINS(cuLaunchKernel, , _ptsz, 4000, 11, launch);
+SIM_EXPORT_TWINS(cuLaunchCooperativeKernel, , _ptsz, 9000, 10,
+                 [](auto... all) { launch(all..., nullptr); });
 SIM_EXPORT_TWINS(cuLaunchKernelEx, , _ptsz, 11060, 4, launch_configured);
 SIM_EXPORT_TWINS(cuLaunchHostFunc, , _ptsz, 10000, 3, launch_host_function);
 SIM_EXPORT_TWINS(cuStreamAddCallback, , _ptsz, 5000, 4, add_callback);

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "common/error_text.h"
+#include "common/machine.h"
 #include "driver/call.h"
 
 namespace sim {
 namespace {
 
-constexpr int kDriverVersion = 13000;
 const Export* first_export = nullptr;
 
 bool has_twin(const char* name) {

@@ -1,24 +1,14 @@
-// Functions that are not simulated, but whose absence makes cuda.core, and so numba-cuda, reject
-// the whole driver. Each fails by name.
-#include <cstdio>
-
+// Functions that are not simulated, but whose absence makes PyTorch or cuda.core reject the whole
+// driver. Each fails by name.
+#include "common/refusal.h"
 #include "driver/call.h"
 
-namespace {
-
-CUresult refuse(const char* name) {
-  std::fprintf(stderr, "simulated GPU: %s is not simulated\n", name);
-  return CUDA_ERROR_NOT_SUPPORTED;
-}
-
-}  // namespace
-
 // The parameters go unread, so the definition has none, and a label gives it the exported name.
-#define SIM_REFUSE(name, suffix, version, per_thread)                             \
-  CUresult refuse_##name##suffix() asm(#name #suffix);                            \
-  CUresult refuse_##name##suffix() { return refuse(#name); }                      \
-  static const sim::Export export_##name##suffix {                                \
-#name, version, per_thread, reinterpret_cast < void*>(&refuse_##name##suffix) \
+#define SIM_REFUSE(name, suffix, version, per_thread)                                       \
+  CUresult refuse_##name##suffix() asm(#name #suffix);                                      \
+  CUresult refuse_##name##suffix() { return sim::refuse(#name, CUDA_ERROR_NOT_SUPPORTED); } \
+  static const sim::Export export_##name##suffix {                                          \
+#name, version, per_thread, reinterpret_cast < void*>(&refuse_##name##suffix)           \
   }
 
 SIM_REFUSE(cuGraphNodeSetParams, , 12020, false);
@@ -43,3 +33,13 @@ SIM_REFUSE(cuSurfObjectDestroy, , 5000, false);
 SIM_REFUSE(cuGraphicsUnregisterResource, , 3000, false);
 SIM_REFUSE(cuGraphicsUnmapResources, , 3000, false);
 SIM_REFUSE(cuGraphicsUnmapResources, _ptsz, 7000, true);
+SIM_REFUSE(cuLinkCreate, , 5050, false);
+SIM_REFUSE(cuLinkCreate, _v2, 6050, false);
+SIM_REFUSE(cuLinkAddData, , 5050, false);
+SIM_REFUSE(cuLinkAddData, _v2, 6050, false);
+SIM_REFUSE(cuLinkComplete, , 5050, false);
+SIM_REFUSE(cuTensorMapEncodeTiled, , 12000, false);
+SIM_REFUSE(cuStreamWriteValue32, , 8000, false);
+SIM_REFUSE(cuStreamWriteValue32, _ptsz, 8000, true);
+SIM_REFUSE(cuStreamWriteValue32, _v2, 11070, false);
+SIM_REFUSE(cuStreamWriteValue32, _v2_ptsz, 11070, true);

@@ -1,6 +1,7 @@
 // A small NVML: the machine's devices by physical index, and their memory. The CUDA wheels have no
 // nvml.h, so its few types are declared here.
 #include <atomic>
+#include <cstdio>
 #include <cstring>
 
 #include "common/machine.h"
@@ -12,6 +13,7 @@ enum Result {
   kSuccess = 0,
   kUninitialized = 1,
   kInvalidArgument = 2,
+  kNotSupported = 3,
   kNotFound = 6,
   kInsufficientSize = 7,
   kDriverNotLoaded = 9,
@@ -90,6 +92,33 @@ Result nvmlDeviceGetHandleByUUID(const char* uuid, Device** device) {
   return kNotFound;
 }
 
+// A device's bus is one more than its index.
+Result nvmlDeviceGetHandleByPciBusId_v2(const char* address, Device** device) {
+  if (const Result result = check(address)) return result;
+  unsigned bus = 0;
+  if (std::sscanf(address, "%*x:%x:", &bus) != 1) return kInvalidArgument;
+  if (bus < 1 || bus > static_cast<unsigned>(machine().device_count)) return kNotFound;
+  return nvmlDeviceGetHandleByIndex_v2(bus - 1, device);
+}
+
+// No other process is simulated, and this one is left out, as it is in many containers.
+Result nvmlDeviceGetComputeRunningProcesses(Device* device, unsigned* count, void* /*processes*/) {
+  if (const Result result = check(count, device)) return result;
+  *count = 0;
+  return kSuccess;
+}
+
+Result nvmlSystemGetCudaDriverVersion_v2(int* version) {
+  if (const Result result = check(version)) return result;
+  *version = sim::kDriverVersion;
+  return kSuccess;
+}
+
+// The devices have no NVLink and no fabric.
+Result nvmlDeviceGetNvLinkRemoteDeviceType() { return kNotSupported; }
+Result nvmlDeviceGetNvLinkRemotePciInfo_v2() { return kNotSupported; }
+Result nvmlDeviceGetGpuFabricInfoV() { return kNotSupported; }
+
 Result nvmlDeviceGetUUID(Device* device, char* uuid, unsigned size_bytes) {
   if (const Result result = check(uuid, device)) return result;
   return write_text(sim::uuid_text(index_of(device)), uuid, size_bytes);
@@ -125,6 +154,7 @@ const char* nvmlErrorString(Result result) {
     case kSuccess: return "Success";
     case kUninitialized: return "Uninitialized";
     case kInvalidArgument: return "Invalid Argument";
+    case kNotSupported: return "Not Supported";
     case kNotFound: return "Not Found";
     case kInsufficientSize: return "Insufficient Size";
     case kDriverNotLoaded: return "Driver Not Loaded";

@@ -156,6 +156,10 @@ SIM_EXPORT(cudaSetDevice, 1, set_device);
 SIM_EXPORT(cudaInitDevice, 3, [](int device, unsigned, unsigned) { primary_context(device); });
 SIM_EXPORT(cudaSetDeviceFlags, 1,
            [](unsigned flags) { driver().cuDevicePrimaryCtxSetFlags(current_device(), flags); });
+// These only signal to a profiler, and none listens. Their header is not in every toolkit.
+extern "C" cudaError_t cudaProfilerStart(), cudaProfilerStop();
+SIM_EXPORT(cudaProfilerStart, 0, in_context);
+SIM_EXPORT(cudaProfilerStop, 0, in_context);
 SIM_EXPORT(cudaDeviceReset, 0, reset);
 SIM_EXPORT(cudaDeviceSynchronize, 0, in_context().cuCtxSynchronize);
 SIM_EXPORT(cudaDeviceGetAttribute, 3, driver().cuDeviceGetAttribute);

@@ -64,7 +64,9 @@
   PLAIN(cuDeviceGraphMemTrim, 11040) PLAIN(cuLibraryLoadData, 12000) \
   PLAIN(cuLibraryLoadFromFile, 12000) PLAIN(cuLibraryUnload, 12000) \
   PLAIN(cuLibraryGetKernel, 12000) PLAIN(cuLibraryGetGlobal, 12000) \
-  PLAIN(cuLibraryGetManaged, 12000) PLAIN(cuKernelGetFunction, 12000) TWINS(cuLaunchKernel, 4000)
+  PLAIN(cuLibraryGetManaged, 12000) PLAIN(cuKernelGetFunction, 12000) TWINS(cuLaunchKernel, 4000) \
+  PLAIN(cuFuncGetAttribute, 2020) PLAIN(cuFuncSetAttribute, 9000) \
+  PLAIN(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050)
 // clang-format on
 
 namespace cudart {

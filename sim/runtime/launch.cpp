@@ -50,6 +50,27 @@ void launch_configured(const cudaLaunchConfig_t* config, const void* kernel, voi
   launch(kernel, shape.gridDim, shape.blockDim, arguments, shape.dynamicSmemBytes, shape.stream);
 }
 
+void get_attributes(cudaFuncAttributes* attributes, const void* kernel) {
+  CUfunction function = find_function(kernel);
+  const auto read = [&](CUfunction_attribute attribute) {
+    int value = 0;
+    driver().cuFuncGetAttribute(&value, attribute, function);
+    return value;
+  };
+  deref(attributes) = {
+      .maxThreadsPerBlock = read(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+      .numRegs = read(CU_FUNC_ATTRIBUTE_NUM_REGS),
+      .ptxVersion = read(CU_FUNC_ATTRIBUTE_PTX_VERSION),
+      .binaryVersion = read(CU_FUNC_ATTRIBUTE_BINARY_VERSION),
+      .maxDynamicSharedSizeBytes = read(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)};
+}
+
+constexpr auto get_occupancy = [](int* blocks, const void* kernel, int threads, size_t shared_bytes,
+                                  auto... /*flags*/) {
+  driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, find_function(kernel), threads,
+                                                       shared_bytes);
+};
+
 }  // namespace
 }  // namespace cudart
 
@@ -68,6 +89,13 @@ SIM_EXPORT(__cudaGetKernel, 2,
 SIM_EXPORT_TWINS(__cudaLaunchKernel, _ptsz, 6, launch);
 SIM_EXPORT_TWINS(cudaLaunchKernel, _ptsz, 6, launch);
 SIM_EXPORT_TWINS(cudaLaunchKernelExC, _ptsz, 3, launch_configured);
+SIM_EXPORT_TWINS(cudaLaunchCooperativeKernel, _ptsz, 6, launch);
+SIM_EXPORT(cudaFuncGetAttributes, 2, get_attributes);
+SIM_EXPORT(cudaFuncSetAttribute, 3, [](auto kernel, auto attribute, int value) {
+  driver().cuFuncSetAttribute(find_function(kernel), attribute, value);
+});
+SIM_EXPORT(cudaOccupancyMaxActiveBlocksPerMultiprocessor, 4, get_occupancy);
+SIM_EXPORT(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, 5, get_occupancy);
 SIM_EXPORT(cudaGetSymbolAddress, 2,
            [](auto address, auto symbol) { deref(address) = find_symbol(symbol).address; });
 SIM_EXPORT(cudaGetSymbolSize, 2, [](auto size_bytes, auto symbol) {

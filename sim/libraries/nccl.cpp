@@ -1,0 +1,143 @@
+// NCCL with no communication: a rank takes every other rank's data to be the same as its own, and
+// sums nothing. That is enough for ranks to agree on the sizes that they exchange.
+#include <array>
+
+#include "libraries/stand_in.h"
+
+using namespace sim;
+
+namespace {
+
+constexpr int kCudaError = 1;
+constexpr int kInvalidArgument = 4;
+
+// By ncclDataType_t.
+constexpr std::array<size_t, 12> kElementBytes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+
+struct UniqueId {
+  char bytes[128];
+};
+
+struct Communicator {
+  int rank;
+  int size;
+};
+
+int join(Communicator** result, int size, int rank) {
+  if (result == nullptr || rank < 0 || rank >= size) return kInvalidArgument;
+  if (cudaFree(nullptr) != cudaSuccess) return kCudaError;
+  return answer(result, new Communicator{rank, size}, kInvalidArgument);
+}
+
+// A buffer is a row of parts, each of `count` elements.
+struct Transfer {
+  const char* from;
+  char* to;
+  size_t count;
+  unsigned type;
+  const Communicator* ranks;
+  cudaStream_t stream;
+
+  int copy(int from_part = 0, int to_part = 0) const {
+    if (ranks == nullptr || type >= kElementBytes.size()) return kInvalidArgument;
+    const size_t part_bytes = count * kElementBytes[type];
+    if (part_bytes == 0 || from == nullptr || to == nullptr) return kSuccess;  // not the root
+    const char* source = from + from_part * part_bytes;
+    char* target = to + to_part * part_bytes;
+    if (source == target) return kSuccess;
+    const cudaError_t error =
+        cudaMemcpyAsync(target, source, part_bytes, cudaMemcpyDefault, stream);
+    return error == cudaSuccess ? kSuccess : kCudaError;
+  }
+
+  int copy_to_every_part(int from_part) const {
+    int status = copy(from_part, 0);
+    for (int part = 1; status == kSuccess && part < ranks->size; ++part)
+      status = copy(from_part, part);
+    return status;
+  }
+};
+
+int rank_in(const Communicator* ranks) { return ranks == nullptr ? 0 : ranks->rank; }
+
+}  // namespace
+
+extern "C" {
+
+int ncclGetUniqueId(UniqueId* id) { return answer(id, UniqueId{}, kInvalidArgument); }
+int ncclCommInitRank(Communicator** result, int size, UniqueId, int rank) {
+  return join(result, size, rank);
+}
+int ncclCommInitRankConfig(Communicator** result, int size, UniqueId, int rank) {
+  return join(result, size, rank);
+}
+int ncclCommInitRankScalable(Communicator** result, int size, int rank) {
+  return join(result, size, rank);
+}
+int ncclCommDestroy(Communicator* ranks) { return destroy(ranks); }
+int ncclCommAbort(Communicator* ranks) { return destroy(ranks); }
+
+int ncclCommCount(const Communicator* ranks, int* size) {
+  return ranks == nullptr ? kInvalidArgument : answer(size, ranks->size, kInvalidArgument);
+}
+
+int ncclCommUserRank(const Communicator* ranks, int* rank) {
+  return ranks == nullptr ? kInvalidArgument : answer(rank, ranks->rank, kInvalidArgument);
+}
+
+// Every call is over when it returns, so there is no error in store and nothing to group.
+int ncclCommGetAsyncError(const Communicator*, int* status) {
+  return answer(status, kSuccess, kInvalidArgument);
+}
+int ncclGroupStart() { return kSuccess; }
+int ncclGroupEnd() { return kSuccess; }
+
+int ncclAllReduce(const char* from, char* to, size_t count, unsigned type, int /*operation*/,
+                  const Communicator* ranks, cudaStream_t stream) {
+  return Transfer{from, to, count, type, ranks, stream}.copy();
+}
+
+int ncclReduce(const char* from, char* to, size_t count, unsigned type, int /*operation*/, int root,
+               const Communicator* ranks, cudaStream_t stream) {
+  return Transfer{from, root == rank_in(ranks) ? to : nullptr, count, type, ranks, stream}.copy();
+}
+
+int ncclBroadcast(const char* from, char* to, size_t count, unsigned type, int /*root*/,
+                  const Communicator* ranks, cudaStream_t stream) {
+  return Transfer{from, to, count, type, ranks, stream}.copy();
+}
+
+int ncclBcast(char* buffer, size_t count, unsigned type, int root, const Communicator* ranks,
+              cudaStream_t stream) {
+  return ncclBroadcast(buffer, buffer, count, type, root, ranks, stream);
+}
+
+int ncclReduceScatter(const char* from, char* to, size_t count, unsigned type, int /*operation*/,
+                      const Communicator* ranks, cudaStream_t stream) {
+  return Transfer{from, to, count, type, ranks, stream}.copy(rank_in(ranks));
+}
+
+int ncclAllGather(const char* from, char* to, size_t count, unsigned type,
+                  const Communicator* ranks, cudaStream_t stream) {
+  return Transfer{from, to, count, type, ranks, stream}.copy_to_every_part(0);
+}
+
+int ncclAlltoAll(const char* from, char* to, size_t count, unsigned type, const Communicator* ranks,
+                 cudaStream_t stream) {
+  return Transfer{from, to, count, type, ranks, stream}.copy_to_every_part(rank_in(ranks));
+}
+
+// Nothing arrives: the receiver's buffer stays as it was.
+int ncclSend(const char*, size_t count, unsigned type, int /*peer*/, const Communicator* ranks,
+             cudaStream_t stream) {
+  return Transfer{nullptr, nullptr, count, type, ranks, stream}.copy();
+}
+
+int ncclRecv(char* to, size_t count, unsigned type, int peer, const Communicator* ranks,
+             cudaStream_t stream) {
+  return ncclSend(to, count, type, peer, ranks, stream);
+}
+
+}  // extern "C"
+
+SIM_ACCEPT(ncclCommFinalize, kInvalidArgument);

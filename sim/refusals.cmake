@@ -1,0 +1,38 @@
+# Gives a library a function that fails by name for each name that it does not implement. Without
+# one, the call would reach NVIDIA's library, which PyTorch loads beside the simulator's.
+
+# add_refusals(target STATUS n [HEADERS files... MATCHING regex] [NAMES names...] [EXCEPT regex])
+# Headers that the toolkit lacks are passed over. In a name, {a,b} stands for each of a and b.
+function(add_refusals target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "STATUS;MATCHING;EXCEPT" "HEADERS;NAMES")
+  set(names "")
+  foreach(header ${arg_HEADERS})
+    if(EXISTS ${GPUMEMTRACE_CUDA_ROOT}/include/${header})
+      file(READ ${GPUMEMTRACE_CUDA_ROOT}/include/${header} text)
+      string(REGEX MATCHALL "${arg_MATCHING}[A-Za-z0-9_]*\\(" found "${text}")
+      list(TRANSFORM found REPLACE "^.*[ \n]([A-Za-z0-9_]+)\\($" "\\1")
+      list(APPEND names ${found})
+    endif()
+  endforeach()
+  while(arg_NAMES)
+    list(POP_FRONT arg_NAMES name)
+    if(name MATCHES "^([^{]*){([^}]*)}(.*)$")
+      string(REPLACE "," "${CMAKE_MATCH_3};${CMAKE_MATCH_1}" each "${CMAKE_MATCH_2}")
+      list(APPEND arg_NAMES ${CMAKE_MATCH_1}${each}${CMAKE_MATCH_3})
+    else()
+      list(APPEND names ${name})
+    endif()
+  endwhile()
+  list(REMOVE_DUPLICATES names)
+  if(arg_EXCEPT)
+    list(FILTER names EXCLUDE REGEX "${arg_EXCEPT}")
+  endif()
+  # Weak, so that an implementation takes its place.
+  list(TRANSFORM names REPLACE "^.+$" "REFUSE(\\0)\n")
+  string(JOIN "" names ${names})
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${target}_refusals_${arg_STATUS}.cpp)
+  file(CONFIGURE OUTPUT ${source} @ONLY CONTENT "#include \"common/refusal.h\"
+#define REFUSE(name) extern \"C\" [[gnu::weak]] int name() { return sim::refuse(#name, ${arg_STATUS}); }
+${names}")
+  target_sources(${target} PRIVATE ${source})
+endfunction()
