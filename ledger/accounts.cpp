@@ -15,7 +15,9 @@ uint64_t account_key(Kind kind, int device) {
 }
 
 std::array<uint64_t, 3> site_key(const Origin& origin) {
-  const auto type = static_cast<uint32_t>(origin.kind) << 8 | static_cast<uint32_t>(origin.source);
+  const auto type = static_cast<uint32_t>(origin.kind) << 8 |
+                    static_cast<uint32_t>(origin.source) << 1 |
+                    static_cast<uint32_t>(origin.cached);
   return {pack(origin.stack, origin.scope), pack(origin.api, origin.name),
           pack(origin.device, type)};
 }
@@ -73,12 +75,16 @@ SiteId Accounts::site(const Origin& origin) {
   catalog_.warn("The limit on sites was reached: the excess is counted as \"(other sites)\".");
   // Region figures stay exact for as long as there is room for an entry per scope.
   Origin rest{origin.kind, origin.device, catalog_.text(overflow_site_name), {}, origin.scope};
+  rest.cached = origin.cached;
   if (const auto found = sites_.find(site_key(rest)); found != sites_.end()) return found->second;
   return store_.sites.has_room(4096) ? add_site(rest) : overflow_site(origin);
 }
 
 SiteId Accounts::overflow_site(const Origin& origin) {
-  const Origin rest{origin.kind, origin.device, catalog_.text(overflow_site_name)};
+  const Origin rest{.kind = origin.kind,
+                    .device = origin.device,
+                    .api = catalog_.text(overflow_site_name),
+                    .cached = origin.cached};
   const auto found = sites_.find(site_key(rest));
   return found != sites_.end() ? found->second : add_site(rest);
 }
@@ -94,8 +100,9 @@ SiteId Accounts::add_site(const Origin& origin) {
               .device = static_cast<int16_t>(origin.device),
               .kind = origin.kind,
               .source = origin.source,
-              .owner = store_.stacks[origin.stack].owner,
-              .estimated = origin.kind == Kind::array};
+              .owner = origin.cached ? Owner::framework : store_.stacks[origin.stack].owner,
+              .estimated = origin.kind == Kind::array,
+              .cached = origin.cached};
   row.at_peak_serial = store_.accounts[row.account].peak_serial;
   for (const RegionId region : regions) {
     if (const UseId use = regions_.use(region, row.account); use != UseId::none) {
@@ -184,6 +191,7 @@ void Accounts::count_allocation(SiteId id, uint64_t size_bytes, uint64_t time_ns
   ++site.allocations;
   site.allocated_bytes += size_bytes;
   ++account.allocations;
+  if (is_segment(site)) device(site.device).framework_reserved_bytes += size_bytes;
   for_each_use(site, [&](UseRow& use) { use.allocated_bytes += size_bytes; });
   if (site.trend == TrendId::none) return;
   TrendRow& trend = store_.trends[site.trend];
@@ -200,6 +208,7 @@ void Accounts::count_allocation(SiteId id, uint64_t size_bytes, uint64_t time_ns
 void Accounts::count_end(SiteId id, uint64_t size_bytes, bool freed) {
   SiteRow& site = store_.sites[id];
   if (site.trend != TrendId::none) store_.trends[site.trend].live_bytes -= size_bytes;
+  if (is_segment(site)) device(site.device).framework_reserved_bytes -= size_bytes;
   if (freed) {
     ++store_.accounts[site.account].frees;
   } else {

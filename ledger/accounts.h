@@ -18,6 +18,7 @@ struct Origin {
   ScopeId scope = ScopeId::none;
   StringId name = StringId::none;
   Source source = Source::hooks;
+  bool cached = false;  // A framework's segment, which is never a leak.
 };
 
 class Accounts {

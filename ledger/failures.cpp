@@ -57,8 +57,13 @@ void Ledger::fail(const Failure& failure, uint64_t time_ns) {
   row.time_ns = time_ns;
   row.free_bytes = failure.free_bytes;
   row.total_bytes = failure.total_bytes;
-  row.live_bytes = store.accounts[holder_account].live_bytes;
+  row.live_bytes = origin.kind == Kind::tensor
+                       ? accounts.find(Kind::device, origin.device).live_bytes
+                       : store.accounts[holder_account].live_bytes;
   row.account_allocations = store.accounts[store.sites[site].account].allocations;
+  // A framework can also recover by serving tensors from the segments that it has.
+  if (origin.cached)
+    row.account_allocations += accounts.find(Kind::tensor, origin.device).allocations;
   if (!failure.out_of_memory) return;
   note_holders(store, holder_account, row);
   if (origin.device == no_device) return;

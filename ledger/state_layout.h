@@ -153,7 +153,12 @@ struct SiteRow {
   Source source;
   Owner owner;
   uint8_t estimated;
+  uint8_t cached;
 };
+
+inline bool is_segment(const SiteRow& site) {
+  return site.cached && account_kind(site.kind) == Kind::device;
+}
 
 // Live bytes of one stack across the calls of one family of regions, or, outside any region,
 // across its own allocations. Each step keeps the lowest level seen at the start of a call.

@@ -11,6 +11,7 @@ add_component(
   dlsym.S
   driver.cpp
   finish.cpp
+  frameworks.cpp
   graphs.cpp
   hooks.cpp
   lifecycle.cpp
@@ -19,6 +20,8 @@ add_component(
   nvtx.cpp
   nvtx_names.cpp
   pools.cpp
+  python_frames.cpp
+  pytorch.cpp
   recorder.cpp
   routes.cpp
   session.cpp
@@ -37,6 +40,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hook_table.inc)
 file(STRINGS hook_table.inc hooks REGEX "^HOOK\\(")
 list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
 set(exports ${hooks} dlsym dlclose InitializeInjection InitializeInjectionNvtx2 gpumemtrace_version)
+list(APPEND exports _ZN3c1027reportMemoryUsageToProfiler* _ZN3c1027reportOutOfMemoryToProfiler*)
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *; };\n")
 

@@ -15,6 +15,7 @@ struct CallInfo {
   const CallersLibrary* library = nullptr;  // For a runtime call.
   ledger::Ticket ticket{};
   uint64_t start_ns = 0;
+  bool is_tensor = false;     // From a framework's allocator: `api` then means nothing.
   bool seen_beneath = false;  // A driver hook has recorded this runtime call.
 
   // In a per-thread variant, stream 0 is the thread's own stream.

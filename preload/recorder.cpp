@@ -82,12 +82,15 @@ void Recorder::describe_device(int device) {
 
 void Recorder::capture_stack() {
   const size_t depth = session.settings.stack_depth;
-  if (depth == 0) return;
   const CallInfo& from = outermost();
+  const bool starts_in_program = from.library != nullptr || from.is_tensor;
   Unwinder& unwinder = thread_data().unwinder;
-  stack_.frames =
-      unwinder.unwind(from.caller, from.library != nullptr ? depth : depth + runtime_frames);
+  stack_.frames = unwinder.unwind(
+      from.caller, depth == 0 ? 1 : depth + (starts_in_program ? 0 : runtime_frames));
   stack_.hash = unwinder.hash();
+  stack_.depth = depth;
+  stack_.interpreter = session.interpreter;
+  if (session.interpreter != nullptr) stack_.hash += session.interpreter->fingerprint(depth);
 }
 
 void Recorder::claim() {
@@ -96,11 +99,14 @@ void Recorder::claim() {
 
 ledger::Origin Recorder::origin(const Access& access, Kind kind, int device) {
   const ThreadData* thread = this_thread.data;
-  return {.kind = kind,
-          .device = device,
-          .api = session.api_strings[index(outermost().api)],
-          .stack = session.stacks.intern(stack_),
-          .scope = access->ranges.scope(thread != nullptr ? &thread->ranges : nullptr)};
+  const StackTable::Entry stack = session.stacks.intern(stack_);
+  return {
+      .kind = kind,
+      .device = device,
+      .api = call.is_tensor ? ledger::StringId::none : session.api_strings[index(outermost().api)],
+      .stack = stack.id,
+      .scope = access->ranges.scope(thread != nullptr ? &thread->ranges : nullptr),
+      .cached = is_cached(stack.caller_caches, kind)};
 }
 
 void Recorder::trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,

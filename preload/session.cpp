@@ -88,8 +88,10 @@ bool Session::is_own_process() const { return process.pid == getpid(); }
 
 void Session::open() {
   const ledger::CancellationOff uncancellable;
+  const Interpreter* python = Interpreter::find();
   const Access access(*this);
   if (uses_cuda()) return;
+  interpreter = python;
   settings = report::settings_from_environment();
   start_logging(settings.log);
   traces_events = settings.log == "trace";

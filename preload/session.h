@@ -51,6 +51,7 @@ class Session {
   std::string report_path;
   std::string summary_path;
   bool traces_events = false;
+  const Interpreter* interpreter = nullptr;
 
   // These are under the lock.
   ledger::Ledger ledger;

@@ -7,22 +7,53 @@
 
 namespace gpumemtrace::preload {
 
-ledger::FrameRow StackTable::locate(uintptr_t return_address) {
-  const uintptr_t address = return_address - 1;  // Inside the call.
-  auto known = std::find_if(modules_.begin(), modules_.end(), [&](auto& module) {
-    return address >= module.start && address < module.end;
-  });
-  if (known == modules_.end()) {
-    const auto module = module_at(address);
-    if (!module) return {address, 0};
-    known = modules_.insert(known, {module->start, module->end, module->bias,
-                                    catalog_.module(module->absolute_path(), module->build_id())});
+StackTable::KnownModule StackTable::module_of(uintptr_t address) {
+  for (const KnownModule& known : modules_) {
+    if (address >= known.start && address < known.end) return known;
   }
-  return {address - known->bias, index(known->id)};
+  const auto module = module_at(address);
+  if (!module) return {};
+  const std::string path = module->absolute_path();
+  return modules_.emplace_back(KnownModule{module->start, module->end, module->bias,
+                                           catalog_.module(path, module->build_id()),
+                                           caches_of(path)});
 }
 
-ledger::StackId StackTable::intern(const CapturedStack& stack) {
-  if (stack.frames.empty()) return ledger::StackId::none;
+// Each native call of the interpreter gives way to the Python frames that it is running.
+std::vector<ledger::FrameRow> StackTable::rows_of(const CapturedStack& stack) {
+  const auto python =
+      stack.interpreter ? stack.interpreter->frames(stack.depth) : std::vector<PythonFrame>();
+  auto next = python.begin();
+  const auto take_python = [&] {
+    const PythonFrame& frame = *next++;
+    return catalog_.text_frame(frame.function, frame.file, frame.line);
+  };
+  std::vector<ledger::FrameRow> rows;
+  size_t interpreter_end = SIZE_MAX;
+  for (const Unwinder::Frame& frame : stack.frames) {
+    const uintptr_t address = frame.return_address - 1;  // Inside the call.
+    // A wrapper of ours can be further up, when a library calls back into the program.
+    if (is_own_code(reinterpret_cast<const void*>(address))) continue;
+    if (python.empty() || !stack.interpreter->is_internal(address)) {
+      const KnownModule module = module_of(address);
+      rows.push_back({address - module.bias, index(module.id)});
+      continue;
+    }
+    for (bool more = stack.interpreter->runs_bytecode(address); more && next != python.end();) {
+      more = !next->is_entry;
+      rows.push_back(take_python());
+    }
+    interpreter_end = rows.size();
+  }
+  // The native stack was cut short, or an optimizer moved part of the evaluator elsewhere.
+  for (size_t at = std::min(interpreter_end, rows.size()); next != python.end(); ++at) {
+    rows.insert(rows.begin() + static_cast<ptrdiff_t>(at), take_python());
+  }
+  return rows;
+}
+
+StackTable::Entry StackTable::intern(const CapturedStack& stack) {
+  if (stack.frames.empty()) return {};
   const uint64_t generation = code_generation();
   if (generation != generation_ || generation == 0 || known_.size() > 2 * ledger::limits::sites) {
     generation_ = generation;
@@ -30,14 +61,9 @@ ledger::StackId StackTable::intern(const CapturedStack& stack) {
     known_ = {};
   }
   if (const auto found = known_.find(stack.hash); found != known_.end()) return found->second;
-  std::vector<ledger::FrameRow> rows;
-  for (const Unwinder::Frame& frame : stack.frames) {
-    // A wrapper of ours can be further up, when a library calls back into the program.
-    if (!is_own_code(reinterpret_cast<const void*>(frame.return_address))) {
-      rows.push_back(locate(frame.return_address));
-    }
-  }
-  return known_[stack.hash] = catalog_.stack(rows);
+  return known_[stack.hash] = {
+             stack.depth == 0 ? ledger::StackId::none : catalog_.stack(rows_of(stack)),
+             module_of(stack.frames.front().return_address - 1).caches};
 }
 
 }  // namespace gpumemtrace::preload

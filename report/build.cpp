@@ -138,11 +138,14 @@ std::vector<Origin> idle_contexts_of(const Builder& from) {
 
 Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
   Failure failure{from.origins.origin(row.site)};
-  const ledger::AccountRow& account = from.image.accounts[from.image.sites[row.site].account];
+  const ledger::SiteRow& site = from.image.sites[row.site];
+  const uint64_t allocations =
+      from.image.accounts[site.account].allocations +
+      (site.cached ? from.account(Kind::tensor, site.device).allocations : 0);
   failure.operation = row.is_free ? "free" : "allocate";
   failure.error = from.image.text(row.error);
   failure.out_of_memory = row.out_of_memory != 0;
-  failure.recovered = !row.is_free && account.allocations > row.account_allocations;
+  failure.recovered = !row.is_free && allocations > row.account_allocations;
   failure.bytes = row.bytes;
   failure.count = row.count;
   failure.time_s = seconds(row.time_ns);
@@ -196,6 +199,18 @@ void add_warnings(const Builder& from, Report& report) {
     report.warnings.emplace_back(
         "The state file could not grow, so it misses everything that happened after that.");
   }
+  const auto any_site = [&](auto&& holds) {
+    return std::any_of(from.image.sites.begin(), from.image.sites.end(), holds);
+  };
+  const auto is_frameworks = [](const ledger::SiteRow& site) {
+    return site.owner == ledger::Owner::framework && account_kind(site.kind) == Kind::device &&
+           site.allocations > 0;
+  };
+  if (any_site(is_frameworks) && !any_site([](auto& site) { return site.kind == Kind::tensor; })) {
+    report.warnings.emplace_back(
+        "The framework's allocator is not one that is recognised, so this report shows its "
+        "segments and not its tensors.");
+  }
   if (const uint64_t added = from.image.summary.cupti_added) {
     const bool exact =
         std::none_of(from.image.accounts.begin(), from.image.accounts.end(),
@@ -225,7 +240,9 @@ const ledger::AccountRow& Builder::account(Kind kind, int device) const {
 }
 
 uint64_t Builder::leaked_bytes(const Joined& site) const {
-  return exited && can_leak(site.sum.kind) ? site.sum.live_bytes + site.sum.reclaimed_bytes : 0;
+  return exited && can_leak(site.sum.kind) && !site.sum.cached
+             ? site.sum.live_bytes + site.sum.reclaimed_bytes
+             : 0;
 }
 
 Holding Builder::holding(ledger::SiteId site, uint64_t bytes, uint64_t count) const {

@@ -17,7 +17,9 @@ std::string region_label(const std::string& domain, const RegionPath& path) {
 }
 
 std::string describe_call(const Origin& origin) {
-  std::string text = origin.api.empty() ? origin.kind + " memory" : origin.api;
+  std::string text = origin.api.empty()
+                         ? (origin.kind == "tensor" ? origin.kind : origin.kind + " memory")
+                         : origin.api;
   if (origin.kind == "pinned" || origin.kind == "managed") text += " (" + origin.kind + ")";
   if (origin.device) text += fmt::format(" on GPU {}", *origin.device);
   if (!origin.region.empty()) text += " in " + region_label(origin.domain, origin.region);

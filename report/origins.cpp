@@ -40,7 +40,7 @@ Origins::Origins(const ledger::StateImage& image, const Symbols& symbols)
     }
     const auto [place, is_new] = places.try_emplace(
         {hash, ledger::pack(site.region, site.name), ledger::pack(site.device, site.kind),
-         ledger::pack(site.source, site.account)},
+         ledger::pack(ledger::index(site.source) << 1 | site.cached, site.account)},
         joined_.size());
     joined_index_[id] = place->second;
     if (is_new) {
@@ -70,7 +70,8 @@ const Origin& Origins::call(const ledger::SiteRow& site) const {
 Origin Origins::origin(ledger::SiteId id) const {
   const ledger::SiteRow& site = image_.sites[id];
   Origin origin = call(site);
-  origin.kind = name_of(site.kind);
+  origin.kind = !site.cached ? name_of(site.kind) : is_segment(site) ? "segment" : "host_segment";
+  if (site.cached) origin.owner = ledger::owner_names[static_cast<size_t>(site.owner)];
   if (site.device != ledger::no_device) origin.device = site.device;
   origin.domain = image_.text(image_.regions[site.region].domain);
   origin.region = path(site.region);

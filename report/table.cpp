@@ -92,7 +92,7 @@ void add_leaks(Page& page, const Report& report) {
   std::vector<Holding> live;
   for (const Site& site : report.sites) {
     if (!has_exited(report) && site.live_bytes > 0 && site.kind != "static" &&
-        site.kind != "segment") {
+        !site.kind.ends_with("segment")) {
       live.push_back({site, site.live_bytes, site.live_count});
     }
   }

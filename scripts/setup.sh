@@ -77,22 +77,31 @@ install_wheels() {
     -r "$list" ${2:+--no-deps --target "$2"} && cp "$list" "$stamp"
 }
 
-install_real_driver() {
+# from_conda_forge FOLDER FILE ARGUMENT...: an environment in .deps/FOLDER, unless it has FILE.
+from_conda_forge() {
   local conda
-  [[ -e $deps/driver/cuda-compat/libcuda.so.1 ]] && return
+  [[ -e $deps/$1/$2 ]] && return
   conda=$(type -P micromamba mamba conda | head -n 1)
   [[ -n $conda ]] || return 1
-  say "Installing NVIDIA's driver library from conda-forge"
-  "$conda" create --quiet --yes --no-deps --prefix "$deps/driver" --override-channels \
-    --channel conda-forge cuda-compat-impl=595.45.04 >/dev/null
+  say "Installing ${*: -1} from conda-forge"
+  "$conda" create --quiet --yes --prefix "$deps/$1" --override-channels --channel conda-forge \
+    "${@:3}" >/dev/null
+}
+
+install_real_driver() {
+  from_conda_forge driver cuda-compat/libcuda.so.1 --no-deps cuda-compat-impl=595.45.04
 }
 
 # Tests that need what these downloads bring skip without it, and say so.
 install_optional() {
-  local cuda
+  local cuda version
   cuda=$(cuda_root)
   install_wheels clients || say "Could not install Numba, cuda-python and nvtx"
   install_wheels cuda12 "$deps/cuda12" || say "Could not install NVIDIA's runtime 12"
+  for version in 3.10 3.11 3.12 3.13 3.14; do
+    from_conda_forge "python$version" bin/python "python=$version" ||
+      say "Could not install Python $version: that takes micromamba, mamba or conda"
+  done
   if ! install_real_driver; then
     say "Could not install NVIDIA's driver library: that takes micromamba, mamba or conda"
   elif ! compgen -G "$cuda/lib*/libcublas.so.13" >/dev/null ||
