@@ -3,17 +3,19 @@ find_package(CLI11 REQUIRED)
 add_component(
   gpumemtrace_cli EXECUTABLE
   check_command.cpp
+  diff_command.cpp
   gate_flags.cpp
   launch.cpp
   main.cpp
+  merge_command.cpp
   processes.cpp
   report_command.cpp
   rescue.cpp
   run_command.cpp
   snapshot_command.cpp
   top_command.cpp)
-target_link_libraries(gpumemtrace_cli PRIVATE report CLI11::CLI11 ${CMAKE_DL_LIBS})
 target_link_options(gpumemtrace_cli PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--gc-sections)
+target_link_libraries(gpumemtrace_cli PRIVATE report CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(gpumemtrace_cli PROPERTIES OUTPUT_NAME gpumemtrace)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
                                                 GPUMEMTRACE_VERSION="${PROJECT_VERSION}")

@@ -2,33 +2,57 @@
 #include "cli/commands.h"
 #include "cli/gate_flags.h"
 #include "cli/output.h"
-#include "report/build.h"
-#include "report/text.h"
 
 namespace gpumemtrace::cli {
+namespace {
+
+using report::Finding;
+using report::Outcome;
+
+struct Options {
+  std::vector<std::string> files;
+  GateOptions gate;
+  report::Suppressions suppressions;
+};
+
+int check(Options& options) {
+  report::Budgets& budgets = options.gate.budgets;
+  if (!budgets.limits_anything()) budgets.max_leak_bytes = 0;
+  report::Gate gate(std::move(budgets), options.suppressions);
+  for (const std::string& file : options.files) {
+    try {
+      gate.add(file, report::load_document(file));
+    } catch (const report::Error& error) {
+      gate.add(
+          {.outcome = Outcome::error, .check = "input", .message = error.what(), .subject = file});
+    }
+  }
+  std::vector<Finding> findings = std::move(gate).finish();
+  write_findings(options.gate, findings);
+  std::string errors;
+  std::erase_if(findings, [&](const Finding& finding) {
+    if (finding.outcome == Outcome::error) errors += (errors.empty() ? "" : "; ") + finding.message;
+    return finding.outcome == Outcome::error;
+  });
+  if (options.gate.junit_path != "-" && options.gate.markdown_path != "-") {
+    write_output("", to_text(findings));
+  }
+  if (!errors.empty()) throw report::Error(errors);
+  return worst(findings) == Outcome::passed ? 0 : worst(findings) == Outcome::failed ? 1 : 3;
+}
+
+}  // namespace
 
 Action add_check(CLI::App& command) {
-  struct Options {
-    std::vector<std::string> files;
-    report::Budgets budgets;
-  };
   const auto options = std::make_shared<Options>();
-  command.add_option("FILE", options->files, "JSON reports or state files")->required();
-  add_gate_flags(command, options->budgets);
+  command.add_option("FILE", options->files, "Reports, merged reports or state files")->required();
+  add_gate_flags(command, options->gate);
+  add_suppression_flags(command, options->suppressions);
   command.footer(
-      "With no gate flag, this means --max-leak 0.\n"
+      "With no budget, this means --max-leak 0.\n"
       "Exit status: 0 passed, 1 failed, 2 bad usage or input, 3 cannot vouch.\n\n"
       "Example:\n  gpumemtrace check gpumemtrace-*.json --max-leak 0 --max-peak 12GiB");
-  return [options](const auto&) {
-    if (!options->budgets.any()) options->budgets.max_leak_bytes = 0;
-    report::Outcome outcome = report::Outcome::passed;
-    for (const std::string& file : options->files) {
-      const auto findings = evaluate(report::load_report(file), options->budgets);
-      write_output("", report::printable(file) + ":\n" + to_text(findings));
-      outcome = std::max(outcome, worst(findings));
-    }
-    return outcome == report::Outcome::passed ? 0 : outcome == report::Outcome::failed ? 1 : 3;
-  };
+  return [options](const auto&) { return check(*options); };
 }
 
 }  // namespace gpumemtrace::cli

@@ -16,5 +16,7 @@ Action add_snapshot(CLI::App& command);
 Action add_top(CLI::App& command);
 Action add_report(CLI::App& command);
 Action add_check(CLI::App& command);
+Action add_diff(CLI::App& command);
+Action add_merge(CLI::App& command);
 
 }  // namespace gpumemtrace::cli

@@ -1,26 +1,121 @@
 // Parses budgets.
 #include "cli/gate_flags.h"
 
+#include "cli/output.h"
+#include "report/settings.h"
 #include "report/sizes.h"
+#include "report/text.h"
 
 namespace gpumemtrace::cli {
 namespace {
 
+// `parse` returns whether the text was valid.
+CLI::Option* add_flag(CLI::App& command, const std::string& flag, const char* value_name,
+                      const char* help, const std::string& accepts,
+                      const std::function<bool(const std::string&)>& parse) {
+  const auto parse_each = [=](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      if (!parse(text))
+        throw report::Error(flag + " " + text + " is not valid: it accepts " + accepts);
+    }
+    return true;
+  };
+  return command.add_option(flag, CLI::callback_t(parse_each), help)
+      ->type_name(value_name)
+      ->group("Gate");
+}
+
 void add_size(CLI::App& command, const std::string& flag, std::optional<uint64_t>& into,
               const char* help) {
-  const auto parse = [flag, &into](const std::string& text) {
-    into = report::parse_size(text);
-    if (!into)
-      throw report::Error(flag + " " + text + " is not valid: it accepts " + report::size_examples);
-  };
-  command.add_option_function<std::string>(flag, parse, help)->type_name("SIZE")->group("Gate");
+  add_flag(command, flag, "SIZE", help, report::size_examples, [&into](const std::string& text) {
+    return (into = report::parse_size(text)).has_value();
+  });
+}
+
+void add_count(CLI::App& command, const std::string& flag, std::optional<uint64_t>& into,
+               const char* help) {
+  add_flag(command, flag, "N", help, "a whole number, 0 or more", [&into](const std::string& text) {
+    return (into = report::parse_count(text)).has_value();
+  });
+}
+
+void add_path(CLI::App& command, const std::string& flag, std::string& into, const char* help) {
+  add_flag(command, flag, "PATH", help, "a path",
+           [&into](const std::string& text) { return !(into = text).empty(); });
+}
+
+bool parse_region(const std::string& text, std::vector<report::RegionBudget>& into) {
+  const size_t equals = text.rfind('=');
+  if (equals == 0 || equals == std::string::npos) return false;
+  const auto bytes = report::parse_size(text.substr(equals + 1));
+  if (bytes) into.push_back({text.substr(0, equals), *bytes});
+  return bytes.has_value();
+}
+
+// The sign is needed, since a bare 0.05 could mean 5% or 0.05%.
+bool parse_tolerance(const std::string& text, uint64_t& into_ppm) {
+  std::string_view number = report::trim(text);
+  if (!number.ends_with('%') && number != "0") return false;
+  if (number.ends_with('%')) number.remove_suffix(1);
+  // Exact decimal arithmetic: a megabyte is a million, so this gives millionths of a percent.
+  const auto millionths = report::parse_size(std::string(number) + "MB");
+  if (millionths) into_ppm = *millionths / 100;
+  return millionths.has_value();
 }
 
 }  // namespace
 
-void add_gate_flags(CLI::App& command, report::Budgets& budgets) {
+void add_gate_flags(CLI::App& command, GateOptions& options) {
+  report::Budgets& budgets = options.budgets;
   add_size(command, "--max-leak", budgets.max_leak_bytes, "Most bytes that a process may leak");
   add_size(command, "--max-peak", budgets.max_peak_bytes, "Highest peak allowed on any one device");
+  add_flag(command, "--max-region-peak", "PATH=SIZE",
+           "Highest peak allowed of the regions that match; may be repeated",
+           "PATH=SIZE, as in 'train/*=2GiB'",
+           [&budgets](const std::string& text) { return parse_region(text, budgets.regions); })
+      ->take_all();
+  add_size(command, "--max-growth", budgets.max_growth_bytes,
+           "Most bytes that a region may gain per call; rising handles always fail");
+  add_count(command, "--max-handles", budgets.max_handles,
+            "Most streams, events, modules and other handles left live");
+  CLI::Option* baseline = add_flag(command, "--baseline", "FILE",
+                                   "An earlier report, whose figures must not be exceeded",
+                                   "a report", [&budgets](const std::string& path) {
+                                     budgets.baseline = as_job(report::load_document(path));
+                                     return true;
+                                   });
+  add_flag(
+      command, "--tolerance", "PERCENT", "How far above the baseline is allowed (default: 0%)",
+      "a percentage such as 5% or 0.5%",
+      [&budgets](const std::string& text) { return parse_tolerance(text, budgets.tolerance_ppm); })
+      ->needs(baseline);
+  add_count(command, "--ranks", budgets.ranks, "Ranks 0 to N-1 must each have been traced");
+  add_path(command, "--junit", options.junit_path, "Write the findings as JUnit XML");
+  add_path(command, "--markdown", options.markdown_path, "Append the findings as Markdown");
+}
+
+void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions) {
+  add_flag(command, "--suppressions", "FILE", "A file of leak: and region: rules; may be repeated",
+           "a file",
+           [&suppressions](const std::string& path) {
+             std::ranges::move(report::read_suppressions(path),
+                               std::back_inserter(suppressions.rules));
+             return true;
+           })
+      ->take_all();
+  add_flag(command, "--builtin-suppressions", "SWITCH",
+           "The rules for NVIDIA's libraries: on or off (default: as in the run)", "on or off",
+           [&suppressions](const std::string& text) {
+             return report::parse_switch(text, suppressions.builtin.emplace());
+           });
+}
+
+void write_findings(const GateOptions& options, const std::vector<report::Finding>& findings) {
+  if (!options.junit_path.empty()) write_output(options.junit_path, to_junit(findings));
+  if (options.markdown_path.empty()) return;
+  // A job summary is one file that every step adds to.
+  if (is_stdout(options.markdown_path)) return write_output("", to_markdown(findings));
+  report::append_file(options.markdown_path, to_markdown(findings));
 }
 
 }  // namespace gpumemtrace::cli

@@ -1,4 +1,4 @@
-// The gate's flags, which `check` and `run` share.
+// The gate's flags and its output, which `check` and `run` share.
 #pragma once
 
 #include <CLI/App.hpp>
@@ -7,6 +7,22 @@
 
 namespace gpumemtrace::cli {
 
-void add_gate_flags(CLI::App& command, report::Budgets& budgets);
+struct GateOptions {
+  report::Budgets budgets;
+  std::string junit_path;
+  std::string markdown_path;
+
+  // A file of findings with no budget asked for would have nothing in it.
+  bool is_asked_for() const {
+    return budgets.any() || !junit_path.empty() || !markdown_path.empty();
+  }
+};
+
+void add_gate_flags(CLI::App& command, GateOptions& options);
+
+// The flags of `check` and `diff`. Those of `run` are settings.
+void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions);
+
+void write_findings(const GateOptions& options, const std::vector<report::Finding>& findings);
 
 }  // namespace gpumemtrace::cli

@@ -22,6 +22,8 @@ constexpr auto commands = std::to_array<Command>({
     {"top", "Watch a running process", add_top},
     {"report", "Show a report or a state file", add_report},
     {"check", "Hold reports to budgets, for CI", add_check},
+    {"diff", "Show what changed between two builds", add_diff},
+    {"merge", "Join the reports of many processes", add_merge},
 });
 
 int run_command(int argc, char** argv) {

@@ -8,8 +8,6 @@
 #include "cli/gate_flags.h"
 #include "cli/launch.h"
 #include "cli/rescue.h"
-#include "report/build.h"
-#include "report/describe.h"
 #include "report/files.h"
 #include "report/text.h"
 
@@ -23,7 +21,7 @@ using report::Outcome;
 struct Options {
   std::vector<std::string> command;
   std::string gpus;
-  report::Budgets budgets;
+  GateOptions gate;
 };
 
 void say(const std::string& line) {
@@ -62,40 +60,29 @@ void fix_output(const char* variable, const std::string& pattern) {
     report::throw_cannot_write(pattern, errno);
 }
 
-std::vector<Finding> judge(std::vector<report::ManifestEntry> entries,
-                           const report::Settings& settings, const report::Budgets& budgets) {
-  std::vector<Finding> findings;
-  std::vector<Finding> untraced;
-  bool any_traced = false;
+void rescue_unfinished(std::vector<report::ManifestEntry>& entries,
+                       const report::Settings& settings) {
   for (report::ManifestEntry& entry : entries) {
     try {
       if (!entry.finished) rescue(entry, settings);
     } catch (const report::Error& error) {
       say(error.what());
     }
-    if (!budgets.any()) continue;
-    std::vector<Finding> own;
-    bool traced = true;
+  }
+}
+
+std::vector<Finding> judge(const std::vector<report::ManifestEntry>& entries, report::Gate gate) {
+  if (entries.empty()) say("no process used CUDA, so there is no report");
+  for (const report::ManifestEntry& entry : entries) {
+    const std::string subject = entries.size() > 1 ? fmt::format("pid {}", entry.pid) : "";
     try {
       if (!entry.finished) throw report::Error("it left no report");
-      const report::Report loaded = report::load_report(entry.report_path);
-      traced = traced_something(loaded) || !loaded.complete;
-      own = evaluate(loaded, budgets);
+      gate.add(subject, report::load_document(entry.report_path));
     } catch (const report::Error& error) {
-      own = {{Outcome::cannot_vouch, "trace", error.what()}};
-    }
-    any_traced = any_traced || traced;
-    for (Finding& finding : own) {
-      if (entries.size() > 1)
-        finding.message = fmt::format("pid {}: {}", entry.pid, finding.message);
-      (traced ? findings : untraced).push_back(std::move(finding));
+      gate.add({Outcome::cannot_vouch, "trace", error.what(), {}, {}, subject});
     }
   }
-  // A launcher that only counts the devices does not spoil its workers' run.
-  if (any_traced || !budgets.any()) return findings;
-  return untraced.empty()
-             ? std::vector<Finding>{{Outcome::cannot_vouch, "trace", "nothing was traced"}}
-             : untraced;
+  return std::move(gate).finish();
 }
 
 int run(Options& options) {
@@ -104,9 +91,16 @@ int run(Options& options) {
   fix_output("GPUMEMTRACE_OUTPUT", settings.output);
   if (settings.summary != "stderr" && settings.summary != "off")
     fix_output("GPUMEMTRACE_SUMMARY", settings.summary);
+  // A process may start in another folder.
+  if (const char* path = std::getenv(report::suppressions_variable); path && *path != '\0') {
+    setenv(report::suppressions_variable, fs::absolute(path).c_str(), 1);
+  }
   // The gate is applied here, so that no process in the middle sees a status that is not its
   // child's.
-  if (settings.fail_on_leak && !options.budgets.max_leak_bytes) options.budgets.max_leak_bytes = 0;
+  report::Budgets& budgets = options.gate.budgets;
+  const bool implies_no_leak =
+      settings.fail_on_leak || (options.gate.is_asked_for() && !budgets.limits_anything());
+  if (implies_no_leak && !budgets.max_leak_bytes) budgets.max_leak_bytes = 0;
   unsetenv("GPUMEMTRACE_FAIL_ON_LEAK");
 
   const ScratchFolder scratch;
@@ -118,9 +112,16 @@ int run(Options& options) {
   if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
 
   const int status = exit_status_of(run_and_wait(options.command));
-  const auto entries = report::read_manifest(manifest);
-  if (entries.empty() && options.budgets.any()) say("no process used CUDA, so there is no report");
-  const std::vector<Finding> findings = judge(entries, settings, options.budgets);
+  auto entries = report::read_manifest(manifest);
+  rescue_unfinished(entries, settings);
+  if (!budgets.any()) return status;
+  std::vector<Finding> findings =
+      judge(entries, report::Gate(std::move(budgets), settings.suppressions));
+  try {
+    write_findings(options.gate, findings);
+  } catch (const report::Error& error) {
+    findings.push_back({Outcome::cannot_vouch, "output", error.what()});
+  }
   fmt::print(stderr, "{}", to_text(findings));
   return traced_exit_status(worst(findings), status);
 }
@@ -133,7 +134,7 @@ Action add_run(CLI::App& command) {
       "--sim{h100}", options->gpus,
       "Run on a simulated GPU; --sim=[COUNTx]MODEL[:SIZE] chooses it, as in 2xa100:16GiB");
   for (const report::SettingSpec& spec : report::setting_specs()) add_setting(command, spec);
-  add_gate_flags(command, options->budgets);
+  add_gate_flags(command, options->gate);
   command.footer(
       "Usage: gpumemtrace run [OPTIONS] -- PROGRAM [ARGUMENTS...]\n"
       "Exit status: the program's own, or else 23 if a gate failed, or 24 if it cannot vouch.\n\n"

@@ -125,7 +125,7 @@ TrendId Accounts::trend_of(const SiteRow& site, SiteId id) {
     catalog_.warn("The limit on sites watched for growth was reached: later ones are not watched.");
     return TrendId::none;
   }
-  return trends_[key] = TrendId{store_.trends.append({.site = id, .family = family})};
+  return trends_[key] = TrendId{store_.trends.append({.site = id})};
 }
 
 void Accounts::for_each_use(const SiteRow& site, auto&& visit) {
@@ -195,6 +195,16 @@ void Accounts::count_allocation(SiteId id, uint64_t size_bytes, uint64_t time_ns
   for_each_use(site, [&](UseRow& use) { use.allocated_bytes += size_bytes; });
   if (site.trend == TrendId::none) return;
   TrendRow& trend = store_.trends[site.trend];
+  // A trend counts its own allocations until its region turns out to be one that repeats.
+  if (trend.family == FamilyId::none && site.region != RegionId::none) {
+    const FamilyId family = store_.regions[site.region].family;
+    if (store_.families[family].calls > 1) {
+      trend = {.live_bytes = trend.live_bytes,
+               .peak_bytes = trend.peak_bytes,
+               .site = trend.site,
+               .family = family};
+    }
+  }
   const uint64_t call =
       trend.family == FamilyId::none ? trend.last_call + 1 : store_.families[trend.family].calls;
   if (trend.last_call == 0) trend.first_ns = time_ns;

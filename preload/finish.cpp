@@ -86,12 +86,17 @@ void print_summary(const Session& session, const report::Report& built, const st
 }
 
 report::Outcome write_report(Session& session) {
-  const report::Report built = build_with_progress(final_image(session));
+  report::Report built = build_with_progress(final_image(session));
+  suppress(built, session.settings.suppressions);
   std::string closing;
   const std::string path = save(session, built, closing);
   print_summary(session, built, path, closing);
   std::vector<report::Finding> findings;
-  if (session.settings.fail_on_leak) findings = report::evaluate(built, {.max_leak_bytes = 0});
+  if (session.settings.fail_on_leak) {
+    report::Gate gate({.max_leak_bytes = 0});
+    gate.add("", std::move(built));
+    findings = std::move(gate).finish();
+  }
   if (session.settings.cannot_pass) {
     findings.push_back(
         {report::Outcome::cannot_vouch, "settings", "a gate or limit setting was not valid"});

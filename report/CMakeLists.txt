@@ -3,27 +3,40 @@ add_component(
   build.cpp
   build_devices.cpp
   build_regions.cpp
+  builtin_suppressions.cpp
   describe.cpp
   destination.cpp
+  diff.cpp
   dwarf_lines.cpp
   elf_file.cpp
+  figures.cpp
   files.cpp
   gate.cpp
+  gate_checks.cpp
+  gate_output.cpp
   growth.cpp
+  job.cpp
+  job_sections.cpp
   json_reader.cpp
   json_writer.cpp
   live_view.cpp
   load.cpp
   manifest.cpp
+  merge.cpp
   names.cpp
   origins.cpp
   page.cpp
+  patterns.cpp
+  sections.cpp
   settings.cpp
+  site_keys.cpp
   sizes.cpp
+  suppressions.cpp
   symbols.cpp
   table.cpp
   table_failures.cpp
   table_regions.cpp
   text.cpp
+  trend.cpp
   user_code.cpp)
 target_link_libraries(report PUBLIC ledger static_fmt PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -7,6 +7,9 @@
 #include <unordered_map>
 
 #include "ledger/catalog.h"
+#include "report/names.h"
+#include "report/site_keys.h"
+#include "report/sizes.h"
 #include "report/text.h"
 #include "report/user_code.h"
 
@@ -34,17 +37,37 @@ std::string describe_place(const Origin& origin) {
   return origin.source == "cupti" ? "seen by CUPTI alone, which gives no stack" : "no stack";
 }
 
+std::string describe_place_and_caller(const Origin& origin) {
+  const Frame* first = first_user_frame(origin.stack);
+  auto caller = std::ranges::find_if(origin.stack, [&](auto& it) { return it.get() == first; });
+  const bool has_caller = first != nullptr && first->function != "main" &&
+                          ++caller != origin.stack.end() && !(*caller)->function.empty();
+  return describe_place(origin) +
+         (has_caller ? " via " + without_template_arguments((*caller)->function) : "");
+}
+
+std::string describe(const Process& process) {
+  const std::string where = fmt::format("pid {} on {}", process.pid, process.host);
+  return process.rank ? fmt::format("rank {} ({})", *process.rank, where) : where;
+}
+
+std::string describe_rate(const Growth& growth) {
+  return growth.handles_per_call == 0
+             ? format_size(growth.bytes_per_call)
+             : fmt::format("{:.3g} {}", growth.handles_per_call, growth.kind);
+}
+
+void fold_differing_numbers(RegionPath& path, const RegionPath& other) {
+  for (size_t at = 0; at < std::min(path.size(), other.size()); ++at) {
+    if (path[at] != other[at]) path[at] = ledger::without_numbers(path[at]);
+  }
+}
+
 std::vector<Holding> join_numbered(const std::vector<Holding>& holdings) {
   std::vector<Holding> joined;
   std::unordered_map<std::string, size_t> places;
   for (const Holding& holding : holdings) {
-    std::string key =
-        fmt::format("{} {} {} {}", holding.kind, holding.device.value_or(-1), holding.api,
-                    ledger::without_numbers(region_label(holding.domain, holding.region)));
-    for (const auto& frame : holding.stack) {
-      key +=
-          fmt::format(" {:x}:{}:{}", frame->offset, frame->line, frame->python ? frame->file : "");
-    }
+    std::string key = line_key(holding) + std::to_string(holding.device.value_or(-1));
     const auto [place, is_new] = places.try_emplace(std::move(key), joined.size());
     if (is_new) {
       joined.push_back(holding);
@@ -53,10 +76,7 @@ std::vector<Holding> join_numbered(const std::vector<Holding>& holdings) {
     Holding& sum = joined[place->second];
     sum.bytes += holding.bytes;
     sum.count += holding.count;
-    for (size_t at = 0; at < std::min(sum.region.size(), holding.region.size()); ++at) {
-      if (sum.region[at] != holding.region[at])
-        sum.region[at] = ledger::without_numbers(sum.region[at]);
-    }
+    fold_differing_numbers(sum.region, holding.region);
   }
   std::stable_sort(joined.begin(), joined.end(),
                    [](auto& a, auto& b) { return a.bytes > b.bytes; });
@@ -68,6 +88,12 @@ bool counts_in_peak(const Origin& origin, bool of_tensors) {
   const auto names = std::span(ledger::kind_names).first(static_cast<size_t>(ledger::Kind::pinned));
   return origin.kind == "segment" ||
          std::find(names.begin(), names.end(), origin.kind) != names.end();
+}
+
+uint64_t highest_peak_bytes(const Report& report) {
+  uint64_t bytes = 0;
+  for (const Device& device : report.devices) bytes = std::max(bytes, device.peak_bytes);
+  return bytes;
 }
 
 bool traced_something(const Report& report) {

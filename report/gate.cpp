@@ -1,86 +1,137 @@
-// The checks and their wording.
+// What the gate decides about a run as a whole.
 #include "report/gate.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "report/describe.h"
-#include "report/sizes.h"
+#include "report/diff.h"
+#include "report/gate_checks.h"
 #include "report/text.h"
 
 namespace gpumemtrace::report {
-namespace {
 
-constexpr size_t most_blamed = 5;
-
-Finding compare(const std::string& check, const std::string& subject, uint64_t bytes,
-                uint64_t budget_bytes, const std::vector<Holding>& holders) {
-  if (bytes <= budget_bytes) {
-    return {Outcome::passed, check,
-            fmt::format("{} {}, within the budget of {}", subject, format_size(bytes),
-                        format_size(budget_bytes))};
-  }
-  Finding finding{
-      Outcome::failed, check,
-      fmt::format("{} {}, which is {} over the budget of {}", subject, format_exact_size(bytes),
-                  format_size(bytes - budget_bytes), format_size(budget_bytes))};
-  for (const Holding& holder : join_numbered(holders)) {
-    if (finding.blame.size() == most_blamed) break;
-    finding.blame.push_back(fmt::format("{} from {}: {}", format_size(holder.bytes),
-                                        describe_place(holder), describe_call(holder)));
-  }
-  return finding;
+Gate::Gate(Budgets budgets, Suppressions suppressions)
+    : budgets_(std::move(budgets)), suppressions_(std::move(suppressions)) {
+  if (!budgets_.baseline) return;
+  suppress(*budgets_.baseline, suppressions_);
+  compared_.emplace();
 }
 
-Finding check_leaks(const Report& report, uint64_t budget_bytes) {
-  if (report.process.ended == "exit") {
-    return compare("leak", "leaked", report.totals.leaked_bytes, budget_bytes, report.leaks);
+void Gate::add(const std::string& subject, Document document) {
+  if (Job* job = std::get_if<Job>(&document)) {
+    for (Report& report : job->ranks) {
+      suppress(report, suppressions_);
+      add_process(subject + ", " + describe(report.process), report);
+    }
+  } else {
+    suppress(std::get<Report>(document), suppressions_);
+    add_process(subject, std::get<Report>(document));
   }
-  return {Outcome::cannot_vouch, "leak",
-          report.process.ended == "killed"
-              ? "the process was killed before it could free its memory"
-              : "the process is still running"};
+  if (compared_) compared_->add(std::move(document));
 }
 
-}  // namespace
-
-std::vector<Finding> evaluate(const Report& report, const Budgets& budgets) {
-  if (!traced_something(report)) {
-    return {{Outcome::cannot_vouch, "trace", "nothing was traced: no GPU memory was allocated",
-             report.warnings}};
+void Gate::add_process(const std::string& subject, const Report& report) {
+  if (!traced_something(report) && report.complete) {
+    untraced_.push_back({report.process,
+                         {Outcome::cannot_vouch,
+                          "trace",
+                          "nothing was traced: no GPU memory was allocated",
+                          report.warnings,
+                          {},
+                          subject}});
+    return;
   }
-  std::vector<Finding> findings;
+  traced_.push_back(report.process);
+  for (const SuppressionUse& use : report.suppressions) add_use(uses_, use);
+  std::vector<Finding> own;
+  if (budgets_.max_leak_bytes) own.push_back(check_leaks(report, *budgets_.max_leak_bytes));
+  if (budgets_.max_peak_bytes) check_peaks(report, *budgets_.max_peak_bytes, own);
+  for (const RegionBudget& budget : budgets_.regions) {
+    if (auto finding = check_region(report, budget)) {
+      own.push_back(std::move(*finding));
+      matched_patterns_.insert(budget.pattern);
+    }
+  }
+  if (budgets_.max_growth_bytes) check_growth(report, *budgets_.max_growth_bytes, own);
+  if (budgets_.max_handles) own.push_back(check_handles(report, *budgets_.max_handles));
+  if (budgets_.baseline) check_baseline(report, *budgets_.baseline, budgets_.tolerance_ppm, own);
   if (!report.complete) {
-    findings.push_back(
-        {Outcome::cannot_vouch, "trace", "the report is incomplete", report.warnings});
+    // Figures that may be too low can break a budget, but cannot meet one.
+    std::erase_if(own, [](const Finding& it) { return it.outcome == Outcome::passed; });
+    own.push_back({Outcome::cannot_vouch, "trace", "the report is incomplete", report.warnings});
   }
-  if (budgets.max_leak_bytes) findings.push_back(check_leaks(report, *budgets.max_leak_bytes));
-  for (const Device& device : report.devices) {
-    if (!budgets.max_peak_bytes) break;
-    findings.push_back(compare("peak", fmt::format("GPU {} peaked at", device.ordinal),
-                               device.peak_bytes, *budgets.max_peak_bytes, device.peak.holders));
+  for (Finding& finding : own) {
+    finding.subject = subject;
+    add(std::move(finding));
   }
-  return findings;
+}
+
+// A launcher or a data loader that only counts the devices does not spoil its job. A rank that
+// never used its GPU does, and so does an unrelated run.
+void Gate::add_untraced() {
+  for (Untraced& untraced : untraced_) {
+    const Process& idle = untraced.process;
+    const bool is_helper = std::ranges::any_of(traced_, [&](const Process& busy) {
+      return !idle.job.empty() && busy.job == idle.job && (!idle.rank || busy.rank == idle.rank);
+    });
+    if (!is_helper) add(std::move(untraced.finding));
+  }
+}
+
+void Gate::add_missing_ranks() {
+  if (!budgets_.ranks) return;
+  const uint64_t expected = *budgets_.ranks;
+  std::set<uint64_t> seen;
+  for (const Process& process : traced_) {
+    const auto rank = static_cast<uint64_t>(process.rank.value_or(-1));
+    if (rank < expected) seen.insert(rank);
+  }
+  uint64_t first_missing = 0;
+  while (seen.contains(first_missing)) ++first_missing;
+  if (seen.size() == expected) {
+    return add({Outcome::passed, "ranks", count_of(expected, "rank") + " traced, as expected"});
+  }
+  add({Outcome::cannot_vouch, "ranks",
+       fmt::format("{} of {} traced; the first that is missing is rank {}", seen.size(),
+                   count_of(expected, "rank"), first_missing)});
+}
+
+std::vector<Finding> Gate::finish() && {
+  add_untraced();
+  if (traced_.empty()) {
+    if (findings_.empty()) add({Outcome::cannot_vouch, "trace", "nothing was traced"});
+    return std::move(findings_);
+  }
+  add_missing_ranks();
+  for (const RegionBudget& budget : budgets_.regions) {
+    if (matched_patterns_.contains(budget.pattern)) continue;
+    add({Outcome::error, "region " + budget.pattern,
+         fmt::format("--max-region-peak {} matches no region. A path starts at the outermost "
+                     "range, as in train/forward or */forward",
+                     budget.pattern)});
+  }
+  if (budgets_.baseline && compared_) {
+    const Job& baseline = *budgets_.baseline;
+    const Diff changes = diff(baseline, std::move(*compared_).finish());
+    if (const std::string doubt = doubt_about(baseline); !doubt.empty()) {
+      add({Outcome::cannot_vouch, "baseline", "the baseline " + doubt});
+    }
+    add(describe_changes(changes, findings_));
+  }
+  if (!uses_.empty()) {
+    Finding listing{Outcome::passed, "suppressions", count_of(uses_.size(), "rule")};
+    for (const SuppressionUse& use : uses_) listing.blame.push_back(describe(use));
+    add(std::move(listing));
+  }
+  return std::move(findings_);
 }
 
 Outcome worst(const std::vector<Finding>& findings) {
   Outcome outcome = Outcome::passed;
   for (const Finding& finding : findings) outcome = std::max(outcome, finding.outcome);
   return outcome;
-}
-
-std::string to_text(const std::vector<Finding>& findings) {
-  constexpr std::array labels{"PASS", "CANNOT VOUCH", "FAIL"};
-  std::string text;
-  for (const Finding& finding : findings) {
-    text += wrap(printable(fmt::format("{} {}: {}", labels.at(static_cast<size_t>(finding.outcome)),
-                                       finding.check, finding.message)),
-                 "    ");
-    for (const std::string& line : finding.blame) text += wrap(printable("  " + line), "    ");
-  }
-  return text;
 }
 
 int traced_exit_status(Outcome outcome, int own_status) {

@@ -1,72 +1,82 @@
-// Finds the sites whose live bytes keep rising.
+// Finds the sites whose live bytes keep rising, and joins those of one source line.
 #include <cmath>
+#include <unordered_map>
 
 #include "ledger/catalog.h"
 #include "report/builder.h"
+#include "report/site_keys.h"
+#include "report/trend.h"
 
 namespace gpumemtrace::report {
 namespace {
 
 using ledger::TrendRow;
 
-constexpr uint64_t fewest_calls = 5;
-
-// The rise per call after warm-up, or 0 for a site that falls back or levels off.
-double rise_per_call(const TrendRow& trend, uint64_t calls) {
-  std::vector<TrendRow::Step> steps;
-  for (const TrendRow::Step step : trend.steps) {
-    if (step.call > std::max<uint64_t>(calls / 4, 1)) steps.push_back(step);
-  }
-  if (calls < fewest_calls || steps.size() < 4) return 0;
-  uint64_t last_rise_call = 0;
-  size_t rises = 0;
-  for (size_t at = 1; at < steps.size(); ++at) {
-    if (steps[at].floor_bytes < steps[at - 1].floor_bytes || steps[at].call <= steps[at - 1].call)
-      return 0;
-    if (steps[at].floor_bytes == steps[at - 1].floor_bytes) continue;
-    last_rise_call = steps[at].call;
-    ++rises;
-  }
-  if (rises < 3 || last_rise_call < calls - calls / 5) return 0;
-  return static_cast<double>(steps.back().floor_bytes - steps.front().floor_bytes) /
-         static_cast<double>(steps.back().call - steps.front().call);
-}
-
-// Outside any region, a loop that loads a model looks like growth until the program moves on.
-bool rose_until_the_end(const TrendRow& trend, const ledger::AccountRow& account, uint64_t end_ns) {
+// With no repeated region, a loop that loads a model looks like growth until the program moves on.
+bool rose_until_the_end(const Builder& from, const TrendRow& trend) {
   constexpr uint64_t moment_ns = 250'000'000;
-  const uint64_t quiet_ns = end_ns - std::min(end_ns, trend.last_ns);
+  constexpr uint64_t shortest_in_region_ns = 1'000'000'000;
+  const ledger::SiteRow& site = from.image.sites[trend.site];
+  const ledger::AccountRow& account = from.image.accounts[site.account];
+  const uint64_t rising_ns = trend.last_ns - trend.first_ns;
+  const uint64_t quiet_ns = from.end_ns - std::min(from.end_ns, trend.last_ns);
+  if (site.region != ledger::RegionId::none) {
+    // The program marks its phases and this one ran once, so it must be a long one to be a loop.
+    const bool ran_once = from.image.families[from.image.regions[site.region].family].calls == 1;
+    if (!ran_once || rising_ns < shortest_in_region_ns) return false;
+  }
   return account.allocations - trend.account_allocations <= account.allocations / 4 &&
-         quiet_ns <= std::max(moment_ns, (trend.last_ns - trend.first_ns) / 3);
+         quiet_ns <= std::max(moment_ns, rising_ns / 3);
 }
+
+Origin origin_of(const Builder& from, ledger::SiteId site) {
+  const ledger::StateImage& image = from.image;
+  Origin origin = from.origins.origin(site);
+  auto name = origin.region.rbegin();
+  for (auto at = image.sites[site].region; at != ledger::RegionId::none;
+       at = image.regions[at].parent, ++name) {
+    const ledger::RegionRow& region = image.regions[at];
+    if (image.families[region.family].calls > region.calls) *name = ledger::without_numbers(*name);
+  }
+  return origin;
+}
+
+struct Line {
+  Growth growth;
+  bool of_handles = false;
+  double rise = 0;  // Over all of growth.calls.
+};
 
 }  // namespace
 
 std::vector<Growth> Builder::growth() const {
-  std::vector<Growth> found;
+  std::vector<Line> lines;
+  std::unordered_map<std::string, size_t> places;
   for (const TrendRow& trend : image.trends.filled()) {
-    const ledger::SiteRow& site = image.sites[trend.site];
-    const bool in_region = trend.family != ledger::FamilyId::none;
-    const uint64_t calls = in_region ? image.families[trend.family].calls : trend.last_call;
+    const bool by_call = trend.family != ledger::FamilyId::none;
+    const uint64_t calls = by_call ? image.families[trend.family].calls : trend.last_call;
     const double rise = rise_per_call(trend, calls);
-    if (rise == 0) continue;
-    if (!in_region && !rose_until_the_end(trend, image.accounts[site.account], end_ns)) continue;
+    if (rise == 0 || (!by_call && !rose_until_the_end(*this, trend))) continue;
 
-    Growth& growth = found.emplace_back(Growth{origins.origin(trend.site)});
-    auto name = growth.region.rbegin();
-    for (auto at = site.region; at != ledger::RegionId::none;
-         at = image.regions[at].parent, ++name) {
-      const ledger::RegionRow& region = image.regions[at];
-      if (image.families[region.family].calls > region.calls)
-        *name = ledger::without_numbers(*name);
-    }
-    if (is_handle(site.kind)) {
-      growth.handles_per_call = rise;
+    // The copies of a line that the compiler unrolled take turns.
+    Origin origin = origin_of(*this, trend.site);
+    const auto [place, is_new] = places.try_emplace(
+        line_key(origin) + std::to_string(origin.device.value_or(-1)), lines.size());
+    if (is_new) lines.push_back({{std::move(origin)}, is_handle(image.sites[trend.site].kind)});
+    Line& line = lines[place->second];
+    line.rise += rise * static_cast<double>(calls);
+    line.growth.calls = by_call ? calls : line.growth.calls + calls;
+    line.growth.peak += trend.peak_bytes;
+  }
+  std::vector<Growth> found;
+  for (Line& line : lines) {
+    const double rise = line.rise / static_cast<double>(line.growth.calls);
+    if (line.of_handles) {
+      line.growth.handles_per_call = rise;
     } else {
-      growth.bytes_per_call = static_cast<uint64_t>(std::ceil(std::min(rise, 1e19)));
+      line.growth.bytes_per_call = static_cast<uint64_t>(std::clamp(std::round(rise), 1.0, 1e19));
     }
-    growth.calls = calls;
-    growth.peak = trend.peak_bytes;
+    found.push_back(std::move(line.growth));
   }
   sort_largest_first(found,
                      [](auto& it) { return std::pair(it.bytes_per_call, it.handles_per_call); });

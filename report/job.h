@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "report/report.h"
+#include "report/suppressions.h"
 
 namespace gpumemtrace::report {
 
@@ -69,7 +70,7 @@ class Merger {
  private:
   void add_rank(Report report);
   void add_sites(const Report& report);
-  JobSite& site_like(const Origin& origin);
+  size_t site_like(const Origin& origin);
   void share_frames(Origin& origin);
 
   Job job_;
@@ -83,5 +84,10 @@ Job as_job(Document document);
 
 // Works out everything but `sites` from `ranks`, after those have changed.
 void summarize(Job& job);
+
+void suppress(Job& job, const Suppressions& suppressions);
+
+// Why the figures may be too low, as in "is incomplete". Empty if there is no reason.
+std::string doubt_about(const Job& job);
 
 }  // namespace gpumemtrace::report

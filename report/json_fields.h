@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "report/report.h"
+#include "report/diff.h"
 
 namespace gpumemtrace::report {
 
@@ -154,6 +154,42 @@ void fields(Is<Report> auto& it, auto& visit) {
   REQUIRED(totals), REQUIRED(devices), FIELD(pinned), FIELD(managed), FIELD(registered);
   FIELD(regions), REQUIRED(leaks), FIELD(suppressed_leaks), FIELD(suppressions), FIELD(handles);
   FIELD(idle_contexts), FIELD(failures), FIELD(growth), FIELD(sites);
+}
+
+void fields(Is<Gpu> auto& it, auto& visit) {
+  FIELD(uuid), FIELD(host), FIELD(name), FIELD(total_bytes), FIELD(ranks), FIELD(live_bytes);
+  FIELD(leaked_bytes), FIELD(highest_peak_bytes), FIELD(sum_of_peaks_bytes);
+}
+
+void fields(Is<JobSite> auto& it, auto& visit) {
+  FIELD(processes), FIELD(allocations), FIELD(allocated_bytes), FIELD(live_bytes);
+  FIELD(leaked_bytes), FIELD(highest_peak_bytes), FIELD(highest_at_peak_bytes);
+  origin_fields(it, visit), FIELD(stack);
+}
+
+// Its ranks follow, with stacks as indices into the table of frames.
+void fields(Is<Job> auto& it, auto& visit) {
+  FIELD(simulated), FIELD(complete), FIELD(warnings), FIELD(totals), FIELD(highest_peak_index);
+  FIELD(most_leaked_index), FIELD(gpus), FIELD(leaks), FIELD(suppressions), FIELD(growth);
+  FIELD(sites);
+}
+
+void fields(Is<FigureChange> auto& it, auto& visit) {
+  FIELD(name), FIELD(unit), FIELD(before), FIELD(after);
+}
+
+void fields(Is<SiteFigures> auto& it, auto& visit) {
+  FIELD(leaked_bytes), FIELD(growth_bytes_per_call), FIELD(at_peak_bytes), FIELD(peak_bytes);
+  FIELD(live_handles);
+}
+
+void fields(Is<SiteChange> auto& it, auto& visit) {
+  FIELD(status), FIELD(headline), FIELD(before), FIELD(after);
+  origin_fields(it, visit), FIELD(stack);
+}
+
+void fields(Is<Diff> auto& it, auto& visit) {
+  FIELD(warnings), FIELD(figures), FIELD(sites), FIELD(unchanged_sites);
 }
 
 #undef FIELD

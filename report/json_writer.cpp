@@ -14,10 +14,16 @@ namespace {
 
 class Writer {
  public:
-  std::string document(const Report& report) {
+  template <class T>
+  std::string document(const T& value) {
     out_ = fmt::format("{{\n  \"schema_version\": {}", schema_version);
-    fields(report, *this);
-    (*this)("frames", std::vector(indexed_frames_), Rule::always);
+    fields(value, *this);
+    if constexpr (std::is_same_v<T, Job>) {
+      indexes_stacks_ = true;
+      (*this)("ranks", value.ranks, Rule::always);
+      indexes_stacks_ = false;
+    }
+    if (!std::is_same_v<T, Diff>) (*this)("frames", std::vector(indexed_frames_), Rule::always);
     return std::move(out_) + "\n}\n";
   }
 
@@ -69,6 +75,7 @@ class Writer {
   }
 
   void write(const std::shared_ptr<const Frame>& frame) {
+    if (indexes_stacks_) return write(index_of(frame));
     std::string& text = frames_[frame.get()].text;
     if (!text.empty()) {
       out_ += text;
@@ -79,16 +86,18 @@ class Writer {
     text = out_.substr(start);
   }
 
+  size_t index_of(const std::shared_ptr<const Frame>& frame) {
+    std::optional<size_t>& index = frames_[frame.get()].index;
+    if (!index) {
+      index = indexed_frames_.size();
+      indexed_frames_.push_back(frame);
+    }
+    return *index;
+  }
+
   void write(const Indexed<const Stack>& indexed) {
     std::vector<size_t> indices;
-    for (const auto& frame : indexed.stack) {
-      std::optional<size_t>& index = frames_[frame.get()].index;
-      if (!index) {
-        index = indexed_frames_.size();
-        indexed_frames_.push_back(frame);
-      }
-      indices.push_back(*index);
-    }
+    for (const auto& frame : indexed.stack) indices.push_back(index_of(frame));
     write(indices);
   }
 
@@ -102,6 +111,7 @@ class Writer {
 
   std::string out_;
   int depth_ = 0;
+  bool indexes_stacks_ = false;
   std::unordered_map<const Frame*, KnownFrame> frames_;
   Stack indexed_frames_;
 };
@@ -115,5 +125,7 @@ std::string json_string(std::string_view text) {
 }
 
 std::string to_json(const Report& report) { return Writer().document(report); }
+std::string to_json(const Job& job) { return Writer().document(job); }
+std::string to_json(const Diff& diff) { return Writer().document(diff); }
 
 }  // namespace gpumemtrace::report

@@ -1,4 +1,4 @@
-// Opens a report or a state file.
+// Opens a report, a merged report or a state file.
 #include <fmt/format.h>
 
 #include "report/build.h"
@@ -8,17 +8,24 @@
 
 namespace gpumemtrace::report {
 
-Report load_report(const std::string& path) {
-  constexpr size_t most_bytes = size_t{1} << 30;
-  const std::string content = read_file(path, most_bytes);
+Document load_document(const std::string& path) {
+  constexpr size_t most_state_bytes = size_t{1} << 30;
+  const bool named_as_state = path.ends_with(".state");
+  const std::string content = read_file(path, named_as_state ? most_state_bytes : most_json_bytes);
   try {
-    if (trim(content).empty()) throw Error("the file is empty");
-    if (!ledger::looks_like_state(content) && !path.ends_with(".state")) return from_json(content);
+    if (trim(without_byte_order_mark(content)).empty()) throw Error("the file is empty");
+    if (!ledger::looks_like_state(content) && !named_as_state) return from_json(content);
     // A file is read again, since its writer may still be running.
     return build_report(is_stream(path) ? ledger::parse_state(content) : ledger::read_state(path));
   } catch (const std::runtime_error& error) {
     throw Error(fmt::format("{}: {}", path, error.what()));
   }
+}
+
+Report load_report(const std::string& path) {
+  Document document = load_document(path);
+  if (Report* report = std::get_if<Report>(&document)) return std::move(*report);
+  throw Error(path + ": this is a merged report, and that of one process is needed");
 }
 
 }  // namespace gpumemtrace::report

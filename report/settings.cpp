@@ -26,21 +26,6 @@ bool is_one_of(Text text, std::initializer_list<std::string_view> words) {
   return std::find(words.begin(), words.end(), lower_case(trim(text))) != words.end();
 }
 
-bool parse_switch(Text text, bool& into) {
-  const bool on = is_one_of(text, {"1", "true", "on", "yes"});
-  if (!on && !is_one_of(text, {"0", "false", "off", "no"})) return false;
-  into = on;
-  return true;
-}
-
-std::optional<int64_t> parse_count(std::string_view text) {
-  text = trim(text);
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < 0) return {};
-  return value;
-}
-
 bool parse_path(Text text, std::string& into) {
   if (!expand_path(text, {})) return false;
   into = text;
@@ -79,6 +64,11 @@ bool parse_log(Text text, Settings& into) {
   return true;
 }
 
+bool parse_suppressions(Text text, Settings& into) {
+  into.suppressions.rules = read_suppressions(text);
+  return true;
+}
+
 constexpr auto specs = std::to_array<SettingSpec>({
     {"GPUMEMTRACE_OUTPUT", "-o,--output", "PATH",
      "Where the JSON report goes (default: gpumemtrace-%p.json)", path_patterns, Role::plain,
@@ -97,11 +87,33 @@ constexpr auto specs = std::to_array<SettingSpec>({
     {"GPUMEMTRACE_FAIL_ON_LEAK", "--fail-on-leak", nullptr, "Exit with status 23 on a leak",
      switch_values, Role::gate,
      [](Text text, Settings& into) { return parse_switch(text, into.fail_on_leak); }},
+    {suppressions_variable, "--suppressions", "FILE", "A file of leak: and region: rules",
+     "a file of leak: and region: rules", Role::gate, parse_suppressions},
+    {"GPUMEMTRACE_BUILTIN_SUPPRESSIONS", "--builtin-suppressions", "SWITCH",
+     "The rules for NVIDIA's libraries: on (default) or off", switch_values, Role::gate,
+     [](Text text, Settings& into) {
+       return parse_switch(text, into.suppressions.builtin.emplace(true));
+     }},
     {"GPUMEMTRACE_LOG", "--log", "LEVEL", "The profiler's own log level (default: warn)",
      "trace, debug, info, warn, error, critical or off", Role::plain, parse_log},
 });
 
 }  // namespace
+
+bool parse_switch(const std::string& text, bool& into) {
+  const bool on = is_one_of(text, {"1", "true", "on", "yes"});
+  if (!on && !is_one_of(text, {"0", "false", "off", "no"})) return false;
+  into = on;
+  return true;
+}
+
+std::optional<int64_t> parse_count(std::string_view text) {
+  text = trim(text);
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || value < 0) return {};
+  return value;
+}
 
 std::span<const SettingSpec> setting_specs() { return specs; }
 
@@ -109,11 +121,16 @@ Settings settings_from_environment() {
   Settings settings;
   for (const SettingSpec& spec : specs) {
     const char* text = std::getenv(spec.variable);
-    if (text == nullptr || *text == '\0' || spec.parse(text, settings)) continue;
+    std::string cause;
+    try {
+      if (text == nullptr || *text == '\0' || spec.parse(text, settings)) continue;
+    } catch (const Error& error) {
+      cause = " (" + printable(error.what()) + ")";
+    }
     const bool is_gate = spec.role == Role::gate;
     settings.cannot_pass = settings.cannot_pass || is_gate;
-    settings.complaints.push_back(fmt::format("{}={} is not valid: it accepts {}.", spec.variable,
-                                              printable(text), spec.accepts));
+    settings.complaints.push_back(fmt::format("{}={} is not valid: it accepts {}{}.", spec.variable,
+                                              printable(text), spec.accepts, cause));
   }
   return settings;
 }

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "report/suppressions.h"
+
 namespace gpumemtrace::report {
 
 enum class CuptiMode : uint8_t { automatic, on, off };
@@ -18,6 +20,7 @@ struct Settings {
   std::string cupti_library;
   size_t stack_depth = 64;
   bool fail_on_leak = false;
+  Suppressions suppressions{.builtin = true};
   std::string log = "warn";
 
   // One line for each bad value. A bad gate or limit also means that the run cannot pass.
@@ -33,8 +36,11 @@ struct SettingSpec {
   const char* help;
   const char* accepts;
   Role role;
-  bool (*parse)(const std::string& text, Settings& into);
+  bool (*parse)(const std::string& text, Settings& into);  // May throw Error, to say why not.
 };
+
+bool parse_switch(const std::string& text, bool& into);
+std::optional<int64_t> parse_count(std::string_view text);
 
 std::span<const SettingSpec> setting_specs();
 Settings settings_from_environment();
@@ -43,6 +49,8 @@ Settings settings_from_environment();
 std::optional<int64_t> rank_from_environment();
 
 std::string new_job_id();
+
+inline constexpr const char* suppressions_variable = "GPUMEMTRACE_SUPPRESSIONS";
 
 // How `run` and the processes below it find each other.
 inline constexpr const char* job_variable = "GPUMEMTRACE_JOB";

@@ -12,6 +12,11 @@ inline constexpr const char* size_examples = "a size such as 4096, 512MiB, 1.5 G
 
 std::optional<uint64_t> parse_size(std::string_view text);
 
+// A sum that wrapped around could pass a budget, so this one stops at the largest value.
+inline void add_to(uint64_t& sum, uint64_t amount) {
+  if (__builtin_add_overflow(sum, amount, &sum)) sum = UINT64_MAX;
+}
+
 // Three digits and a binary unit: "4.00 MiB".
 std::string format_size(uint64_t size_bytes);
 

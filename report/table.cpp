@@ -8,6 +8,7 @@
 #include "report/describe.h"
 #include "report/page.h"
 #include "report/sizes.h"
+#include "report/suppressions.h"
 #include "report/text.h"
 
 namespace gpumemtrace::report {
@@ -31,7 +32,8 @@ void add_verdict(Page& page, const Report& report) {
   } else if (!traced_something(report)) {
     page.line("No GPU memory was allocated.", Tone::caution);
   } else {
-    page.line(report.complete ? "No leaks." : "No leaks were seen.",
+    const char* clean = report.suppressed_leaks.empty() ? "No leaks." : "No unsuppressed leaks.";
+    page.line(report.complete ? clean : "No leaks were seen.",
               report.complete ? Tone::good : Tone::caution);
   }
   if (!report.complete)
@@ -100,6 +102,21 @@ void add_leaks(Page& page, const Report& report) {
   if (listed.empty()) return;
   page.heading(has_exited(report) ? "Leaks" : "Live");
   page.holdings(listed, 5);
+  if (!has_exited(report)) return;
+  page.line("  To accept a leak, put its line in a file for --suppressions:", Tone::quiet);
+  for (const std::string& rule : rules_for(report, page.most(5))) {
+    page.verbatim("    " + rule);
+  }
+}
+
+void add_suppressions(Page& page, const Report& report) {
+  if (report.suppressions.empty()) return;
+  std::vector<SuppressionUse> uses = report.suppressions;
+  std::ranges::stable_sort(uses, std::greater(), &SuppressionUse::bytes);
+  page.heading("Suppressions");
+  const size_t shown = std::min(uses.size(), page.most(8));
+  for (size_t at = 0; at < shown; ++at) page.line("  " + describe(uses[at]));
+  page.more(uses.size() - shown, "rule");
 }
 
 void add_growth(Page& page, const Report& report) {
@@ -202,6 +219,7 @@ std::string to_table(const Report& report, const TableOptions& options) {
   add_regions(page, report);
   add_peaks(page, report);
   add_leaks(page, report);
+  add_suppressions(page, report);
   add_growth(page, report);
   add_handles(page, report, options.full);
   add_other_failures(page, report);

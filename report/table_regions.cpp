@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ledger/catalog.h"
+#include "report/figures.h"
 #include "report/page.h"
 #include "report/sizes.h"
 
@@ -29,7 +30,7 @@ std::string name_of(const Region& region) {
 void add(Node& node, const Region& region) {
   node.calls += region.calls;
   for (const RegionDevice& device : region.devices) {
-    const RegionUsage& usage = device.framework ? *device.framework : device;
+    const RegionUsage& usage = own_usage(device);
     node.usage.allocated_bytes += usage.allocated_bytes;
     node.usage.live_bytes += usage.live_bytes;
     node.usage.peak_bytes = std::max(node.usage.peak_bytes, usage.peak_bytes);

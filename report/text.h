@@ -11,6 +11,7 @@ namespace gpumemtrace::report {
 inline constexpr size_t terminal_columns = 100;
 
 std::string_view trim(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
 std::string lower_case(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string count_of(uint64_t count, std::string_view noun);  // "1 block", "2 blocks"

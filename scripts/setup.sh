@@ -12,7 +12,7 @@ level=${1:-test}
 system_packages=(g++ python3-venv)
 packages=(cmake ninja-build libspdlog-dev nlohmann-json3-dev libcli11-dev robin-map-dev libdw-dev
   libelf-dev libprotozero-dev zlib1g-dev)
-[[ $level == build ]] || packages+=(libgtest-dev libgmock-dev librapidcheck-dev)
+[[ $level == build ]] || packages+=(libgtest-dev libgmock-dev librapidcheck-dev openmpi-bin)
 [[ $level != lint ]] || packages+=(clang-tidy shellcheck git)
 
 missing_of() {

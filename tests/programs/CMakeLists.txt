@@ -22,7 +22,10 @@ file(GLOB driver_scenarios CONFIGURE_DEPENDS driver/*.cpp)
 add_executable(driver ${driver_scenarios})
 set_source_files_properties(driver/stacks.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fomit-frame-pointer")
 add_executable(probes probes.cpp)
-foreach(program driver probes)
+add_executable(first_build two_builds.cpp)
+add_executable(second_build two_builds.cpp)
+target_compile_definitions(second_build PRIVATE SECOND_BUILD)
+foreach(program driver probes first_build second_build)
   target_link_libraries(${program} PRIVATE scenario scenario_gpu sim_driver)
 endforeach()
 
@@ -42,6 +45,9 @@ add_library(plugin MODULE plugin.c)
 target_link_libraries(plugin PRIVATE sim_driver)
 add_custom_command(TARGET plugin POST_BUILD
                    COMMAND ${CMAKE_STRIP} -o libplugin_stripped.so $<TARGET_FILE:plugin>)
+
+add_library(one_time MODULE one_time_library.c)
+target_link_libraries(one_time PRIVATE sim_driver)
 
 foreach(major 12 13)
   add_library(runtime_plugin_${major} MODULE runtime_plugin.c)

@@ -1,0 +1,51 @@
+// gpumemtrace merge
+#include <deque>
+#include <future>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "report/json.h"
+
+namespace gpumemtrace::cli {
+namespace {
+
+// Parsing is most of the time, so the next few files are read while one is added.
+report::Job merge(const std::vector<std::string>& files) {
+  constexpr size_t files_ahead = 4;
+  std::deque<std::future<report::Document>> loading;
+  auto next = files.begin();
+  report::Merger merger;
+  for (const std::string& file : files) {
+    for (; next != files.end() && loading.size() < files_ahead; ++next) {
+      loading.push_back(std::async(report::load_document, *next));
+    }
+    report::Document document = loading.front().get();
+    loading.pop_front();
+    try {
+      merger.add(std::move(document));
+    } catch (const report::Error& error) {
+      throw report::Error(file + ": " + error.what());
+    }
+  }
+  return std::move(merger).finish();
+}
+
+}  // namespace
+
+Action add_merge(CLI::App& command) {
+  struct Options {
+    std::vector<std::string> files;
+    std::string output;
+  };
+  const auto options = std::make_shared<Options>();
+  command.add_option("FILE", options->files, "Reports, merged reports or state files")->required();
+  command.add_option("-o,--output", options->output, "The job's report, or - for standard output")
+      ->required();
+  command.footer("Example:\n  gpumemtrace merge rank-*.json -o job.json");
+  return [options](const auto&) {
+    write_output(options->output, to_json(merge(options->files)));
+    return 0;
+  };
+}
+
+}  // namespace gpumemtrace::cli

@@ -1,0 +1,18 @@
+// Keys that tell when two origins are the same place. Neither depends on the device.
+#pragma once
+
+#include <string>
+
+#include "report/report.h"
+
+namespace gpumemtrace::report {
+
+std::string frame_key(const Frame& frame);
+
+// Within one build: the same lines, in regions that differ at most in their numbers.
+std::string line_key(const Origin& origin);
+
+// Across builds: the same chain of functions, from the user's innermost outwards.
+std::string function_key(const Origin& origin);
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,32 @@
+// Rules that take known leaks out of a report's totals.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/report.h"
+
+namespace gpumemtrace::report {
+
+struct Suppressions {
+  std::vector<std::string> rules;  // "leak:PATTERN" or "region:PATTERN"
+  std::optional<bool> builtin;     // Empty: as the report has them.
+};
+
+// Throws Error, naming the file and the line.
+std::vector<std::string> read_suppressions(const std::string& path);
+
+// Adds to what the report already suppresses, and recounts what each rule matched.
+void suppress(Report& report, const Suppressions& suppressions);
+
+// Adds one process's use of a rule to a list that has each rule once.
+void add_use(std::vector<SuppressionUse>& uses, const SuppressionUse& use);
+
+// "leak:^load$ matched 4.00 MiB in 1 block", or that it matched nothing.
+std::string describe(const SuppressionUse& use);
+
+// Lines for a suppressions file that cover the first `most` leaks and little else.
+std::vector<std::string> rules_for(const Report& report, size_t most);
+
+}  // namespace gpumemtrace::report

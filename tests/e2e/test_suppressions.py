@@ -1,0 +1,98 @@
+"""Suppression files, the built-in rules, and the rules that are printed to paste."""
+
+import re
+import shutil
+
+import pytest
+from harness import expect, one
+
+
+def rules_file(lab, text):
+    path = lab.folder / "gpu.supp"
+    path.write_bytes(text.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("rule", "matches"),
+    [
+        ("leak:keep_output", True),
+        ("leak:keep_*put$", True),
+        ("leak:keep_output(unsigned long)", True),
+        ("leak:^leaks_in_range", True),
+        ("leak:driver/gates.cpp", True),
+        ("leak:^driver$", True),
+        ("leak:cuMemAlloc", True),
+        ("region:load 3", True),
+        ("region:load #/inner", True),
+        ("region:*/inner", True),
+        ("leak:^output", False),
+        ("leak:keep_out$", False),
+        ("leak:keep.output", False),
+        ("leak:inner", False),
+        ("region:inner", False),
+        ("region:load", False),
+    ],
+)
+def test_what_a_rule_matches(lab, rule, matches):
+    path = rules_file(lab, rule)
+    options = {"suppressions": path, "fail_on_leak": 1, "status": 0 if matches else 23}
+    run = lab.scenario("leaks_in_range_named", "load 3", **options)
+
+    expect(one(run.report["suppressions"]), rule=rule, bytes=1000 if matches else 0)
+    expect(run.report["totals"], leaked_bytes=0 if matches else 1000)
+    assert len(run.report["suppressed_leaks"]) == matches != len(run.report["leaks"])
+    assert f"{rule} matched {'1000 B' if matches else 'nothing'}" in run.stderr
+
+
+def test_check_reads_an_untidy_file_and_lists_what_matched(lab):
+    path = rules_file(lab, "\ufeff# known\r\n\r\n  leak:one_leak  \r\nleak:retired\t\r\n")
+
+    text = lab.cli("check", lab.scenario("one_leak").path, "--suppressions", path).stdout
+
+    assert "leak:one_leak matched 1000 B in 1 block" in text
+    assert "leak:retired matched nothing" in text
+
+
+@pytest.mark.parametrize("line", ["race:one_leak", "one_leak", "leak:", "leak:^"])
+def test_a_bad_file_is_named_and_cannot_pass(lab, line):
+    path = rules_file(lab, f"# fine\n{line}\n")
+
+    run = lab.scenario("no_leak", suppressions=path, status=24)
+
+    assert "GPUMEMTRACE_SUPPRESSIONS" in run.stderr and "gpu.supp:2" in run.stderr
+    assert "gpu.supp:2" in lab.cli("check", run.path, "--suppressions", path, status=2).stderr
+    assert "gpu.supp:2" in lab.cli("run", "--suppressions", path, "--", "true", status=2).stderr
+
+
+def test_a_one_time_buffer_is_told_from_growth_and_has_a_line_to_paste(lab):
+    once = lab.scenario("static_buffer", "alone")
+    both = lab.scenario("static_buffer", "and_growth")
+
+    text = " ".join(lab.cli("check", both.path, status=1).stdout.split())
+    assert re.search(r"4.00 KiB \(one-time\) from .*lookup_table.*\(growing\) from .*keep_", text)
+    assert once.report["growth"] == []
+    (rule,) = re.findall(r"^ +(leak:.*)", once.stderr, re.M)
+    assert rule in text
+    path = rules_file(lab, rule)
+    lab.scenario("static_buffer", "alone", suppressions=path, fail_on_leak=1)
+    run = lab.scenario("static_buffer", "and_growth", suppressions=path, fail_on_leak=1, status=23)
+    expect(run.leak(), bytes=2000)
+
+
+def test_built_in_rules_cover_a_librarys_own_memory_but_not_its_handles(lab):
+    original = lab.programs / "libone_time.so"
+    library = shutil.copy(original, lab.folder / "libcublas.so.13")
+
+    run = lab.scenario("library_with_handle", library, "destroyed", fail_on_leak=1)
+
+    uses = {use["rule"]: use["bytes"] for use in run.report["suppressions"] if use["builtin"]}
+    assert uses == {"builtin:library-load": 100, "builtin:library-once": 2000}
+    lab.cli("check", run.path, "--builtin-suppressions=off", "--max-leak=2100")
+    lab.cli("check", run.path, "--builtin-suppressions=off", "--max-leak=2099", status=1)
+    expect(lab.scenario("library_with_handle", library, "forgotten").leak(), bytes=30000)
+    off = lab.scenario("library_with_handle", library, "destroyed", builtin_suppressions="off")
+    other = lab.scenario("library_with_handle", original, "destroyed")
+    assert off.report["totals"]["leaked_bytes"] == other.report["totals"]["leaked_bytes"] == 2100
+    by_path = rules_file(lab, "leak:/usr/lib/libcublas.so")
+    lab.cli("check", off.path, "--suppressions", by_path)
