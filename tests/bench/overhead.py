@@ -1,0 +1,163 @@
+"""Measures the profiler beside its peers, interleaved, and prints medians and ratios."""
+
+import argparse
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+HERE = Path(__file__).resolve().parent
+HEAPTRACK = "/usr/lib/heaptrack/libheaptrack_preload.so"
+MiB = 1 << 20
+
+
+class Bench:
+    def __init__(self, build, rounds, folder):
+        self.build, self.rounds, self.folder = build, rounds, folder
+        self.ours = {"LD_PRELOAD": build / "lib/libgpumemtrace.so", "GPUMEMTRACE_SUMMARY": "off"}
+        self.heaptrack = {"LD_PRELOAD": HEAPTRACK, "DUMP_HEAPTRACK_OUTPUT": "/dev/null"}
+        self.instant = {"LD_LIBRARY_PATH": build / "tests/bench/instant"}
+        self.sim = {"LD_LIBRARY_PATH": build / "lib/gpumemtrace/sim"}
+
+    def numbers(self, command, variables):
+        environment = os.environ | {name: str(value) for name, value in variables.items()}
+        output = subprocess.check_output(map(str, command), cwd=self.folder, env=environment)
+        for left in [*self.folder.glob("*.state"), *self.folder.glob("*.json")]:
+            left.unlink()
+        return [float(word) for word in output.split()]
+
+    def medians(self, *measures, rounds=None):
+        """Each measure in turn, again and again, so that a busy moment hits them all alike."""
+        results = [[measure() for measure in measures] for _ in range(rounds or self.rounds)]
+        return [median(column) for column in zip(*results, strict=True)]
+
+    def pairs(self, variables, mode="cuda", depth=16, sites=100, threads=1, live=10, column=0):
+        command = [self.build / "tests/bench/pairs", mode, depth, sites, threads, live, 500_000]
+        return lambda: self.numbers(command, self.instant | variables)[column]
+
+    def added(self, variables, base=None, **shape):
+        traced, plain = self.pairs(variables, **shape), self.pairs(base or {}, **shape)
+        return lambda: traced() - plain()
+
+
+def row(name, ours, peer=None, unit="ns", target=""):
+    against = f"{peer:.4g} {unit} | {ours / peer:.2f}x" if peer else " | "
+    print(f"| {name} | {ours:.4g} {unit} | {against} | {target} |", flush=True)
+
+
+def events(bench):
+    for depth in (16, 64):
+        ours = bench.added(bench.ours, depth=depth)
+        peer = bench.added(bench.heaptrack, mode="malloc", depth=depth)
+        row(f"Pair, {depth} frames, against heaptrack", *bench.medians(ours, peer), target="0.7x")
+    for depth in (16, 64):
+        two, one = (bench.pairs(bench.ours, depth=depth, threads=count) for count in (2, 1))
+        row(f"Pair, {depth} frames, 2 threads against 1", *bench.medians(two, one), target="1x")
+    large = bench.added(bench.ours, sites=10_000, live=1_000_000)
+    small, ranges = bench.added(bench.ours), bench.added(bench.ours, mode="nvtx")
+    large_ns, small_ns, ranges_ns = bench.medians(large, small, ranges)
+    row("Pair, 1,000,000 blocks and 10,000 sites against 10 blocks", large_ns, small_ns, target="2x")
+    row("NVTX push and pop against a pair", ranges_ns, small_ns, target="0.5x")
+    on, off = (
+        bench.added(bench.ours | bench.sim | {"GPUMEMTRACE_CUPTI": state}, base=bench.sim)
+        for state in ("on", "off")
+    )
+    row("Pair on the simulator, its CUPTI on against off", *bench.medians(on, off))
+
+
+def memory(bench):
+    def grown(live):
+        return bench.medians(bench.added(bench.ours, live=live, column=1), rounds=1)[0]
+
+    fixed = grown(10)
+    row("Fixed memory", fixed / MiB, unit="MiB", target="16 MiB")
+    worst = max((grown(live) - fixed) / live for live in range(600_000, 1_200_001, 50_000))
+    row("Memory per live block, at worst", worst, unit="B", target="64 B")
+
+
+def start_up(bench):
+    def microseconds(variables):
+        environment = {name: str(value) for name, value in variables.items()}
+
+        def measure():
+            start = time.perf_counter_ns()
+            os.waitpid(os.posix_spawn("/bin/true", ["true"], environment), 0)
+            return (time.perf_counter_ns() - start) / 1000
+
+        return measure
+
+    measures = map(microseconds, (bench.ours, bench.heaptrack, {}))
+    ours, peer, plain = bench.medians(*measures, rounds=300)
+    row("Start-up without CUDA, against heaptrack", ours - plain, peer - plain, "µs", "0.3x")
+
+
+def build_large_library(folder):
+    """10,000 leaking functions with debug information, among 400,000 symbols in 400 MB."""
+    sites = range(10_000)
+    (folder / "large.c").write_text(
+        "int cuMemAlloc_v2(unsigned long*, unsigned long);\n"
+        + "".join(f"void f{n}(void) {{ unsigned long a; cuMemAlloc_v2(&a, 1); }}\n" for n in sites)
+        + "void leak(int n) { if (n) return leak(n - 1);\n"
+        + "".join(f"f{n}();\n" for n in sites)
+        + "}\n"
+    )
+    names = (f"_ZN2at6native{'7padding' * 10}7f{n:06}Ev" for n in range(400_000))
+    (folder / "filler.s").write_text(
+        "".join(f".type {n},%function\n{n}: .skip 1000\n.size {n},1000\n" for n in names)
+        + '.section .note.GNU-stack,"",%progbits\n'
+    )
+    (folder / "main.c").write_text(
+        "#include <stdio.h>\n#include <time.h>\n"
+        "int cuInit(int); int cuCtxSetCurrent(void*); void leak(int);\n"
+        "int main() { struct timespec t; cuInit(0); cuCtxSetCurrent(&t); leak(60);\n"
+        'clock_gettime(CLOCK_MONOTONIC, &t); printf("%f", t.tv_sec + t.tv_nsec / 1e9); }\n'
+    )
+    subprocess.check_call("cc -g -shared -fPIC large.c filler.s -o large.so".split(), cwd=folder)
+
+
+def exit_report(bench):
+    build_large_library(bench.folder)
+    driver = bench.instant["LD_LIBRARY_PATH"] / "libcuda.so.1"
+    subprocess.check_call(["cc", "main.c", "./large.so", driver, "-o", "large"], cwd=bench.folder)
+
+    def seconds():
+        (left_main,) = bench.numbers(["./large"], bench.instant | bench.ours)
+        return time.monotonic() - left_main
+
+    (taken,) = bench.medians(seconds, rounds=3)
+    row("Exit, 10,000 leaks of 64 frames in a 400 MB library", taken, unit="s", target="2 s")
+
+
+def tensors(bench, python):
+    def nanoseconds(*flags, preload=True):
+        launcher = [bench.build / "bin/gpumemtrace", "run", "--sim", "--summary=off", "--"]
+        # The simulator's own preloads stay.
+        strip = 'LD_PRELOAD=${LD_PRELOAD#*:} NVTX_INJECTION64_PATH= exec "$@"'
+        wrapper = [] if preload else ["sh", "-c", strip, "sh"]
+        return lambda: bench.numbers([*launcher, *wrapper, python, HERE / "tensors.py", *flags], {})[0]
+
+    recorder = nanoseconds("--pytorch-recorder", preload=False)
+    ours, peer, plain = bench.medians(nanoseconds(), recorder, nanoseconds(preload=False), rounds=3)
+    row("Tensor, against PyTorch's recorder", ours - plain, peer - plain, target="0.5x")
+
+
+def main():
+    parts = {part.__name__: part for part in (events, memory, start_up, exit_report)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build-dir", type=Path, required=True)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--pytorch", type=Path, help="a Python that has PyTorch")
+    parser.add_argument("--only", choices=[*parts, "tensors"], action="append")
+    options = parser.parse_args()
+    if options.pytorch:
+        parts["tensors"] = lambda bench: tensors(bench, options.pytorch)
+    print("| Time or memory added | Ours | Peer or base | Ratio | Target |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.only or parts:
+            parts[name](Bench(options.build_dir.resolve(), options.rounds, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()
