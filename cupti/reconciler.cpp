@@ -73,7 +73,10 @@ void Reconciler::note_reset(int device, uint64_t start_ns, uint64_t end_ns) {
 }
 
 void Reconciler::tidy() {
-  std::erase_if(expected_, [](const Expected& expected) { return expected.confirmed; });
+  // The newest stay even when confirmed, since second records of them may follow.
+  const auto newest = expected_.end() - most_remembered;
+  expected_.erase(std::remove_if(expected_.begin(), newest, [](auto& it) { return it.confirmed; }),
+                  newest);
   if (expected_.size() > most_unconfirmed) {
     // Their records may yet come, and must not then be taken for ones that the hooks missed.
     const size_t count = expected_.size() / 2;
@@ -108,8 +111,9 @@ bool Reconciler::is_duplicate(const Record& record) {
 }
 
 void Reconciler::confirm(Expected& expected, const Record& record) {
-  if (!expected.confirmed) ++ledger_.store.summary().cupti_confirmed;
+  ++ledger_.store.summary().cupti_confirmed;
   expected.confirmed = true;
+  expected.correlation = record.correlation;
   if (expected.call.pool == ledger::PoolId::none || record.pool_address == 0) return;
   pools_[record.pool_address].first = expected.call.pool;
   apply_pool_size(record);
@@ -129,18 +133,23 @@ void Reconciler::apply_pool_size(const Record& record) {
 
 bool Reconciler::match_by_time(const Record& record) {
   // A call that many others overtook is left for settle() to find.
-  constexpr int most_overtaking = 32;
-  auto at = std::partition_point(expected_.begin(), expected_.end(), [&](const Expected& expected) {
-    return expected.call.end_ns < record.time_ns;
-  });
-  for (int tried = 0; at != expected_.end() && tried < most_overtaking; ++at, ++tried) {
-    const HookedCall& call = at->call;
-    if (call.address != record.address || call.type != record.type) continue;
-    if (call.start_ns > record.time_ns) return false;
-    confirm(*at, record);
+  constexpr ptrdiff_t reach = 32;
+  const auto next = std::partition_point(expected_.begin(), expected_.end(),
+                                         [&](auto& it) { return it.call.end_ns < record.time_ns; });
+  const auto end = next + std::min(reach, expected_.end() - next);
+  const auto is_alike = [&](const Expected& it) {
+    return it.call.address == record.address && it.call.type == record.type;
+  };
+  if (const auto at = std::find_if(next, end, is_alike);
+      at != end && at->call.start_ns <= record.time_ns) {
+    if (!at->confirmed) confirm(*at, record);
     return true;
   }
-  return false;
+  // A second record of a call that is confirmed need not lie inside it.
+  return record.correlation != 0 &&
+         std::any_of(next - std::min(reach, next - expected_.begin()), end, [&](auto& it) {
+           return it.correlation == record.correlation && is_alike(it);
+         });
 }
 
 // First each record whose time lies inside a call, then each whose address and size fit one.
@@ -189,8 +198,8 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
   for (const Record& record : records) {
     if (record.type == Record::Type::pool) {
       apply_pool_size(record);
-    } else if (record.kind && record.address != 0 && !is_duplicate(record) &&
-               !match_by_time(record) && !is_forgotten(record)) {
+    } else if (record.kind && record.address != 0 && !match_by_time(record) &&
+               !is_duplicate(record) && !is_forgotten(record)) {
       unmatched_.push_back(record);
     }
   }

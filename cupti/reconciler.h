@@ -49,6 +49,7 @@ class Reconciler {
   struct Expected {
     HookedCall call;
     bool confirmed = false;
+    uint32_t correlation = 0;
   };
   using Seen = tsl::robin_set<std::array<uint64_t, 2>, ledger::MixingHash>;
 

@@ -10,8 +10,12 @@ namespace {
 
 constexpr size_t most_leaves = size_t{4} << 20;
 
-uint64_t account_key(Kind kind, int device) {
-  return pack(account_kind(kind), is_handle(kind) || is_host_side(kind) ? no_device : device);
+int account_device(Kind kind, int device) {
+  return is_handle(kind) || is_host_side(kind) ? no_device : device;
+}
+
+auto& account_slot(auto& accounts, Kind kind, int device) {
+  return accounts[static_cast<size_t>(account_kind(kind))].at(account_device(kind, device) + 1);
 }
 
 std::array<uint64_t, 3> site_key(const Origin& origin) {
@@ -41,22 +45,20 @@ void sample_trend(TrendRow& trend, uint64_t call) {
 }  // namespace
 
 const AccountRow& Accounts::find(Kind kind, int device) const {
-  return store_.accounts[value_or_blank(accounts_, account_key(kind, device))];
+  return store_.accounts[account_slot(accounts_, kind, device)];
 }
 
 AccountId Accounts::account(Kind kind, int device) {
-  const uint64_t key = account_key(kind, device);
-  if (const AccountId known = value_or_blank(accounts_, key); known != AccountId::none)
-    return known;
+  AccountId& id = account_slot(accounts_, kind, device);
+  if (id != AccountId::none) return id;
   AccountRow row{.bucket_shift = first_bucket_shift,
-                 .device = static_cast<int32_t>(key),
+                 .device = account_device(kind, device),
                  .kind = account_kind(kind)};
   const bool on_device =
       row.device != no_device && (row.kind == Kind::device || row.kind == Kind::tensor);
   if (on_device) row.first_bucket = store_.buckets.append(std::vector<BucketRow>(timeline_buckets));
   if (row.device != no_device) this->device(row.device);
-  const AccountId id{store_.accounts.append(row)};
-  accounts_[key] = id;
+  id = AccountId{store_.accounts.append(row)};
   if (on_device || kind == Kind::pinned || kind == Kind::managed) regions_.track(id);
   return id;
 }

@@ -33,6 +33,13 @@ class Accounts {
   SiteId site(const Origin& origin);
   SiteId overflow_site(const Origin& origin);
 
+  // With thousands of sites these rows are seldom in the cache, and the misses can overlap.
+  void prefetch(SiteId site) const {
+    const SiteRow& row = store_.sites[site];
+    __builtin_prefetch(&row);
+    __builtin_prefetch(&store_.trends[row.trend]);
+  }
+
   // These two move live bytes and peaks, and can be undone and redone.
   void rise(SiteId site, uint64_t size_bytes, uint64_t time_ns, bool sets_peaks = true);
   void fall(SiteId site, uint64_t size_bytes, uint64_t time_ns);
@@ -55,7 +62,7 @@ class Accounts {
   Catalog& catalog_;
   Regions& regions_;
   Ranges& ranges_;
-  Map<uint64_t, AccountId> accounts_;
+  std::array<std::array<AccountId, 1 + limits::devices>, kind_names.size()> accounts_{};
   Map<std::array<uint64_t, 3>, SiteId> sites_;
   Map<std::array<uint64_t, 2>, TrendId> trends_;
   std::vector<UseId> leaves_;

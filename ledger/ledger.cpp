@@ -11,16 +11,13 @@ constexpr size_t most_displacements = 1 << 16;
 
 }  // namespace
 
-Ledger::Ledger() {
-  for (Blocks& map : blocks_) map.max_load_factor(0.8F);
-}
-
-bool Ledger::allocate(Space space, uint64_t key, uint64_t size_bytes, const Origin& origin,
-                      Parent parent, uint64_t time_ns) {
-  const Block block{size_bytes, accounts.site(origin), parent};
-  const auto [slot, is_new] = blocks(space).try_emplace({key}, block);
+void Ledger::allocate(Space space, uint64_t key, uint64_t size_bytes, SiteId site, Parent parent,
+                      uint64_t time_ns) {
+  accounts.prefetch(site);
+  const Block block{size_bytes, site, parent};
+  const auto [slot, is_new] = blocks(space).insert(key, block);
   if (!is_new) {
-    const Block old = std::exchange(slot.value(), block);
+    const Block old = std::exchange(*slot, block);
     const bool freed = std::ranges::count(ending_contexts, old.parent.context()) == 0;
     end_block(key, old, freed, time_ns);
     if (displaced_at_.size() >= most_displacements) displaced_at_.clear();
@@ -37,7 +34,6 @@ bool Ledger::allocate(Space space, uint64_t key, uint64_t size_bytes, const Orig
   if (history.enabled()) {
     history.add({time_ns, key, size_bytes, index(block.site), {}, PastEvent::Type::rise});
   }
-  return !is_new;
 }
 
 void Ledger::end_block(uint64_t key, Block block, bool freed, uint64_t time_ns) {
@@ -56,31 +52,25 @@ Freed Ledger::free(Space space, uint64_t key, uint64_t time_ns, Ticket taken) {
   if (taken < ticket() && Ticket{value_or_blank(displaced_at_, {key, index(space)})} > taken) {
     return Freed::already;
   }
-  const auto found = blocks(space).find({key});
-  if (found == blocks(space).end()) return Freed::unknown;
-  end_block(key, found->second, true, time_ns);
-  // Erasing by iterator would search the whole table for the next block.
-  blocks(space).erase(BlockKey{key});
+  const Block* found = blocks(space).find(key);
+  if (found == nullptr) return Freed::unknown;
+  end_block(key, *found, true, time_ns);
+  blocks(space).erase(key);
   return Freed::yes;
 }
 
 const Block* Ledger::find(Space space, uint64_t key) const {
-  const Blocks& map = blocks_[static_cast<size_t>(space)];
-  const auto found = map.find({key});
-  return found == map.end() ? nullptr : &found->second;
+  return blocks_[static_cast<size_t>(space)].find(key);
 }
 
 void Ledger::reclaim(ContextId context, uint64_t time_ns) {
   if (context == ContextId::none) return;
-  for (Blocks& map : blocks_) {
-    for (auto at = map.begin(); at != map.end();) {
-      if (at->second.parent.context() != context) {
-        ++at;
-        continue;
-      }
-      end_block(at->first.value, at->second, false, time_ns);
-      at = map.erase(at);
-    }
+  for (BlockTable& table : blocks_) {
+    table.erase_if([&](uint64_t key, const Block& block) {
+      if (block.parent.context() != context) return false;
+      end_block(key, block, false, time_ns);
+      return true;
+    });
   }
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "ledger/accounts.h"
+#include "ledger/block_table.h"
 
 namespace gpumemtrace::ledger {
 
@@ -28,34 +29,6 @@ enum class Space : uint8_t {
   ipc_mapping,
 };
 inline constexpr size_t space_count = static_cast<size_t>(Space::ipc_mapping) + 1;
-
-// What a block belongs to: a context, whose end reclaims it, a pool, or neither.
-class Parent {
- public:
-  Parent() = default;
-  explicit Parent(ContextId context) : value_(index(context)) {}
-  explicit Parent(PoolId pool) : value_(index(pool) | pool_bit) {}
-
-  ContextId context() const { return ContextId{value_ & pool_bit ? 0 : value_}; }
-  PoolId pool() const { return PoolId{value_ & pool_bit ? value_ & ~pool_bit : 0}; }
-
- private:
-  static constexpr uint32_t pool_bit = 1U << 31;
-  uint32_t value_ = 0;
-};
-
-// Aligned to four bytes, which saves an eighth of each bucket of the map.
-#pragma pack(push, 4)
-struct Block {
-  uint64_t size_bytes;
-  SiteId site;
-  Parent parent;
-};
-struct BlockKey {
-  uint64_t value;
-  bool operator==(const BlockKey& other) const { return value == other.value; }
-};
-#pragma pack(pop)
 
 // Taken before a free is forwarded. The driver may hand the address to another thread before the
 // free returns; that thread's allocation then ends the old block, and the ticket tells the free
@@ -86,11 +59,13 @@ struct Failure {
 
 class Ledger {
  public:
-  Ledger();
-
-  // Returns whether a block with the same key had to be ended first.
-  bool allocate(Space space, uint64_t key, uint64_t size_bytes, const Origin& origin, Parent parent,
+  // A block that still has the same key is ended first.
+  void allocate(Space space, uint64_t key, uint64_t size_bytes, SiteId site, Parent parent,
                 uint64_t time_ns);
+  void allocate(Space space, uint64_t key, uint64_t size_bytes, const Origin& origin, Parent parent,
+                uint64_t time_ns) {
+    allocate(space, key, size_bytes, accounts.site(origin), parent, time_ns);
+  }
   Freed free(Space space, uint64_t key, uint64_t time_ns, Ticket ticket = Ticket::now);
   const Block* find(Space space, uint64_t key) const;
 
@@ -120,16 +95,12 @@ class Ledger {
   std::vector<ContextId> ending_contexts;
 
  private:
-  struct KeyHash {
-    size_t operator()(BlockKey key) const { return MixingHash()(key.value); }
-  };
-  using Blocks = tsl::robin_map<BlockKey, Block, KeyHash>;
   class Replay;
 
-  Blocks& blocks(Space space) { return blocks_[static_cast<size_t>(space)]; }
+  BlockTable& blocks(Space space) { return blocks_[static_cast<size_t>(space)]; }
   void end_block(uint64_t key, Block block, bool freed, uint64_t time_ns);
 
-  std::array<Blocks, space_count> blocks_;
+  std::array<BlockTable, space_count> blocks_;
   Map<std::array<uint64_t, 2>, uint64_t> displaced_at_;
   Map<std::array<uint64_t, 2>, uint32_t> failures_;
   alignas(64) std::atomic<uint64_t> displacements_{0};

@@ -34,6 +34,19 @@ RegionId Regions::overflow_child(RegionId parent, StringId domain) {
 
 RegionId Regions::child(RegionId parent, StringId domain, std::string_view name) {
   name = name.substr(0, limits::name_bytes);
+  // A guess from the name's length and ends is cheaper than hashing it, and is then checked.
+  const uint64_t hint = name.empty() ? 0 : pack(name.size(), name.front() * 256 + name.back());
+  Recent& recent = recent_[mix(index(parent) * 0x10001ULL << 16, hint) % recent_.size()];
+  const RegionRow& row = store_.regions[recent.region];
+  if (recent.region == RegionId::none || row.parent != parent || row.domain != domain ||
+      recent.name != name) {
+    recent.region = look_up(parent, domain, name);
+    recent.name = store_.text(store_.regions[recent.region].name);
+  }
+  return recent.region;
+}
+
+RegionId Regions::look_up(RegionId parent, StringId domain, std::string_view name) {
   if (const StringId known = catalog_.find_text(name); known != StringId::none || name.empty()) {
     if (const RegionId id = find(parent, domain, known); id != RegionId::none) return id;
   }

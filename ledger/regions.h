@@ -33,6 +33,12 @@ class Regions {
   void add_span(const SpanRow& span);
 
  private:
+  struct Recent {
+    RegionId region = RegionId::none;
+    std::string_view name;
+  };
+
+  RegionId look_up(RegionId parent, StringId domain, std::string_view name);
   RegionId find(RegionId parent, StringId domain, StringId name) const;
   RegionId find_or_add(RegionId parent, StringId domain, std::string_view name);
   void add_missing_uses(RegionId region);
@@ -41,6 +47,7 @@ class Regions {
   Catalog& catalog_;
   Map<std::array<uint64_t, 2>, RegionId> children_;
   tsl::robin_map<std::string, FamilyId> families_;
+  std::array<Recent, 256> recent_;
   std::vector<AccountId> tracked_;
   std::vector<RegionId> open_;
   uint64_t shortest_span_ns_ = 0;

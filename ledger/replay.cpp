@@ -117,16 +117,12 @@ class Ledger::Replay {
   }
 
   void reset(const LateEvent& event) {
-    Blocks& late = ledger_.blocks(Space::late_address);
-    for (auto at = late.begin(); at != late.end();) {
-      const SiteRow& site = ledger_.store.sites[at->second.site];
-      if (site.device != event.origin.device || site.kind == Kind::pool) {
-        ++at;
-        continue;
-      }
-      ledger_.end_block(at->first.value, at->second, false, event.time_ns);
-      at = late.erase(at);
-    }
+    ledger_.blocks(Space::late_address).erase_if([&](uint64_t address, const Block& block) {
+      const SiteRow& site = ledger_.store.sites[block.site];
+      if (site.device != event.origin.device || site.kind == Kind::pool) return false;
+      ledger_.end_block(address, block, false, event.time_ns);
+      return true;
+    });
   }
 
   Ledger& ledger_;

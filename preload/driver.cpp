@@ -4,14 +4,10 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include <atomic>
-
 #include "preload/loader.h"
 
 namespace gpumemtrace::preload {
 namespace {
-
-constinit std::atomic<const Driver*> the_driver;
 
 void* open_driver() {
   if (void* handle = open_if_loaded("libcuda.so.1")) return handle;
@@ -21,14 +17,13 @@ void* open_driver() {
 
 }  // namespace
 
-const Driver* Driver::get() {
-  const Driver* driver = the_driver.load(std::memory_order_acquire);
-  if (driver != nullptr) return driver;
+const Driver* Driver::load() {
   const DlerrorKeeper keeper;
   void* handle = open_driver();
   if (handle == nullptr) return nullptr;
   const auto* found = new Driver(handle);
-  if (the_driver.compare_exchange_strong(driver, found)) return found;
+  const Driver* driver = nullptr;
+  if (loaded_.compare_exchange_strong(driver, found)) return found;
   delete found;
   return driver;
 }

@@ -1,6 +1,7 @@
 // The real driver: where each hook forwards to, and the few questions that we ask it ourselves.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -11,7 +12,10 @@ namespace gpumemtrace::preload {
 class Driver {
  public:
   // Null until the host has loaded a driver. We never load one.
-  static const Driver* get();
+  static const Driver* get() {
+    const Driver* driver = loaded_.load(std::memory_order_acquire);
+    return driver != nullptr ? driver : load();
+  }
 
   // The driver's own export, and the next definition after ours, which may be another preload's.
   void* exported(Api api) const { return exported_[index(api)]; }
@@ -29,9 +33,11 @@ class Driver {
   std::optional<uint64_t> capture_id(CUstream stream) const;
 
  private:
+  static const Driver* load();
   explicit Driver(void* handle);
   void* find(const char* name) const;
 
+  static constinit inline std::atomic<const Driver*> loaded_{};
   void* handle_;
   std::array<void*, api_count> exported_{};
   std::array<void*, api_count> next_{};

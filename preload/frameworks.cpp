@@ -29,7 +29,7 @@ void tensor_allocated(const FrameworkCall& call, uint64_t address, uint64_t size
     ledger::StringId& framework = access->store.summary().framework;
     if (framework == ledger::StringId::none) framework = access->catalog.text(call.framework);
     access->allocate(ledger::Space::tensor, address, size_bytes,
-                     recorder.origin(access, Kind::tensor, call.device), {}, access.now_ns);
+                     recorder.site(access, Kind::tensor, call.device), {}, access.now_ns);
   });
 }
 

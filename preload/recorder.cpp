@@ -109,6 +109,15 @@ ledger::Origin Recorder::origin(const Access& access, Kind kind, int device) {
       .cached = is_cached(stack.caller_caches, kind)};
 }
 
+ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
+  const ThreadData* thread = this_thread.data;
+  const ledger::ScopeId scope = access->ranges.scope(thread != nullptr ? &thread->ranges : nullptr);
+  const size_t what =
+      index(outermost().api) << 24 | ledger::index(kind) << 16 | static_cast<uint16_t>(device);
+  return session.stacks.site(stack_, ledger::pack(scope, what),
+                             [&] { return access->accounts.site(origin(access, kind, device)); });
+}
+
 void Recorder::trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,
                      int device) const {
   if (!session.traces_events) return;
@@ -120,7 +129,7 @@ void Recorder::trace(const char* event, Status status, Kind kind, uint64_t key, 
 void Recorder::add(const Access& access, Kind kind, Space space, uint64_t key, uint64_t size_bytes,
                    int device, ledger::Parent parent) {
   trace("allocation", 0, kind, key, size_bytes, device);
-  access->allocate(space, key, size_bytes, origin(access, kind, device), parent, access.now_ns);
+  access->allocate(space, key, size_bytes, site(access, kind, device), parent, access.now_ns);
   if (is_handle(kind)) return;
   claim();
   if (!session.reconciler.active()) return;

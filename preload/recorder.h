@@ -30,6 +30,7 @@ class Recorder {
 
   // For one of this call's blocks or handles.
   ledger::Origin origin(const Access& access, Kind kind, int device);
+  ledger::SiteId site(const Access& access, Kind kind, int device);
   void add(const Access& access, Kind kind, ledger::Space space, uint64_t key, uint64_t size_bytes,
            int device, ledger::Parent parent);
 

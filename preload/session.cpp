@@ -25,12 +25,6 @@ struct Start {
 };
 constinit Start start{};
 
-uint64_t read_clock(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
-}
-
 std::vector<std::string> command_line() {
   std::vector<std::string> arguments;
   try {
@@ -152,24 +146,6 @@ void Session::give_up(const char* cause) noexcept {
   } catch (const std::exception&) {
     return;  // The flag is set before the text is stored.
   }
-}
-
-Access::Access(Session& locked) : session(locked) {
-  pthread_mutex_lock(&session.mutex_);
-  this_thread.holds_ledger = true;
-  now_ns = session.now_ns();
-  ledger::Summary& summary = session.ledger.store.summary();
-  ++summary.sequence;
-  summary.latest_ns = now_ns;
-  // Pairs with a reader in another process, which compares the sequence before and after.
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-}
-
-Access::~Access() {
-  std::atomic_ref sequence(session.ledger.store.summary().sequence);
-  sequence.store(sequence.load(std::memory_order_relaxed) + 1, std::memory_order_release);
-  this_thread.holds_ledger = false;
-  pthread_mutex_unlock(&session.mutex_);
 }
 
 }  // namespace gpumemtrace::preload

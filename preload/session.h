@@ -1,15 +1,14 @@
 // The one recording of this process, and the lock around it.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cerrno>
-#include <ctime>
 
 #include "cupti/reconciler.h"
 #include "ledger/ledger.h"
+#include "preload/brief_lock.h"
 #include "preload/contexts.h"
+#include "preload/event_clock.h"
 #include "preload/graphs.h"
 #include "preload/pools.h"
 #include "preload/shared_memory.h"
@@ -64,7 +63,7 @@ class Session {
   Graphs graphs;
 
   // Whether calls need their start time, to be matched with CUPTI's records.
-  std::atomic<bool> times_calls{false};
+  alignas(64) std::atomic<bool> times_calls{false};
 
  private:
   friend class Access;
@@ -77,7 +76,8 @@ class Session {
   std::atomic<bool> uses_cuda_{false};
   std::atomic<bool> recording_{true};
   uint64_t started_ns_;
-  alignas(64) pthread_mutex_t mutex_ = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+  alignas(64) BriefLock lock_;
+  EventClock clock_;
 };
 
 // Holds the lock for one event. Never call the driver or the loader's dl functions under it.
@@ -93,6 +93,25 @@ class Access {
   Session& session;
   uint64_t now_ns;
 };
+
+inline Access::Access(Session& locked) : session(locked) {
+  this_thread.holds_ledger = true;
+  session.lock_.lock();
+  now_ns = session.clock_.now_ns(session.times_calls.load(std::memory_order_relaxed)) -
+           session.started_ns_;
+  ledger::Summary& summary = session.ledger.store.summary();
+  ++summary.sequence;
+  summary.latest_ns = now_ns;
+  // Pairs with a reader in another process, which compares the sequence before and after.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+inline Access::~Access() {
+  std::atomic_ref sequence(session.ledger.store.summary().sequence);
+  sequence.store(sequence.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  session.lock_.unlock();
+  this_thread.holds_ledger = false;
+}
 
 // Runs profiler code on a host's thread: errno is kept, hooks beneath it only forward, and no
 // exception leaves.

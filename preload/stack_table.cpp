@@ -52,14 +52,17 @@ std::vector<ledger::FrameRow> StackTable::rows_of(const CapturedStack& stack) {
   return rows;
 }
 
+void StackTable::forget() {
+  generation_ = code_generation();
+  modules_.clear();
+  known_ = {};
+  sites_ = {};
+}
+
 StackTable::Entry StackTable::intern(const CapturedStack& stack) {
   if (stack.frames.empty()) return {};
-  const uint64_t generation = code_generation();
-  if (generation != generation_ || generation == 0 || known_.size() > 2 * ledger::limits::sites) {
-    generation_ = generation;
-    modules_.clear();
-    known_ = {};
-  }
+  if (code_generation() != generation_ || generation_ == 0 || known_.size() > most_remembered)
+    forget();
   if (const auto found = known_.find(stack.hash); found != known_.end()) return found->second;
   return known_[stack.hash] = {
              stack.depth == 0 ? ledger::StackId::none : catalog_.stack(rows_of(stack)),

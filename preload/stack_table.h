@@ -30,6 +30,16 @@ class StackTable {
 
   Entry intern(const CapturedStack& stack);
 
+  // The site for this stack and these other facts. Remembering it saves each event a look-up.
+  ledger::SiteId site(const CapturedStack& stack, uint64_t facts, auto&& work_it_out) {
+    if (code_generation() != generation_ || generation_ == 0 || sites_.size() > most_remembered)
+      forget();
+    const uint64_t key = ledger::mix(stack.hash, facts);
+    if (const auto found = sites_.find(key); found != sites_.end()) return found->second;
+    const ledger::SiteId site = work_it_out();
+    return sites_[key] = site;
+  }
+
  private:
   struct KnownModule {
     uintptr_t start = 0;
@@ -39,6 +49,9 @@ class StackTable {
     Caches caches = Caches::nothing;
   };
 
+  static constexpr size_t most_remembered = 2 * ledger::limits::sites;
+
+  void forget();
   KnownModule module_of(uintptr_t address);
   std::vector<ledger::FrameRow> rows_of(const CapturedStack& stack);
 
@@ -46,6 +59,7 @@ class StackTable {
   uint64_t generation_ = 0;
   std::vector<KnownModule> modules_;
   ledger::Map<uint64_t, Entry> known_;
+  tsl::robin_map<uint64_t, ledger::SiteId> sites_;
 };
 
 }  // namespace gpumemtrace::preload

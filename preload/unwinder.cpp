@@ -24,8 +24,8 @@ constexpr unsigned table_bits = 17;
 constexpr size_t most_probes = 8;
 constinit std::array<Entry, size_t{1} << table_bits> table;
 constinit bool table_is_used = false;
-constinit std::atomic<uint64_t> generation{1};
-constinit std::atomic<int> unloads_in_progress{0};
+constinit uint64_t generations = 1;
+constinit int unloads_in_progress = 0;
 
 // Neighbouring code stays in neighbouring entries, so a small program touches few pages.
 Entry& entry_for(uintptr_t address, size_t probe) {
@@ -67,24 +67,22 @@ inline uint64_t hash_term(size_t depth, uintptr_t address) {
 
 }  // namespace
 
-uint64_t code_generation() {
-  return unloads_in_progress.load(std::memory_order_acquire) != 0
-             ? 0
-             : generation.load(std::memory_order_acquire);
+void begin_unload() {
+  const std::lock_guard lock(fork_lock());
+  ++unloads_in_progress;
+  current_generation = 0;
 }
 
-void begin_unload() { ++unloads_in_progress; }
-
 void end_unload(bool unloaded) {
+  const std::lock_guard lock(fork_lock());
   if (unloaded) {
-    const std::lock_guard lock(fork_lock());
     for (size_t at = 0; table_is_used && at < table.size(); ++at) {
       if (table[at].return_address.load() != 0) table[at].return_address.store(0);
     }
     table_is_used = false;
-    ++generation;
+    ++generations;
   }
-  --unloads_in_progress;
+  if (--unloads_in_progress == 0) current_generation = generations;
 }
 
 __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Frame> Unwinder::unwind(

@@ -1,6 +1,7 @@
 // Walks the calling thread's stack, with each return address's rule cached.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -27,7 +28,8 @@ struct Caller {
 
 // Changes whenever a library is unloaded, after which an address may mean something else.
 // 0 while one is being unloaded: nothing may be cached then.
-uint64_t code_generation();
+inline constinit std::atomic<uint64_t> current_generation{1};
+inline uint64_t code_generation() { return current_generation.load(std::memory_order_acquire); }
 void begin_unload();
 void end_unload(bool unloaded);
 
