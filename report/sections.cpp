@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <utility>
 
 #include "report/page.h"
@@ -31,7 +32,17 @@ std::string markdown_row(const std::vector<std::string>& cells) {
 
 std::string markdown_text(std::string_view text) {
   std::string escaped;
-  for (const char letter : printable(trim(text))) {
+  const std::string plain = printable(trim(text));
+  const auto is_word = [&](size_t at) {
+    return at < plain.size() && std::isalnum(static_cast<unsigned char>(plain[at])) != 0;
+  };
+  for (size_t at = 0; at < plain.size(); ++at) {
+    const char letter = plain[at];
+    // Inside a word an underscore means nothing, and most function names have one.
+    if (letter == '_' && at > 0 && is_word(at - 1) && is_word(at + 1)) {
+      escaped += letter;
+      continue;
+    }
     const bool starts_link =
         (letter == '/' && escaped.ends_with(':')) || (letter == '.' && escaped.ends_with("www"));
     const bool starts_block = escaped.empty() && (letter == '-' || letter == '+' || letter == '=');

@@ -9,18 +9,29 @@
 #include "report/user_code.h"
 
 namespace gpumemtrace::report {
+namespace {
+
+// In place, since a merge does this millions of times.
+void append_key(std::string& key, const Frame& frame) {
+  key.append(frame.signature.empty() ? frame.function : frame.signature).push_back('\0');
+  key.append(frame.file).push_back('\0');
+  key.append(frame.module).push_back('\0');
+  // Without a line, only the address tells two calls in one function apart.
+  key.append(std::to_string(frame.line != 0 ? frame.line : frame.offset)).push_back('\0');
+}
+
+}  // namespace
 
 std::string frame_key(const Frame& frame) {
-  const std::string& name = frame.signature.empty() ? frame.function : frame.signature;
-  // Without a line, only the address tells two calls in one function apart.
-  return name + '\0' + frame.file + '\0' + frame.module + '\0' +
-         std::to_string(frame.line != 0 ? frame.line : frame.offset) + '\0';
+  std::string key;
+  append_key(key, frame);
+  return key;
 }
 
 std::string line_key(const Origin& origin) {
   std::string key = origin.kind + '\0' + origin.api + '\0' + origin.name + '\0' +
                     ledger::without_numbers(region_label(origin.domain, origin.region)) + '\0';
-  for (const auto& frame : origin.stack) key += frame_key(*frame);
+  for (const auto& frame : origin.stack) append_key(key, *frame);
   return key;
 }
 
