@@ -103,10 +103,12 @@ void use_simulator(const ScratchFolder& scratch, const std::string& gpus) {
   const fs::path folder = loadable_folder(scratch) / "gpumemtrace/sim";
   check_gpus(folder / "libcuda.so.1", gpus);
   setenv("GPUMEMTRACE_SIM", gpus.c_str(), 1);
+  setenv("GPUMEMTRACE_CUPTI_LIBRARY", (folder / "libcupti.so.13").c_str(), 0);
   add_to_list("LD_LIBRARY_PATH", folder, true);
   // NVIDIA's runtime and libraries cannot run on the simulator, and a program's RPATH finds them.
-  for (const char* library : {"libcudart.so.13", "libcudart.so.12", "libcublas_stand_in.so.1",
-                              "libcudnn_stand_in.so.1", "libnccl_stand_in.so.1"})
+  for (const char* library :
+       {"libcudart.so.13", "libcudart.so.12", "libcublas_stand_in.so.1", "libcudnn_stand_in.so.1",
+        "libnccl_stand_in.so.1", "libtracing_stand_in.so.1"})
     add_to_list("LD_PRELOAD", folder / library, false);
 }
 

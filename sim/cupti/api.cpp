@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <map>
+#include <vector>
 
 #include "cupti/buffers.h"
 #include "cupti/settings.h"
@@ -15,6 +17,8 @@ namespace {
 std::atomic<bool> subscribed{false};
 std::atomic<bool> enabled[CUPTI_ACTIVITY_KIND_COUNT];
 std::atomic<CUpti_TimestampCallbackFunc> client_clock{nullptr};
+
+thread_local std::map<CUpti_ExternalCorrelationKind, std::vector<uint64_t>> external_ids;
 
 CUpti_SubscriberHandle subscriber() {
   return reinterpret_cast<CUpti_SubscriberHandle>(&subscribed);
@@ -140,3 +144,22 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid_bytes,
   auto* found = reinterpret_cast<CUpti_Activity*>(next);
   return record_bytes(found->kind) == 0 ? CUPTI_ERROR_INVALID_KIND : answer(record, found);
 }
+
+CUptiResult cuptiActivityPushExternalCorrelationId(CUpti_ExternalCorrelationKind kind,
+                                                   uint64_t id) {
+  external_ids[kind].push_back(id);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityPopExternalCorrelationId(CUpti_ExternalCorrelationKind kind,
+                                                  uint64_t* id) {
+  std::vector<uint64_t>& ids = external_ids[kind];
+  if (ids.empty()) return CUPTI_ERROR_QUEUE_EMPTY;
+  if (id != nullptr) *id = ids.back();
+  ids.pop_back();
+  return CUPTI_SUCCESS;
+}
+
+// These filter API records, of which there are none.
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId, uint8_t) { return readiness(); }
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return readiness(); }

@@ -75,8 +75,8 @@ CUresult refuse_export_table(const void** table, const CUuuid*) {
   static std::once_flag explained;
   std::call_once(explained, [] {
     std::fputs(
-        "simulated GPU: cuGetExportTable is not simulated, so NVIDIA's own runtime and libraries "
-        "cannot run here. Link with `nvcc -cudart shared`.\n",
+        "simulated GPU: cuGetExportTable is not simulated. NVIDIA's static runtime cannot do "
+        "without it: if the program fails here, link it with `nvcc -cudart shared`.\n",
         stderr);
   });
   set_if_given(table, nullptr);

@@ -47,3 +47,10 @@ add_refusals(sim_nccl STATUS 5 EXCEPT ${left_to_nvidia}
         nccl{AllGather,AllReduce,AlltoAll,Broadcast,Gather,Reduce,ReduceScatter}Config
         nccl{Gather,GroupSimulateEnd,MemAlloc,MemFree,PutSignal,Signal,WaitSignal}
         nccl{RedOpCreatePreMulSum,RedOpDestroy,SetEncryption,WinGetUserPtr})
+
+# The simulated CUPTI once more, for programs that load NVIDIA's by path, which crashes on this
+# driver. Under its own name, the profiler would take it for one that the program has loaded.
+add_sim_library(sim_tracing tracing_stand_in 1 "" "cupti*" ../cupti/abi_13.cpp)
+target_link_libraries(sim_tracing PRIVATE sim_cupti_core)
+add_refusals(sim_tracing STATUS 27 HEADERS cupti_activity.h cupti_callbacks.h
+  MATCHING "CUPTIAPI[ \n]+cupti" NAMES cuptiActivityEnableCudaEventDeviceTimestamps)

@@ -1,6 +1,9 @@
 // NCCL with no communication: a rank takes every other rank's data to be the same as its own, and
 // sums nothing. That is enough for ranks to agree on the sizes that they exchange.
 #include <array>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "libraries/stand_in.h"
 
@@ -10,6 +13,7 @@ namespace {
 
 constexpr int kCudaError = 1;
 constexpr int kInvalidArgument = 4;
+constexpr int kInvalidUsage = 5;
 
 // By ncclDataType_t.
 constexpr std::array<size_t, 12> kElementBytes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
@@ -60,6 +64,25 @@ struct Transfer {
 
 int rank_in(const Communicator* ranks) { return ranks == nullptr ? 0 : ranks->rank; }
 
+// PyTorch gathers by a group of broadcasts, one from each rank. The others send what this one does.
+struct Group {
+  int depth = 0;
+  std::optional<Transfer> own_broadcast;
+  std::vector<Transfer> other_broadcasts;
+
+  int deliver() {
+    for (Transfer& other : other_broadcasts) {
+      if (!own_broadcast || other.count != own_broadcast->count ||
+          other.type != own_broadcast->type)
+        continue;
+      other.from = own_broadcast->from;
+      if (const int status = other.copy()) return status;
+    }
+    return kSuccess;
+  }
+};
+thread_local Group group;
+
 }  // namespace
 
 extern "C" {
@@ -85,12 +108,20 @@ int ncclCommUserRank(const Communicator* ranks, int* rank) {
   return ranks == nullptr ? kInvalidArgument : answer(rank, ranks->rank, kInvalidArgument);
 }
 
-// Every call is over when it returns, so there is no error in store and nothing to group.
+// Every call is over when it returns, so there is no error in store.
 int ncclCommGetAsyncError(const Communicator*, int* status) {
   return answer(status, kSuccess, kInvalidArgument);
 }
-int ncclGroupStart() { return kSuccess; }
-int ncclGroupEnd() { return kSuccess; }
+
+int ncclGroupStart() {
+  ++group.depth;
+  return kSuccess;
+}
+
+int ncclGroupEnd() {
+  if (group.depth == 0) return kInvalidUsage;
+  return --group.depth == 0 ? std::exchange(group, {}).deliver() : kSuccess;
+}
 
 int ncclAllReduce(const char* from, char* to, size_t count, unsigned type, int /*operation*/,
                   const Communicator* ranks, cudaStream_t stream) {
@@ -102,9 +133,12 @@ int ncclReduce(const char* from, char* to, size_t count, unsigned type, int /*op
   return Transfer{from, root == rank_in(ranks) ? to : nullptr, count, type, ranks, stream}.copy();
 }
 
-int ncclBroadcast(const char* from, char* to, size_t count, unsigned type, int /*root*/,
+int ncclBroadcast(const char* from, char* to, size_t count, unsigned type, int root,
                   const Communicator* ranks, cudaStream_t stream) {
-  return Transfer{from, to, count, type, ranks, stream}.copy();
+  const Transfer transfer{from, to, count, type, ranks, stream};
+  if (group.depth > 0 && root == rank_in(ranks)) group.own_broadcast = transfer;
+  if (group.depth > 0 && root != rank_in(ranks)) group.other_broadcasts.push_back(transfer);
+  return transfer.copy();
 }
 
 int ncclBcast(char* buffer, size_t count, unsigned type, int root, const Communicator* ranks,

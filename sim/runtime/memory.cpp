@@ -1,6 +1,8 @@
 // Allocating and freeing: plain, pitched, managed and pinned memory, arrays, pools and IPC.
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
+#include <cstring>
 #include <initializer_list>
 
 #include "runtime/call.h"
@@ -82,7 +84,8 @@ void allocate_mipmap(cudaMipmappedArray_t* array, const cudaChannelFormatDesc* c
 }
 
 void get_pointer_attributes(cudaPointerAttributes* attributes, const void* pointer) {
-  deref(attributes) = {};
+  // CUDA 12's struct ends before the reserved words.
+  std::memset(&deref(attributes), 0, offsetof(cudaPointerAttributes, reserved));
   unsigned type = 0;
   unsigned managed = 0;
   CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
