@@ -28,7 +28,9 @@ constexpr auto pytorch_handle_getters = std::to_array<std::string_view>(
      "at::native::getCudnnHandle"});
 
 bool is_pytorch_handle_getter(const std::shared_ptr<const Frame>& frame) {
-  return std::ranges::find(pytorch_handle_getters, frame->function) != pytorch_handle_getters.end();
+  // By prefix: releases add variants, such as ...HandleWithWorkspace.
+  return std::ranges::any_of(pytorch_handle_getters,
+                             [&](auto getter) { return frame->function.starts_with(getter); });
 }
 
 }  // namespace
