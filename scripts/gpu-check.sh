@@ -86,9 +86,16 @@ say "Asking the open questions"
 python3 scripts/gpu_probes.py "${sim[@]}" --limit-s "$probes_limit_s" "$build" \
   >"$results/answers.md" || status=1
 
+tests=(tests/e2e)
+if python3 -c 'import sys, torch; sys.exit(not torch.version.cuda)' 2>/dev/null; then
+  tests+=(tests/pytorch --pytorch=python3)
+else
+  echo "NOT TESTED: PyTorch, since python3 has no CUDA build of it" | tee -a "$results/machine.txt"
+fi
+
 say "Running the tests"
 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 timeout --signal=INT --kill-after=10 $((limit_s - SECONDS)) \
-  python3 -m pytest tests/e2e -m 'not no_gpu and not sim_only' -p no:cacheprovider --tb=short \
+  python3 -m pytest "${tests[@]}" -m 'not no_gpu and not sim_only' -p no:cacheprovider --tb=short \
   "${pytest_options[@]}" --record="$results/events" 2>&1 | tee "$results/tests.txt" || status=1
 
 # One file travels more easily than hundreds.

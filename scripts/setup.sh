@@ -4,9 +4,10 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-usage='usage: scripts/setup.sh [build|test|lint]   (each includes the ones before; default: test)'
+usage='usage: scripts/setup.sh [build|test|lint|pytorch]   (default: test, which the last two include)'
 level=${1:-test}
-[[ $# -le 1 && $level =~ ^(build|test|lint)$ ]] || die "$usage"
+[[ $# -le 1 && $level =~ ^(build|test|lint|pytorch)$ ]] || die "$usage"
+venv=$deps/venv
 
 # These two cannot run from an unpacked folder.
 system_packages=(g++ python3-venv)
@@ -66,14 +67,14 @@ install_packages() {
   "${as_root[@]}" apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# install_wheels LIST [FOLDER]: scripts/requirements/LIST.txt, into FOLDER or else the environment.
+# install_wheels LIST [FOLDER]: scripts/requirements/LIST.txt, into FOLDER or else into $venv.
 install_wheels() {
-  local list=$root/scripts/requirements/$1.txt stamp=${2:-$deps/venv}/$1.installed
+  local list=$root/scripts/requirements/$1.txt stamp=${2:-$venv}/$1.installed
   cmp -s "$list" "$stamp" && return
-  [[ -x $deps/venv/bin/pip ]] || python3 -m venv "$deps/venv"
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
   say "Installing scripts/requirements/$1.txt"
   [[ -z ${2:-} ]] || rm -rf "$2"
-  "$deps/venv/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: \
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: \
     -r "$list" ${2:+--no-deps --target "$2"} && cp "$list" "$stamp"
 }
 
@@ -117,3 +118,5 @@ if [[ $level != build ]]; then
   install_optional
 fi
 if [[ $level == lint ]]; then install_wheels lint; fi
+# In an environment of its own, since it pins other releases of NVIDIA's wheels.
+if [[ $level == pytorch ]]; then venv=$deps/pytorch install_wheels pytorch; fi

@@ -1,10 +1,14 @@
 #!/usr/bin/env bash
-# Sets up, builds, and runs the unit tests and the end-to-end tests. Arguments go to CMake.
+# Sets up, builds, and runs the unit tests and the end-to-end tests. Arguments go to CMake,
+# except for a first --pytorch, which adds the tests that need PyTorch (a download of several GB).
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-"$root/scripts/setup.sh" test
+level="test" pytorch=()
+if [[ ${1:-} == --pytorch ]]; then level=pytorch pytorch=(--pytorch="$deps/pytorch/bin/python") && shift; fi
+
+"$root/scripts/setup.sh" "$level"
 use_unpacked_packages
 configure -DBUILD_TESTING=ON "$@"
 compile all
@@ -12,5 +16,5 @@ compile all
 status=0
 ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error || status=1
 cd "$root"
-"$deps/venv/bin/python" -m pytest --build-dir="$build" || status=1
+"$deps/venv/bin/python" -m pytest --build-dir="$build" "${pytorch[@]}" || status=1
 exit "$status"

@@ -1,6 +1,15 @@
-"""Command-line options of the Python tests."""
+"""The options and the main fixture of the Python tests."""
 
+import ctypes
+import re
+from functools import cache
 from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Lab  # noqa: E402
 
 
 def absolute(text):
@@ -12,3 +21,28 @@ def pytest_addoption(parser):
     parser.addoption("--build-dir", type=absolute, default=default_build, help="what to test")
     parser.addoption("--real-gpu", action="store_true", help="use the GPU, not the simulator")
     parser.addoption("--record", type=absolute, help="folder for raw hook and CUPTI events")
+    parser.addoption("--pytorch", metavar="PYTHON", help="run tests/pytorch with this interpreter")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (
+        collection_path == Path(__file__).parent / "pytorch" and not config.option.pytorch
+    ) or None
+
+
+@cache
+def count_real_gpus():
+    driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        pytest.exit("--real-gpu was given, but CUDA finds no device", 1)
+    return count.value
+
+
+@pytest.fixture
+def lab(request, tmp_path):
+    options = request.config.option
+    if options.real_gpu and request.node.get_closest_marker("sim_only"):
+        pytest.skip("needs the simulator")
+    recordings = options.record and options.record / re.sub(r"\W+", "_", request.node.name)[:120]
+    real_gpus = count_real_gpus() if options.real_gpu else None
+    return Lab(options.build_dir, tmp_path, real_gpus, recordings)

@@ -141,6 +141,7 @@ class Lab:
         self.sim = build / "lib/gpumemtrace/sim"
         self.programs = build / "tests/programs"
         self.commands = 0
+        self.timeout_s = 60
 
     def execute(self, *command, status=0, **variables):
         """Runs any command, and asserts its exit status unless that is None."""
@@ -157,7 +158,7 @@ class Lab:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
         with subprocess.Popen(map(str, command), cwd=folder, env=environment, **pipes) as process:
             try:
-                stdout, stderr = process.communicate(timeout=60)
+                stdout, stderr = process.communicate(timeout=self.timeout_s)
             finally:
                 process.kill()
         assert status in (None, process.returncode), f"exit {process.returncode}:\n{stdout}{stderr}"

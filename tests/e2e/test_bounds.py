@@ -16,7 +16,11 @@ pytestmark = pytest.mark.sim_only
 )
 def test_two_million_range_names(lab, style, overflow):
     run = lab.on_gpu(
-        lab.programs / "driver", "many_names", style, 2_000_000, LD_PRELOAD=lab.library,
+        lab.programs / "driver",
+        "many_names",
+        style,
+        2_000_000,
+        LD_PRELOAD=lab.library,
         output="report.out",
     )
     assert run.notes["last_rss_bytes"] < 100 * MiB

@@ -2,6 +2,7 @@
 
 import resource
 import sys
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -49,7 +50,12 @@ def train(model, batch, precision="float32", steps=3):
         with nvtx.range("update"):
             scaler.step(optimizer)
             scaler.update()
-    print(f"optimizer_states={len(optimizer.state)}")
+
+
+def in_memory_file_bytes():
+    """The simulator keeps device memory in such a file, which the resident size leaves out."""
+    files = [path for path in Path("/proc/self/fd").iterdir() if "memfd:" in str(path.resolve())]
+    return sum(path.stat().st_blocks * 512 for path in files)
 
 
 def print_figures(model, prefix=""):
@@ -59,6 +65,7 @@ def print_figures(model, prefix=""):
         "max_allocated": torch.cuda.max_memory_allocated(),
         "max_reserved": torch.cuda.max_memory_reserved(),
         "max_resident": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+        "in_memory_files": in_memory_file_bytes(),
     }
     sys.stdout.write("".join(f"{prefix}{name}={value}\n" for name, value in figures.items()))
 

@@ -1,0 +1,17 @@
+"""One rank of a data-parallel job. Higher ranks have larger batches, and so higher peaks."""
+
+import os
+import sys
+
+import torch
+from torch import distributed
+from train import mlp, print_figures, train
+
+rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+torch.cuda.set_device(rank)
+distributed.init_process_group("nccl", f"file://{sys.argv[1]}", rank=rank, world_size=size)
+with torch.device("cuda"):
+    model, batch = mlp()
+train(torch.nn.parallel.DistributedDataParallel(model), batch.repeat(1 + 7 * rank, 1))
+print_figures(model, prefix=f"rank{rank}_")
+distributed.destroy_process_group()

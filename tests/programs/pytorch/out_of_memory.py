@@ -1,0 +1,28 @@
+"""Runs out of memory, in a tensor or inside cuBLAS: out_of_memory.py tensor|cublas."""
+
+import sys
+
+import torch
+
+MiB = 1 << 20
+
+
+def allocate(size_bytes):
+    return torch.empty(size_bytes, dtype=torch.uint8, device="cuda")
+
+
+def tensor():
+    weights = allocate(64 * MiB)
+    wanted = torch.cuda.mem_get_info()[1] // MiB * MiB + 2 * MiB
+    print(f"wanted={wanted}")
+    return weights, allocate(wanted)  # more than the device has
+
+
+def cublas():
+    matrix = torch.ones(8, 8, device="cuda")
+    allocate(torch.cuda.mem_get_info()[0] - 4 * MiB)  # freed at once, and so cached
+    print(f"allocated={torch.cuda.memory_allocated()}\nreserved={torch.cuda.memory_reserved()}")
+    return matrix, torch.cuda.current_blas_handle()  # the first use of cuBLAS
+
+
+globals()[sys.argv[1]]()

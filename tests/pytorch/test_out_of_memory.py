@@ -1,0 +1,39 @@
+"""What a report says when a PyTorch program runs out of memory."""
+
+import pytest
+from harness import MiB, expect, line_of, one
+
+
+def lines_in(origin, script):
+    return [frame["line"] for frame in origin["stack"] if frame.get("file") == str(script)]
+
+
+def test_a_tensor_that_does_not_fit(python, scripts):
+    script = scripts / "out_of_memory.py"
+    run = python(script, "tensor", status=1)
+    assert "torch.OutOfMemoryError: CUDA out of memory" in run.stderr
+    failure = one(run.report["failures"], kind="tensor")
+    expect(failure, out_of_memory=True, recovered=False, bytes=run.notes["wanted"])
+    expect(failure, framework_allocated_bytes=64 * MiB, framework_reserved_bytes=64 * MiB)
+    assert line_of(script, "more than the device has") in lines_in(failure, script)
+    assert line_of(script, "weights = allocate") in lines_in(failure["holders"][0], script)
+
+
+@pytest.mark.sim_only
+def test_cublas_fails_while_the_cache_holds_the_free_memory(python, scripts):
+    script = scripts / "out_of_memory.py"
+    run = python(script, "cublas", model="h100:1GiB", status=None)
+    (failure,) = run.report["failures"]
+    expect(failure, owner="cuBLAS", bytes=8 * MiB, out_of_memory=True)
+    # Recent releases of PyTorch empty their cache and try again. Older ones raise.
+    assert failure["recovered"] == (run.status == 0)
+    assert failure["recovered"] or "CUBLAS_STATUS_ALLOC_FAILED" in run.stderr
+    assert line_of(script, "the first use of cuBLAS") in lines_in(failure, script)
+    assert run.notes["allocated"] < MiB < 900 * MiB < run.notes["reserved"]
+    expect(
+        failure,
+        framework_allocated_bytes=run.notes["allocated"],
+        framework_reserved_bytes=run.notes["reserved"],
+    )
+    expect(failure["holders"][0], kind="segment", owner="framework")
+    assert line_of(script, "and so cached") in lines_in(failure["holders"][0], script)
