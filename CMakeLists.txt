@@ -8,6 +8,7 @@ include(cmake/components.cmake)
 
 add_subdirectory(ledger)
 add_subdirectory(report)
+add_subdirectory(formats)
 add_subdirectory(cupti)
 add_subdirectory(preload)
 add_subdirectory(cli)

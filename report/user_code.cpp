@@ -144,17 +144,21 @@ std::string static_library_owner(const Stack& stack) {
   return std::string(owner);
 }
 
-const Frame* first_user_frame(const Stack& stack) {
+bool has_python(const Stack& stack) {
+  return std::any_of(stack.begin(), stack.end(), [](auto& frame) { return frame->python; });
+}
+
+bool is_users(const Frame& frame, bool beside_python) {
+  if (is_library_frame(frame)) return false;
   // Below an interpreter, native code without source is an extension's, not the user's.
-  const bool has_python =
-      std::any_of(stack.begin(), stack.end(), [](auto& frame) { return frame->python; });
-  const auto is_users = [&](const Frame& frame) {
-    if (is_library_frame(frame)) return false;
-    return frame.python || !has_python ||
-           (!frame.file.empty() && frame.module.find(".cpython-") == std::string::npos);
-  };
+  return frame.python || !beside_python ||
+         (!frame.file.empty() && frame.module.find(".cpython-") == std::string::npos);
+}
+
+const Frame* first_user_frame(const Stack& stack) {
+  const bool beside_python = has_python(stack);
   for (const auto& frame : stack) {
-    if (is_users(*frame)) return frame.get();
+    if (is_users(*frame, beside_python)) return frame.get();
   }
   return stack.empty() ? nullptr : stack.front().get();
 }

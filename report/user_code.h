@@ -14,6 +14,11 @@ void start_at_the_call(Origin& origin);
 // The library, if one linked statically into the program made the allocation. Else empty.
 std::string static_library_owner(const Stack& stack);
 
+bool has_python(const Stack& stack);
+
+// `beside_python` is has_python() of the frame's stack.
+bool is_users(const Frame& frame, bool beside_python);
+
 // The innermost frame of the user's own, else the innermost. Null for an empty stack.
 const Frame* first_user_frame(const Stack& stack);
 

@@ -25,8 +25,11 @@ say mypy
 over '*.py' ':!tests/' -- "$tools/mypy"
 say shellcheck
 over '*.sh' .ci/run -- shellcheck --external-sources
+say biome
+"$deps/biome/bin/biome" ci --error-on-warnings
 
 say clang-tidy
 configure -DBUILD_TESTING=ON "$@"
+compile page_text
 over '*.c' '*.cpp' -- -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet \
   --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option

@@ -24,13 +24,19 @@ missing_of() {
   done
 }
 
-# Downloads with package lists of our own, since the system's may be absent and need root.
+# Downloads use package lists of our own, since the system's may be absent and need root.
+apt=$deps/apt
+own_lists=(-o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1)
+fetch_own_lists() {
+  mkdir -p "$apt/lists/partial" "$apt/archives/partial"
+  apt-get -qq "${own_lists[@]}" update
+}
+
 unpack_packages() {
-  local apt=$deps/apt debs=$deps/debs file target
-  local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1)
-  mkdir -p "$apt/lists/partial" "$apt/archives/partial" "$debs/unpacked"
-  apt-get "${options[@]}" update
-  apt-get "${options[@]}" install -y --download-only --no-install-recommends "$@"
+  local debs=$deps/debs file target
+  mkdir -p "$debs/unpacked"
+  fetch_own_lists
+  apt-get -qq "${own_lists[@]}" install -y --download-only --no-install-recommends "$@" || return
   for file in "$apt"/archives/*.deb; do dpkg-deb -x "$file" "$debs"; done
   # A -dev package links to its library, which may be one that the system already had.
   while read -r file; do
@@ -93,11 +99,35 @@ install_real_driver() {
   from_conda_forge driver cuda-compat/libcuda.so.1 --no-deps cuda-compat-impl=595.45.04
 }
 
+# take_program PATH_END PACKAGE: that one file, since installing a package may start its server.
+take_program() (
+  cd "$apt" && apt-get -qq "${own_lists[@]}" -o "APT::Sandbox::User=$(id -un)" download "$2" &&
+    dpkg-deb --fsys-tarfile "$2"_*.deb |
+    tar -x -C "$deps/readers" --wildcards --transform 's|.*/||' "*/$1"
+)
+
+install_promtool_and_pprof() {
+  local go status=0
+  [[ -x $deps/readers/promtool && -x $deps/readers/pprof ]] && return
+  say "Taking promtool and pprof from their packages"
+  mkdir -p "$deps/readers"
+  fetch_own_lists || return
+  go=$(apt-cache "${own_lists[@]}" depends golang-go | grep -o 'golang-1[0-9.]*-go')
+  take_program 'tool/*/pprof' "$go" || status=1
+  take_program bin/promtool promtool 2>/dev/null || take_program bin/promtool prometheus || status=1
+  rm -rf "$apt"
+  return "$status"
+}
+
 # Tests that need what these downloads bring skip without it, and say so.
 install_optional() {
   local cuda version
   cuda=$(cuda_root)
   install_wheels clients || say "Could not install Numba, cuda-python and nvtx"
+  install_wheels readers || say "Could not install Perfetto's Python package"
+  install_promtool_and_pprof || say "Could not install promtool and pprof"
+  (packages=(chromium-headless-shell fonts-dejavu-core) && install_packages) ||
+    say "Could not install Chromium"
   install_wheels cuda12 "$deps/cuda12" || say "Could not install NVIDIA's runtime 12"
   for version in 3.10 3.11 3.12 3.13 3.14; do
     from_conda_forge "python$version" bin/python "python=$version" ||
@@ -117,6 +147,10 @@ if [[ $level != build ]]; then
   install_wheels test
   install_optional
 fi
-if [[ $level == lint ]]; then install_wheels lint; fi
 # In an environment of its own, since it pins other releases of NVIDIA's wheels.
 if [[ $level == pytorch ]]; then venv=$deps/pytorch install_wheels pytorch; fi
+if [[ $level == lint ]]; then
+  install_wheels lint
+  from_conda_forge biome bin/biome biome=2.4.10 ||
+    die "could not install Biome: that takes micromamba, mamba or conda"
+fi

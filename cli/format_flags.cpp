@@ -1,0 +1,68 @@
+// Chooses a format and writes it.
+#include "cli/format_flags.h"
+
+#include <algorithm>
+
+#include "cli/output.h"
+
+namespace gpumemtrace::cli {
+namespace {
+
+// In the order of formats::Measure.
+std::vector<std::string> measure_names() { return {"peak", "live", "leaked", "allocated"}; }
+
+}  // namespace
+
+void FormatFlags::add_to(CLI::App& command, Subject subject, const std::string& usual_format) {
+  usual_format_ = usual_format;
+  for (const formats::Format& format : formats::all_formats()) {
+    if (subject == Subject::report || format.write_diff) offered_.emplace_back(format.name);
+  }
+  command
+      .add_option("--format", format_,
+                  "The format (default: by the output's suffix, else " + usual_format + ")")
+      ->check(CLI::IsMember(offered_));
+  command.add_option("-o,--output", path_, "Write here in place of standard output");
+  if (subject == Subject::diff) return;
+  command.add_option("--measure", measure_, "pprof and folded: the bytes to show (default: peak)")
+      ->check(CLI::IsMember(measure_names()));
+  command.add_flag("--tensors", tensors_,
+                   "pprof and folded: a framework's tensors in place of CUDA's allocations");
+}
+
+const formats::Format& FormatFlags::format() const {
+  const auto all = formats::all_formats();
+  std::string_view name = format_;
+  for (const formats::Format& format : all) {
+    const bool is_offered = std::ranges::find(offered_, format.name) != offered_.end();
+    if (name.empty() && is_offered && path_.ends_with(format.suffix)) name = format.name;
+  }
+  if (name.empty()) name = usual_format_;
+  const formats::Format& chosen = *std::ranges::find(all, name, &formats::Format::name);
+  if (!chosen.is_profile && (tensors_ || !measure_.empty())) {
+    throw report::Error("--measure and --tensors go with --format pprof or folded");
+  }
+  if (chosen.is_binary && is_stdout(path_) && isatty(STDOUT_FILENO) == 1) {
+    throw report::Error(std::string(name) + " is a binary format, so name a file: -o memory" +
+                        std::string(chosen.suffix));
+  }
+  return chosen;
+}
+
+formats::Options FormatFlags::options(const std::string& source) const {
+  const std::vector<std::string> names = measure_names();
+  const auto measure = measure_.empty() ? names.begin() : std::ranges::find(names, measure_);
+  return {{is_stdout(path_) && report::wants_colour(STDOUT_FILENO), true, source},
+          static_cast<formats::Measure>(measure - names.begin()),
+          tensors_};
+}
+
+void FormatFlags::write(const report::Document& document, const std::string& source) const {
+  write_output(path_, format().write(document, options(source)));
+}
+
+void FormatFlags::write(const report::Diff& diff) const {
+  write_output(path_, format().write_diff(diff, options("")));
+}
+
+}  // namespace gpumemtrace::cli

@@ -1,0 +1,49 @@
+// Folded stacks, as flamegraph.pl, inferno and speedscope read them.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "formats/samples.h"
+#include "formats/writers.h"
+#include "report/text.h"
+#include "report/user_code.h"
+
+namespace gpumemtrace::formats {
+namespace {
+
+// The format has no escapes, so a name gives up its semicolons.
+std::string step(std::string_view name) {
+  std::string text = report::printable(name);
+  std::ranges::replace(text, ';', ':');
+  return text + ';';
+}
+
+std::string path_of(const report::Origin& origin) {
+  std::string root = memory_of(origin);
+  if (origin.device && (root == "device" || root == "tensor")) {
+    root = fmt::format("GPU {}", *origin.device);
+  }
+  std::string path = step(root);
+  for (const std::string& region : origin.region) path += step('[' + region + ']');
+  for (size_t at = origin.stack.size(); at-- > 0;) path += step(describe(*origin.stack[at]));
+  path += step(call_of(origin));
+  path.pop_back();
+  return path;
+}
+
+}  // namespace
+
+std::string to_folded(const report::Document& document, const Options& options) {
+  std::map<std::string, uint64_t> bytes_by_path;
+  for (const Sample& sample : samples_of(document, options.tensors)) {
+    if (const uint64_t bytes = sample.of(options.measure).bytes) {
+      bytes_by_path[path_of(*sample.origin)] += bytes;
+    }
+  }
+  std::string text;
+  for (const auto& [path, bytes] : bytes_by_path) text += fmt::format("{} {}\n", path, bytes);
+  return text;
+}
+
+}  // namespace gpumemtrace::formats

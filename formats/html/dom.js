@@ -1,0 +1,135 @@
+// The data, and the makers of elements and of words. Text enters the page only as text nodes.
+
+export const data = JSON.parse(document.getElementById("data").textContent);
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== undefined && value !== null) element.setAttribute(name, value);
+  }
+  return put(element, children);
+}
+
+// Replaces an element's content. Lists may nest, and may hold blanks for parts left out.
+export function put(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
+  return element;
+}
+
+// el("p.note", {title: "..."}, "text", child)
+export function el(selector, attributes, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = fill(document.createElement(tag), attributes, children);
+  element.classList.add(...classes);
+  return element;
+}
+
+export function svg(tag, attributes, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+export function button(label, onclick, attributes) {
+  return el("button.plain", { type: "button", onclick, ...attributes }, label);
+}
+
+// A row of buttons, of which one is pressed.
+export function choice(label, options, chosen, onchange) {
+  const buttons = options.map((option) =>
+    button(
+      option.label,
+      (event) => {
+        for (const other of buttons) other.setAttribute("aria-pressed", other === event.target);
+        onchange(option);
+      },
+      { "aria-pressed": option === chosen },
+    ),
+  );
+  return el("div.choice", { role: "group", "aria-label": label }, buttons);
+}
+
+export function searchBox(label, onchange) {
+  return el("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    oninput: (event) => onchange(event.target.value.trim().toLowerCase()),
+  });
+}
+
+export function section(title, note, ...content) {
+  return el(
+    "section",
+    { id: title.toLowerCase().replaceAll(" ", "-") },
+    el("h2", null, title),
+    note && el("p.note", null, note),
+    content,
+  );
+}
+
+// Calls back when the element first has a width, and whenever that changes.
+export function onWidth(element, draw) {
+  let width = 0;
+  new ResizeObserver(() => {
+    if (element.clientWidth === width || element.clientWidth === 0) return;
+    width = element.clientWidth;
+    requestAnimationFrame(draw);
+  }).observe(element);
+}
+
+export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
+export const most = (items, value) => items.reduce((top, item) => Math.max(top, value(item)), 0);
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+// Three digits and a binary unit, as in the terminal.
+export function size(bytes) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+  let value = bytes;
+  let unit = 0;
+  for (; value >= 1024 && unit < units.length - 1; unit += 1) value /= 1024;
+  const decimals = unit === 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+  return `${value.toFixed(decimals)} ${units[unit]}`;
+}
+
+export function duration(seconds) {
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+    [1e-3, "ms"],
+  ];
+  const [scale, name] = units.find(([least]) => seconds >= least) ?? [1e-6, "µs"];
+  return `${Number((seconds / scale).toPrecision(3))} ${name}`;
+}
+
+const grouped = new Intl.NumberFormat("en-US");
+export const number = (value) => grouped.format(value);
+export const countOf = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export function percent(part, whole) {
+  const share = whole > 0 ? (100 * part) / whole : 0;
+  if (share > 0 && share < 0.1) return "<0.1%";
+  return `${share.toFixed(share > 0 && share < 10 ? 1 : 0)}%`;
+}
+
+export function regionLabel(domain, path) {
+  return (domain ? `[${domain}] ` : "") + path.join("/");
+}
+
+// The class that gives an owner its colour.
+export function ownerClass(owner) {
+  const owners = ["program", "framework", "cuBLAS", "cuDNN", "cuFFT", "NCCL", "MPI"];
+  return owners.includes(owner) ? `owner-${owner.toLowerCase()}` : "owner-other";
+}
+
+export const swatch = (className, ...label) =>
+  el("span.key", null, el("i", { class: className }), label);
+
+// Parts of a whole, side by side: [{bytes, className, title}].
+export function meter(parts, whole) {
+  const bars = parts.map(({ bytes, className, title }) =>
+    el("i", { class: className, title, style: `width:${(100 * bytes) / (whole || 1)}%` }),
+  );
+  return el("span.meter", null, bars);
+}

@@ -1,0 +1,152 @@
+// The page of one process. Its charts, regions and sites are those of the chosen account.
+import { accountsOf, fullest, isIn } from "./accounts.js";
+import { duration, el, meter, percent, put, section, size } from "./dom.js";
+import {
+  failuresSection,
+  growthSection,
+  handlesSection,
+  idleContextsSection,
+  leaksSection,
+} from "./findings.js";
+import { flameGraph } from "./flame.js";
+import { regionsSection } from "./regions.js";
+import { searchableSites } from "./sites.js";
+import { bytesColumn, countColumn, minor, table, textColumn, withBar } from "./table.js";
+import { timelineChart } from "./timeline.js";
+import { badgesOf, masthead, peakCard, verdict } from "./verdict.js";
+
+function timelineSection(report, account) {
+  if (!account.timeline?.peak_bytes.some((bytes) => bytes > 0)) return undefined;
+  const failures = report.failures.filter((failure) => failure.device === account.ordinal);
+  return section(
+    "Timeline",
+    `${account.title}. Each step is the highest level in ${duration(account.timeline.bucket_s)}. ` +
+      "Drag to zoom.",
+    timelineChart(account, report.regions, failures),
+  );
+}
+
+function flameSection(report, account, origins) {
+  const leaks = report.leaks.filter((leak) => isIn(account, leak));
+  const measures = [
+    { label: "At the peak", origins, bytesOf: (site) => site.at_peak_bytes },
+    report.process.ended === "exit" && account.memory !== "tensor"
+      ? { label: "Leaked", origins: leaks, bytesOf: (leak) => leak.bytes }
+      : { label: "Still live", origins, bytesOf: (site) => site.live_bytes },
+    { label: "Allocated in total", origins, bytesOf: (site) => site.allocated_bytes },
+  ];
+  return section("Flame graph", "", flameGraph(account.title, measures));
+}
+
+function sitesSection(account, sites) {
+  const columns = [
+    withBar(bytesColumn("At the peak", (site) => site.at_peak_bytes)),
+    minor(bytesColumn("Own peak", (site) => site.peak_bytes)),
+    minor(bytesColumn("Allocated", (site) => site.allocated_bytes)),
+    minor(countColumn("Allocations", (site) => site.allocations)),
+    bytesColumn("Still live", (site) => site.live_bytes),
+  ];
+  const note = `${account.title}. A site is one stack in one region.`;
+  return section("Sites", note, searchableSites(sites, columns, "At the peak"));
+}
+
+function balanceOf({ title, balance, static_bytes, ballast_bytes }) {
+  const listed = (parts) =>
+    parts
+      .filter(([bytes]) => bytes > 0)
+      .map(([bytes, words]) => `${size(bytes)} ${words}`)
+      .join(", ");
+  const apart = listed([
+    [static_bytes, "of static variables"],
+    [ballast_bytes, "of ballast"],
+  ]);
+  const shares =
+    balance &&
+    listed([
+      [balance.tracked_bytes, "tracked here"],
+      [balance.pool_idle_bytes, "idle in pools"],
+      [balance.context_estimate_bytes, "estimated for contexts"],
+      [balance.untracked_or_other_processes_bytes, "untracked or other processes'"],
+    ]);
+  const words = [
+    balance &&
+      `At ${duration(balance.time_s)}, ${title} had ${size(balance.used_bytes)} in use: ${shares}.`,
+    apart && `Counted apart on ${title}: ${apart}.`,
+  ].filter(Boolean);
+  return words.length > 0 && el("p.note", null, words.join(" "));
+}
+
+function devicesSection(report, accounts) {
+  const name = (it) => [el("b", null, it.title), el("span.call", null, it.name)];
+  const share = ({ peak_bytes, capacity }) =>
+    capacity > 0 &&
+    el(
+      "span.share",
+      null,
+      meter([{ bytes: peak_bytes, className: "owner-program" }], capacity),
+      `${percent(peak_bytes, capacity)} of ${size(capacity)}`,
+    );
+  const hasPools = accounts.some((it) => it.peak_reserved_bytes > it.peak_bytes);
+  const exited = report.process.ended === "exit";
+  const columns = [
+    textColumn("Memory", (it) => it.title, name),
+    bytesColumn("Peak", (it) => it.peak_bytes),
+    minor({ title: "Of capacity", value: (it) => it.peak_bytes / it.capacity || 0, cell: share }),
+    hasPools && minor(bytesColumn("Peak with idle pools", (it) => it.peak_reserved_bytes)),
+    bytesColumn("Still live", (it) => it.live_bytes),
+    exited && minor(bytesColumn("Never freed", (it) => it.leaked_bytes)),
+    minor(countColumn("Allocations", (it) => it.allocations)),
+  ].filter(Boolean);
+  const grid = table({ label: "Memory", columns, rows: accounts, pageRows: 20 });
+  return section("Devices", "", grid, accounts.map(balanceOf));
+}
+
+export function processPage(report, onchange) {
+  const { process, failures } = report;
+  const accounts = accountsOf(report);
+  const top = fullest(accounts);
+  const traced = top?.peak_bytes > 0;
+  const [charts, tables] = [el("div"), el("div")];
+  const choose = (account) => {
+    const sites = report.sites.filter((site) => isIn(account, site));
+    put(charts, timelineSection(report, account), flameSection(report, account, sites));
+    put(tables, regionsSection(report.regions, account, sites), sitesSection(account, sites));
+  };
+  const first = top?.inner ?? top;
+  if (first) choose(first);
+  const picker = el(
+    "select",
+    {
+      onchange: (event) => {
+        choose(accounts[event.target.selectedIndex]);
+        onchange();
+      },
+    },
+    accounts.map((it) =>
+      el("option", { selected: it === first ? "" : null }, `${it.title} (${size(it.peak_bytes)})`),
+    ),
+  );
+  const facts = [
+    process.rank !== null && `rank ${process.rank}`,
+    `pid ${process.pid} on ${process.host}`,
+    duration(process.elapsed_s),
+    top?.name,
+  ];
+  return {
+    head: [
+      masthead(process.command.join(" "), facts, badgesOf(report, [report])),
+      verdict(report, { reports: [report], peak: peakCard(top, top?.title), failures, traced }),
+    ],
+    control: accounts.length > 1 && el("label", null, "Showing", picker),
+    sections: [
+      charts,
+      failuresSection(failures),
+      leaksSection(report),
+      growthSection(report.growth),
+      tables,
+      accounts.length > 0 && devicesSection(report, accounts),
+      handlesSection(report.handles),
+      traced && idleContextsSection(report.idle_contexts),
+    ],
+  };
+}

@@ -1,0 +1,129 @@
+// The top of the page: what ran, how far the numbers can be trusted, and the four answers.
+import { isFatal, peakRegion } from "./accounts.js";
+import { countOf, el, meter, percent, regionLabel, size, sum } from "./dom.js";
+import { growthRate } from "./findings.js";
+
+export function masthead(title, facts, badges) {
+  document.title = `gpumemtrace: ${title}`;
+  return el(
+    "header",
+    null,
+    el("h1", { title }, el("span.brand", null, "gpumemtrace "), title),
+    el(
+      "p.facts",
+      null,
+      facts.filter(Boolean).join(" · "),
+      badges.map((words) => words && el("span.badge", null, words)),
+    ),
+  );
+}
+
+export function badgesOf({ simulated, complete }, reports) {
+  const any = (ended) => reports.some((report) => report.process.ended === ended);
+  return [
+    simulated && "Simulated GPU",
+    !complete && "Incomplete",
+    any("killed") && "Killed",
+    any("running") && "Still running",
+  ];
+}
+
+// The tone is good, bad, caution or plain. A card with a target links to that section.
+export function card({ title, value, tone = "plain", target }, ...lines) {
+  return el(
+    target ? "a.card" : "div.card",
+    { class: tone, href: target && `#${target}` },
+    el("span.title", null, title),
+    el("strong", null, value),
+    lines.map((line) => line && el("span.line", null, line)),
+  );
+}
+
+const placeOf = (origin) => el("code", { title: origin.place }, origin.place);
+
+export function peakCard(account, where) {
+  if (!account?.peak_bytes) return card({ title: "Peak", value: "None" });
+  const { capacity, peak, peak_bytes, inner } = account;
+  const region = peakRegion(inner ?? account);
+  const tone = capacity > 0 && peak_bytes > 0.9 * capacity ? "caution" : "plain";
+  const value = (peak?.exact === false ? "~" : "") + size(peak_bytes);
+  return card(
+    { title: `Peak, ${where}`, value, tone, target: "flame-graph" },
+    capacity > 0 && [
+      meter([{ bytes: peak_bytes, className: "owner-program" }], capacity),
+      `${percent(peak_bytes, capacity)} of ${size(capacity)}`,
+    ],
+    inner
+      ? `tensors ${size(inner.peak_bytes)}${region && `, in ${region}`}`
+      : region && `in ${region}`,
+  );
+}
+
+function leakCard({ totals, leaks, complete }, reports, traced) {
+  const title = "Leaked";
+  if (totals.leaked_bytes > 0) {
+    return card(
+      { title, value: size(totals.leaked_bytes), tone: "bad", target: "leaks" },
+      `in ${countOf(totals.leaked_allocations, "allocation")}`,
+      leaks[0] && placeOf(leaks[0]),
+    );
+  }
+  if (reports.some((report) => report.process.ended !== "exit")) {
+    return card({ title, value: "Unknown", tone: "caution" }, "Only an exit shows what leaked.");
+  }
+  if (!complete || !traced) return card({ title, value: "None seen", tone: "caution" });
+  return card({ title, value: "None", tone: "good" });
+}
+
+function growthCard([fastest], tone) {
+  if (!fastest) return card({ title: "Growth", value: "None seen", tone });
+  const region = regionLabel(fastest.domain, fastest.region);
+  return card(
+    { title: "Growth", value: `+${growthRate(fastest)}`, tone: "caution", target: "growth" },
+    `per call${region && ` in ${region}`}`,
+    placeOf(fastest),
+  );
+}
+
+function failureCard(failures, tone) {
+  const title = "Failed calls";
+  if (failures.length === 0) return card({ title, value: "None", tone });
+  const [first] = failures;
+  const target = "failures";
+  if (isFatal(first)) {
+    return card(
+      { title, value: "Out of memory", tone: "bad", target },
+      `${first.bytes ? size(first.bytes) : first.kind} asked for${first.who ? ` by ${first.who}` : ""}`,
+      placeOf(first),
+    );
+  }
+  const value = String(sum(failures, (failure) => failure.count));
+  const outcome = failures.every((it) => it.recovered) ? "all recovered from" : first.error;
+  return card({ title, value, tone: "caution", target }, outcome, placeOf(first));
+}
+
+export const notices = (lines) => lines.map((line) => line && el("p.notice", null, line));
+
+// Of a report or a job. `traced` says whether any memory was allocated.
+export function verdict(subject, { reports, peak, failures, traced }) {
+  const tone = subject.complete && traced ? "good" : "plain";
+  const killed = reports.some((report) => report.process.ended === "killed");
+  return el(
+    "div.verdict",
+    null,
+    el(
+      "div.cards",
+      null,
+      peak,
+      leakCard(subject, reports, traced),
+      growthCard(subject.growth, tone),
+      failureCard(failures, tone),
+    ),
+    notices([
+      !traced && "No GPU memory was allocated.",
+      !subject.complete && "This report is incomplete: the numbers may be too low.",
+      killed && "What a killed process held is shown as live, not as leaked.",
+      ...subject.warnings,
+    ]),
+  );
+}

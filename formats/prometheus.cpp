@@ -1,0 +1,177 @@
+// Prometheus's text format, with no timestamps, as node_exporter's textfile collector wants it.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "formats/writers.h"
+#include "ledger/catalog.h"
+#include "report/describe.h"
+#include "report/figures.h"
+#include "report/text.h"
+
+namespace gpumemtrace::formats {
+namespace {
+
+// Each series costs the server memory, and a program can make regions without end.
+constexpr size_t most_regions = 200;
+
+struct Metric {
+  std::string_view name;  // A counter's ends in _total.
+  std::string_view help;
+};
+
+constexpr Metric running{"running", "1 if the process was running when this was written."};
+constexpr Metric complete{"complete", "0 if the figures may be too low."};
+constexpr Metric simulated{"simulated", "1 if the GPU was simulated."};
+constexpr Metric capacity{"capacity_bytes", "The size of the device."};
+constexpr Metric reserved{"reserved_bytes", "Live bytes and what the driver's pools hold idle."};
+constexpr Metric live{"live_bytes", "Bytes allocated and not yet freed."};
+constexpr Metric peak{"peak_bytes", "The most bytes that were ever live at once."};
+constexpr Metric allocations{"allocations_total", "Blocks allocated."};
+constexpr Metric frees{"frees_total", "Blocks freed."};
+constexpr Metric leaked{"leaked_bytes", "Bytes never freed, less what is suppressed."};
+constexpr Metric tensors_live{"tensor_live_bytes", "The part of live bytes that tensors use."};
+constexpr Metric tensors_peak{"tensor_peak_bytes", "The most bytes that tensors used at once."};
+constexpr Metric owner_live{"owner_live_bytes", "Live bytes by the library that allocated them."};
+constexpr Metric region_live{"region_live_bytes", "Live bytes allocated in a region."};
+constexpr Metric region_peak{"region_peak_bytes", "The most bytes that a region held at once."};
+constexpr Metric growth{"growth_per_call_bytes", "The gain per call of the fastest-rising site."};
+constexpr Metric handles{"live_handles", "Handles created and not yet destroyed."};
+constexpr Metric failures{"failures_total", "Allocations and frees that failed."};
+
+std::string label(std::string_view key, std::string_view value) {
+  std::string text = fmt::format(",{}=\"", key);
+  for (const char letter : report::printable(value)) {
+    if (letter == '\\' || letter == '"') text += '\\';
+    text += letter;
+  }
+  return text + '"';
+}
+
+class Exposition {
+ public:
+  void start_process(const report::Process& process) {
+    process_labels_ =
+        label("host", process.host).substr(1) + label("pid", std::to_string(process.pid));
+    if (process.rank) process_labels_ += label("rank", std::to_string(*process.rank));
+  }
+
+  void add(const Metric& metric, const std::string& labels, uint64_t value) {
+    Family& family = families_[metric.name];
+    family.help = metric.help;
+    family.series[process_labels_ + labels] += value;
+  }
+
+  std::string text() const {
+    std::string text;
+    for (const auto& [name, family] : families_) {
+      text += fmt::format("# HELP gpumemtrace_{0} {1}\n# TYPE gpumemtrace_{0} {2}\n", name,
+                          family.help, name.ends_with("_total") ? "counter" : "gauge");
+      for (const auto& [labels, value] : family.series) {
+        text += fmt::format("gpumemtrace_{}{{{}}} {}\n", name, labels, value);
+      }
+    }
+    return text;
+  }
+
+ private:
+  struct Family {
+    std::string_view help;
+    std::map<std::string, uint64_t> series;
+  };
+
+  std::string process_labels_;
+  std::map<std::string_view, Family> families_;
+};
+
+void add_usage(Exposition& out, const std::string& labels, const report::Usage& usage) {
+  out.add(live, labels, usage.live_bytes);
+  out.add(peak, labels, usage.peak_bytes);
+  out.add(allocations, labels, usage.allocations);
+  out.add(frees, labels, usage.frees);
+}
+
+void add_device(Exposition& out, const report::Device& device) {
+  const std::string labels =
+      label("device", std::to_string(device.ordinal)) + label("uuid", device.uuid);
+  add_usage(out, label("memory", "device") + labels, device);
+  out.add(reserved, labels, device.reserved_bytes);
+  if (device.total_bytes != 0) out.add(capacity, labels, device.total_bytes);
+  for (const report::Owner& owner : device.owners) {
+    out.add(owner_live, labels + label("owner", owner.name), owner.live_bytes);
+  }
+  if (const auto& framework = device.framework) {
+    out.add(tensors_live, labels, framework->allocated_bytes);
+    out.add(tensors_peak, labels, framework->peak_allocated_bytes);
+  }
+}
+
+// Regions that differ only in their numbers share a series.
+void add_regions(Exposition& out, const std::vector<report::Region>& regions) {
+  struct Row {
+    uint64_t live_bytes = 0;
+    uint64_t peak_bytes = 0;
+  };
+  std::map<std::string, Row> rows;
+  for (const report::Region& region : regions) {
+    const std::string name =
+        ledger::without_numbers(report::region_label(region.domain, region.path));
+    for (const report::RegionDevice& device : region.devices) {
+      const report::RegionUsage& usage = own_usage(device);
+      if (usage.allocated_bytes == 0) continue;
+      Row& row = rows[label("device", std::to_string(device.ordinal)) + label("region", name)];
+      row.live_bytes += usage.live_bytes;
+      row.peak_bytes = std::max(row.peak_bytes, usage.peak_bytes);
+    }
+  }
+  std::vector<std::pair<std::string, Row>> largest(rows.begin(), rows.end());
+  std::ranges::stable_sort(largest, std::greater(),
+                           [](const auto& row) { return row.second.peak_bytes; });
+  largest.resize(std::min(largest.size(), most_regions));
+  for (const auto& [labels, row] : largest) {
+    out.add(region_live, labels, row.live_bytes);
+    out.add(region_peak, labels, row.peak_bytes);
+  }
+}
+
+void add_process(Exposition& out, const report::Report& report) {
+  out.start_process(report.process);
+  out.add(running, "", report.process.ended == "running" ? 1 : 0);
+  out.add(complete, "", report.complete ? 1 : 0);
+  out.add(simulated, "", report.simulated ? 1 : 0);
+  if (report.process.ended == "exit") out.add(leaked, "", report.totals.leaked_bytes);
+  for (const report::Device& device : report.devices) add_device(out, device);
+  add_usage(out, label("memory", "pinned"), report.pinned);
+  add_usage(out, label("memory", "managed"), report.managed);
+  add_regions(out, report.regions);
+  for (const report::Handles& kind : report.handles) {
+    out.add(handles, label("type", kind.type), kind.live);
+  }
+  uint64_t fastest_bytes = 0;
+  for (const report::Growth& site : report.growth) {
+    fastest_bytes = std::max(fastest_bytes, site.bytes_per_call);
+  }
+  out.add(growth, "", fastest_bytes);
+  uint64_t out_of_memory = 0;
+  uint64_t others = 0;
+  for (const report::Failure& failure : report.failures) {
+    (failure.out_of_memory ? out_of_memory : others) += failure.count;
+  }
+  out.add(failures, label("cause", "out_of_memory"), out_of_memory);
+  out.add(failures, label("cause", "other"), others);
+}
+
+}  // namespace
+
+std::string to_prometheus(const report::Document& document, const Options&) {
+  Exposition out;
+  if (const auto* job = std::get_if<report::Job>(&document)) {
+    for (const report::Report& rank : job->ranks) add_process(out, rank);
+  } else {
+    add_process(out, std::get<report::Report>(document));
+  }
+  return out.text();
+}
+
+}  // namespace gpumemtrace::formats

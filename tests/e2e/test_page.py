@@ -1,0 +1,222 @@
+"""The HTML page, used with a mouse and a keyboard in Chromium."""
+
+import re
+
+import pytest
+from readers import chromium
+from samples import HOSTILE, edited, merged, with_hostile_frames, with_tensors
+
+pytestmark = [pytest.mark.sim_only, pytest.mark.no_sanitizer]
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("chromium")) as started:
+        yield started
+
+
+@pytest.fixture
+def show(lab, browser):
+    """Opens a command's page. In the end it must have logged no error and asked for nothing."""
+
+    def check():
+        assert browser.errors == []
+        assert [url for url in browser.requests if not url.endswith("/page.html")] == []
+
+    def open_page(*files, command="report", **window):
+        check()
+        page = lab.cli(command, *files, "--format", "html", "-o", "page.html").folder / "page.html"
+        browser.open(page, **window)
+        assert browser.errors == []
+        return browser
+
+    browser.errors, browser.requests = [], []
+    yield open_page
+    check()
+
+
+def test_it_opens_on_the_verdict(lab, show):
+    page = show(lab.scenario("nested_ranges").path)
+
+    assert page.texts(".card strong") == ["22.0 MiB", "1.00 MiB", "None seen", "None"]
+    assert page.texts("header .badge") == ["Simulated GPU"]
+    assert re.search(r"of [\d.]+ GiB.*in train/forward", page.texts(".card")[0])
+    page.click(".card", "Leaked")
+    assert page.evaluate("location.hash") == "#leaks"
+    assert "nested_ranges" in page.texts("#leaks .stack .own .function")
+
+
+def test_it_never_calls_a_doubtful_run_clean(lab, show):
+    clean = lab.scenario("no_leak")
+    assert show(clean.path).texts(".card.good strong") == ["None", "None seen", "None"]
+
+    page = show(edited(clean, lambda report: report.update(complete=False)))
+    assert (page.texts(".card.good"), page.texts("header .badge")[-1]) == ([], "Incomplete")
+
+    (state,) = lab.scenario("die_holding_memory", 9, status=-9).folder.glob("*.state")
+    page = show(state)
+    assert (page.texts(".card strong")[1], page.texts("header .badge")[-1]) == ("Unknown", "Killed")
+    page.click("#flame-graph .choice button", "Still live")
+    assert page.text(".flame .root .bytes") == "3.00 MiB"
+
+    page = show(edited(clean, lambda report: report.update(devices=[], sites=[])))
+    assert (page.texts(".card.good"), page.text(".notice")) == ([], "No GPU memory was allocated.")
+
+
+def test_out_of_memory_is_marked_and_explained(lab, show):
+    page = show(lab.scenario("out_of_memory").path)
+
+    assert page.texts(".card strong")[3] == "Out of memory"
+    assert len(page.texts(".chart .failure.fatal")) == 1
+    assert "This process held 136 MiB" in page.text("#failures .details")
+    assert "load_weights" in page.texts("#failures .details .row")[0]
+
+
+def test_the_timeline_zooms(lab, show):
+    page = show(lab.scenario("many_sites", 100, 20_000).path)
+    whole = page.text(".range")
+
+    assert page.text(".chart .label") == f"Peak {page.texts('.card strong')[0]}"
+    page.drag(".chart", 0.5, 0.6)
+    assert page.text(".range") != whole
+    assert "round" in page.texts(".chart .span-name")
+    page.click("#timeline button", "Reset")
+    assert page.text(".range") == whole
+    page.focus(".chart")
+    page.press("+")
+    assert page.text(".range") != whole
+    page.press("Escape")
+    assert page.text(".range") == whole
+    page.click(".chart")
+    assert re.match(r"At .*s\d+ KiB", page.text(".tip:not([hidden])"))
+
+
+def test_the_flame_graph_switches_searches_and_zooms(lab, show):
+    page = show(lab.scenario("nested_ranges").path)
+
+    for label, total in {"Leaked": "1.00", "Allocated": "26.0", "At the peak": "22.0"}.items():
+        page.click("#flame-graph .choice button", label)
+        assert page.text(".flame .root .bytes") == f"{total} MiB"
+    assert "libc" not in page.text(".flame")
+    page.click("#flame-graph .choice button", "All frames")
+    assert "libc" in page.text(".flame")
+
+    page.click("#flame-graph [type=search]")
+    page.press(*"FORW")
+    assert page.text(".found") == "6.00 MiB matched (27%)"
+    page.click(".flame .match", "forward")
+    assert page.texts(".flame .above .name") == ["GPU 0: at the peak", "train"]
+    assert sorted(page.texts(".flame .api .bytes")) == ["2.00 MiB", "4.00 MiB"]
+    page.press("Escape")
+    assert page.texts(".flame .above") == []
+
+
+def test_tables_sort_fold_filter_and_open_stacks(lab, show):
+    page = show(lab.scenario("nested_ranges").path)
+
+    def regions():
+        return [(row[0], row[3]) for row in page.rows("#regions")]
+
+    assert regions() == [("train", "6.00 MiB"), ("forward", "6.00 MiB"), ("cleanup", "0 B")]
+    page.click("#regions th button", "Region")
+    assert [name for name, _ in regions()] == ["cleanup", "train", "forward"]
+    page.click("#regions .opener", "forward")
+    assert len(page.texts("#regions .details .row")) == 2
+    page.click("#regions .details .opener")
+    assert "nested_ranges" in page.texts("#regions .stack .function")
+    page.click("#regions button.twisty")
+    assert [name for name, _ in regions()] == ["cleanup", "train"]
+
+    assert [row[1] for row in page.rows("#sites")] == ["16.0 MiB", "4.00 MiB", "2.00 MiB"]
+    page.click("#sites th button", "At the peak")
+    assert [row[1] for row in page.rows("#sites")] == ["2.00 MiB", "4.00 MiB", "16.0 MiB"]
+    page.click("#sites [type=search]")
+    page.press(*"train")
+    assert len(page.rows("#sites")) == 2
+
+
+def test_the_keyboard_reaches_everything(lab, show):
+    page = show(lab.scenario("nested_ranges").path)
+
+    page.evaluate("window.seen = []; addEventListener('focusin', (it) => seen.push(it.target))")
+    page.press(*["Tab"] * 60)
+    reached = set(page.evaluate("seen.flatMap((it) => [...it.classList])"))
+    assert {"card", "chart", "root", "twisty", "opener"} <= reached
+
+    page.focus(".flame .root")
+    page.press("ArrowDown", "ArrowRight", "Enter")
+    assert page.text(".readout") == "6.00 MiB (27%) train "
+    assert len(page.texts(".flame .above")) == 1
+    page.focus("#sites .opener")
+    page.press("Enter")
+    assert len(page.texts("#sites .stack")) == 1
+    page.press("Enter")
+    assert page.texts("#sites .stack") == []
+
+
+def test_tensors_are_shown_first_and_apart(lab, show):
+    page = show(edited(lab.scenario("nested_ranges"), with_tensors))
+
+    assert page.texts(".card strong")[0] == "22.0 MiB"
+    assert page.text(".flame .python") == "step train.py:73.00 MiB"
+    page.focus("nav select")
+    page.press("ArrowUp")
+    assert (page.text(".flame .root .bytes"), page.texts(".flame .python")) == ("22.0 MiB", [])
+
+
+def test_hostile_names_stay_text(lab, show):
+    page = show(edited(lab.scenario("range_named", HOSTILE), with_hostile_frames))
+    shown = HOSTILE.replace("\n", r"\x0a")
+
+    for selector in ("#regions .opener", "#sites .opener", ".flame .region", ".chart"):
+        page.click(selector)
+    assert page.rows("#regions")[0][0] == page.text(".notice") == shown
+    assert page.text(".flame .region .name") == shown
+    assert page.evaluate("document.title") == f"gpumemtrace: {shown}"
+    assert page.texts("#sites .source")[0].startswith(shown)
+    assert (page.texts("img"), page.evaluate("window.ran")) == ([], None)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_it_is_readable_in_a_narrow_window(lab, show, scheme):
+    page = show(lab.scenario("hostile_names").path, width=380, scheme=scheme)
+
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    ink, paper = (
+        int(page.evaluate(f"getComputedStyle(document.body).{name}").split(",")[1])
+        for name in ("color", "backgroundColor")
+    )
+    assert (paper - ink if scheme == "light" else ink - paper) > 180
+
+
+def test_ten_thousand_sites_make_a_small_document(lab, show):
+    page = show(lab.scenario("many_sites", 10_000, 20_000, output="many.out").folder / "many.out")
+
+    assert page.evaluate("document.querySelectorAll('*').length") < 10_000
+    assert page.text("#sites .more") == "Show more (9,988 not shown)"
+    page.click("#sites .more")
+    assert len(page.rows("#sites")) == 112
+
+
+def test_a_job_shows_its_ranks_side_by_side(lab, show):
+    page = show(merged(lab, ["nested_ranges"], ["out_of_memory"], ["nested_ranges"], ["no_leak"]))
+
+    assert page.texts(".card .title")[0] == "Peak, rank 1"
+    assert page.texts(".card strong") == ["136 MiB", "130 MiB", "None seen", "Out of memory"]
+    assert [row[3] for row in page.rows("#ranks")] == ["1.00 MiB", "128 MiB", "1.00 MiB", "0 B"]
+    assert ["train/forward", "6.00 MiB", "", "6.00 MiB", ""] in page.rows("#regions")
+    page.click("#ranks .opener", "out of memory")
+    assert "load_weights" in page.texts("#ranks .details .row")[0]
+    assert page.text(".flame .root") == "Device: at the peak of rank 1136 MiB"
+    page.click("#flame-graph .choice button", "Leaked")
+    assert page.text(".flame .root .bytes") == "130 MiB"
+
+
+def test_a_diff_shows_what_changed(lab, show):
+    old, new = lab.scenario("nested_ranges"), lab.scenario("out_of_memory")
+    page = show(old.path, new.path, command="diff")
+
+    assert {"+114 MiB", "+127 MiB"} <= set(page.texts(".card.bad strong"))
+    assert page.rows("#new-sites")[0][2:] == ["0 B", "96.0 MiB", "+96.0 MiB"]
+    page.click("#gone-sites .opener")
+    assert "nested_ranges" in page.texts("#gone-sites .function")
