@@ -23,23 +23,28 @@ std::string under_amount(const std::string& text) {
   return std::string(amount_columns + 4, ' ') + text;
 }
 
-// Most programs allocate through one helper of their own, whose line tells no two sites apart.
-// Returns the nearest caller that does, or null where the first line is enough.
-const Frame* telling_caller(const Holding& holding, std::span<const Holding> listed) {
-  const Stack& stack = holding.stack;
-  const auto same = [](const auto& a, const auto& b) { return describe(*a) == describe(*b); };
-  const auto users_part = [](const Stack& of) {
-    const Frame* first = first_user_frame(of);
-    return std::ranges::find_if(of, [&](const auto& frame) { return frame.get() == first; });
-  };
-  const auto start = users_part(stack);
-  auto caller = start;
-  for (const Holding& other : listed) {
-    const auto parting =
-        std::mismatch(start, stack.end(), users_part(other.stack), other.stack.end(), same).first;
-    if (parting != stack.end()) caller = std::max(caller, parting);
+// Library frames are left out, since a person can do nothing about them.
+std::vector<std::string> users_lines(const Stack& stack) {
+  std::vector<std::string> lines;
+  const bool beside_python = has_python(stack);
+  for (const auto& frame : stack) {
+    if (is_users(*frame, beside_python) && frame->function != "_start") {
+      lines.push_back(describe(*frame));
+    }
   }
-  return caller == start ? nullptr : caller->get();
+  return lines;
+}
+
+// Most programs allocate through one helper of their own, whose line tells no two sites apart.
+// Returns the nearest caller that does, or nothing where the first line is enough.
+std::string telling_caller(const Holding& holding, std::span<const Holding> listed) {
+  const std::vector<std::string> lines = users_lines(holding.stack);
+  auto caller = lines.begin();
+  for (const Holding& other : listed) {
+    const auto parting = std::ranges::mismatch(lines, users_lines(other.stack)).in1;
+    if (parting != lines.end()) caller = std::max(caller, parting);
+  }
+  return caller == lines.begin() ? "" : *caller;
 }
 
 }  // namespace
@@ -108,8 +113,8 @@ void Page::holdings(const std::vector<Holding>& holdings, size_t in_summary) {
     const Holding& holding = joined[at];
     site(format_size(holding.bytes),
          count_of(holding.count, "block") + ", " + describe_call(holding), holding);
-    const Frame* caller = options_.full ? nullptr : telling_caller(holding, {joined.data(), shown});
-    if (caller != nullptr) line(under_amount("via " + describe(*caller)));
+    const std::string caller = options_.full ? "" : telling_caller(holding, {joined.data(), shown});
+    if (!caller.empty()) line(under_amount("via " + caller));
   }
   more(joined.size() - shown, "site");
 }

@@ -223,9 +223,11 @@ std::string to_table(const Report& report, const TableOptions& options) {
   add_growth(page, report);
   add_handles(page, report, options.full);
   add_other_failures(page, report);
-  if (!options.path.empty() && !options.full) {
+  if (!options.path.empty()) {
+    const std::string command = "gpumemtrace report " + shell_quoted(options.path);
     page.gap();
-    page.verbatim("For stacks: gpumemtrace report " + shell_quoted(options.path));
+    page.verbatim(options.full ? "For charts: " + command + " -o report.html"
+                               : "For stacks: " + command);
   }
   return page.take();
 }
