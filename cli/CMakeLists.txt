@@ -5,10 +5,12 @@ add_component(
   check_command.cpp
   diff_command.cpp
   format_flags.cpp
+  doctor_command.cpp
   gate_flags.cpp
   launch.cpp
   main.cpp
   merge_command.cpp
+  probe.cpp
   processes.cpp
   report_command.cpp
   rescue.cpp

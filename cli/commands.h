@@ -14,6 +14,7 @@ using Action = std::function<int(const std::vector<std::string>& program)>;
 Action add_run(CLI::App& command);
 Action add_snapshot(CLI::App& command);
 Action add_top(CLI::App& command);
+Action add_doctor(CLI::App& command);
 Action add_report(CLI::App& command);
 Action add_check(CLI::App& command);
 Action add_diff(CLI::App& command);

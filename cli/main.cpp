@@ -24,6 +24,7 @@ constexpr auto commands = std::to_array<Command>({
     {"check", "Hold reports to budgets, for CI", add_check},
     {"diff", "Show what changed between two builds", add_diff},
     {"merge", "Join the reports of many processes", add_merge},
+    {"doctor", "Check the driver, the hooks and the environment", add_doctor},
 });
 
 int run_command(int argc, char** argv) {

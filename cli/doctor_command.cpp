@@ -1,0 +1,175 @@
+// gpumemtrace doctor
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <fstream>
+
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/output.h"
+#include "cli/probe.h"
+#include "ledger/owner.h"
+#include "report/build.h"
+#include "report/dwarf_lines.h"
+#include "report/settings.h"
+#include "report/sizes.h"
+#include "report/text.h"
+
+namespace gpumemtrace::cli {
+namespace {
+
+class Findings {
+ public:
+  void fine(const std::string& subject, const std::string& text) { add("ok", subject, text); }
+  void note(const std::string& subject, const std::string& text, const std::string& fix) {
+    add("note", subject, text);
+    add("", "", "Fix: " + fix);
+  }
+  void problem(const std::string& subject, const std::string& text, const std::string& fix) {
+    add("PROBLEM", subject, text);
+    add("", "", "Fix: " + fix);
+    any_problem = true;
+  }
+
+  bool any_problem = false;
+
+ private:
+  static void add(const char* verdict, const std::string& subject, const std::string& text) {
+    const std::string start = fmt::format("{:<8}{:<10}", verdict, subject);
+    write_output("", report::wrap(start + report::printable(text), std::string(start.size(), ' ')));
+  }
+};
+
+void check_installation(Findings& findings) {
+  findings.fine("library", library_folder() / "libgpumemtrace.so");
+  if (dlopen("libgcc_s.so.1", RTLD_LAZY) != nullptr) {
+    findings.fine("unwinder", "built in, with libgcc_s for unusual frames");
+  } else {
+    findings.problem("unwinder", "libgcc_s.so.1 was not found", "install libgcc");
+  }
+  if (report::has_line_reader()) {
+    findings.fine("symbols", "libdw gives files, lines and inlined calls");
+  } else {
+    findings.note("symbols", "libdw.so.1 was not found, so stacks will have no files or lines",
+                  "install libdw1 (Debian, Ubuntu) or elfutils-libs (RHEL)");
+  }
+}
+
+void check_environment(Findings& findings) {
+  for (const std::string& complaint : report::settings_from_environment().complaints) {
+    findings.problem("settings", complaint, "correct the variable, or unset it");
+  }
+  const auto rival = [](const char* variable) -> std::string {
+    const char* value = std::getenv(variable);
+    return value == nullptr || ledger::file_name(value).starts_with("libgpumemtrace") ? "" : value;
+  };
+  const std::string nvtx = rival("NVTX_INJECTION64_PATH");
+  const std::string cuda = rival("CUDA_INJECTION64_PATH");
+  std::string preloads = rival("LD_PRELOAD");
+  if (preloads.empty()) std::ifstream("/etc/ld.so.preload") >> preloads;
+  if (!nvtx.empty()) {
+    findings.problem("rivals", nvtx + " gets the NVTX ranges, so reports will have no regions",
+                     "unset NVTX_INJECTION64_PATH");
+  }
+  if (!cuda.empty()) {
+    findings.note("rivals", cuda + " is injected into CUDA, and may hold CUPTI",
+                  "unset CUDA_INJECTION64_PATH");
+  }
+  if (!preloads.empty()) {
+    findings.note("rivals",
+                  preloads + " is preloaded, and may hide calls if it wraps CUDA or dlsym",
+                  "if allocations are missing, run without it");
+  }
+  if (nvtx.empty() && cuda.empty() && preloads.empty())
+    findings.fine("rivals", "no other tool is in the way");
+}
+
+bool check_driver(Findings& findings, const std::string& library) {
+  const DriverFacts driver = examine_driver(library);
+  const char* or_simulate = ", or use `gpumemtrace run --sim` to work without a GPU";
+  if (driver.path.empty()) {
+    findings.problem(
+        "driver", driver.error,
+        std::string("install NVIDIA's driver, or give this container the GPU") + or_simulate);
+    return false;
+  }
+  findings.fine("driver", fmt::format("{}, for CUDA {}.{}", driver.path, driver.version / 1000,
+                                      driver.version % 1000 / 10));
+  for (size_t at = 0; at < driver.devices.size(); ++at) {
+    findings.fine("device", fmt::format("{}: {}, {}", at, driver.devices[at].name,
+                                        report::format_size(driver.devices[at].total_bytes)));
+  }
+  if (!driver.devices.empty()) return true;
+  findings.problem("device", driver.error,
+                   std::string("check nvidia-smi and CUDA_VISIBLE_DEVICES") + or_simulate);
+  return false;
+}
+
+void check_tracing(Findings& findings, const ScratchFolder& scratch) {
+  const std::string path = scratch.path() / "report.json";
+  for (const report::SettingSpec& spec : report::setting_specs()) {
+    if (!std::string_view(spec.variable).starts_with("GPUMEMTRACE_CUPTI")) unsetenv(spec.variable);
+  }
+  setenv("GPUMEMTRACE_OUTPUT", path.c_str(), 1);
+  setenv("GPUMEMTRACE_SUMMARY", "off", 1);
+  const int status = exit_status_of(run_and_wait({"/proc/self/exe", "doctor", "--probe"}));
+  const char* look_closer = "run a program with GPUMEMTRACE_LOG=trace, and report what it prints";
+  if (status != 0 || !std::filesystem::exists(path)) {
+    return findings.problem("hooks",
+                            fmt::format("the trial allocation ended with status {}", status),
+                            std::string("see that the GPU has free memory; else ") + look_closer);
+  }
+  const report::Report traced = report::load_report(path);
+  const bool seen =
+      std::any_of(traced.sites.begin(), traced.sites.end(), [](const report::Site& site) {
+        return site.source == "hooks" && site.allocated_bytes == probe_bytes &&
+               site.live_bytes == 0 && !site.stack.empty();
+      });
+  if (seen) {
+    findings.fine("hooks", "a trial allocation and its free were traced, with a stack");
+  } else {
+    findings.problem("hooks",
+                     "a trial allocation was not seen. " + report::join(traced.warnings, " "),
+                     look_closer);
+  }
+  const report::CuptiSource& cupti = traced.sources.cupti;
+  if (cupti.state == "on")
+    return findings.fine(
+        "CUPTI", fmt::format("on, and it confirmed {}", report::count_of(cupti.confirmed, "call")));
+  findings.note(
+      "CUPTI",
+      cupti.state + ": " + cupti.reason + ". Static variables and RTLD_DEEPBIND plug-ins need it",
+      "set GPUMEMTRACE_CUPTI_LIBRARY to a libcupti no newer than the driver, and run no other "
+      "profiler");
+}
+
+}  // namespace
+
+Action add_doctor(CLI::App& command) {
+  struct Options {
+    std::string gpus;
+    bool probe = false;
+  };
+  const auto options = std::make_shared<Options>();
+  command.add_flag("--sim{h100}", options->gpus,
+                   "Examine the simulated GPU in place of the real one");
+  command.add_flag("--probe", options->probe)->group("");
+  command.footer("Exit status: 0, or 1 if there is a problem.\n\nExample:\n  gpumemtrace doctor");
+  return [options](const auto&) {
+    if (options->probe) return allocate_once() ? 0 : 1;
+    Findings findings;
+    check_installation(findings);
+    check_environment(findings);
+    const ScratchFolder scratch;
+    preload_profiler(scratch);
+    const bool simulates = !options->gpus.empty();
+    if (simulates) use_simulator(scratch, options->gpus);
+    if (check_driver(findings, simulates ? library_folder() / "gpumemtrace/sim/libcuda.so.1"
+                                         : "libcuda.so.1")) {
+      check_tracing(findings, scratch);
+    }
+    return findings.any_problem ? 1 : 0;
+  };
+}
+
+}  // namespace gpumemtrace::cli
