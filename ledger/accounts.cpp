@@ -63,6 +63,13 @@ AccountId Accounts::account(Kind kind, int device) {
   return id;
 }
 
+const DeviceRow& Accounts::find_device(int ordinal) const {
+  for (uint32_t id = 1; id < store_.devices.size(); ++id) {
+    if (store_.devices[id].ordinal == ordinal) return store_.devices[id];
+  }
+  return store_.devices[0U];
+}
+
 DeviceRow& Accounts::device(int ordinal) {
   for (DeviceRow& row : store_.devices.rows().subspan(1)) {
     if (row.ordinal == ordinal) return row;
@@ -92,6 +99,7 @@ SiteId Accounts::overflow_site(const Origin& origin) {
 }
 
 SiteId Accounts::add_site(const Origin& origin) {
+  if (origin.cached || origin.kind == Kind::tensor) peaks.watch();
   const std::vector<RegionId> regions = ranges_.leaves(origin.scope);
   SiteRow row{.account = account(origin.kind, origin.device),
               .stack = origin.stack,
@@ -259,6 +267,9 @@ void Accounts::raise_reserved(AccountId id) {
   AccountRow& account = store_.accounts[id];
   account.peak_reserved_bytes =
       std::max(account.peak_reserved_bytes, account.live_bytes + account.idle_bytes);
+  if (peaks.watching() && (account.kind == Kind::device || account.kind == Kind::tensor)) {
+    peaks.raise(account.device);
+  }
 }
 
 }  // namespace gpumemtrace::ledger

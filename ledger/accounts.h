@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "ledger/peaks.h"
 #include "ledger/ranges.h"
 
 namespace gpumemtrace::ledger {
@@ -29,6 +30,7 @@ class Accounts {
   AccountId account(Kind kind, int device);
   // A blank row where nothing of the kind has been seen.
   const AccountRow& find(Kind kind, int device) const;
+  const DeviceRow& find_device(int ordinal) const;
   DeviceRow& device(int ordinal);
   SiteId site(const Origin& origin);
   SiteId overflow_site(const Origin& origin);
@@ -51,6 +53,8 @@ class Accounts {
   PoolId add_pool(Kind kind, int device, PoolType type);
   void set_pool(PoolId pool, uint64_t used_bytes, uint64_t reserved_bytes);
   void raise_reserved(AccountId account);
+
+  Peaks peaks{*this};
 
  private:
   SiteId add_site(const Origin& origin);

@@ -72,6 +72,7 @@ constexpr Kind account_kind(Kind kind) { return kind < Kind::pinned ? Kind::devi
 enum class Source : uint8_t { hooks, cupti };
 enum class CuptiState : uint8_t { off, on, unavailable, yielded };
 enum class PoolType : uint8_t { standard, created, graph };
+inline constexpr std::array pool_type_names{"default", "created", "graph"};
 
 // Set above what real programs reach. docs/limits.md says what happens past each.
 namespace limits {

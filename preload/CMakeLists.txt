@@ -4,9 +4,12 @@ target_link_libraries(unwinder PUBLIC report)
 
 add_component(
   gpumemtrace SHARED
+  api.cpp
   array_size.cpp
+  ballast.cpp
   bypass.cpp
   callers_library.cpp
+  caps.cpp
   contexts.cpp
   dlsym.S
   driver.cpp
@@ -16,6 +19,7 @@ add_component(
   hooks.cpp
   lifecycle.cpp
   log.cpp
+  measurements.cpp
   nvml.cpp
   nvtx.cpp
   nvtx_names.cpp
@@ -28,9 +32,11 @@ add_component(
   shared_memory.cpp
   stack_table.cpp
   start_up.cpp
+  statistics.cpp
   thread_state.cpp)
 target_link_libraries(gpumemtrace PRIVATE unwinder report cupti_source cuda_headers static_spdlog
                                           Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(gpumemtrace PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(gpumemtrace PRIVATE -Wno-deprecated-declarations)
 set_source_files_properties(lifecycle.cpp PROPERTIES COMPILE_DEFINITIONS
                                                      GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
@@ -42,6 +48,7 @@ list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
 set(exports ${hooks} dlsym dlclose InitializeInjection InitializeInjectionNvtx2 gpumemtrace_version)
 list(APPEND exports _ZN3c1027reportMemoryUsageToProfiler* _ZN3c1027reportOutOfMemoryToProfiler*)
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+list(APPEND exports gpumemtrace_api_v1)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *; };\n")
 
 # libgcc stays dynamic: a private copy aborts the host when an exception crosses one of our frames.

@@ -151,6 +151,15 @@ bool Contexts::any(Recorder& recorder) const {
   return !by_id_.empty();
 }
 
+CUcontext Contexts::any_on(Recorder& recorder, int ordinal) const {
+  const Access access(recorder.session);
+  CUcontext found = nullptr;
+  for (const auto& [id, context] : by_id_) {
+    if (context.device == ordinal && (found == nullptr || context.primary)) found = context.handle;
+  }
+  return found;
+}
+
 int Contexts::guess_device(Recorder& recorder, CUcontext handle) {
   const Access access(recorder.session);
   const ContextId id = value_or_blank(by_handle_, handle);

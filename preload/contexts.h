@@ -34,6 +34,7 @@ class Contexts {
   void released_after_reset(Recorder& recorder, int primary_device);
 
   bool any(Recorder& recorder) const;
+  CUcontext any_on(Recorder& recorder, int device) const;  // Null if it has none.
   ledger::ContextId id_of(const Place& place);
   int guess_device(Recorder& recorder, CUcontext handle);
   int device_of_stream(Recorder& recorder, CUstream stream);

@@ -15,6 +15,7 @@ extern "C" {
 decltype(cudaMallocAsync) cudaMallocAsync_ptsz;
 decltype(cudaMallocFromPoolAsync) cudaMallocFromPoolAsync_ptsz;
 decltype(cudaFreeAsync) cudaFreeAsync_ptsz;
+decltype(cudaGetDeviceProperties) cudaGetDeviceProperties_v2;
 }
 
 namespace gpumemtrace::preload {

@@ -47,6 +47,10 @@ class Driver {
   QUERY(cuDriverGetVersion);
   QUERY(cuCtxGetCurrent);
   QUERY(cuCtxGetDevice);
+  QUERY(cuCtxPushCurrent_v2);
+  QUERY(cuCtxPopCurrent_v2);
+  QUERY(cuDeviceGetCount);
+  QUERY(cuMemGetAllocationGranularity);
   QUERY(cuDeviceGetName);
   QUERY(cuDeviceGetUuid);
   QUERY(cuDeviceGetUuid_v2);
@@ -62,6 +66,12 @@ class Driver {
   QUERY(cuMemPoolGetAttribute);
   QUERY(cuDeviceGetDefaultMemPool);
   QUERY(cuDeviceGetGraphMemAttribute);
+  // So may these, which are called only at the program's request.
+  QUERY(cuCtxSynchronize);
+  QUERY(cuMemCreate);
+  QUERY(cuMemRelease);
+  QUERY(cuMemPoolTrimTo);
+  QUERY(cuDeviceGraphMemTrim);
 #undef QUERY
 };
 

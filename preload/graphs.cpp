@@ -125,6 +125,31 @@ void Graphs::forget_executable(Recorder& recorder, CUgraphExec executable) {
   executables_.erase(executable);
 }
 
+std::map<int, uint64_t> Graphs::launch_rise(Recorder& recorder, CUgraphExec handle) {
+  if (!any_memory_node()) return {};
+  const Access access(recorder.session);
+  const auto found = executables_.find(handle);
+  if (found == executables_.end()) return {};
+  std::map<int, int64_t> change_bytes;
+  std::map<int, uint64_t> rise_bytes;
+  std::map<uint64_t, const Node*> latest;  // By address.
+  for (const Node& node : found->second.nodes) {
+    // Whatever has the address ends here, whether by a free node or by being allocated again.
+    const Node* earlier = std::exchange(latest[node.address], &node);
+    const ledger::Block* live = access->find(Space::address, node.address);
+    if (earlier != nullptr) {
+      change_bytes[earlier->origin.device] -= static_cast<int64_t>(earlier->size_bytes);
+    } else if (live != nullptr) {
+      change_bytes[access->store.sites[live->site].device] -=
+          static_cast<int64_t>(live->size_bytes);
+    }
+    const int device = node.origin.device;
+    const int64_t level_bytes = change_bytes[device] += static_cast<int64_t>(node.size_bytes);
+    if (level_bytes > 0) rise_bytes[device] = std::max<uint64_t>(rise_bytes[device], level_bytes);
+  }
+  return rise_bytes;
+}
+
 void Graphs::launched(Recorder& recorder, int status, CUgraphExec handle) {
   Session& session = recorder.session;
   std::set<int> devices;

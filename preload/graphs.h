@@ -38,6 +38,8 @@ class Graphs {
                     std::optional<bool> frees_on_launch);
   void forget_executable(Recorder& recorder, CUgraphExec executable);
   bool any_memory_node() const { return any_memory_node_.load(std::memory_order_relaxed); }
+  // How far above their present live bytes a launch would take the devices.
+  std::map<int, uint64_t> launch_rise(Recorder& recorder, CUgraphExec executable);
   void launched(Recorder& recorder, int status, CUgraphExec executable);
 
  private:

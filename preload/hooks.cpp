@@ -1,5 +1,5 @@
 // Makes a wrapper and an export from each line of the hook table.
-#include "preload/object_hooks.h"
+#include "preload/cap_hooks.h"
 #include "preload/routes.h"
 #include "preload/runtime_hooks.h"
 

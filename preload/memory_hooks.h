@@ -45,19 +45,22 @@ CUresult host_register(auto& call, void* address, size_t size_bytes, unsigned fl
   return status;
 }
 
+uint64_t size_of(const auto* given, auto... levels) {
+  CUDA_ARRAY3D_DESCRIPTOR array{};
+  if (given != nullptr) {
+    array = {given->Width, given->Height, 0, given->Format, given->NumChannels};
+    if constexpr (requires { given->Depth; }) {
+      array.Depth = given->Depth;
+      array.Flags = given->Flags;
+    }
+  }
+  return array_size_bytes(array, (0U + ... + levels));
+}
+
 CUresult array_create(auto& call, auto* handle, const auto* given, auto... levels) {
   const CUresult status = call.real(handle, given, levels...);
   record(call, [&](Recorder& recorder) {
-    CUDA_ARRAY3D_DESCRIPTOR array{};
-    if (given != nullptr) {
-      array = {given->Width, given->Height, 0, given->Format, given->NumChannels};
-      if constexpr (requires { given->Depth; }) {
-        array.Depth = given->Depth;
-        array.Flags = given->Flags;
-      }
-    }
-    recorder.allocated(status, Kind::array, result(status, handle),
-                       array_size_bytes(array, (0U + ... + levels)));
+    recorder.allocated(status, Kind::array, result(status, handle), size_of(given, levels...));
   });
   return status;
 }

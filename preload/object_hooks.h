@@ -22,6 +22,7 @@ CUresult make_context(auto& call, bool primary, CUcontext* context, auto... argu
   record(call, [&](Recorder& recorder) {
     if (status != CUDA_SUCCESS) return recorder.failed(status, Kind::context, device, 0);
     recorder.session.contexts.created(recorder, *context, device, primary, used_before);
+    recorder.session.ballast.context_made(recorder, device);
   });
   return status;
 }

@@ -221,6 +221,29 @@ void Pools::synchronized(Recorder& recorder) {
   });
 }
 
+bool Pools::trim_all(Recorder& recorder, int device) {
+  const Driver* driver = recorder.driver();
+  if (driver == nullptr) return true;
+  refresh_all(recorder);  // This also finds the handles of default pools.
+  bool trimmed = false;
+  recorder.session.graphs.outside_capture(*driver, [&] {
+    std::vector<Pool> chosen;
+    {
+      const Access access(recorder.session);
+      for (const auto& [id, pool] : pools_) {
+        if (pool.location.device == device && !pool.being_destroyed) chosen.push_back(pool);
+      }
+    }
+    for (const Pool& pool : chosen) {
+      if (pool.location.kind == Kind::graph) Driver::ask(driver->cuDeviceGraphMemTrim, device);
+      if (pool.handle != nullptr) Driver::ask(driver->cuMemPoolTrimTo, pool.handle, size_t{0});
+    }
+    trimmed = true;
+  });
+  refresh_all(recorder);
+  return trimmed;
+}
+
 void Pools::refresh_all(Recorder& recorder) {
   refresh_where(recorder,
                 [](const Pool&, const PoolRow& row) { return row.peak_reserved_bytes > 0; });

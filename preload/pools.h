@@ -45,6 +45,8 @@ class Pools {
   bool any() const { return any_.load(std::memory_order_relaxed); }
   void synchronized(Recorder& recorder);
   void refresh_all(Recorder& recorder);
+  // Gives back what the device's pools hold idle. False if a capture stood in the way.
+  bool trim_all(Recorder& recorder, int device);
 
  private:
   struct Pool {

@@ -75,6 +75,7 @@ void Recorder::describe_device(int device) {
   const Access access(session);
   ledger::DeviceRow& row = access->accounts.device(device);
   row.total_bytes = total_bytes;
+  row.limit_bytes = session.caps.limit_bytes(access, device);
   row.name = access->catalog.text(name);
   row.uuid = access->catalog.text(uuid);
   session.contexts.set_described(device);
@@ -211,7 +212,8 @@ void Recorder::failed(Status status, Kind kind, int device, uint64_t size_bytes,
   if (out_of_memory) {
     describe_device(device);
     session.pools.refresh_all(*this);
-    memory = session.contexts.free_and_total_bytes(*this, device);
+    memory =
+        session.caps.apply(session, device, session.contexts.free_and_total_bytes(*this, device));
   } else if (device != ledger::no_device && !session.contexts.is_described(device)) {
     device = ledger::no_device;  // There may be no such device.
   }

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "ledger/descriptor.h"
+#include "preload/host_memory.h"
 #include "preload/loader.h"
 #include "preload/log.h"
 #include "preload/nvtx.h"
@@ -63,6 +64,9 @@ Session::Session() {
   process.pid = getpid();
   process.started_unix_s = static_cast<double>(start.unix_ns) / 1e9;
   ledger.store.summary().started_unix_ns = start.unix_ns;
+  // Ranges and the API may come before CUDA is used, and so before the other settings are read.
+  settings = report::settings_from_environment({"GPUMEMTRACE_HOST_RSS", "GPUMEMTRACE_LIMIT"});
+  if (settings.host_rss) ledger.ranges.measure_host_memory(host_rss_bytes);
 }
 
 Session& Session::create() {

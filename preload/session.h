@@ -6,10 +6,13 @@
 
 #include "cupti/reconciler.h"
 #include "ledger/ledger.h"
+#include "preload/ballast.h"
 #include "preload/brief_lock.h"
+#include "preload/caps.h"
 #include "preload/contexts.h"
 #include "preload/event_clock.h"
 #include "preload/graphs.h"
+#include "preload/measurements.h"
 #include "preload/pools.h"
 #include "preload/shared_memory.h"
 #include "preload/stack_table.h"
@@ -61,6 +64,9 @@ class Session {
   Pools pools;
   SharedMemory shared_memory;
   Graphs graphs;
+  Caps caps;
+  Ballast ballast;
+  Measurements measurements;
 
   // Whether calls need their start time, to be matched with CUPTI's records.
   alignas(64) std::atomic<bool> times_calls{false};

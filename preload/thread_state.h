@@ -12,6 +12,8 @@ struct CallInfo;
 struct ThreadData {
   ledger::ThreadRanges ranges;
   Unwinder unwinder;
+  std::string api_text;  // What the latest call of the API returned.
+  std::string api_error;
 };
 
 struct ThreadState {

@@ -113,8 +113,7 @@ Device device_of(const Builder& from, const ledger::DeviceRow& row) {
 }  // namespace
 
 Pool pool_of(const ledger::PoolRow& row) {
-  constexpr std::array types{"default", "created", "graph"};
-  return {types.at(static_cast<size_t>(row.type)),
+  return {ledger::pool_type_names.at(static_cast<size_t>(row.type)),
           row.used_bytes,
           row.peak_used_bytes,
           row.reserved_bytes,

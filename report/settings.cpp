@@ -11,6 +11,7 @@
 
 #include "ledger/kinds.h"
 #include "report/destination.h"
+#include "report/sizes.h"
 #include "report/text.h"
 
 namespace gpumemtrace::report {
@@ -55,6 +56,13 @@ bool parse_depth(Text text, Settings& into) {
   return true;
 }
 
+bool parse_bytes(Text text, uint64_t least_bytes, uint64_t& into) {
+  const auto size_bytes = parse_size(text);
+  if (!size_bytes || *size_bytes < least_bytes) return false;
+  into = *size_bytes;
+  return true;
+}
+
 bool parse_log(Text text, Settings& into) {
   if (!is_one_of(
           text, {"trace", "debug", "info", "warn", "warning", "err", "error", "critical", "off"})) {
@@ -94,6 +102,16 @@ constexpr auto specs = std::to_array<SettingSpec>({
      [](Text text, Settings& into) {
        return parse_switch(text, into.suppressions.builtin.emplace(true));
      }},
+    {"GPUMEMTRACE_LIMIT", "--limit", "SIZE",
+     "A cap for each device: allocations past it fail as out of memory",
+     "a size above 0, such as 512MiB, 1.5 GB or 2g", Role::gate,
+     [](Text text, Settings& into) { return parse_bytes(text, 1, into.limit_bytes); }},
+    {"GPUMEMTRACE_RESERVE", "--reserve", "SIZE",
+     "Ballast to hold on each device that the program uses", size_examples, Role::gate,
+     [](Text text, Settings& into) { return parse_bytes(text, 0, into.reserve_bytes); }},
+    {"GPUMEMTRACE_HOST_RSS", "--host-rss", nullptr,
+     "Note the host's resident memory for each range", switch_values, Role::plain,
+     [](Text text, Settings& into) { return parse_switch(text, into.host_rss); }},
     {"GPUMEMTRACE_LOG", "--log", "LEVEL", "The profiler's own log level (default: warn)",
      "trace, debug, info, warn, error, critical or off", Role::plain, parse_log},
 });
@@ -117,9 +135,10 @@ std::optional<int64_t> parse_count(std::string_view text) {
 
 std::span<const SettingSpec> setting_specs() { return specs; }
 
-Settings settings_from_environment() {
+Settings settings_from_environment(std::initializer_list<std::string_view> only) {
   Settings settings;
   for (const SettingSpec& spec : specs) {
+    if (only.size() > 0 && std::ranges::find(only, spec.variable) == only.end()) continue;
     const char* text = std::getenv(spec.variable);
     std::string cause;
     try {

@@ -21,6 +21,9 @@ struct Settings {
   size_t stack_depth = 64;
   bool fail_on_leak = false;
   Suppressions suppressions{.builtin = true};
+  uint64_t limit_bytes = 0;  // 0: none.
+  uint64_t reserve_bytes = 0;
+  bool host_rss = false;
   std::string log = "warn";
 
   // One line for each bad value. A bad gate or limit also means that the run cannot pass.
@@ -43,7 +46,8 @@ bool parse_switch(const std::string& text, bool& into);
 std::optional<int64_t> parse_count(std::string_view text);
 
 std::span<const SettingSpec> setting_specs();
-Settings settings_from_environment();
+// Reads just the variables in `only`, if it has any.
+Settings settings_from_environment(std::initializer_list<std::string_view> only = {});
 
 // The process's rank in its job, from the launcher's variables.
 std::optional<int64_t> rank_from_environment();

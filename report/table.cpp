@@ -119,6 +119,23 @@ void add_suppressions(Page& page, const Report& report) {
   page.more(uses.size() - shown, "rule");
 }
 
+// Their blocks lie inside memory that is counted above.
+void add_custom_pools(Page& page, const Report& report) {
+  std::vector<Holding> at_peak;
+  std::vector<Holding> live;
+  for (const Site& site : report.sites) {
+    if (site.kind != "custom") continue;
+    if (site.at_peak_bytes > 0) at_peak.push_back({site, site.at_peak_bytes, site.at_peak_count});
+    if (site.live_bytes > 0) live.push_back({site, site.live_bytes, site.live_count});
+  }
+  if (at_peak.empty()) return;
+  page.heading("Blocks inside custom pools, at their peak");
+  page.holdings(at_peak, 3);
+  if (live.empty() || !has_exited(report)) return;
+  page.heading("Blocks inside custom pools, never returned");
+  page.holdings(live, 3);
+}
+
 void add_growth(Page& page, const Report& report) {
   if (report.growth.empty()) return;
   page.heading("Growth");
@@ -220,6 +237,7 @@ std::string to_table(const Report& report, const TableOptions& options) {
   add_peaks(page, report);
   add_leaks(page, report);
   add_suppressions(page, report);
+  add_custom_pools(page, report);
   add_growth(page, report);
   add_handles(page, report, options.full);
   add_other_failures(page, report);

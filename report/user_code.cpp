@@ -108,7 +108,7 @@ bool is_library_frame(const Frame& frame) {
          starts_with_any(frame.function, {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::",
                                           "rmm::", "libcudart_", "__cuda", "__device_stub"}) ||
          contains_any(frame.file, {"/usr/include/", "/include/c++/", "/cuda_runtime.h", "/cccl/",
-                                   "/thrust/", "/include/crt/"}) ||
+                                   "/thrust/", "/include/crt/", "/gpumemtrace.h"}) ||
          (!has_source &&
           (has_api_prefix(frame.function, "cuda") || !library_of_function(frame.function).empty()));
 }

@@ -15,7 +15,8 @@ compile gpumemtrace gpumemtrace_cli sim test_programs
 rm -rf "$bundle"
 mkdir -p "$bundle"/{build,vendor/lib}
 (cd "$root" && tar -c --exclude=__pycache__ scripts/{common.sh,gpu-check.sh,gpu_probes.py} \
-  pyproject.toml schema examples tests/{conftest.py,e2e,programs,pytorch,sim/books.py}) | tar -x -C "$bundle"
+  pyproject.toml python schema examples tests/{conftest.py,e2e,programs,pytorch,sim/books.py}) |
+  tar -x -C "$bundle"
 # gpu-check.sh builds the programs that link a runtime, with the nvcc of the machine it runs on.
 (cd "$build" && tar -c --exclude=CMakeFiles --exclude='*.cmake' --exclude='*.[od]' \
   --exclude='*_static' --exclude='*_shared' \

@@ -12,7 +12,7 @@ add_compile_options(-O0 -g1)
 # The GPU check runs these on a machine whose libstdc++ may be older, and whose driver may lack a
 # function that a scenario never calls.
 add_link_options(${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--build-id,--gc-sections,-z,lazy)
-include_directories(.)
+include_directories(. ${PROJECT_SOURCE_DIR}/include)
 link_libraries(cuda_headers ${CMAKE_DL_LIBS})
 
 add_library(scenario OBJECT scenario.cpp)
@@ -25,9 +25,14 @@ add_executable(probes probes.cpp)
 add_executable(first_build two_builds.cpp)
 add_executable(second_build two_builds.cpp)
 target_compile_definitions(second_build PRIVATE SECOND_BUILD)
-foreach(program driver probes first_build second_build)
+add_executable(api api.cpp)
+foreach(program driver probes first_build second_build api)
   target_link_libraries(${program} PRIVATE scenario scenario_gpu sim_driver)
 endforeach()
+
+add_executable(api_without_cuda api_without_cuda.c)
+set_target_properties(api_without_cuda PROPERTIES LINK_LIBRARIES "" POSITION_INDEPENDENT_CODE OFF)
+target_compile_options(api_without_cuda PRIVATE -std=c99 -pedantic)
 
 # The shared runtime at link time is NVIDIA's, as it is for a user's program.
 set(static_runtime sim_runtime_static)

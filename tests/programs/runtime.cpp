@@ -36,6 +36,21 @@ SCENARIO(leak_then_reset) {
   CHECK(cudaFree(allocate(2 * MiB)));
 }
 
+SCENARIO(asks_for_too_much) {
+  cudaDeviceProp properties{};
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  void* address = nullptr;
+  CHECK(cudaGetDeviceProperties(&properties, 0));
+  allocate(MiB);
+  CHECK(cudaMemGetInfo(&free_bytes, &total_bytes));
+  note("property_bytes", properties.totalGlobalMem);
+  note("free_bytes", free_bytes);
+  note("total_bytes", total_bytes);
+  EXPECT(cudaErrorMemoryAllocation, cudaMalloc(&address, free_bytes + 1));
+  EXPECT(cudaErrorMemoryAllocation, cudaGetLastError());
+}
+
 SCENARIO(leak_then_exit) { allocate(3 * MiB); }
 
 SCENARIO(free_from_other_device) {

@@ -1,0 +1,72 @@
+// Keeps one running maximum for each device, and hands it on whenever someone looks.
+#include "ledger/peaks.h"
+
+#include <algorithm>
+
+#include "ledger/accounts.h"
+
+namespace gpumemtrace::ledger {
+namespace {
+
+void lift(Levels& peak, const Levels& to) {
+  peak = {std::max(peak.allocated_bytes, to.allocated_bytes),
+          std::max(peak.reserved_bytes, to.reserved_bytes),
+          std::max(peak.live_bytes, to.live_bytes), std::max(peak.tensor_bytes, to.tensor_bytes)};
+}
+
+}  // namespace
+
+void Peaks::watch() {
+  if (std::exchange(watching_, true)) return;
+  for (int device = 0; device < limits::devices; ++device) {
+    const AccountRow& account = accounts_.find(Kind::device, device);
+    devices_.at(device).since_reset = {account.peak_bytes,
+                                       std::max(account.peak_reserved_bytes, account.peak_bytes),
+                                       account.peak_bytes};
+  }
+}
+
+Levels Peaks::now(int device) const {
+  const AccountRow& account = accounts_.find(Kind::device, device);
+  const uint64_t tensor_bytes = accounts_.find(Kind::tensor, device).live_bytes;
+  // Where the segments were not recognized, the tensors lie in bytes that are counted already.
+  const uint64_t segment_bytes =
+      std::max(accounts_.find_device(device).framework_reserved_bytes, tensor_bytes);
+  return {account.live_bytes - std::min(account.live_bytes, segment_bytes) + tensor_bytes,
+          account.live_bytes + account.idle_bytes, account.live_bytes, tensor_bytes};
+}
+
+void Peaks::raise(int device) {
+  if (device != no_device) lift(devices_.at(device).recent, now(device));
+}
+
+Peaks::Device& Peaks::settle(int ordinal) {
+  watch();
+  raise(ordinal);
+  Device& device = devices_.at(ordinal);
+  lift(device.since_reset, device.recent);
+  for (auto& [id, peak] : device.windows) lift(peak, device.recent);
+  device.recent = now(ordinal);
+  return device;
+}
+
+Levels Peaks::since_reset(int device) { return settle(device).since_reset; }
+
+void Peaks::reset(int device, bool allocated, bool reserved) {
+  Levels& peak = settle(device).since_reset;
+  if (allocated) peak = {.reserved_bytes = peak.reserved_bytes};
+  if (reserved) peak.reserved_bytes = 0;
+}
+
+WindowId Peaks::open_window(int device) {
+  const WindowId id{++last_window_};
+  settle(device).windows[id] = {};
+  return id;
+}
+
+Levels Peaks::close_window(int device, WindowId id) {
+  const auto window = settle(device).windows.extract(id);
+  return window ? window.mapped() : Levels{};
+}
+
+}  // namespace gpumemtrace::ledger

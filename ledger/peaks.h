@@ -1,0 +1,56 @@
+// Peaks that the program can reset, and those of the spans that it measures. No report holds them.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "ledger/state_layout.h"
+
+namespace gpumemtrace::ledger {
+
+class Accounts;
+
+// One device's figures, or their maxima.
+struct Levels {
+  uint64_t allocated_bytes = 0;  // Tensors, and the live bytes outside a framework's segments.
+  uint64_t reserved_bytes = 0;
+  uint64_t live_bytes = 0;
+  uint64_t tensor_bytes = 0;
+};
+
+enum class WindowId : uint64_t { none };
+
+// The accounts' own peaks serve until something is reset or a framework appears. Only from then on
+// do events cost anything here.
+class Peaks {
+ public:
+  explicit Peaks(const Accounts& accounts) : accounts_(accounts) {}
+
+  void watch();
+  bool watching() const { return watching_; }
+  // After any rise, while watching.
+  void raise(int device);
+
+  Levels now(int device) const;
+  Levels since_reset(int device);
+  void reset(int device, bool allocated, bool reserved);
+
+  // A window keeps a maximum of its own, which resets leave alone.
+  WindowId open_window(int device);
+  Levels close_window(int device, WindowId id);
+
+ private:
+  struct Device {
+    Levels recent;  // Not yet passed on to the rest, which keeps an event O(1).
+    Levels since_reset;
+    std::map<WindowId, Levels> windows;
+  };
+  Device& settle(int device);
+
+  const Accounts& accounts_;
+  bool watching_ = false;
+  uint64_t last_window_ = 0;
+  std::array<Device, limits::devices> devices_;
+};
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,34 @@
+// The spans of the program that it is measuring through the API.
+#pragma once
+
+#include <gpumemtrace/gpumemtrace.h>
+
+#include <map>
+#include <string>
+
+#include "ledger/ledger.h"
+
+namespace gpumemtrace::preload {
+
+class Recorder;
+
+// These take the lock themselves, and throw ApiError.
+class Measurements {
+ public:
+  void begin(Recorder& recorder, gpumemtrace_measurement& result, std::string_view tag,
+             bool synchronizes, int device);
+  // Returns the result as one line.
+  std::string end(Recorder& recorder, gpumemtrace_measurement& result);
+
+ private:
+  struct Open {
+    std::string tag;
+    const ledger::ThreadRanges* thread = nullptr;
+    ledger::RegionId region{};
+    int device = 0;
+    bool synchronizes = false;
+  };
+  std::map<ledger::WindowId, Open> open_;
+};
+
+}  // namespace gpumemtrace::preload
