@@ -99,7 +99,10 @@ export function duration(seconds) {
     [1, "s"],
     [1e-3, "ms"],
   ];
-  const [scale, name] = units.find(([least]) => seconds >= least) ?? [1e-6, "µs"];
+  const [scale, name] = units.find(([least]) => seconds >= (least > 1 ? 2 * least : least)) ?? [
+    1e-6,
+    "µs",
+  ];
   return `${Number((seconds / scale).toPrecision(3))} ${name}`;
 }
 

@@ -60,7 +60,11 @@ class Timeline {
     this.other = account.outer ?? account.inner;
     this.lanes = lanesOf(regions);
     const { bucket_s, peak_bytes } = this.series;
-    this.end = bucket_s * peak_bytes.length;
+    const lastMark = Math.max(
+      account.peak.time_s,
+      most(failures, (failure) => failure.time_s),
+    );
+    this.end = Math.max(bucket_s * peak_bytes.length, lastMark);
     // Start-up can take most of a short run, so the first view begins near the first event.
     const firstBytes = bucket_s * peak_bytes.findIndex((bytes) => bytes > 0);
     const first = Math.min(firstBytes, ...failures.map((failure) => failure.time_s));
@@ -243,9 +247,10 @@ class Timeline {
       const x = this.x(span.start_s);
       const width = Math.max(this.x(span.end_s) - x - 1, 1);
       boxes.push(`M${x} ${y}h${width}v${lanePx - 2}H${x}Z`);
-      if (width < 28) continue;
+      const words = span.region.path.at(-1) ?? "";
+      if (width < Math.min(6 * words.length + 5, 70)) continue;
       // A nested svg clips its text.
-      const name = svg("text", { class: "span-name", x: 4, y: 12.5 }, span.region.path.at(-1));
+      const name = svg("text", { class: "span-name", x: 4, y: 12.5 }, words);
       labels.push(svg("svg", { x, y, width: width - 2, height: lanePx }, name));
     }
     return [svg("path", { class: "spans", d: boxes.join("") }), labels];

@@ -59,7 +59,7 @@ export function peakCard(account, where) {
   );
 }
 
-function leakCard({ totals, leaks, complete }, reports, traced) {
+function leakCard({ totals, leaks, complete, suppressions }, reports, traced) {
   const title = "Leaked";
   if (totals.leaked_bytes > 0) {
     return card(
@@ -71,8 +71,10 @@ function leakCard({ totals, leaks, complete }, reports, traced) {
   if (reports.some((report) => report.process.ended !== "exit")) {
     return card({ title, value: "Unknown", tone: "caution" }, "Only an exit shows what leaked.");
   }
-  if (!complete || !traced) return card({ title, value: "None seen", tone: "caution" });
-  return card({ title, value: "None", tone: "good" });
+  const suppressed = sum(suppressions, (use) => use.bytes);
+  const [value, tone] = complete && traced ? ["None", "good"] : ["None seen", "caution"];
+  if (suppressed === 0) return card({ title, value, tone });
+  return card({ title, value, tone, target: "leaks" }, `${size(suppressed)} suppressed`);
 }
 
 function growthCard([fastest], tone) {

@@ -63,6 +63,15 @@ def test_it_never_calls_a_doubtful_run_clean(lab, show):
     assert (page.texts(".card.good"), page.text(".notice")) == ([], "No GPU memory was allocated.")
 
 
+def test_it_says_what_was_suppressed(lab, show):
+    rules = lab.folder / "rules"
+    rules.write_text("leak:nested_ranges\n")
+    page = show(lab.scenario("nested_ranges", suppressions=rules).path)
+
+    assert page.texts(".card")[1] == "LeakedNone1.00 MiB suppressed"
+    assert "leak:nested_ranges" in page.text("#leaks")
+
+
 def test_out_of_memory_is_marked_and_explained(lab, show):
     page = show(lab.scenario("out_of_memory").path)
 
