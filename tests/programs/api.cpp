@@ -6,14 +6,11 @@
 
 #include "gpu.h"
 
-static void expect_levels(size_t allocated, size_t peak, size_t reserved, size_t peak_reserved,
-                          int line) {
-  expect_equal(gpumemtrace_memory_allocated(), allocated * MiB, "allocated", __FILE__, line);
-  expect_equal(gpumemtrace_max_memory_allocated(), peak * MiB, "peak", __FILE__, line);
-  expect_equal(gpumemtrace_memory_reserved(), reserved * MiB, "reserved", __FILE__, line);
-  expect_equal(gpumemtrace_max_memory_reserved(), peak_reserved * MiB, "its peak", __FILE__, line);
-}
-#define EXPECT_MIB(...) expect_levels(__VA_ARGS__, __LINE__)
+#define EXPECT_MIB(allocated, peak, reserved, peak_reserved) \
+  EXPECT((allocated)*MiB, gpumemtrace_memory_allocated());   \
+  EXPECT((peak)*MiB, gpumemtrace_max_memory_allocated());    \
+  EXPECT((reserved)*MiB, gpumemtrace_memory_reserved());     \
+  EXPECT((peak_reserved)*MiB, gpumemtrace_max_memory_reserved())
 
 static void refused(gpumemtrace_status expected, gpumemtrace_status status) {
   EXPECT(expected, status);
