@@ -4,8 +4,8 @@ add_component(
   gpumemtrace_cli EXECUTABLE
   check_command.cpp
   diff_command.cpp
-  format_flags.cpp
   doctor_command.cpp
+  format_flags.cpp
   gate_flags.cpp
   launch.cpp
   main.cpp
@@ -20,8 +20,7 @@ add_component(
 target_link_options(gpumemtrace_cli PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--gc-sections)
 target_link_libraries(gpumemtrace_cli PRIVATE formats CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(gpumemtrace_cli PROPERTIES OUTPUT_NAME gpumemtrace)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
-                                                GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(gpumemtrace_cli PRIVATE GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
 add_dependencies(gpumemtrace_cli gpumemtrace)
 
 # Argument parsing is most of the build's time here, and none of the program's.

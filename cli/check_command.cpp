@@ -9,13 +9,13 @@ namespace {
 using report::Finding;
 using report::Outcome;
 
-struct Options {
+struct CheckOptions {
   std::vector<std::string> files;
   GateOptions gate;
   report::Suppressions suppressions;
 };
 
-int check(Options& options) {
+int check(CheckOptions& options) {
   report::Budgets& budgets = options.gate.budgets;
   if (!budgets.limits_anything()) budgets.max_leak_bytes = 0;
   report::Gate gate(std::move(budgets), options.suppressions);
@@ -44,7 +44,7 @@ int check(Options& options) {
 }  // namespace
 
 Action add_check(CLI::App& command) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<CheckOptions>();
   command.add_option("FILE", options->files, "Reports, merged reports or state files")->required();
   add_gate_flags(command, options->gate);
   add_suppression_flags(command, options->suppressions);

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 using report::Finding;
 using report::Outcome;
 
-struct Options {
+struct RunOptions {
   std::vector<std::string> command;
   std::string gpus;
   GateOptions gate;
@@ -85,7 +85,7 @@ std::vector<Finding> judge(const std::vector<report::ManifestEntry>& entries, re
   return std::move(gate).finish();
 }
 
-int run(Options& options) {
+int run(RunOptions& options) {
   const report::Settings settings = report::settings_from_environment();
   if (!settings.complaints.empty()) throw report::Error(settings.complaints.front());
   fix_output("GPUMEMTRACE_OUTPUT", settings.output);
@@ -129,7 +129,7 @@ int run(Options& options) {
 }  // namespace
 
 Action add_run(CLI::App& command) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<RunOptions>();
   command.add_flag(
       "--sim{h100}", options->gpus,
       "Run on a simulated GPU; --sim=[COUNTx]MODEL[:SIZE] chooses it, as in 2xa100:16GiB");

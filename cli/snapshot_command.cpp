@@ -10,13 +10,13 @@
 namespace gpumemtrace::cli {
 namespace {
 
-struct Options {
+struct SnapshotOptions {
   int pid = 0;
   double every_s = 0;
   FormatFlags output;
 };
 
-int take_snapshots(const Options& options) {
+int take_snapshots(const SnapshotOptions& options) {
   const FormatFlags& output = options.output;
   const bool is_live_feed = output.format().is_live_feed;
   if (options.every_s > 0 && (is_stdout(output.path()) || report::is_stream(output.path()))) {
@@ -35,7 +35,7 @@ int take_snapshots(const Options& options) {
 }  // namespace
 
 Action add_snapshot(CLI::App& command) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<SnapshotOptions>();
   command.add_option("PID", options->pid, "A process that is running under the profiler")
       ->required();
   options->output.add_to(command, FormatFlags::Subject::report, "json");

@@ -12,7 +12,7 @@
 namespace gpumemtrace::cli {
 namespace {
 
-struct Options {
+struct TopOptions {
   int pid = 0;
   double interval_s = 1;
   size_t count = 0;
@@ -39,7 +39,7 @@ std::string as_screen(std::string_view lines) {
   return screen + "\x1b[J";
 }
 
-int watch(const Options& options) {
+int watch(const TopOptions& options) {
   const int pid = options.pid != 0 ? options.pid : only_traced_process();
   const bool on_terminal = isatty(STDOUT_FILENO) == 1;
   report::Report before;
@@ -61,7 +61,7 @@ int watch(const Options& options) {
 }  // namespace
 
 Action add_top(CLI::App& command) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<TopOptions>();
   command.add_option("PID", options->pid, "The process (default: the only one being traced)");
   command.add_option("-d,--interval", options->interval_s, "Seconds between updates (default: 1)")
       ->check(CLI::Range(0.01, 86400.0));

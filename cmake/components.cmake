@@ -17,7 +17,7 @@ function(add_component target type)
   target_include_directories(${target} PUBLIC ${include_root})
   target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden
-                                             VISIBILITY_INLINES_HIDDEN ON)
+                                             VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON)
 endfunction()
 
 # Distributions ship fmt and spdlog as shared libraries, which the profiler must not need.

@@ -138,15 +138,23 @@ std::string begin_tracing(Client& client) {
 
 }  // namespace
 
-std::string start(const std::vector<std::string>& candidates, Listener listener) {
+std::string start(const std::vector<std::string>& candidates, bool driver_is_nvidias,
+                  Listener listener) {
+  bool passed_over = false;
   for (const std::string& candidate : candidates) {
     if (void* library = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
+      if (!driver_is_nvidias && dlsym(library, "cuptiPCSamplingEnable") != nullptr) {
+        dlclose(library);
+        passed_over = true;
+        continue;
+      }
       auto* client = new Client{library, listener};
       std::string reason = begin_tracing(*client);
       if (the_client != client) delete client;
       return reason;
     }
   }
+  if (passed_over) return "only NVIDIA's CUPTI was found, and the driver is not NVIDIA's";
   if (candidates.size() == 1) return std::string("cannot load CUPTI: ") + dlerror();
   return "libcupti was not found; GPUMEMTRACE_CUPTI_LIBRARY can name it";
 }

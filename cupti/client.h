@@ -16,7 +16,9 @@ struct Listener {
 
 // Tries the candidates, which are sonames or paths, in turn. Returns "" once records are flowing,
 // or else the reason.
-std::string start(const std::vector<std::string>& candidates, Listener listener);
+// NVIDIA's own CUPTI is passed over unless the driver is NVIDIA's too: on any other it can crash.
+std::string start(const std::vector<std::string>& candidates, bool driver_is_nvidias,
+                  Listener listener);
 
 // Delivers what is buffered. With `let_go`, also frees the slot for another tool. Neither may be
 // called in a forked child, where CUPTI waits for a thread that is not there.

@@ -193,7 +193,7 @@ bool Reconciler::is_owned(const Record& record) const {
 }
 
 void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
-  if (!active_) return;
+  if (!active_ || !takes_records_) return;
   ledger_.store.summary().cupti_records += records.size();
   for (const Record& record : records) {
     if (record.type == Record::Type::pool) {

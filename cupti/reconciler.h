@@ -31,6 +31,7 @@ class Reconciler {
   bool active() const { return active_; }
   // `sets_pool_sizes`: the driver cannot be asked for them.
   void start(bool sets_pool_sizes);
+  void refuse_records() { takes_records_ = false; }
   // Gives the ledger everything that is still waiting.
   void stop(uint64_t now_ns);
 
@@ -65,6 +66,7 @@ class Reconciler {
 
   ledger::Ledger& ledger_;
   bool active_ = false;
+  bool takes_records_ = true;
   bool sets_pool_sizes_ = false;
   bool owns_arrays_ = false;
   std::vector<Expected> expected_;  // In the order that they ended.

@@ -24,7 +24,7 @@ std::string diff_table(const Diff& diff, const Options& options) {
   return to_table(sections_of(diff), options.table);
 }
 
-std::string json(const Document& document, const Options&) {
+std::string as_json(const Document& document, const Options&) {
   return std::visit([](const auto& it) { return to_json(it); }, document);
 }
 
@@ -40,7 +40,7 @@ std::string diff_markdown(const Diff& diff, const Options&) {
 
 constexpr auto formats = std::to_array<Format>({
     {"table", ".txt", table, diff_table},
-    {"json", ".json", json, diff_json},
+    {"json", ".json", as_json, diff_json},
     {"markdown", ".md", markdown, diff_markdown},
     {"html", ".html", to_html, diff_to_html},
     {.name = "perfetto", .suffix = ".pftrace", .write = to_perfetto, .is_binary = true},

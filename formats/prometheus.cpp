@@ -40,7 +40,7 @@ constexpr Metric growth{"growth_per_call_bytes", "The gain per call of the faste
 constexpr Metric handles{"live_handles", "Handles created and not yet destroyed."};
 constexpr Metric failures{"failures_total", "Allocations and frees that failed."};
 
-std::string label(std::string_view key, std::string_view value) {
+std::string metric_label(std::string_view key, std::string_view value) {
   std::string text = fmt::format(",{}=\"", key);
   for (const char letter : report::printable(value)) {
     if (letter == '\\' || letter == '"') text += '\\';
@@ -52,9 +52,9 @@ std::string label(std::string_view key, std::string_view value) {
 class Exposition {
  public:
   void start_process(const report::Process& process) {
-    process_labels_ =
-        label("host", process.host).substr(1) + label("pid", std::to_string(process.pid));
-    if (process.rank) process_labels_ += label("rank", std::to_string(*process.rank));
+    process_labels_ = metric_label("host", process.host).substr(1) +
+                      metric_label("pid", std::to_string(process.pid));
+    if (process.rank) process_labels_ += metric_label("rank", std::to_string(*process.rank));
   }
 
   void add(const Metric& metric, const std::string& labels, uint64_t value) {
@@ -94,12 +94,12 @@ void add_usage(Exposition& out, const std::string& labels, const report::Usage& 
 
 void add_device(Exposition& out, const report::Device& device) {
   const std::string labels =
-      label("device", std::to_string(device.ordinal)) + label("uuid", device.uuid);
-  add_usage(out, label("memory", "device") + labels, device);
+      metric_label("device", std::to_string(device.ordinal)) + metric_label("uuid", device.uuid);
+  add_usage(out, metric_label("memory", "device") + labels, device);
   out.add(reserved, labels, device.reserved_bytes);
   if (device.total_bytes != 0) out.add(capacity, labels, device.total_bytes);
   for (const report::Owner& owner : device.owners) {
-    out.add(owner_live, labels + label("owner", owner.name), owner.live_bytes);
+    out.add(owner_live, labels + metric_label("owner", owner.name), owner.live_bytes);
   }
   if (const auto& framework = device.framework) {
     out.add(tensors_live, labels, framework->allocated_bytes);
@@ -108,7 +108,7 @@ void add_device(Exposition& out, const report::Device& device) {
 }
 
 // Regions that differ only in their numbers share a series.
-void add_regions(Exposition& out, const std::vector<report::Region>& regions) {
+void add_region_metrics(Exposition& out, const std::vector<report::Region>& regions) {
   struct Row {
     uint64_t live_bytes = 0;
     uint64_t peak_bytes = 0;
@@ -120,7 +120,8 @@ void add_regions(Exposition& out, const std::vector<report::Region>& regions) {
     for (const report::RegionDevice& device : region.devices) {
       const report::RegionUsage& usage = own_usage(device);
       if (usage.allocated_bytes == 0) continue;
-      Row& row = rows[label("device", std::to_string(device.ordinal)) + label("region", name)];
+      Row& row = rows[metric_label("device", std::to_string(device.ordinal)) +
+                      metric_label("region", name)];
       row.live_bytes += usage.live_bytes;
       row.peak_bytes = std::max(row.peak_bytes, usage.peak_bytes);
     }
@@ -142,11 +143,11 @@ void add_process(Exposition& out, const report::Report& report) {
   out.add(simulated, "", report.simulated ? 1 : 0);
   if (report.process.ended == "exit") out.add(leaked, "", report.totals.leaked_bytes);
   for (const report::Device& device : report.devices) add_device(out, device);
-  add_usage(out, label("memory", "pinned"), report.pinned);
-  add_usage(out, label("memory", "managed"), report.managed);
-  add_regions(out, report.regions);
+  add_usage(out, metric_label("memory", "pinned"), report.pinned);
+  add_usage(out, metric_label("memory", "managed"), report.managed);
+  add_region_metrics(out, report.regions);
   for (const report::Handles& kind : report.handles) {
-    out.add(handles, label("type", kind.type), kind.live);
+    out.add(handles, metric_label("type", kind.type), kind.live);
   }
   uint64_t fastest_bytes = 0;
   for (const report::Growth& site : report.growth) {
@@ -158,8 +159,8 @@ void add_process(Exposition& out, const report::Report& report) {
   for (const report::Failure& failure : report.failures) {
     (failure.out_of_memory ? out_of_memory : others) += failure.count;
   }
-  out.add(failures, label("cause", "out_of_memory"), out_of_memory);
-  out.add(failures, label("cause", "other"), others);
+  out.add(failures, metric_label("cause", "out_of_memory"), out_of_memory);
+  out.add(failures, metric_label("cause", "other"), others);
 }
 
 }  // namespace

@@ -38,17 +38,16 @@ target_link_libraries(gpumemtrace PRIVATE unwinder report cupti_source cuda_head
                                           Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(gpumemtrace PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(gpumemtrace PRIVATE -Wno-deprecated-declarations)
-set_source_files_properties(lifecycle.cpp PROPERTIES COMPILE_DEFINITIONS
-                                                     GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(gpumemtrace PRIVATE GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
 
 # The export list comes from the hook table.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hook_table.inc)
 file(STRINGS hook_table.inc hooks REGEX "^HOOK\\(")
 list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
-set(exports ${hooks} dlsym dlclose InitializeInjection InitializeInjectionNvtx2 gpumemtrace_version)
+set(exports ${hooks} dlsym dlclose InitializeInjection InitializeInjectionNvtx2 gpumemtrace_version
+            gpumemtrace_api_v1)
 list(APPEND exports _ZN3c1027reportMemoryUsageToProfiler* _ZN3c1027reportOutOfMemoryToProfiler*)
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
-list(APPEND exports gpumemtrace_api_v1)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *; };\n")
 
 # libgcc stays dynamic: a private copy aborts the host when an exception crosses one of our frames.

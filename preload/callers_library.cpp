@@ -21,14 +21,14 @@ struct Known {
 };
 constinit std::atomic<const Known*> known_libraries;
 
-struct Route {
+struct CallerRoute {
   uintptr_t start;
   uintptr_t end;
   uint64_t generation;
   const Known* to;
-  const Route* next;
+  const CallerRoute* next;
 };
-constinit std::atomic<const Route*> routes;
+constinit std::atomic<const CallerRoute*> routes;
 
 template <class Node>
 const Node* prepend(std::atomic<const Node*>& list, Node* node) {
@@ -82,7 +82,7 @@ const Known* load(void* handle, Library library) {
 const CallersLibrary* CallersLibrary::find(Library library, uintptr_t return_address) {
   const uint64_t generation = code_generation();
   // Newest first, so the routes from before the latest unload are never reached.
-  for (const Route* route = routes.load(std::memory_order_acquire);
+  for (const CallerRoute* route = routes.load(std::memory_order_acquire);
        route != nullptr && route->generation >= generation; route = route->next) {
     if (return_address >= route->start && return_address < route->end &&
         route->to->library == library) {
@@ -95,8 +95,8 @@ const CallersLibrary* CallersLibrary::find(Library library, uintptr_t return_add
   if (handle == nullptr) return nullptr;
   const Known* known = load(handle, library);
   if (generation != 0) {
-    prepend(routes, new Route{caller ? caller->start : return_address,
-                              caller ? caller->end : return_address + 1, generation, known});
+    prepend(routes, new CallerRoute{caller ? caller->start : return_address,
+                                    caller ? caller->end : return_address + 1, generation, known});
   }
   return &known->functions;
 }

@@ -16,8 +16,6 @@ using namespace std::chrono_literals;
 // In case the call that is waited for is itself waiting for this thread.
 constexpr auto longest_wait = 1s;
 
-bool is_ordinal(int device) { return device >= 0 && device < ledger::limits::devices; }
-
 }  // namespace
 
 constinit std::atomic<bool> Caps::any_possible_{true};

@@ -21,8 +21,6 @@ std::string thread_name() {
   return id == getpid() ? "the main thread" : fmt::format("thread {} ({})", name.data(), id);
 }
 
-bool is_ordinal(int device) { return device >= 0 && device < ledger::limits::devices; }
-
 }  // namespace
 
 ContextId Contexts::add(const Context& context) {

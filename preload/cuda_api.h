@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "ledger/kinds.h"
+
 extern "C" {
 decltype(cudaMallocAsync) cudaMallocAsync_ptsz;
 decltype(cudaMallocFromPoolAsync) cudaMallocFromPoolAsync_ptsz;
@@ -48,6 +50,8 @@ constexpr Library library_of(Api api) {
   if (name.starts_with("cuda")) return Library::runtime;
   return name.starts_with("cupti") ? Library::cupti : Library::driver;
 }
+
+constexpr bool is_ordinal(int device) { return device >= 0 && device < ledger::limits::devices; }
 
 // Pointers, handles and device addresses, as the ledger's keys.
 template <class T>

@@ -20,6 +20,10 @@ class Driver {
   // The driver's own export, and the next definition after ours, which may be another preload's.
   void* exported(Api api) const { return exported_[index(api)]; }
   void* next(Api api) const { return next_[index(api)]; }
+  // Told by the debugger's and OpenGL's entry points, which stand-ins have no use for.
+  bool is_nvidias() const {
+    return find("cudbgGetAPI") != nullptr || find("cuGraphicsGLRegisterBuffer") != nullptr;
+  }
   bool is_simulated() const { return find("gpumemtrace_sim_check") != nullptr; }
 
   // Calls a function that may be missing, and says whether it succeeded.

@@ -7,7 +7,7 @@ namespace gpumemtrace::preload {
 namespace {
 
 void record_tensor(const FrameworkCall& from, auto&& work) {
-  if (this_thread.busy || from.device < 0 || from.device >= ledger::limits::devices) return;
+  if (this_thread.busy || !is_ordinal(from.device)) return;
   CallInfo call{Api::cudaMalloc, from.caller};
   call.is_tensor = true;
   record(call, work);

@@ -59,12 +59,25 @@ constexpr int not_there = library == Library::driver    ? int{CUDA_ERROR_NOT_FOU
                           : library == Library::runtime ? int{cudaErrorInsufficientDriver}
                                                         : int{CUDA_ERROR_UNKNOWN};
 
+class TimedCall {
+ public:
+  explicit TimedCall(std::atomic<int>& count) : count_(count) { ++count_; }
+  ~TimedCall() { --count_; }
+  TimedCall(const TimedCall&) = delete;
+  TimedCall& operator=(const TimedCall&) = delete;
+
+ private:
+  std::atomic<int>& count_;
+};
+
 template <Api api, class Function, auto body>
 struct Hook;
 
 template <Api api, class Result, class... Arguments, auto body>
 struct Hook<api, Result(Arguments...), body> {
   static constexpr Library library = library_of(api);
+  static constexpr bool only_waits =
+      library == Library::cupti || base_name(api).ends_with("Synchronize");
 
   template <Route route>
   static Result enter(Arguments... arguments) {
@@ -78,9 +91,13 @@ struct Hook<api, Result(Arguments...), body> {
     if (this_thread.busy || (library == Library::runtime && this_thread.runtime_call != nullptr)) {
       return call.real(arguments...);
     }
-    if (const Session* session = Session::existing()) {
+    std::optional<TimedCall> timed;
+    if (Session* session = Session::existing()) {
       call.ticket = session->ledger.ticket();
-      if (session->times_calls.load(std::memory_order_relaxed)) call.start_ns = session->now_ns();
+      if (!only_waits && session->times_calls.load(std::memory_order_relaxed)) {
+        timed.emplace(session->timed_calls);
+        call.start_ns = session->now_ns();
+      }
     }
     if constexpr (library == Library::runtime) {
       const Scoped running(this_thread.runtime_call, &call);

@@ -17,8 +17,7 @@ constexpr uint32_t most_unasked_allocations = 256;
 }  // namespace
 
 Location locate(const CUmemLocation& location, CUmemAllocationType type, Kind on_device) {
-  const bool is_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE && location.id >= 0 &&
-                         location.id < ledger::limits::devices;
+  const bool is_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE && is_ordinal(location.id);
   const int device = is_device ? location.id : ledger::no_device;
   if (type == CU_MEM_ALLOCATION_TYPE_MANAGED) return {Kind::managed, device};
   return {is_device ? on_device : Kind::pinned, device};

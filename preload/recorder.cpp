@@ -61,7 +61,7 @@ Place Recorder::current_place() {
     known = call.library->get_device(&place.device) == cudaSuccess;
   }
   if (!known) place.device = session.contexts.guess_device(*this, place.context);
-  if (place.device < 0 || place.device >= ledger::limits::devices) place.device = 0;
+  if (!is_ordinal(place.device)) place.device = 0;
   return place;
 }
 

@@ -70,6 +70,7 @@ class Session {
 
   // Whether calls need their start time, to be matched with CUPTI's records.
   alignas(64) std::atomic<bool> times_calls{false};
+  std::atomic<int> timed_calls{0};  // Those that have not returned yet.
 
  private:
   friend class Access;

@@ -2,6 +2,7 @@
 #include "preload/start_up.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "cupti/client.h"
 #include "ledger/descriptor.h"
@@ -49,8 +50,14 @@ void stop_cupti(Session& session, bool let_go) {
   const bool flushed = cupti::stop(let_go);
   {
     const Access access(session);
-    session.reconciler.stop(access.now_ns);
+    session.reconciler.refuse_records();
     session.times_calls = false;
+  }
+  // Another thread's record may be here before its hook is, and would count as a block of its own.
+  for (int waited_ms = 0; session.timed_calls > 0 && waited_ms < 2000; ++waited_ms) usleep(1000);
+  {
+    const Access access(session);
+    session.reconciler.stop(access.now_ns);
   }
   if (!flushed) set_cupti_state(session, CuptiState::unavailable, "cuptiActivityFlushAll failed");
 }
@@ -100,7 +107,7 @@ void start_cupti(Session& session, const Driver& driver) {
     session.reconciler.start(driver.cuMemPoolGetAttribute == nullptr);
     session.times_calls = true;
   }
-  const std::string reason = cupti::start(cupti_candidates(session, driver),
+  const std::string reason = cupti::start(cupti_candidates(session, driver), driver.is_nvidias(),
                                           {[] { return Session::get().now_ns(); }, deliver});
   set_cupti_state(session, reason.empty() ? CuptiState::on : CuptiState::unavailable, reason);
   if (reason.empty()) {

@@ -51,7 +51,7 @@ CuptiSource cupti_of(const ledger::StateImage& image) {
           summary.cupti_dropped};
 }
 
-void add_leaks(const Builder& from, Report& report) {
+void collect_leaks(const Builder& from, Report& report) {
   for (const Joined& site : from.origins.sites()) {
     const uint64_t bytes = from.leaked_bytes(site);
     if (bytes == 0) continue;
@@ -276,7 +276,7 @@ Report build_report(const ledger::StateImage& image, const Progress& progress) {
                 .failures = failures_of(from),
                 .growth = from.growth(),
                 .sites = memory_sites(from)};
-  add_leaks(from, report);
+  collect_leaks(from, report);
   add_warnings(from, report);
   report.warnings.insert(report.warnings.end(), symbols.warnings().begin(),
                          symbols.warnings().end());

@@ -103,7 +103,7 @@ std::vector<FigureChange> figures_of(const Job& before, const Job& after) {
   return changes;
 }
 
-std::vector<std::string> warnings_of(const Job& before, const Job& after) {
+std::vector<std::string> diff_warnings(const Job& before, const Job& after) {
   std::vector<std::string> warnings;
   for (const auto& [name, job] : {std::pair("old", &before), std::pair("new", &after)}) {
     if (const std::string doubt = doubt_about(*job); !doubt.empty()) {
@@ -121,7 +121,7 @@ std::vector<std::string> warnings_of(const Job& before, const Job& after) {
 }  // namespace
 
 Diff diff(const Job& before, const Job& after) {
-  Diff result{warnings_of(before, after), figures_of(before, after)};
+  Diff result{diff_warnings(before, after), figures_of(before, after)};
   Sides old_sites = sites_of(before);
   Sides new_sites = sites_of(after);
   for (const auto& [key, side] : old_sites) new_sites[key];

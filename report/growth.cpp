@@ -53,6 +53,9 @@ std::vector<Growth> Builder::growth() const {
   std::vector<Line> lines;
   std::unordered_map<std::string, size_t> places;
   for (const TrendRow& trend : image.trends.filled()) {
+    // Segments grow because their tensors do, and those name the user's line.
+    const ledger::SiteRow& site = image.sites[trend.site];
+    if (is_segment(site) && account(ledger::Kind::tensor, site.device).allocations > 0) continue;
     const bool by_call = trend.family != ledger::FamilyId::none;
     const uint64_t calls = by_call ? image.families[trend.family].calls : trend.last_call;
     const double rise = rise_per_call(trend, calls);

@@ -9,7 +9,7 @@
 namespace gpumemtrace::report {
 namespace {
 
-void add(ledger::SiteRow& sum, const ledger::SiteRow& site) {
+void add_counters(ledger::SiteRow& sum, const ledger::SiteRow& site) {
   sum.live_bytes += site.live_bytes;
   sum.live_count += site.live_count;
   sum.allocations += site.allocations;
@@ -46,7 +46,7 @@ Origins::Origins(const ledger::StateImage& image, const Symbols& symbols)
     if (is_new) {
       joined_.push_back({ledger::SiteId{id}, site});
     } else {
-      add(joined_[place->second].sum, site);
+      add_counters(joined_[place->second].sum, site);
     }
   }
 }

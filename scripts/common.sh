@@ -53,3 +53,25 @@ gpu_driver_version() {
   versions=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) &&
     [[ $versions =~ ^[0-9]+ ]] && echo "${BASH_REMATCH[0]}"
 }
+
+# from_conda_forge FOLDER FILE ARGUMENT...: an environment in .deps/FOLDER, unless it has FILE.
+from_conda_forge() {
+  local conda
+  [[ -e $deps/$1/$2 ]] && return
+  conda=$(type -P micromamba mamba conda | head -n 1)
+  [[ -n $conda ]] || return 1
+  say "Installing ${*: -1} from conda-forge"
+  "$conda" create --quiet --yes --prefix "$deps/$1" --override-channels --channel conda-forge \
+    "${@:3}" >/dev/null
+}
+
+# configure_release ARCH [CMAKE_OPTION...]: in build-ARCH, with compilers that target glibc 2.28.
+configure_release() {
+  local platform=${1/x86_64/64}
+  export GPUMEMTRACE_ARCH=$1 GPUMEMTRACE_TOOLCHAIN=$deps/toolchain-$1
+  from_conda_forge "toolchain-$1" "bin/$1-conda-linux-gnu-g++" "sysroot_linux-$platform=2.28" \
+    "gxx_impl_linux-$platform=13" || die "release builds take micromamba, mamba or conda"
+  from_conda_forge "toolchain-$1-zlib" lib/libz.a --platform "linux-$platform" --no-deps zlib=1.3.1
+  build=$root/build-$1
+  configure --toolchain "$root/cmake/release_toolchain.cmake" "${@:2}"
+}

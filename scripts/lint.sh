@@ -24,12 +24,16 @@ say ruff
 say mypy
 over '*.py' ':!tests/' -- "$tools/mypy"
 say shellcheck
-over '*.sh' .ci/run -- shellcheck --external-sources
+over '*.sh' '*.bash' .ci/run -- shellcheck --external-sources
 say biome
 "$deps/biome/bin/biome" ci --error-on-warnings
 
 say clang-tidy
 configure -DBUILD_TESTING=ON "$@"
 compile page_text
-over '*.c' '*.cpp' -- -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet \
-  --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
+# What the build compiles, with the slow unity files first.
+sed -n 's/^ *"file": "\(.*\.c\(pp\|xx\)\?\)",\?$/\1/p' "$build/compile_commands.json" |
+  awk -v generated="$build/" '/\/Unity\// { print 0, $0 } index($0, generated) != 1 { print 1, $0 }' |
+  sort -u | cut -c 3- |
+  xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet --config-file=.clang-tidy \
+    --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option

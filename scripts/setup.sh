@@ -4,9 +4,9 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-usage='usage: scripts/setup.sh [build|test|lint|pytorch]   (default: test, which the last two include)'
+usage='usage: scripts/setup.sh [build|test|lint|pytorch|bench|aarch64]   (default: test, which the later ones include)'
 level=${1:-test}
-[[ $# -le 1 && $level =~ ^(build|test|lint|pytorch)$ ]] || die "$usage"
+[[ $# -le 1 && $level =~ ^(build|test|lint|pytorch|bench|aarch64)$ ]] || die "$usage"
 venv=$deps/venv
 
 # These two cannot run from an unpacked folder.
@@ -14,7 +14,9 @@ system_packages=(g++ python3-venv)
 packages=(cmake ninja-build libspdlog-dev nlohmann-json3-dev libcli11-dev robin-map-dev libdw-dev
   libelf-dev libprotozero-dev zlib1g-dev)
 [[ $level == build ]] || packages+=(libgtest-dev libgmock-dev librapidcheck-dev openmpi-bin)
-[[ $level != lint ]] || packages+=(clang-tidy shellcheck git)
+[[ $level != lint ]] || packages+=(clang clang-tidy libclang-rt-dev shellcheck git)
+[[ $level != bench ]] || packages+=(heaptrack)
+[[ $level != aarch64 ]] || packages+=(qemu-user)
 
 missing_of() {
   local package
@@ -57,13 +59,14 @@ install_packages() {
   local missing needs_root as_root=(env DEBIAN_FRONTEND=noninteractive)
   mapfile -t missing < <(missing_of "${system_packages[@]}" "${packages[@]}")
   ((${#missing[@]})) || return 0
-  if ((EUID != 0)); then
-    if command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; then
+  if ((EUID != 0)) || [[ -n ${GPUMEMTRACE_UNPACK:-} ]]; then
+    if [[ -z ${GPUMEMTRACE_UNPACK:-} ]] && command -v sudo >/dev/null &&
+      { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; then
       as_root=(sudo "${as_root[@]}")
     else
       needs_root=$(missing_of "${system_packages[@]}" | xargs)
       [[ -z $needs_root ]] || die "ask an administrator to run: apt-get install $needs_root"
-      say "No root: unpacking into .deps/debs: ${missing[*]}"
+      say "Unpacking into .deps/debs: ${missing[*]}"
       unpack_packages "${missing[@]}"
       return
     fi
@@ -82,17 +85,6 @@ install_wheels() {
   [[ -z ${2:-} ]] || rm -rf "$2"
   "$venv/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: \
     -r "$list" ${2:+--no-deps --target "$2"} && cp "$list" "$stamp"
-}
-
-# from_conda_forge FOLDER FILE ARGUMENT...: an environment in .deps/FOLDER, unless it has FILE.
-from_conda_forge() {
-  local conda
-  [[ -e $deps/$1/$2 ]] && return
-  conda=$(type -P micromamba mamba conda | head -n 1)
-  [[ -n $conda ]] || return 1
-  say "Installing ${*: -1} from conda-forge"
-  "$conda" create --quiet --yes --prefix "$deps/$1" --override-channels --channel conda-forge \
-    "${@:3}" >/dev/null
 }
 
 install_real_driver() {

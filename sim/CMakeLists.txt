@@ -75,6 +75,8 @@ set_target_properties(sim_runtime_static PROPERTIES OUTPUT_NAME cudart_static
 target_compile_options(sim_runtime_static PRIVATE -fno-sanitize=all)
 add_dependencies(sim sim_runtime_static)
 
+set_target_properties(sim_runtime_core sim_runtime_static sim_cupti_core PROPERTIES UNITY_BUILD ON)
+
 add_subdirectory(libraries)
 
 add_sim_library(sim_nvml nvidia-ml 1 "" "nvml*" nvml/nvml.cpp)

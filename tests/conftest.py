@@ -21,6 +21,7 @@ def pytest_addoption(parser):
     parser.addoption("--build-dir", type=absolute, default=default_build, help="what to test")
     parser.addoption("--real-gpu", action="store_true", help="use the GPU, not the simulator")
     parser.addoption("--record", type=absolute, help="folder for raw hook and CUPTI events")
+    parser.addoption("--emulator", help="the qemu-user command that runs a cross-compiled build")
     parser.addoption("--pytorch", metavar="PYTHON", help="run tests/pytorch with this interpreter")
 
 
@@ -45,4 +46,4 @@ def lab(request, tmp_path):
         pytest.skip("needs the simulator")
     recordings = options.record and options.record / re.sub(r"\W+", "_", request.node.name)[:120]
     real_gpus = count_real_gpus() if options.real_gpu else None
-    return Lab(options.build_dir, tmp_path, real_gpus, recordings)
+    return Lab(options.build_dir, tmp_path, real_gpus, recordings, options.emulator)

@@ -58,7 +58,9 @@ def events(bench):
     large = bench.added(bench.ours, sites=10_000, live=1_000_000)
     small, ranges = bench.added(bench.ours), bench.added(bench.ours, mode="nvtx")
     large_ns, small_ns, ranges_ns = bench.medians(large, small, ranges)
-    row("Pair, 1,000,000 blocks and 10,000 sites against 10 blocks", large_ns, small_ns, target="2x")
+    row(
+        "Pair, 1,000,000 blocks and 10,000 sites against 10 blocks", large_ns, small_ns, target="2x"
+    )
     row("NVTX push and pop against a pair", ranges_ns, small_ns, target="0.5x")
     on, off = (
         bench.added(bench.ours | bench.sim | {"GPUMEMTRACE_CUPTI": state}, base=bench.sim)
@@ -114,7 +116,9 @@ def build_large_library(folder):
         "int main() { struct timespec t; cuInit(0); cuCtxSetCurrent(&t); leak(60);\n"
         'clock_gettime(CLOCK_MONOTONIC, &t); printf("%f", t.tv_sec + t.tv_nsec / 1e9); }\n'
     )
-    subprocess.check_call("cc -g -shared -fPIC large.c filler.s -o large.so".split(), cwd=folder)
+    subprocess.check_call(
+        "cc -g -shared -fPIC large.c filler.s -o large.so", shell=True, cwd=folder
+    )
 
 
 def exit_report(bench):
@@ -136,7 +140,8 @@ def tensors(bench, python):
         # The simulator's own preloads stay.
         strip = 'LD_PRELOAD=${LD_PRELOAD#*:} NVTX_INJECTION64_PATH= exec "$@"'
         wrapper = [] if preload else ["sh", "-c", strip, "sh"]
-        return lambda: bench.numbers([*launcher, *wrapper, python, HERE / "tensors.py", *flags], {})[0]
+        command = [*launcher, *wrapper, python, HERE / "tensors.py", *flags]
+        return lambda: bench.numbers(command, {})[0]
 
     recorder = nanoseconds("--pytorch-recorder", preload=False)
     ours, peer, plain = bench.medians(nanoseconds(), recorder, nanoseconds(preload=False), rounds=3)

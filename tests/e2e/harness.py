@@ -132,9 +132,10 @@ class Lab:
     settings, so cupti="off" sets GPUMEMTRACE_CUPTI.
     """
 
-    def __init__(self, build, folder, real_gpus=None, recordings=None):
+    def __init__(self, build, folder, real_gpus=None, recordings=None, emulator=None):
         self.build = build
         self.folder = folder
+        self.emulator = emulator
         self.real_gpus = real_gpus
         self.recordings = recordings
         self.library = build / "lib/libgpumemtrace.so"
@@ -155,6 +156,12 @@ class Lab:
             environment.pop("CUDA_VISIBLE_DEVICES", None)
         for name, value in variables.items():
             environment[name if name.isupper() else f"GPUMEMTRACE_{name.upper()}"] = str(value)
+        if self.emulator:  # The loader's variables are for the program, not for the emulator.
+            names = [name for name in environment if name.startswith("LD_")]
+            settings = [
+                word for name in names for word in ("-E", f"{name}={environment.pop(name)}")
+            ]
+            command = (self.emulator, *settings, *command)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
         with subprocess.Popen(map(str, command), cwd=folder, env=environment, **pipes) as process:
             try:

@@ -1,11 +1,13 @@
 """What the traced process sees of the profiler, and what it leaves behind."""
 
 import json
+import re
 import shutil
 import signal
+import subprocess
 
 import pytest
-from harness import MiB, expect, exports
+from harness import ROOT, MiB, expect, exports
 
 
 def test_process_that_never_touches_cuda_shows_nothing(lab):
@@ -34,8 +36,28 @@ def test_library_works_when_copied_alone(lab):
     assert run.leak()["stack"][0]["function"] == "one_leak"
 
 
-def test_library_exports_no_cpp_symbols(lab):
-    assert [name for name in exports(lab.library) if name.startswith(("_Z", "_Unwind"))] == []
+@pytest.mark.sim_only
+@pytest.mark.no_sanitizer
+def test_library_exports_only_its_hooks_and_api(lab):
+    hooks = set(re.findall(r"(?m)^HOOK\((\w+),", (ROOT / "preload/hook_table.inc").read_text()))
+    assert exports(lab.library) == hooks | {
+        "dlsym",
+        "dlclose",
+        "InitializeInjection",
+        "InitializeInjectionNvtx2",
+        "gpumemtrace_version",
+        "gpumemtrace_api_v1",
+        "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
+        "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
+    }
+
+
+@pytest.mark.no_sanitizer
+def test_library_needs_only_glibc_and_libgcc(lab):
+    dynamic = subprocess.check_output(["readelf", "-d", lab.library], text=True)
+    needed = set(re.findall(r"NEEDED.*\[(\w+)", dynamic))
+    assert "libc" in needed
+    assert needed <= {"libc", "libm", "libdl", "libpthread", "ld", "libgcc_s"}
 
 
 def test_block_that_a_static_destructor_frees_is_no_leak(lab, cupti):

@@ -13,6 +13,7 @@ target_compile_definitions(sim_tests PRIVATE
   CUDA_TYPEDEFS_HEADER="${GPUMEMTRACE_CUDA_ROOT}/include/cudaTypedefs.h")
 target_link_libraries(sim_tests PRIVATE cuda_headers sim_driver sim_runtime_13 sim_cupti_13
                                         GTest::gtest_main ${CMAKE_DL_LIBS})
+set_target_properties(sim_tests PROPERTIES UNITY_BUILD ON)
 add_dependencies(sim_tests sim)
 add_test(NAME sim COMMAND sim_tests)
 # NVIDIA's libraries may be on the user's LD_LIBRARY_PATH.

@@ -11,7 +11,7 @@ add_executable(unit_tests growth_test.cpp ledger_test.cpp reconciler_test.cpp te
 target_link_libraries(unit_tests PRIVATE report cupti_source unwinder GTest::gtest_main ${RAPIDCHECK})
 target_compile_definitions(unit_tests PRIVATE SMALL_FRAME_LIBRARY="$<TARGET_FILE:frame_512>"
                                               LARGE_FRAME_LIBRARY="$<TARGET_FILE:frame_2048>")
-set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(unit_tests frame_512 frame_2048)
 # Only the unwinder's test needs optimized code, and the rest builds much faster without.
 set_source_files_properties(growth_test.cpp ledger_test.cpp reconciler_test.cpp text_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
