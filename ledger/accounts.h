@@ -36,10 +36,14 @@ class Accounts {
   SiteId overflow_site(const Origin& origin);
 
   // With thousands of sites these rows are seldom in the cache, and the misses can overlap.
-  void prefetch(SiteId site) const {
-    const SiteRow& row = store_.sites[site];
-    __builtin_prefetch(&row);
-    __builtin_prefetch(&store_.trends[row.trend]);
+  void prefetch(SiteId site, TrendId trend) const {
+    const auto fetch = [](const auto& row) {
+      for (size_t at = 0; at < sizeof row; at += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(&row) + at);
+    };
+    fetch(store_.sites[site]);
+    __builtin_prefetch(&store_.sites[site].kind);
+    fetch(store_.trends[trend]);
   }
 
   // These two move live bytes and peaks, and can be undone and redone.

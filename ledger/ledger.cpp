@@ -13,7 +13,6 @@ constexpr size_t most_displacements = 1 << 16;
 
 void Ledger::allocate(Space space, uint64_t key, uint64_t size_bytes, SiteId site, Parent parent,
                       uint64_t time_ns) {
-  accounts.prefetch(site);
   const Block block{size_bytes, site, parent};
   const auto [slot, is_new] = blocks(space).insert(key, block);
   if (!is_new) {

@@ -24,12 +24,12 @@ class BriefLock {
     for (unsigned round = 0;
          held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire);
          ++round) {
-      if (round >= 6) {
+      if (round >= 3) {
         const timespec nap{0, 20'000};
         syscall(SYS_nanosleep, &nap, nullptr);  // nanosleep() itself is a cancellation point.
         continue;
       }
-      for (unsigned spin = 0; spin < 64U << round; ++spin) {
+      for (unsigned spin = 0; spin < 512U << round; ++spin) {
 #if defined(__aarch64__)
         asm volatile("isb");
 #else

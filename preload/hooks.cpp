@@ -81,11 +81,11 @@ struct Hook<api, Result(Arguments...), body> {
 
   template <Route route>
   static Result enter(Arguments... arguments) {
-    return run(route, GPUMEMTRACE_CALLER(), arguments...);
+    Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER()}};
+    return run(route, call, arguments...);
   }
 
-  static Result run(Route route, Caller caller, Arguments... arguments) {
-    Call<Result(Arguments...)> call{{api, caller}};
+  static Result run(Route route, Call<Result(Arguments...)>& call, Arguments... arguments) {
     call.real = reinterpret_cast<decltype(call.real)>(find_real<library>(call, route));
     if (call.real == nullptr) return static_cast<Result>(not_there<library>);
     if (this_thread.busy || (library == Library::runtime && this_thread.runtime_call != nullptr)) {

@@ -115,8 +115,12 @@ ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
   const ledger::ScopeId scope = access->ranges.scope(thread != nullptr ? &thread->ranges : nullptr);
   const size_t what =
       index(outermost().api) << 24 | ledger::index(kind) << 16 | static_cast<uint16_t>(device);
-  return session.stacks.site(stack_, ledger::pack(scope, what),
-                             [&] { return access->accounts.site(origin(access, kind, device)); });
+  const StackTable::Site found = session.stacks.site(stack_, ledger::pack(scope, what), [&] {
+    const ledger::SiteId id = access->accounts.site(origin(access, kind, device));
+    return StackTable::Site{id, access->store.sites[id].trend};
+  });
+  access->accounts.prefetch(found.id, found.trend);
+  return found.id;
 }
 
 void Recorder::trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,

@@ -26,17 +26,22 @@ class StackTable {
     Caches caller_caches = Caches::nothing;
   };
 
+  struct Site {
+    ledger::SiteId id;
+    ledger::TrendId trend;
+  };
+
   explicit StackTable(ledger::Catalog& catalog) : catalog_(catalog) {}
 
   Entry intern(const CapturedStack& stack);
 
   // The site for this stack and these other facts. Remembering it saves each event a look-up.
-  ledger::SiteId site(const CapturedStack& stack, uint64_t facts, auto&& work_it_out) {
+  Site site(const CapturedStack& stack, uint64_t facts, auto&& work_it_out) {
     if (code_generation() != generation_ || generation_ == 0 || sites_.size() > most_remembered)
       forget();
     const uint64_t key = ledger::mix(stack.hash, facts);
     if (const auto found = sites_.find(key); found != sites_.end()) return found->second;
-    const ledger::SiteId site = work_it_out();
+    const Site site = work_it_out();
     return sites_[key] = site;
   }
 
@@ -59,7 +64,7 @@ class StackTable {
   uint64_t generation_ = 0;
   std::vector<KnownModule> modules_;
   ledger::Map<uint64_t, Entry> known_;
-  tsl::robin_map<uint64_t, ledger::SiteId> sites_;
+  tsl::robin_map<uint64_t, Site> sites_;
 };
 
 }  // namespace gpumemtrace::preload

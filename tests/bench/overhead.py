@@ -33,8 +33,19 @@ class Bench:
         results = [[measure() for measure in measures] for _ in range(rounds or self.rounds)]
         return [median(column) for column in zip(*results, strict=True)]
 
-    def pairs(self, variables, mode="cuda", depth=16, sites=100, threads=1, live=10, column=0):
-        command = [self.build / "tests/bench/pairs", mode, depth, sites, threads, live, 500_000]
+    def pairs(
+        self, variables, mode="cuda", depth=16, sites=100, threads=1, live=10, churning=10, column=0
+    ):
+        command = [
+            self.build / "tests/bench/pairs",
+            mode,
+            depth,
+            sites,
+            threads,
+            live,
+            churning,
+            500_000,
+        ]
         return lambda: self.numbers(command, self.instant | variables)[column]
 
     def added(self, variables, base=None, **shape):
@@ -56,11 +67,13 @@ def events(bench):
         two, one = (bench.pairs(bench.ours, depth=depth, threads=count) for count in (2, 1))
         row(f"Pair, {depth} frames, 2 threads against 1", *bench.medians(two, one), target="1x")
     large = bench.added(bench.ours, sites=10_000, live=1_000_000)
+    churned = bench.added(bench.ours, sites=10_000, live=1_000_000, churning=1_000_000)
     small, ranges = bench.added(bench.ours), bench.added(bench.ours, mode="nvtx")
-    large_ns, small_ns, ranges_ns = bench.medians(large, small, ranges)
+    large_ns, churned_ns, small_ns, ranges_ns = bench.medians(large, churned, small, ranges)
     row(
         "Pair, 1,000,000 blocks and 10,000 sites against 10 blocks", large_ns, small_ns, target="2x"
     )
+    row("The same, freeing among all 1,000,000 at random", churned_ns, small_ns, target="2x")
     row("NVTX push and pop against a pair", ranges_ns, small_ns, target="0.5x")
     on, off = (
         bench.added(bench.ours | bench.sim | {"GPUMEMTRACE_CUPTI": state}, base=bench.sim)

@@ -1,18 +1,20 @@
 // Times pairs of events under a chosen stack, and prints the nanoseconds per pair and its own
-// memory. usage: pairs cuda|malloc|nvtx DEPTH SITES THREADS LIVE_BLOCKS PAIRS
+// memory. usage: pairs cuda|malloc|nvtx DEPTH SITES THREADS LIVE_BLOCKS CHURNING_BLOCKS PAIRS
 #include <cuda.h>
 #include <nvtx3/nvToolsExt.h>
-#include <sys/resource.h>
 
 #include <array>
 #include <barrier>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <span>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "../programs/peak_rss.h"
 
 namespace {
 
@@ -78,8 +80,8 @@ constexpr auto outers(std::index_sequence<ids...>) {
   return std::array<Step, fan>{outer<ids>...};
 }
 
-// Each pair is at a random site, and replaces a random one of the live blocks.
-[[gnu::noinline]] void run(Work work, size_t sites, std::vector<CUdeviceptr>& blocks, size_t pairs,
+// Each pair is at a random site, and replaces a random one of the blocks.
+[[gnu::noinline]] void run(Work work, size_t sites, std::span<CUdeviceptr> blocks, size_t pairs,
                            bool in_order) {
   static constexpr auto first = outers(std::make_index_sequence<fan>());
   size_t side = 1;
@@ -100,12 +102,13 @@ constexpr auto outers(std::index_sequence<ids...>) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 7) return 2;
+  if (argc != 8) return 2;
   const Work work{argv[1][0], std::stoi(argv[2])};
   const size_t sites = std::stoul(argv[3]);
   const size_t thread_count = std::stoul(argv[4]);
   const size_t live = std::stoul(argv[5]);
-  const size_t pairs = std::stoul(argv[6]);
+  const size_t churning = std::stoul(argv[6]);
+  const size_t pairs = std::stoul(argv[7]);
   CUcontext context = nullptr;
   if (cuInit(0) != CUDA_SUCCESS || cuDevicePrimaryCtxRetain(&context, 0) != CUDA_SUCCESS) return 1;
 
@@ -121,17 +124,16 @@ int main(int argc, char** argv) {
       cuCtxSetCurrent(context);
       std::vector<CUdeviceptr> blocks(live);
       for (const bool warms_up : {true, false}) {
-        run(work, sites, blocks, warms_up ? std::max(live, 10 * sites) : pairs, warms_up);
+        run(work, sites, std::span(blocks).first(warms_up ? live : churning),
+            warms_up ? std::max(live, 10 * sites) : pairs, warms_up);
         together.arrive_and_wait();
       }
     });
   }
   for (std::thread& thread : threads) thread.join();
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
   const std::chrono::duration<double, std::nano> elapsed = marks[1] - marks[0];
-  std::printf("%.1f %ld\n", elapsed.count() / static_cast<double>(pairs * thread_count),
-              usage.ru_maxrss * 1024);
+  std::printf("%.1f %zu\n", elapsed.count() / static_cast<double>(pairs * thread_count),
+              peak_rss_bytes());
   std::fflush(stdout);
   std::_Exit(0);  // The report is timed elsewhere.
 }

@@ -1,18 +1,16 @@
 // Programs that go past the profiler's limits.
 #include <glob.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <string>
 
 #include "gpu.h"
+#include "peak_rss.h"
 
 namespace {
 
 void note_footprint(const std::string& when) {
-  rusage usage{};
-  CHECK(getrusage(RUSAGE_SELF, &usage));
-  note((when + "_rss_bytes").c_str(), usage.ru_maxrss * KiB);
+  note((when + "_rss_bytes").c_str(), peak_rss_bytes());
   glob_t found{};
   struct stat status {};
   CHECK(glob("*.state", 0, nullptr, &found));
@@ -33,7 +31,8 @@ SCENARIO(many_names) {
   use_device(0);
   const bool registered = argument_is(0, "registered");
   for (int step = 1, steps = number_argument(1); step <= steps; ++step) {
-    const std::string name = argument_is(0, "letters") ? in_letters(step) : "step " + std::to_string(step);
+    const std::string name =
+        argument_is(0, "letters") ? in_letters(step) : "step " + std::to_string(step);
     nvtxEventAttributes_t range{.version = NVTX_VERSION, .size = sizeof range};
     range.messageType = registered ? NVTX_MESSAGE_TYPE_REGISTERED : NVTX_MESSAGE_TYPE_ASCII;
     range.message.ascii = name.c_str();
@@ -57,8 +56,9 @@ SCENARIO(deep_nesting) {
 
 SCENARIO(hostile_names) {
   use_device(0);
-  for (const std::string& name : {std::string("\"quoted\\\n"), std::string("\x1b]0;title\a\x1b[2J\r"),
-                                  std::string("bad \xff\xc3( \xc2\x9b"), std::string(MiB, 'x')}) {
+  for (const std::string& name :
+       {std::string("\"quoted\\\n"), std::string("\x1b]0;title\a\x1b[2J\r"),
+        std::string("bad \xff\xc3( \xc2\x9b"), std::string(MiB, 'x')}) {
     const Range range(name.c_str());
     allocate(MiB);
   }
