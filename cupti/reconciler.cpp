@@ -15,11 +15,14 @@ constexpr size_t most_remembered = 1 << 14;
 constexpr size_t most_unconfirmed = 1 << 16;
 constexpr uint64_t longest_wait_ns = 2'000'000'000;
 
-// CUPTI may round a size up.
-bool sizes_agree(const HookedCall& call, const Record& record) {
-  constexpr uint64_t most_rounding_bytes = 2 << 20;
-  return call.size_bytes == 0 || (record.size_bytes >= call.size_bytes &&
-                                  record.size_bytes - call.size_bytes <= most_rounding_bytes);
+bool is_inside(const HookedCall& call, const Record& record) {
+  return call.start_ns <= record.time_ns && record.time_ns <= call.end_ns &&
+         (call.size_bytes == 0 || ledger::may_round_to(call.size_bytes, record.size_bytes));
+}
+
+std::array<uint64_t, 2> call_key(const Record& record) {
+  const uint64_t call = record.correlation != 0 ? record.correlation : record.timestamp;
+  return {record.address, call << 1 | static_cast<uint64_t>(record.type)};
 }
 
 }  // namespace
@@ -32,7 +35,7 @@ void Reconciler::start(bool sets_pool_sizes) {
 
 void Reconciler::stop(uint64_t now_ns) {
   if (!active_) return;
-  settle(UINT64_MAX, now_ns);
+  settle(UINT64_MAX, false, now_ns);
   active_ = false;
   expected_.clear();
   ledger_.history = {};
@@ -41,12 +44,11 @@ void Reconciler::stop(uint64_t now_ns) {
 void Reconciler::expect(const HookedCall& call) {
   if (!active_) return;
   expected_.push_back({call});
+  if (call.frees_late_block) {
+    hooks_events_.push_back({call.end_ns, call.address, 0, {}, LateEvent::Type::release});
+    if (hooks_events_.size() > most_unconfirmed) settle(call.end_ns, true, call.end_ns);
+  }
   if (expected_.size() >= tidy_at_size_ + most_remembered) tidy();
-}
-
-void Reconciler::expect_late_block(uint64_t address, uint64_t time_ns) {
-  hooks_events_.push_back({time_ns, address, 0, {}, LateEvent::Type::release});
-  if (hooks_events_.size() > most_unconfirmed) settle(time_ns, time_ns);
 }
 
 void Reconciler::own(uint64_t address, uint64_t size_bytes) {
@@ -99,21 +101,30 @@ bool Reconciler::is_forgotten(const Record& record) {
 }
 
 // One call gives a record for each context on its device.
-bool Reconciler::is_duplicate(const Record& record) {
-  const uint64_t call = record.correlation != 0 ? record.correlation : record.timestamp;
-  const std::array<uint64_t, 2> key{record.address, call << 1 | static_cast<uint64_t>(record.type)};
-  if (seen_[1].contains(key) || !seen_[0].insert(key).second) return true;
+bool Reconciler::is_duplicate(const Record& record) const {
+  return !(seen_[0].empty() && seen_[1].empty()) && (seen_[0].contains(call_key(record)) || seen_[1].contains(call_key(record)));
+}
+
+void Reconciler::set_aside(const Record& record, uint64_t now_ns) {
   if (seen_[0].size() >= most_remembered) {
     std::swap(seen_[0], seen_[1]);
     seen_[0].clear();
   }
-  return false;
+  seen_[0].insert(call_key(record));
+  if (!is_forgotten(record)) unmatched_.push_back({record, now_ns});
 }
 
 void Reconciler::confirm(Expected& expected, const Record& record) {
   ++ledger_.store.summary().cupti_confirmed;
   expected.confirmed = true;
   expected.correlation = record.correlation;
+  if (expected.call.frees_late_block) {
+    // Its allocation is known by CUPTI's clock alone, so the free must go by the same one.
+    const auto event = std::find_if(hooks_events_.rbegin(), hooks_events_.rend(), [&](const LateEvent& it) {
+      return it.address == record.address && it.time_ns == expected.call.end_ns;
+    });
+    if (event != hooks_events_.rend()) event->time_ns = record.time_ns;
+  }
   if (expected.call.pool == ledger::PoolId::none || record.pool_address == 0) return;
   pools_[record.pool_address].first = expected.call.pool;
   apply_pool_size(record);
@@ -141,7 +152,7 @@ bool Reconciler::match_by_time(const Record& record) {
     return it.call.address == record.address && it.call.type == record.type;
   };
   if (const auto at = std::find_if(next, end, is_alike);
-      at != end && at->call.start_ns <= record.time_ns) {
+      at != end && is_inside(at->call, record)) {
     if (!at->confirmed) confirm(*at, record);
     return true;
   }
@@ -152,31 +163,38 @@ bool Reconciler::match_by_time(const Record& record) {
          });
 }
 
-// First each record whose time lies inside a call, then each whose address and size fit one.
-void Reconciler::match_the_rest(uint64_t until_ns) {
-  if (unmatched_.empty()) return;
-  std::multimap<std::tuple<uint64_t, Record::Type, uint64_t>, Expected*> waiting;
-  for (Expected& expected : expected_) {
-    const HookedCall& call = expected.call;
-    if (!expected.confirmed)
-      waiting.emplace(std::tuple(call.address, call.type, call.end_ns), &expected);
-  }
-  for (const bool trusts_clock : {true, false}) {
-    std::erase_if(unmatched_, [&](const Record& record) {
-      const auto fits = [&](auto at) {
-        if (at == waiting.end()) return false;
-        const HookedCall& call = at->second->call;
-        return call.address == record.address && call.type == record.type &&
-               (trusts_clock ? call.start_ns <= record.time_ns && record.time_ns <= call.end_ns
-                             : record.time_ns <= until_ns && sizes_agree(call, record));
+// Each pass asks less. By the last, a call with no record and a record with no call share only an
+// address, but to count both would make a false leak out of a clock that drifts.
+void Reconciler::match_the_rest(uint64_t until_ns, bool leaves_doubts) {
+  enum class By : uint8_t { time, size, address };
+  for (const By by : {By::time, By::size, By::address}) {
+    if (unmatched_.empty()) return;
+    const auto key = [&](const auto& of, uint64_t time_ns) {
+      const bool with_size = by == By::size && of.type == Record::Type::allocation;
+      return std::pair(std::tuple(of.address, of.type, with_size ? of.size_bytes : 0), time_ns);
+    };
+    std::multimap<decltype(key(Record{}, 0)), Expected*> waiting;
+    for (Expected& expected : expected_) {
+      if (!expected.confirmed) waiting.emplace(key(expected.call, expected.call.end_ns), &expected);
+    }
+    for (auto& [record, arrived_ns] : unmatched_) {
+      if (by != By::time && arrived_ns > until_ns) continue;
+      const auto wanted = key(record, record.time_ns);
+      const auto fits = [&, &record = record](auto at) {
+        return at != waiting.end() && at->first.first == wanted.first && (by != By::time || is_inside(at->second->call, record));
       };
-      auto at = waiting.lower_bound({record.address, record.type, record.time_ns});
+      auto at = waiting.lower_bound(wanted);
       if (!fits(at) && at != waiting.begin()) --at;
-      if (!fits(at)) return false;
+      if (!fits(at)) continue;
+      if (by == By::address && leaves_doubts) {
+        arrived_ns = until_ns + 1;  // The call's own record may still come.
+        continue;
+      }
       confirm(*at->second, record);
       waiting.erase(at);
-      return true;
-    });
+      record.kind.reset();
+    }
+    std::erase_if(unmatched_, [](const Unmatched& it) { return !it.record.kind; });
   }
 }
 
@@ -198,27 +216,24 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
   for (const Record& record : records) {
     if (record.type == Record::Type::pool) {
       apply_pool_size(record);
-    } else if (record.kind && record.address != 0 && !match_by_time(record) &&
-               !is_duplicate(record) && !is_forgotten(record)) {
-      unmatched_.push_back(record);
+    } else if (record.kind && record.address != 0 && !is_duplicate(record) && !match_by_time(record)) {
+      set_aside(record, now_ns);
     }
   }
+  // The newest stay, since they may belong to calls that have not returned yet.
   if (unmatched_.size() > most_remembered) {
-    // The newest may belong to calls that have not returned yet.
-    const auto middle = unmatched_.begin() + static_cast<ptrdiff_t>(unmatched_.size() / 2);
-    std::nth_element(unmatched_.begin(), middle, unmatched_.end(),
-                     [](auto& a, auto& b) { return a.time_ns < b.time_ns; });
-    settle(middle->time_ns, now_ns);
-  } else if (!unmatched_.empty() && unmatched_.front().time_ns + 2 * longest_wait_ns < now_ns) {
-    settle(now_ns - longest_wait_ns, now_ns);
+    settle(std::min(unmatched_[unmatched_.size() / 2].arrived_ns, now_ns - 1), false, now_ns);
+  } else if (!unmatched_.empty() && unmatched_.front().arrived_ns + 2 * longest_wait_ns < now_ns) {
+    settle(now_ns - longest_wait_ns, true, now_ns);
   }
 }
 
-void Reconciler::settle(uint64_t until_ns, uint64_t now_ns) {
-  match_the_rest(until_ns);
+void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) {
+  match_the_rest(until_ns, leaves_doubts);
   std::vector<LateEvent> events;
-  std::erase_if(unmatched_, [&](const Record& record) {
-    if (record.time_ns > until_ns) return false;
+  std::erase_if(unmatched_, [&](const Unmatched& unmatched) {
+    const Record& record = unmatched.record;
+    if (unmatched.arrived_ns > until_ns) return false;
     if (is_forgotten(record) || is_owned(record)) return true;
     const Kind kind = record.kind.value_or(Kind::device);
     if (record.device == ledger::no_device && !is_host_side(kind)) return true;

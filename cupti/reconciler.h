@@ -22,6 +22,7 @@ struct HookedCall {
   uint64_t start_ns;
   uint64_t end_ns;
   ledger::PoolId pool = ledger::PoolId::none;
+  bool frees_late_block = false;  // No hook saw the block allocated.
 };
 
 class Reconciler {
@@ -36,8 +37,6 @@ class Reconciler {
   void stop(uint64_t now_ns);
 
   void expect(const HookedCall& call);
-  // The hooks saw the free of a block that they did not see allocated.
-  void expect_late_block(uint64_t address, uint64_t time_ns);
   // Records inside this range are about memory that the hooks count in their own way.
   void own(uint64_t address, uint64_t size_bytes);
   void own_arrays() { owns_arrays_ = true; }
@@ -52,17 +51,22 @@ class Reconciler {
     bool confirmed = false;
     uint32_t correlation = 0;
   };
+  struct Unmatched {
+    Record record;
+    uint64_t arrived_ns;
+  };
   using Seen = tsl::robin_set<std::array<uint64_t, 2>, ledger::MixingHash>;
 
-  bool is_duplicate(const Record& record);
+  bool is_duplicate(const Record& record) const;
+  void set_aside(const Record& record, uint64_t now_ns);
   bool match_by_time(const Record& record);
-  void match_the_rest(uint64_t until_ns);
+  void match_the_rest(uint64_t until_ns, bool leaves_doubts);
   bool is_forgotten(const Record& record);
   void confirm(Expected& expected, const Record& record);
   void apply_pool_size(const Record& record);
   bool is_owned(const Record& record) const;
   void tidy();
-  void settle(uint64_t until_ns, uint64_t now_ns);
+  void settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns);
 
   ledger::Ledger& ledger_;
   bool active_ = false;
@@ -74,7 +78,7 @@ class Reconciler {
   uint64_t forgotten_ns_ = 0;
   uint64_t forgotten_calls_ = 0;
   std::array<Seen, 2> seen_;
-  std::vector<Record> unmatched_;
+  std::vector<Unmatched> unmatched_;
   std::vector<ledger::LateEvent> hooks_events_;
   std::map<uint64_t, uint64_t> owned_;                             // Start to end; none overlap.
   std::map<uint64_t, uint64_t> resets_;                            // End time to start time.

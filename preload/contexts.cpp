@@ -28,6 +28,7 @@ ContextId Contexts::add(const Context& context) {
   by_id_[index(id)] = context;
   if (context.handle != nullptr) by_handle_[context.handle] = id;
   if (context.primary) device(context.device).primary = id;
+  device(context.device).latest = id;
   return id;
 }
 
@@ -35,6 +36,9 @@ ContextId Contexts::add(const Context& context) {
 ContextId Contexts::id_of(const Place& place) {
   const ContextId known = value_or_blank(by_handle_, place.context);
   if (known != ContextId::none) return known;
+  // A driver that cannot name the current context: making one also makes it current.
+  const ContextId latest = device(place.device).latest;
+  if (place.context == nullptr && by_id_.contains(index(latest))) return latest;
   const ContextId primary = device(place.device).primary;
   return primary != ContextId::none ? primary : add({place.context, place.device, true});
 }
@@ -127,7 +131,8 @@ void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
   }
   if (!ends) return;
   const Access access(session);
-  session.reconciler.note_reset(context.primary && !exiting ? context.device : ledger::no_device,
+  const bool is_last = std::count_if(by_id_.begin(), by_id_.end(), [&](auto& it) { return it.second.device == context.device; }) == 1;
+  session.reconciler.note_reset((context.primary || is_last) && !exiting ? context.device : ledger::no_device,
                                 recorder.call.start_ns, access.now_ns);
   if (exiting && context.primary) return;
   if (by_id_.erase(index(id)) == 0) return;

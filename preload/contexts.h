@@ -56,6 +56,7 @@ class Contexts {
   struct Device {
     std::atomic<bool> described{false};
     ledger::ContextId primary = ledger::ContextId::none;
+    ledger::ContextId latest = ledger::ContextId::none;
     uint64_t primary_references = 0;  // A reset leaves them.
     uint64_t next_balance_bytes = 0;
   };

@@ -182,11 +182,10 @@ void Recorder::free_address(const Access& access, uint64_t address) {
   const ledger::Freed freed = access->free(Space::address, address, access.now_ns, call.ticket);
   // Memory imported from another process's pool is freed like any other.
   if (freed == ledger::Freed::unknown && session.shared_memory.close(access, address)) return;
-  session.reconciler.expect({Record::Type::release, address, 0, call.start_ns, access.now_ns});
-  if (freed != ledger::Freed::unknown) return;
-  if (session.reconciler.active()) {
-    session.reconciler.expect_late_block(address, access.now_ns);
-  } else if (access->free(Space::late_address, address, access.now_ns) == ledger::Freed::unknown) {
+  const bool is_unknown = freed == ledger::Freed::unknown;
+  session.reconciler.expect({Record::Type::release, address, 0, call.start_ns, access.now_ns, {}, is_unknown});
+  if (!is_unknown || session.reconciler.active()) return;
+  if (access->free(Space::late_address, address, access.now_ns) == ledger::Freed::unknown) {
     access->catalog.mark_incomplete(
         "The program freed memory that no hook saw it allocate, and CUPTI was not on to see it "
         "either.");

@@ -104,7 +104,11 @@ void* substitute(std::string_view asked_name, void* answer) {
   }
   if (found)
     return wrapper_of(*found, driver->next(*found) == answer ? Route::exported : Route::looked_up);
-  if (named && moves_memory(*named)) note_unknown_function(*named);
+  // A driver that binds its own names through the loader may answer with the program's stub for us.
+  const auto leads_to_us = [&](std::string_view name) {
+    return name.starts_with(asked_name) && real_dlsym(RTLD_DEFAULT, name.data()) == answer;
+  };
+  if (named && moves_memory(*named) && std::none_of(api_names.begin(), api_names.end(), leads_to_us)) note_unknown_function(*named);
   return answer;
 }
 

@@ -110,6 +110,7 @@ void Session::open() {
   summary.rank = process.rank.value_or(-1);
   summary.host = ledger.catalog.text(process.host);
   summary.job = ledger.catalog.text(process.job);
+  summary.cupti_reason = ledger.catalog.text("no cuInit was seen");
   summary.stack_depth = static_cast<uint32_t>(settings.stack_depth);
   for (const std::string& argument : process.command) ledger.catalog.add_argument(argument);
   for (size_t at = 0; at < api_count; ++at)

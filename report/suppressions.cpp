@@ -121,7 +121,8 @@ std::string rule_for(const Origin& leak, Reach& reach) {
     return std::string(region_prefix) + as_pattern(region_label(leak.domain, leak.region));
   }
   const std::string name = leak.stack.empty() ? leak.api : narrowest_name(leak.stack, reach);
-  return fmt::format("{}^{}$", leak_prefix, name.empty() ? "*" : as_pattern(name));
+  // With nothing to name, the only rule that fits would hide every other leak too.
+  return name.empty() ? "" : fmt::format("{}^{}$", leak_prefix, as_pattern(name));
 }
 
 }  // namespace
@@ -196,7 +197,7 @@ std::vector<std::string> rules_for(const Report& report, size_t most) {
   std::vector<std::string> rules;
   for (size_t at = 0; at < std::min(leaks.size(), most); ++at) {
     std::string rule = rule_for(leaks[at], reach);
-    if (std::ranges::find(rules, rule) == rules.end()) rules.push_back(std::move(rule));
+    if (!rule.empty() && std::ranges::find(rules, rule) == rules.end()) rules.push_back(std::move(rule));
   }
   return rules;
 }

@@ -1,5 +1,6 @@
 """The manual is true: its commands run, and it names every command, setting and page."""
 
+import json
 import os
 import re
 import shutil
@@ -39,8 +40,12 @@ def desk(lab):
     script(folder / "bin/flamegraph.pl", "cat")
     (folder / "bin/gpumemtrace").symlink_to(lab.build / "bin/gpumemtrace")
     report = lab.scenario("no_leak", RANK=0).path
-    for name in ("report", "main", "branch", "run", "rank-0", "gpumemtrace-71"):
+    for name in ("report", "main", "branch", "rank-0", "gpumemtrace-71"):
         shutil.copy(report, folder / f"{name}.json")
+    with_tensors = json.loads(report.read_text())
+    device = with_tensors["devices"][0]
+    device["framework"] = {"name": "pytorch", "peak": device["peak"]}
+    (folder / "run.json").write_text(json.dumps(with_tensors))
     lab.cli("merge", report, "-o", folder / "job.json")
     shutil.copy(ROOT / "tests/fixtures/version1.state", folder / "gpumemtrace-71.state")
     return folder
@@ -79,6 +84,7 @@ def test_every_command_has_an_example_and_is_in_the_man_page_and_the_completion(
 
 def test_every_setting_is_documented():
     declared = set(re.findall(r'"(GPUMEMTRACE_\w+)",', (ROOT / "report/settings.cpp").read_text()))
+    declared.add("GPUMEMTRACE_SUPPRESSIONS")  # A flag of the gate, so not in that table.
     assert declared == set(
         re.findall(r"\| `(GPUMEMTRACE_\w+)`", (ROOT / "docs/usage.md").read_text())
     )

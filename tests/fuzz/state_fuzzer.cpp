@@ -6,7 +6,8 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace gpumemtrace;
   try {
-    const report::Report built = report::build_report(ledger::parse_state({reinterpret_cast<const char*>(data), size}));
+    const report::Report built =
+        report::build_report(ledger::parse_state({reinterpret_cast<const char*>(data), size}));
     report::to_json(built);
     report::to_table(built, {.full = true});
   } catch (const ledger::StateError&) {

@@ -30,7 +30,8 @@ rc::Gen<std::vector<Step>> steps() {
   const auto number = [](int end) { return rc::gen::resize(100, rc::gen::inRange(0, end)); };
   return rc::gen::container<std::vector<Step>>(rc::gen::apply(
       [](int type, int slot, int size, bool late) {
-        return Step{static_cast<Step::Type>(type), static_cast<uint64_t>(slot), static_cast<uint64_t>(size) + 1, late};
+        return Step{static_cast<Step::Type>(type), static_cast<uint64_t>(slot),
+                    static_cast<uint64_t>(size) + 1, late};
       },
       number(4), number(8), number(1000), rc::gen::arbitrary<bool>()));
 }
@@ -50,7 +51,8 @@ struct Model {
   uint64_t live_bytes(const Path& under = {}) const {
     uint64_t bytes = 0;
     for (const auto& [slot, block] : live) {
-      if (block.path.size() >= under.size() && std::equal(under.begin(), under.end(), block.path.begin())) {
+      if (block.path.size() >= under.size() &&
+          std::equal(under.begin(), under.end(), block.path.begin())) {
         bytes += block.size_bytes;
       }
     }
@@ -92,11 +94,14 @@ report::Report play(const std::vector<Step>& program, bool any_late, Model& mode
       allocated_bytes = step.size_bytes;
       model.live[step.slot] = {step.size_bytes, model.open, any_late && step.late};
       if (any_late && step.late) {
-        late.push_back({now_ns, address, step.size_bytes, {.device = 0, .source = ledger::Source::cupti},
+        late.push_back({now_ns,
+                        address,
+                        step.size_bytes,
+                        {.device = 0, .source = ledger::Source::cupti},
                         ledger::LateEvent::Type::allocation});
       } else {
-        books.allocate(Space::address, address, step.size_bytes, {.device = 0, .scope = books.ranges.scope(&thread)},
-                       {}, now_ns);
+        books.allocate(Space::address, address, step.size_bytes,
+                       {.device = 0, .scope = books.ranges.scope(&thread)}, {}, now_ns);
       }
     } else if (step.type == Step::release && held != model.live.end()) {
       if (held->second.late) {
@@ -107,7 +112,8 @@ report::Report play(const std::vector<Step>& program, bool any_late, Model& mode
       model.live.erase(held);
     } else if (step.type == Step::push) {
       model.open.emplace_back(1, static_cast<char>('a' + step.slot % 3));
-      model.regions.try_emplace(model.open, report::RegionUsage{.before_bytes = model.live_bytes()});
+      model.regions.try_emplace(model.open,
+                                report::RegionUsage{.before_bytes = model.live_bytes()});
       books.ranges.push(thread, {}, model.open.back(), now_ns);
     } else if (step.type == Step::pop) {
       if (!model.open.empty()) model.open.pop_back();
@@ -171,7 +177,8 @@ TEST(Ledger, TotalsStayExactPastTheLimitOnSites) {
   ledger::Ledger books;
   const uint64_t count = ledger::limits::sites + 1000;
   for (uint64_t at = 1; at <= count; ++at) {
-    books.allocate(Space::address, at, 2, {.device = 0, .name = books.catalog.text(std::to_string(at))}, {}, at);
+    books.allocate(Space::address, at, 2,
+                   {.device = 0, .name = books.catalog.text(std::to_string(at))}, {}, at);
   }
   EXPECT_EQ(books.accounts.find(Kind::device, 0).live_bytes, 2 * count);
   const ledger::SiteRow& rest = books.store.sites.rows().back();

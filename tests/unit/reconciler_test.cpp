@@ -20,8 +20,10 @@ class ReconcilerTest : public testing::Test {
     reconciler.expect({allocation, address, size_bytes, time_ns - 5, time_ns + 5});
   }
 
-  void cupti_reports(Record::Type type, uint64_t size_bytes, uint64_t time_ns, uint32_t correlation) {
-    const Record record{type, Kind::device, correlation, 1, 0, address, size_bytes, time_ns, time_ns};
+  void cupti_reports(Record::Type type, uint64_t size_bytes, uint64_t time_ns,
+                     uint32_t correlation) {
+    const Record record{type,    Kind::device, correlation, 1,      0,
+                        address, size_bytes,   time_ns,     time_ns};
     reconciler.accept({&record, 1}, 1000);
   }
 
@@ -52,6 +54,23 @@ TEST_F(ReconcilerTest, AClockThatDisagreesDoesNotDoubleAnything) {
   hook_allocates(64, 100);
   cupti_reports(allocation, 512, 0, 1);
   EXPECT_EQ(finish().live_bytes, 64U);
+}
+
+TEST_F(ReconcilerTest, AClockThatDriftsDoesNotConfuseSizesAtOneAddress) {
+  for (uint32_t call = 1; call <= 9; ++call) {
+    hook_allocates(call << 20, 100 * call);
+    books.free(ledger::Space::address, address, 100 * call + 50);
+  }
+  for (uint32_t call = 1; call <= 9; ++call) cupti_reports(allocation, call << 20, 100 * call + 30 * call, call);
+  EXPECT_EQ(finish().allocations, 9U);
+  EXPECT_EQ(finish().live_bytes, 0U);
+}
+
+TEST_F(ReconcilerTest, AHooksFreeOfAnUnseenBlockFollowsCuptisClock) {
+  reconciler.expect({release, address, 0, 195, 205, {}, true});
+  cupti_reports(allocation, 64, 800, 1);
+  cupti_reports(release, 64, 900, 2);
+  EXPECT_EQ(finish().frees, 1U);
 }
 
 TEST_F(ReconcilerTest, AnUnseenBlockAtAReusedAddressIsToldFromTheHooksOwn) {

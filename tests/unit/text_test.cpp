@@ -20,7 +20,8 @@ TEST(Sizes, UnitsFollowTheirSpelling) {
 }
 
 TEST(Sizes, NonsenseIsRefused) {
-  for (const char* text : {"", ".", "-1", "1.5", "1..2k", "1e3", "12 parsecs", "GiB", "99999999999T"}) {
+  for (const char* text :
+       {"", ".", "-1", "1.5", "1..2k", "1e3", "12 parsecs", "GiB", "99999999999T"}) {
     EXPECT_EQ(parse_size(text), std::nullopt) << text;
   }
 }
@@ -34,9 +35,11 @@ TEST(Sizes, PrintWithThreeDigits) {
 
 TEST(Names, LoseParametersAndReturnTypes) {
   EXPECT_EQ(demangle("_Z4loadi.cold"), "load(int)");
-  EXPECT_EQ(without_parameters("(anonymous namespace)::load(int (*)(char)) const"), "(anonymous namespace)::load");
+  EXPECT_EQ(without_parameters("(anonymous namespace)::load(int (*)(char)) const"),
+            "(anonymous namespace)::load");
   EXPECT_EQ(without_parameters("unsigned long ns::make<a<b, c> >(int)"), "ns::make<a<b, c> >");
-  EXPECT_EQ(without_parameters("main::{lambda()#1}::operator()() const"), "main::{lambda()#1}::operator()");
+  EXPECT_EQ(without_parameters("main::{lambda()#1}::operator()() const"),
+            "main::{lambda()#1}::operator()");
   EXPECT_EQ(without_parameters("operator()"), "operator()");
   EXPECT_EQ(without_template_arguments("v<a<b> >::operator<<"), "v<...>::operator<<");
   EXPECT_EQ(without_template_arguments("<module>"), "<module>");
@@ -59,7 +62,8 @@ TEST(Paths, Expand) {
   setenv("GPUMEMTRACE_TEST_JOB", "42", 1);
   const Process process{.pid = 71, .rank = 3, .host = "n1", .command = {"/bin/app"}};
   EXPECT_EQ(expand_path("%e-%h-%p-%r-%q{GPUMEMTRACE_TEST_JOB}-%%", process), "app-n1-71-3-42-%");
-  for (const char* pattern : {"%", "%z", "%q{OPEN"}) EXPECT_EQ(expand_path(pattern, process), std::nullopt);
+  for (const char* pattern : {"%", "%z", "%q{OPEN"})
+    EXPECT_EQ(expand_path(pattern, process), std::nullopt);
 }
 
 }  // namespace

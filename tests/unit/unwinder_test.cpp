@@ -29,7 +29,8 @@ volatile int sink = 0;
     const auto expected = plain.unwind_plainly(caller, depth);
     const auto found = caching.unwind(caller, depth);
     const auto same = [](auto& a, auto& b) { return a.return_address == b.return_address; };
-    const bool equal = std::equal(found.begin(), found.end(), expected.begin(), expected.end(), same);
+    const bool equal =
+        std::equal(found.begin(), found.end(), expected.begin(), expected.end(), same);
     if (!equal || found.size() < 2 || caching.hash() != plain.hash()) ++mismatches;
     ++comparisons;
   }
@@ -89,8 +90,9 @@ template <int which>
   end_unload(unload_count() != unloads_before);
 }
 
-constexpr std::array<void (*)(), 8> frames{fixed_frame<1>,  fixed_frame<700>, alloca_frame,     library_frame<0>,
-                                           library_frame<1>, realigned_frame,  coroutine_frame, signal_frame};
+constexpr std::array<void (*)(), 8> frames{fixed_frame<1>,   fixed_frame<700>, alloca_frame,
+                                           library_frame<0>, library_frame<1>, realigned_frame,
+                                           coroutine_frame,  signal_frame};
 
 [[gnu::noinline]] void descend() {
   compare();

@@ -28,7 +28,10 @@ SCENARIO(serve) {
   note("ready", getpid());
   uint64_t served = 0;
   for (char request = 0; read(STDIN_FILENO, &request, 1) == 1;) {
-    { const Range range("request"); allocate(MiB); }
+    {
+      const Range range("request");
+      allocate(MiB);
+    }
     note("served", ++served);
   }
 }

@@ -127,7 +127,8 @@ SCENARIO(exit_while_allocating) {
   static std::atomic<bool> never = false;
   static std::atomic<uint64_t> count = 0;
   allocate(MiB);
-  for (int thread = 0; thread < 2; ++thread) std::thread([context] { churn(context, never, count); }).detach();
+  for (int thread = 0; thread < 2; ++thread)
+    std::thread([context] { churn(context, never, count); }).detach();
   while (count < 1000) std::this_thread::yield();
   std::exit(0);
 }

@@ -7,7 +7,8 @@
 int main(int argc, char** argv) {
   if (argc < 3) {
     const char* names[] = {"cuInit", "cuMemAlloc_v2", "cudaMalloc", "cuptiSubscribe"};
-    void* scopes[] = {RTLD_DEFAULT, RTLD_NEXT, dlopen(NULL, RTLD_NOW), dlopen("libm.so.6", RTLD_NOW)};
+    void* scopes[] = {RTLD_DEFAULT, RTLD_NEXT, dlopen(NULL, RTLD_NOW),
+                      dlopen("libm.so.6", RTLD_NOW)};
     for (int at = 0; at < 16; ++at) {
       const void* found = dlsym(scopes[at / 4], names[at % 4]);
       printf("%s found=%d error=%d\n", names[at % 4], found != NULL, dlerror() != NULL);

@@ -7,7 +7,8 @@ static int calls;
 
 int cuMemAlloc_v2(unsigned long long* address, size_t size_bytes) {
   ++calls;
-  return ((int (*)(unsigned long long*, size_t))dlsym(RTLD_NEXT, "cuMemAlloc_v2"))(address, size_bytes);
+  return ((int (*)(unsigned long long*, size_t))dlsym(RTLD_NEXT, "cuMemAlloc_v2"))(address,
+                                                                                   size_bytes);
 }
 
 // Were RTLD_NEXT taken from the profiler's place, this would find itself.
