@@ -20,7 +20,8 @@ Action add_report(CLI::App& command) {
       "  gpumemtrace report gpumemtrace-71.json -o report.html\n"
       "  gpumemtrace report gpumemtrace-71.state --format json -o report.json");
   return [options](const auto&) {
-    if (std::error_code unequal; std::filesystem::equivalent(options->file, options->output.path(), unequal)) {
+    if (std::error_code unequal;
+        std::filesystem::equivalent(options->file, options->output.path(), unequal)) {
       throw report::Error("-o names the input, " + options->file + ", which would be lost");
     }
     options->output.write(report::load_document(options->file), options->file);

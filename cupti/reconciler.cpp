@@ -102,7 +102,8 @@ bool Reconciler::is_forgotten(const Record& record) {
 
 // One call gives a record for each context on its device.
 bool Reconciler::is_duplicate(const Record& record) const {
-  return !(seen_[0].empty() && seen_[1].empty()) && (seen_[0].contains(call_key(record)) || seen_[1].contains(call_key(record)));
+  return !(seen_[0].empty() && seen_[1].empty()) &&
+         (seen_[0].contains(call_key(record)) || seen_[1].contains(call_key(record)));
 }
 
 void Reconciler::set_aside(const Record& record, uint64_t now_ns) {
@@ -120,9 +121,10 @@ void Reconciler::confirm(Expected& expected, const Record& record) {
   expected.correlation = record.correlation;
   if (expected.call.frees_late_block) {
     // Its allocation is known by CUPTI's clock alone, so the free must go by the same one.
-    const auto event = std::find_if(hooks_events_.rbegin(), hooks_events_.rend(), [&](const LateEvent& it) {
-      return it.address == record.address && it.time_ns == expected.call.end_ns;
-    });
+    const auto event =
+        std::find_if(hooks_events_.rbegin(), hooks_events_.rend(), [&](const LateEvent& it) {
+          return it.address == record.address && it.time_ns == expected.call.end_ns;
+        });
     if (event != hooks_events_.rend()) event->time_ns = record.time_ns;
   }
   if (expected.call.pool == ledger::PoolId::none || record.pool_address == 0) return;
@@ -151,8 +153,7 @@ bool Reconciler::match_by_time(const Record& record) {
   const auto is_alike = [&](const Expected& it) {
     return it.call.address == record.address && it.call.type == record.type;
   };
-  if (const auto at = std::find_if(next, end, is_alike);
-      at != end && is_inside(at->call, record)) {
+  if (const auto at = std::find_if(next, end, is_alike); at != end && is_inside(at->call, record)) {
     if (!at->confirmed) confirm(*at, record);
     return true;
   }
@@ -181,7 +182,8 @@ void Reconciler::match_the_rest(uint64_t until_ns, bool leaves_doubts) {
       if (by != By::time && arrived_ns > until_ns) continue;
       const auto wanted = key(record, record.time_ns);
       const auto fits = [&, &record = record](auto at) {
-        return at != waiting.end() && at->first.first == wanted.first && (by != By::time || is_inside(at->second->call, record));
+        return at != waiting.end() && at->first.first == wanted.first &&
+               (by != By::time || is_inside(at->second->call, record));
       };
       auto at = waiting.lower_bound(wanted);
       if (!fits(at) && at != waiting.begin()) --at;
@@ -216,7 +218,8 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
   for (const Record& record : records) {
     if (record.type == Record::Type::pool) {
       apply_pool_size(record);
-    } else if (record.kind && record.address != 0 && !is_duplicate(record) && !match_by_time(record)) {
+    } else if (record.kind && record.address != 0 && !is_duplicate(record) &&
+               !match_by_time(record)) {
       set_aside(record, now_ns);
     }
   }

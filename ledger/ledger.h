@@ -47,10 +47,12 @@ struct LateEvent {
   Type type;
 };
 
-// Whether a size that CUPTI reports can be that of a request: equal, or rounded up to a power of two.
+// Whether a size that CUPTI reports can be that of a request: equal, or rounded up to a power of
+// two.
 inline bool may_round_to(uint64_t asked_bytes, uint64_t reported_bytes) {
   const uint64_t granule_bytes = std::min<uint64_t>(reported_bytes & -reported_bytes, 2 << 20);
-  return reported_bytes >= asked_bytes && reported_bytes - asked_bytes < std::max<uint64_t>(granule_bytes, 1);
+  return reported_bytes >= asked_bytes &&
+         reported_bytes - asked_bytes < std::max<uint64_t>(granule_bytes, 1);
 }
 
 struct Failure {

@@ -91,7 +91,10 @@ class Ledger::Replay {
     if (const Block* late = ledger_.find(Space::late_address, event.address)) {
       touch(late->site, event.time_ns);
       ledger_.free(Space::late_address, event.address, event.time_ns);
-    } else if (hooks_held(event) && (event.size_bytes == 0 || may_round_to(ledger_.find(Space::address, event.address)->size_bytes, event.size_bytes))) {
+    } else if (hooks_held(event) &&
+               (event.size_bytes == 0 ||
+                may_round_to(ledger_.find(Space::address, event.address)->size_bytes,
+                             event.size_bytes))) {
       // Peaks since then were taken with the block still counted.
       touch(ledger_.find(Space::address, event.address)->site, event.time_ns, false);
       ledger_.free(Space::address, event.address, event.time_ns);

@@ -131,9 +131,12 @@ void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
   }
   if (!ends) return;
   const Access access(session);
-  const bool is_last = std::count_if(by_id_.begin(), by_id_.end(), [&](auto& it) { return it.second.device == context.device; }) == 1;
-  session.reconciler.note_reset((context.primary || is_last) && !exiting ? context.device : ledger::no_device,
-                                recorder.call.start_ns, access.now_ns);
+  const bool is_last = std::count_if(by_id_.begin(), by_id_.end(), [&](auto& it) {
+                         return it.second.device == context.device;
+                       }) == 1;
+  session.reconciler.note_reset(
+      (context.primary || is_last) && !exiting ? context.device : ledger::no_device,
+      recorder.call.start_ns, access.now_ns);
   if (exiting && context.primary) return;
   if (by_id_.erase(index(id)) == 0) return;
   if (value_or_blank(by_handle_, context.handle) == id) by_handle_.erase(context.handle);

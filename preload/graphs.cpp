@@ -163,7 +163,7 @@ void Graphs::launched(Recorder& recorder, int status, CUgraphExec handle) {
       if (node.size_bytes == 0) continue;
       asked_bytes += node.size_bytes;
       if (status != CUDA_SUCCESS || !executable.was_launched) devices.insert(node.origin.device);
-      if (status == CUDA_SUCCESS && executable.frees_on_launch) {
+      if (status == CUDA_SUCCESS && executable.frees_on_launch && executable.was_launched) {
         access->free(Space::address, node.address, access.now_ns);
       }
     }

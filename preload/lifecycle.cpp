@@ -64,9 +64,8 @@ bool is_preloaded() {
   static constinit std::atomic<bool> known{false};
   if (known) return true;
   const DlerrorKeeper keeper;
-  void* program = dlopen(nullptr, RTLD_LAZY);
   // A second copy, preloaded too, stays quiet.
-  return known = is_own_code(real_dlsym(program, "gpumemtrace_version"));
+  return known = is_own_code(first_symbol("gpumemtrace_version"));
 }
 
 bool names_a_gpumemtrace(const char* path) {

@@ -65,6 +65,8 @@ void* real_dlsym(void* handle, const char* name) {
 
 void* next_symbol(const char* name) { return real_dlsym(RTLD_NEXT, name); }
 
+void* first_symbol(const char* name) { return real_dlsym(dlopen(nullptr, RTLD_LAZY), name); }
+
 int real_dlclose(void* handle) {
   return reinterpret_cast<int (*)(void*)>(next_symbol("dlclose"))(handle);
 }

@@ -21,6 +21,7 @@ using DlsymFunction = void* (*)(void*, const char*);
 DlsymFunction real_dlsym_function();
 void* real_dlsym(void* handle, const char* name);
 void* next_symbol(const char* name);
+void* first_symbol(const char* name);  // As the program sees it; RTLD_DEFAULT would start with us.
 int real_dlclose(void* handle);
 
 // A library that is loaded already, or null. The reference keeps it loaded.

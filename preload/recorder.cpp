@@ -183,7 +183,8 @@ void Recorder::free_address(const Access& access, uint64_t address) {
   // Memory imported from another process's pool is freed like any other.
   if (freed == ledger::Freed::unknown && session.shared_memory.close(access, address)) return;
   const bool is_unknown = freed == ledger::Freed::unknown;
-  session.reconciler.expect({Record::Type::release, address, 0, call.start_ns, access.now_ns, {}, is_unknown});
+  session.reconciler.expect(
+      {Record::Type::release, address, 0, call.start_ns, access.now_ns, {}, is_unknown});
   if (!is_unknown || session.reconciler.active()) return;
   if (access->free(Space::late_address, address, access.now_ns) == ledger::Freed::unknown) {
     access->catalog.mark_incomplete(

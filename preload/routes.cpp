@@ -75,7 +75,7 @@ DlsymFunction route_hooked_name(void* handle, Api api, uintptr_t return_address)
   const char* name = api_names[index(api)].data();
   if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
     if (has_real_definition(name, return_address)) return real_dlsym_function();
-    void* first = real_dlsym(RTLD_DEFAULT, name);
+    void* first = first_symbol(name);
     return handle == RTLD_DEFAULT && !is_own_code(first) ? real_dlsym_function() : look_up_nothing;
   }
   if (this_thread.busy || must_get_the_real_one(return_address)) return real_dlsym_function();
@@ -106,9 +106,11 @@ void* substitute(std::string_view asked_name, void* answer) {
     return wrapper_of(*found, driver->next(*found) == answer ? Route::exported : Route::looked_up);
   // A driver that binds its own names through the loader may answer with the program's stub for us.
   const auto leads_to_us = [&](std::string_view name) {
-    return name.starts_with(asked_name) && real_dlsym(RTLD_DEFAULT, name.data()) == answer;
+    return name.starts_with(asked_name) && first_symbol(name.data()) == answer;
   };
-  if (named && moves_memory(*named) && std::none_of(api_names.begin(), api_names.end(), leads_to_us)) note_unknown_function(*named);
+  if (named && moves_memory(*named) &&
+      std::none_of(api_names.begin(), api_names.end(), leads_to_us))
+    note_unknown_function(*named);
   return answer;
 }
 

@@ -12,7 +12,9 @@ void unless_seen_beneath(CallInfo& call, cudaError_t status, auto&& note) {
   record(call, [&](Recorder& recorder) {
     if (status != cudaSuccess) explain_unusable_cuda(recorder.session, status);
     if (recorder.session.settings.limit_bytes != 0 && !driver_was_initialized()) {
-      Access(recorder.session)->catalog.mark_incomplete("GPUMEMTRACE_LIMIT was not applied: the runtime reaches no driver that we can see.");
+      Access(recorder.session)
+          ->catalog.mark_incomplete(
+              "GPUMEMTRACE_LIMIT was not applied: the runtime reaches no driver that we can see.");
     }
     note(recorder);
   });

@@ -211,8 +211,11 @@ void add_warnings(const Builder& from, Report& report) {
         "The framework's allocator is not one that is recognised, so this report shows its "
         "segments and not its tensors.");
   }
-  if (from.image.summary.cupti_state == ledger::CuptiState::on && report.process.ended == "killed") {
-    report.warnings.emplace_back("CUPTI's last records were lost with the process. They matter only for static variables and for code that bypasses the hooks.");
+  if (from.image.summary.cupti_state == ledger::CuptiState::on &&
+      report.process.ended == "killed") {
+    report.warnings.emplace_back(
+        "CUPTI's last records were lost with the process. They matter only for static variables "
+        "and for code that bypasses the hooks.");
   }
   if (const uint64_t added = from.image.summary.cupti_added) {
     const bool exact =

@@ -197,7 +197,8 @@ std::vector<std::string> rules_for(const Report& report, size_t most) {
   std::vector<std::string> rules;
   for (size_t at = 0; at < std::min(leaks.size(), most); ++at) {
     std::string rule = rule_for(leaks[at], reach);
-    if (!rule.empty() && std::ranges::find(rules, rule) == rules.end()) rules.push_back(std::move(rule));
+    if (!rule.empty() && std::ranges::find(rules, rule) == rules.end())
+      rules.push_back(std::move(rule));
   }
   return rules;
 }

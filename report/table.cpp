@@ -102,9 +102,10 @@ void add_leaks(Page& page, const Report& report) {
   if (listed.empty()) return;
   page.heading(has_exited(report) ? "Leaks" : "Live");
   page.holdings(listed, 5);
-  if (!has_exited(report)) return;
+  const std::vector<std::string> rules = rules_for(report, page.most(5));
+  if (rules.empty()) return;
   page.line("  To accept a leak, put its line in a file for --suppressions:", Tone::quiet);
-  for (const std::string& rule : rules_for(report, page.most(5))) {
+  for (const std::string& rule : rules) {
     page.verbatim("    " + rule);
   }
 }

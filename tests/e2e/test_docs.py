@@ -45,6 +45,7 @@ def desk(lab):
     with_tensors = json.loads(report.read_text())
     device = with_tensors["devices"][0]
     device["framework"] = {"name": "pytorch", "peak": device["peak"]}
+    with_tensors["sites"].append(with_tensors["sites"][0] | {"kind": "tensor"})
     (folder / "run.json").write_text(json.dumps(with_tensors))
     lab.cli("merge", report, "-o", folder / "job.json")
     shutil.copy(ROOT / "tests/fixtures/version1.state", folder / "gpumemtrace-71.state")

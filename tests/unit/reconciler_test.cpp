@@ -61,7 +61,8 @@ TEST_F(ReconcilerTest, AClockThatDriftsDoesNotConfuseSizesAtOneAddress) {
     hook_allocates(call << 20, 100 * call);
     books.free(ledger::Space::address, address, 100 * call + 50);
   }
-  for (uint32_t call = 1; call <= 9; ++call) cupti_reports(allocation, call << 20, 100 * call + 30 * call, call);
+  for (uint32_t call = 1; call <= 9; ++call)
+    cupti_reports(allocation, call << 20, 100 * call + 30 * call, call);
   EXPECT_EQ(finish().allocations, 9U);
   EXPECT_EQ(finish().live_bytes, 0U);
 }
