@@ -1,6 +1,8 @@
 // Parses budgets.
 #include "cli/gate_flags.h"
 
+#include <fmt/format.h>
+
 #include "cli/output.h"
 #include "report/settings.h"
 #include "report/sizes.h"
@@ -16,7 +18,7 @@ CLI::Option* add_flag(CLI::App& command, const std::string& flag, const char* va
   const auto parse_each = [=](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {
       if (!parse(text))
-        throw report::Error(flag + " " + text + " is not valid: it accepts " + accepts);
+        throw report::Error(fmt::format("{} {} is not valid: it accepts {}", flag, text, accepts));
     }
     return true;
   };

@@ -27,6 +27,8 @@ if(GPUMEMTRACE_WERROR)
 endif()
 if(GPUMEMTRACE_SANITIZE)
   add_compile_options(-fsanitize=${GPUMEMTRACE_SANITIZE} -fno-sanitize-recover=all -O0 -g1)
+  # Checks as calls, which builds far faster than checks in line.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   add_link_options(-fsanitize=${GPUMEMTRACE_SANITIZE})
 else()
   # Not with sanitizers, whose interceptors look for the shared one.

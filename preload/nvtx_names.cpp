@@ -1,6 +1,7 @@
 // Python's nvtx registers every message, so these are bounded in the same way as regions.
 #include "preload/nvtx_names.h"
 
+#include <bit>
 #include <set>
 
 #include "ledger/regions.h"
@@ -37,7 +38,7 @@ const char* keep_name(std::string_view name, NameType type) {
 std::string to_utf8(const wchar_t* text) {
   std::string bytes;
   for (; text != nullptr && *text != 0 && bytes.size() < ledger::limits::name_bytes; ++text) {
-    auto code = static_cast<uint32_t>(*text);
+    auto code = std::bit_cast<uint32_t>(*text);
     if (code > 0x10FFFF) code = 0xFFFD;
     const unsigned tail = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
     bytes += static_cast<char>((tail == 0 ? 0 : 0xFF80U >> tail) | code >> 6 * tail);

@@ -17,7 +17,9 @@ class Recorder;
 struct Location {
   ledger::Kind kind;
   int device;
-  auto operator<=>(const Location&) const = default;
+  bool operator<(const Location& other) const {
+    return std::pair(kind, device) < std::pair(other.kind, other.device);
+  }
 };
 Location locate(const CUmemLocation& location, CUmemAllocationType type, ledger::Kind on_device);
 

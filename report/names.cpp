@@ -22,7 +22,7 @@ size_t operator_length(std::string_view text) {
 }  // namespace
 
 std::string demangle(std::string_view symbol) {
-  const std::string plain(symbol.substr(0, symbol.find_first_of(".@", 1)));
+  std::string plain(symbol.substr(0, symbol.find_first_of(".@", 1)));
   if (!plain.starts_with("_Z")) return plain;
   const std::unique_ptr<char, void (*)(void*)> name(
       abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);

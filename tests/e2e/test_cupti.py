@@ -22,6 +22,7 @@ def check_deepbind_plugin(run):
     expect(run.usage("plugin"), live_bytes=2 * MiB, peak_bytes=10 * MiB)
 
 
+@pytest.mark.no_sanitizer
 def test_deepbind_plugin_is_counted_through_cupti(lab):
     run = lab.scenario("deepbind_plugin", lab.programs / "libplugin.so")
 
@@ -31,6 +32,7 @@ def test_deepbind_plugin_is_counted_through_cupti(lab):
 
 @pytest.mark.sim_only
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.no_sanitizer
 def test_every_record_layout(lab, version):
     knobs = f"version={version},seed={version},unknowns"
     plugin = lab.programs / "libplugin.so"
@@ -41,6 +43,7 @@ def test_every_record_layout(lab, version):
     expect(run.device(), reserved_bytes=run.notes["reserved_bytes"], allocations=2)
 
 
+@pytest.mark.no_sanitizer
 def test_blocks_that_cross_between_hooks_and_cupti(lab):
     run = lab.scenario("deepbind_plugin_shares_blocks", lab.programs / "libplugin.so")
 
@@ -48,12 +51,14 @@ def test_blocks_that_cross_between_hooks_and_cupti(lab):
     assert run.device()["peak_bytes"] == 4 * MiB or not run.device()["peak"]["exact"]
 
 
+@pytest.mark.no_sanitizer
 def test_driver_that_no_hook_sees_is_counted_through_cupti(lab):
     run = lab.scenario("only_a_deepbind_plugin", lab.programs / "libplugin.so")
 
     expect(run.leak(), bytes=2 * MiB, source="cupti")
 
 
+@pytest.mark.no_sanitizer
 def test_driver_used_behind_our_back_without_cupti_cannot_pass(lab):
     plugin = lab.programs / "libplugin.so"
     run = lab.scenario("only_a_deepbind_plugin", plugin, cupti="off", fail_on_leak=1, status=24)

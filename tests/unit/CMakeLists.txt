@@ -14,7 +14,8 @@ target_compile_definitions(unit_tests PRIVATE SMALL_FRAME_LIBRARY="$<TARGET_FILE
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(unit_tests frame_512 frame_2048)
 # Only the unwinder's test needs optimized code, and the rest builds much faster without.
-set_source_files_properties(growth_test.cpp ledger_test.cpp reconciler_test.cpp text_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(unit_tests PRIVATE -O0)
+set_source_files_properties(unwinder_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 add_test(NAME unit COMMAND unit_tests)
 set_tests_properties(unit PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
