@@ -58,8 +58,7 @@ gpu_driver_version() {
 from_conda_forge() {
   local conda
   [[ -e $deps/$1/$2 ]] && return
-  conda=$(type -P micromamba mamba conda | head -n 1)
-  [[ -n $conda ]] || return 1
+  conda=$(type -P micromamba || type -P mamba || type -P conda) || return
   say "Installing ${*: -1} from conda-forge"
   "$conda" create --quiet --yes --prefix "$deps/$1" --override-channels --channel conda-forge \
     "${@:3}" >/dev/null

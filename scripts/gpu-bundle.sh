@@ -14,7 +14,8 @@ compile gpumemtrace gpumemtrace_cli sim test_programs
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{build,vendor/lib}
-(cd "$root" && tar -c --exclude=__pycache__ scripts/{common.sh,gpu-check.sh,gpu_probes.py} \
+(cd "$root" && tar -c --exclude=__pycache__ --exclude=test_docs.py \
+  scripts/{common.sh,gpu-check.sh,gpu_probes.py} \
   pyproject.toml python schema examples tests/{conftest.py,e2e,programs,pytorch,sim/books.py}) |
   tar -x -C "$bundle"
 # gpu-check.sh builds the programs that link a runtime, with the nvcc of the machine it runs on.
@@ -26,13 +27,11 @@ mkdir -p "$bundle"/{build,vendor/lib}
   --target "$bundle/vendor/python" -r "$root/scripts/requirements/test.txt"
 find "$bundle/vendor/python" -name '*.so' -delete
 
-# The profiler loads these for stacks and symbols, and the tests expect both.
-for name in libdw.so.1 libunwind.so.8; do
-  path=$(g++ -print-file-name="$name")
-  [[ -f $path ]] || die "$name is not installed"
-  { echo "$path" && ldd "$path" | awk '$3 ~ /^\// && $1 !~ /^libc\.so/ { print $3 }'; } |
-    xargs cp --dereference --target-directory="$bundle/vendor/lib"
-done
+# The profiler loads libdw for files and lines, which the tests expect.
+path=$(g++ -print-file-name=libdw.so.1)
+[[ -f $path ]] || die "libdw.so.1 is not installed"
+{ echo "$path" && ldd "$path" | awk '$3 ~ /^\// && $1 !~ /^libc\.so/ { print $3 }'; } |
+  xargs cp --dereference --target-directory="$bundle/vendor/lib"
 
 size_mib=$(du --summarize --apparent-size --block-size=1M "$bundle" | cut -f 1)
 ((size_mib < limit_mib)) || die "the bundle takes $size_mib MiB, and must stay under $limit_mib"

@@ -9,12 +9,12 @@ SCRIPT = SOURCES / "python/frames.py"
 pytestmark = pytest.mark.no_sanitizer
 
 
-@pytest.fixture(params=["own", "3.10", "3.11", "3.12", "3.13", "3.14"])
-def python(request, lab):
+@pytest.fixture(
+    params=["own", *(pytest.param(f"3.{n}", marks=pytest.mark.sim_only) for n in range(10, 15))]
+)
+def python(request):
     if request.param == "own":
         return sys.executable
-    if lab.real_gpus:
-        pytest.skip("the other interpreters are not in the GPU check's bundle")
     path = ROOT / f".deps/python{request.param}/bin/python"
     if not path.exists():
         unavailable(f"Python {request.param}")
