@@ -30,6 +30,7 @@ def outcomes(run):
     return dict(re.findall(r"::test_(\w+) (PASSED|FAILED)", run.stdout))
 
 
+@pytest.mark.no_sanitizer
 def test_package_is_harmless_without_the_preload(lab):
     run = lab.execute(sys.executable, "-c", WITHOUT_PRELOAD, PYTHONPATH=SEARCH_PATH)
 
@@ -49,6 +50,7 @@ def test_package(lab):
     assert run.report["complete"] and run.report["leaks"] == []
 
 
+@pytest.mark.no_sanitizer
 def test_markers(lab):
     run = run_pytest(lab.trace, "marker_cases.py", status=1)
 
@@ -61,6 +63,7 @@ def test_markers(lab):
     assert run.usage("marker_cases.py::test_fails_by_leaking")["allocated_bytes"] == 2000
 
 
+@pytest.mark.no_sanitizer
 def test_marked_tests_do_not_pass_unmeasured_unless_asked(lab):
     run = run_pytest(lab.on_gpu, "marker_cases.py", status=1)
 

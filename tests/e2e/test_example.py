@@ -49,6 +49,7 @@ def trace_script(lab, script, package, cupti):
     return lab.trace(sys.executable, SOURCES / "python" / script, cupti=cupti, **variables)
 
 
+@pytest.mark.no_sanitizer
 def test_numba(lab, cupti):
     run = trace_script(lab, "numba_arrays.py", "numba", cupti)
 
@@ -60,6 +61,7 @@ def test_numba(lab, cupti):
     expect(run.leak(), bytes=MiB, region=["cache"])
 
 
+@pytest.mark.no_sanitizer
 def test_cuda_python(lab, cupti):
     run = trace_script(lab, "cuda_python.py", "cuda", cupti)
 

@@ -57,6 +57,7 @@ def test_four_ranks_under_mpirun(lab):
 
 
 @pytest.mark.parametrize("method", ["spawn", "fork"])
+@pytest.mark.no_sanitizer
 def test_python_workers(lab, method):
     tool = [lab.build / "bin/gpumemtrace", "run", "-o", "worker.json", "--ranks=3"]
     script = [sys.executable, SOURCES / "python/workers.py", method]

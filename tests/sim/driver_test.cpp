@@ -139,6 +139,9 @@ SIM_TEST(Memory, TheFirstAbiHasLowAddresses) {
 
 // Real memory of this size would have the test killed.
 TEST(Memory, ContentsAreKeptAndCostNothingUntilWritten) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan leaves a program too little address space for this";
+#endif
   in_process({{"GPUMEMTRACE_SIM", "h100:2048GiB"}}, [] {
     enter_primary();
     const CUdeviceptr from = allocate(1000 * kGiB);
