@@ -66,10 +66,11 @@ from_conda_forge() {
 
 # configure_release ARCH [CMAKE_OPTION...]: in build-ARCH, with compilers that target glibc 2.28.
 configure_release() {
-  local platform=${1/x86_64/64}
+  local platform=64 gcc=13
+  [[ $1 == x86_64 ]] || platform=$1 gcc=14
   export GPUMEMTRACE_ARCH=$1 GPUMEMTRACE_TOOLCHAIN=$deps/toolchain-$1
   from_conda_forge "toolchain-$1" "bin/$1-conda-linux-gnu-g++" "sysroot_linux-$platform=2.28" \
-    "gxx_impl_linux-$platform=13" || die "release builds take micromamba, mamba or conda"
+    "gxx_impl_linux-$platform=$gcc" || die "could not install the compilers with micromamba, mamba or conda"
   from_conda_forge "toolchain-$1-zlib" lib/libz.a --platform "linux-$platform" --no-deps zlib=1.3.1
   build=$root/build-$1
   configure --toolchain "$root/cmake/release_toolchain.cmake" "${@:2}"

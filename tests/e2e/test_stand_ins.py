@@ -9,6 +9,7 @@ from harness import SOURCES, KiB, MiB, expect
 pytestmark = pytest.mark.sim_only
 
 
+@pytest.mark.no_sanitizer
 def test_stand_ins_hold_memory_and_fail_by_name(lab):
     run = lab.cli("run", "--sim", "--", sys.executable, SOURCES / "python/stand_ins.py")
     expect(run.leak(owner="cuBLAS"), bytes=8 * MiB + 129 * KiB, count=3)

@@ -80,6 +80,7 @@ def test_a_one_time_buffer_is_told_from_growth_and_has_a_line_to_paste(lab):
     expect(run.leak(), bytes=2000)
 
 
+@pytest.mark.no_sanitizer
 def test_built_in_rules_cover_a_librarys_own_memory_but_not_its_handles(lab):
     original = lab.programs / "libone_time.so"
     library = shutil.copy(original, lab.folder / "libcublas.so.13")
