@@ -14,5 +14,5 @@ build=$root/build-fuzz
 configure -DBUILD_TESTING=OFF -DGPUMEMTRACE_FUZZ=ON -DCMAKE_C_COMPILER=clang \
   -DCMAKE_CXX_COMPILER=clang++ -DGPUMEMTRACE_SANITIZE=address,undefined,fuzzer-no-link
 compile state_fuzzer
-"$build/bin/state_fuzzer" -seed=1 -max_total_time="${1:-600}" -timeout=20 -verbosity=0 \
+"$build/bin/state_fuzzer" -seed=1 -max_total_time="${1:-600}" -timeout=20 -verbosity=0 -print_funcs=0 \
   -print_final_stats=1 -artifact_prefix="$build/" "$corpus"

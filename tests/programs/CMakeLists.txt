@@ -13,7 +13,7 @@ add_compile_options(-O0 -g1)
 # function that a scenario never calls.
 add_link_options(${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--build-id,--gc-sections,-z,lazy)
 include_directories(. ${PROJECT_SOURCE_DIR}/include)
-link_libraries(cuda_headers ${CMAKE_DL_LIBS})
+link_libraries(cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(scenario OBJECT scenario.cpp)
 add_library(scenario_gpu OBJECT gpu.cpp cupti_client.cpp)
@@ -22,6 +22,13 @@ file(GLOB driver_scenarios CONFIGURE_DEPENDS driver/*.cpp)
 add_executable(driver ${driver_scenarios})
 set_source_files_properties(driver/stacks.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fomit-frame-pointer")
 set_target_properties(driver PROPERTIES UNITY_BUILD ON)
+add_library(plugin MODULE plugin.c)
+target_link_libraries(plugin PRIVATE sim_driver)
+foreach(major 12 13)
+  add_library(runtime_plugin_${major} MODULE runtime_plugin.c)
+  target_link_libraries(runtime_plugin_${major} PRIVATE sim_runtime_${major})
+endforeach()
+
 if(CMAKE_CROSSCOMPILING)
   # The rest needs the build machine's nvcc, or runs no differently on another processor.
   target_link_libraries(driver PRIVATE scenario scenario_gpu sim_driver)
@@ -29,9 +36,8 @@ if(CMAKE_CROSSCOMPILING)
   target_link_libraries(runtime_static PRIVATE scenario sim_runtime_static)
   add_executable(runtime_shared runtime.cpp)
   target_link_libraries(runtime_shared PRIVATE scenario sim_runtime_13)
-  add_library(plugin MODULE plugin.c)
-  target_link_libraries(plugin PRIVATE sim_driver)
-  add_custom_target(test_programs DEPENDS driver runtime_static runtime_shared plugin)
+  add_custom_target(test_programs DEPENDS driver runtime_static runtime_shared plugin
+                                           runtime_plugin_12 runtime_plugin_13)
   return()
 endif()
 add_executable(probes probes.cpp)
@@ -62,18 +68,11 @@ target_link_libraries(leak_nvidia_static PRIVATE ${nvidia_libraries}/libcudart_s
 add_nvcc_executable(statics_static ${CMAKE_CURRENT_SOURCE_DIR}/statics.cu)
 target_link_libraries(statics_static PRIVATE ${static_runtime})
 
-add_library(plugin MODULE plugin.c)
-target_link_libraries(plugin PRIVATE sim_driver)
 add_custom_command(TARGET plugin POST_BUILD
                    COMMAND ${CMAKE_STRIP} -o libplugin_stripped.so $<TARGET_FILE:plugin>)
 
 add_library(one_time MODULE one_time_library.c)
 target_link_libraries(one_time PRIVATE sim_driver)
-
-foreach(major 12 13)
-  add_library(runtime_plugin_${major} MODULE runtime_plugin.c)
-  target_link_libraries(runtime_plugin_${major} PRIVATE sim_runtime_${major})
-endforeach()
 
 foreach(variant bare bare_with_device)
   add_library(${variant} SHARED bare_driver.c)
