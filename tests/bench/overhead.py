@@ -157,7 +157,7 @@ def tensors(bench, python):
         return lambda: bench.numbers(command, {})[0]
 
     recorder = nanoseconds("--pytorch-recorder", preload=False)
-    ours, peer, plain = bench.medians(nanoseconds(), recorder, nanoseconds(preload=False), rounds=3)
+    ours, peer, plain = bench.medians(nanoseconds(), recorder, nanoseconds(preload=False), rounds=5)
     row("Tensor, against PyTorch's recorder", ours - plain, peer - plain, target="0.5x")
 
 

@@ -19,4 +19,4 @@ torch.cuda.init()
 if "--pytorch-recorder" in sys.argv:
     torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
 measure(8, 20_000)
-print(min(measure(8, 20_000) for _ in range(10)))
+print(min(measure(8, 1000) for _ in range(400)))
