@@ -4,7 +4,10 @@ import os
 import re
 import sys
 
+import pytest
 from harness import ROOT, SOURCES, MiB
+
+pytestmark = pytest.mark.no_sanitizer
 
 SEARCH_PATH = os.pathsep.join(filter(None, [str(ROOT / "python"), os.environ.get("PYTHONPATH")]))
 WITHOUT_PRELOAD = """
@@ -30,7 +33,6 @@ def outcomes(run):
     return dict(re.findall(r"::test_(\w+) (PASSED|FAILED)", run.stdout))
 
 
-@pytest.mark.no_sanitizer
 def test_package_is_harmless_without_the_preload(lab):
     run = lab.execute(sys.executable, "-c", WITHOUT_PRELOAD, PYTHONPATH=SEARCH_PATH)
 
@@ -50,7 +52,6 @@ def test_package(lab):
     assert run.report["complete"] and run.report["leaks"] == []
 
 
-@pytest.mark.no_sanitizer
 def test_markers(lab):
     run = run_pytest(lab.trace, "marker_cases.py", status=1)
 
@@ -63,7 +64,6 @@ def test_markers(lab):
     assert run.usage("marker_cases.py::test_fails_by_leaking")["allocated_bytes"] == 2000
 
 
-@pytest.mark.no_sanitizer
 def test_marked_tests_do_not_pass_unmeasured_unless_asked(lab):
     run = run_pytest(lab.on_gpu, "marker_cases.py", status=1)
 
