@@ -133,8 +133,8 @@ void Pools::allocated(Recorder& recorder, int status, uint64_t address, uint64_t
     id = find(access, handle, device);
     const PoolRow& row = access->store.pools[id];
     may_have_grown =
-        row.used_bytes + size_bytes > std::min(row.reserved_bytes, row.peak_used_bytes) ||
-        ++pools_[id].unasked_allocations >= most_unasked_allocations;
+        ++pools_[id].unasked_allocations >= most_unasked_allocations ||
+        row.used_bytes + size_bytes > std::min(row.reserved_bytes, row.peak_used_bytes);
     recorder.add(access, kind, ledger::Space::address, address, size_bytes, device,
                  ledger::Parent(id));
     balance_is_due = kind == Kind::pool && recorder.session.contexts.takes_balance(access, device);

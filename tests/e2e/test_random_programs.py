@@ -12,20 +12,25 @@ THREADS, STEPS = 4, 150
 @pytest.mark.parametrize("order", ["turns", "race"])
 @pytest.mark.parametrize("seed", range(12))
 def test_report_equals_the_books(lab, seed, order, cupti):
-    path = lab.folder / "books"
-    options = {"gpus": 1 + seed % 3, "sim_books": path, "sim_cupti": f"seed={seed},unknowns"}
+    options = {"gpus": 1 + seed % 3, "sim_books": "books-%p", "sim_cupti": f"seed={seed},unknowns"}
     run = lab.scenario("random_program", seed, THREADS, STEPS, order, cupti=cupti, **options)
-    books = read_books(path)
+    books = read_books(run.folder / f"books-{run.pid}")
 
     def same(ours, theirs, fields):
         # Calls that overlap have no one order, and each order has its own peak.
         expect(ours, **{f: theirs[f] for f in fields if order == "turns" or "peak" not in f})
 
-    expect(run.report, complete=True, warnings=[])
+    assert run.report["complete"]
+    assert all("was exported" in warning for warning in run.report["warnings"])
     expect(run.cupti, state=cupti, added=0)
     for device in books["devices"]:
         assert device["allocations"] > 20
-        same(run.device(device["ordinal"]), device, MEMORY)
+        ours = run.device(device["ordinal"])
+        same(ours, device, MEMORY)
+        pools = [pool for pool in ours["pools"] if pool["type"] != "graph"]
+        assert sum(pool["used_bytes"] for pool in pools) == device["pool_used_bytes"]
+        if order == "turns":  # Else a capture on another thread may have put off a query.
+            assert sum(pool["reserved_bytes"] for pool in pools) == device["pool_reserved_bytes"]
     for kind in ("pinned", "managed"):
         same(run.report[kind], books[kind], MEMORY)
     # Registered memory is the program's own, and never a leak.

@@ -1,6 +1,8 @@
 // A seeded random program over every device and every kind of memory, on several threads.
 // Arguments: SEED THREADS STEPS turns|race. With `turns` the calls never overlap, so they have one
 // order, and a peak can be compared.
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <mutex>
@@ -21,6 +23,8 @@ struct Debt {
 };
 
 std::vector<CUcontext> contexts;
+std::vector<CUipcMemHandle> foreign_blocks;
+std::mutex ipc_mutex;  // An open that overlaps the last close has no one right count.
 std::mutex debts_mutex;
 std::vector<Debt> debts;
 
@@ -30,11 +34,12 @@ class Worker {
 
   void step() {
     using Action = void (Worker::*)();
-    constexpr Action actions[] = {&Worker::plain,      &Worker::pitched,    &Worker::managed,
-                                  &Worker::pinned,     &Worker::pooled,     &Worker::own_pool,
-                                  &Worker::array,      &Worker::registered, &Worker::graph,
-                                  &Worker::physical,   &Worker::handles,    &Worker::fail,
-                                  &Worker::own_context};
+    constexpr Action actions[] = {&Worker::plain,       &Worker::pitched,    &Worker::managed,
+                                  &Worker::pinned,      &Worker::pooled,     &Worker::own_pool,
+                                  &Worker::array,       &Worker::registered, &Worker::graph,
+                                  &Worker::physical,    &Worker::handles,    &Worker::fail,
+                                  &Worker::own_context, &Worker::mipmap,     &Worker::library,
+                                  &Worker::shared,      &Worker::ipc};
     device_ = any_device();
     CHECK(cuCtxSetCurrent(contexts[device_]));
     if (below(4) == 0) depth_ = 1 + nvtxRangePushA(below(2) ? "even" : "odd");
@@ -171,6 +176,48 @@ class Worker {
     owe(device_, [module] { CHECK(cuModuleUnload(module)); });
   }
 
+  void mipmap() {
+    const CUDA_ARRAY3D_DESCRIPTOR shape{8 + below(300), 8 + below(300), 0, CU_AD_FORMAT_HALF, 2, 0};
+    CUmipmappedArray array = nullptr;
+    CHECK(cuMipmappedArrayCreate(&array, &shape, 1 + below(3)));
+    owe(device_, [array] { CHECK(cuMipmappedArrayDestroy(array)); });
+  }
+
+  void library() {
+    CUlibrary loaded = nullptr;
+    CHECK(cuLibraryLoadData(&loaded, module_ptx, nullptr, nullptr, 0, nullptr, nullptr, 0));
+    owe(survives_reset, [loaded] { CHECK(cuLibraryUnload(loaded)); });
+  }
+
+  void shared() {
+    constexpr auto by_descriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    CUmemAllocationProp where = on_device(any_device());
+    where.requestedHandleTypes = by_descriptor;
+    const auto handle = create_physical(2 * MiB, where);
+    int descriptor = -1;
+    CHECK(cuMemExportToShareableHandle(&descriptor, handle, by_descriptor, 0));
+    CUmemGenericAllocationHandle imported = 0;
+    CHECK(cuMemImportFromShareableHandle(&imported, reinterpret_cast<void*>(intptr_t{descriptor}),
+                                         by_descriptor));
+    close(descriptor);
+    // In this order, since the simulator's books let go with the exporter's own handle.
+    owe(survives_reset, [=] {
+      CHECK(cuMemRelease(imported));
+      CHECK(cuMemRelease(handle));
+    });
+  }
+
+  void ipc() {
+    const std::lock_guard lock(ipc_mutex);
+    CHECK(cuCtxSetCurrent(contexts[0]));
+    const CUdeviceptr address = open_ipc(foreign_blocks[below(foreign_blocks.size())]);
+    owe(0, [address] {
+      const std::lock_guard again(ipc_mutex);
+      CHECK(cuCtxSetCurrent(contexts[0]));
+      CHECK(cuIpcCloseMemHandle(address));
+    });
+  }
+
   void own_context() {
     CUcontext context = create_context(any_device());
     const CUdeviceptr block = allocate(any_size());
@@ -211,6 +258,8 @@ void run_threads(std::mt19937_64& random) {
 
 SCENARIO(random_program) {
   std::mt19937_64 random(number_argument(0));
+  const Exporter exporter(3, 2 * MiB);
+  for (int block = 0; block < 3; ++block) foreign_blocks.push_back(exporter.next_handle());
   int count = 0;
   CHECK(cuInit(0));
   CHECK(cuDeviceGetCount(&count));
@@ -224,4 +273,8 @@ SCENARIO(random_program) {
     contexts[device] = use_device(device);
   }
   run_threads(random);
+  for (CUcontext context : contexts) {
+    CHECK(cuCtxSetCurrent(context));
+    CHECK(cuCtxSynchronize());
+  }
 }
