@@ -12,7 +12,8 @@ cd "$root"
 # The library is preloaded ahead of ASan's runtime, and keeps its tables until the process ends.
 export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0:handle_segv=0
 export TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:handle_segv=0:atexit_sleep_ms=0:report_thread_leaks=0
-TSAN_OPTIONS+=":suppressions='$root/tests/tsan.supp'"
+# The unwinder's test allocates inside a signal that it raises itself.
+TSAN_OPTIONS+=":report_signal_unsafe=0:suppressions='$root/tests/tsan.supp'"
 for sanitizers; do
   say "Sanitizers: $sanitizers"
   build=$root/build-${sanitizers%%,*}
