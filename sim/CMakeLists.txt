@@ -41,7 +41,8 @@ add_library(sim_machine OBJECT common/machine.cpp)
 add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*"
   driver/allocation.cpp driver/array.cpp driver/books.cpp driver/call.cpp driver/capture.cpp
   driver/context.cpp driver/copy.cpp driver/device.cpp driver/device_attributes.cpp
-  driver/event.cpp driver/graph.cpp driver/graph_exec.cpp driver/graph_memory.cpp driver/heap.cpp
+  driver/event.cpp driver/external_memory.cpp driver/graph.cpp driver/graph_exec.cpp
+  driver/graph_memory.cpp driver/heap.cpp
   driver/image.cpp driver/init.cpp driver/ipc.cpp driver/launch.cpp driver/lookup.cpp
   driver/memory.cpp driver/module.cpp driver/pointer.cpp driver/pool.cpp driver/pool_reserve.cpp
   driver/storage.cpp driver/stream.cpp driver/stream_ordered.cpp driver/ticket.cpp

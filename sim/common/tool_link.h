@@ -34,6 +34,7 @@ struct Notice {
   Action action;
   Memory memory = Memory::device;
   bool unconfirmed = false;  // nobody knows whether NVIDIA's CUPTI has a record for this
+  bool drivers_own = false;  // memory that the program never asked for
   uint64_t address = 0;
   uint64_t size_bytes = 0;  // for a trim, the bytes to keep
   uint64_t time_ns = 0;

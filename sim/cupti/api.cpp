@@ -44,6 +44,7 @@ CUptiResult readiness() {
 
 void on_notice(const Notice& notice) {
   if (!enabled[kind_of(notice)] || (notice.unconfirmed && !settings().unknowns)) return;
+  if (notice.drivers_own && !settings().drivers_own) return;
   Notice stamped = notice;
   if (const auto clock = client_clock.load()) stamped.time_ns = clock();
   add_record(stamped);

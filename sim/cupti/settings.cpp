@@ -14,6 +14,7 @@ bool is_known_version(size_t version) {
 
 bool apply(std::string_view item, Settings& result) {
   if (item == "unknowns") return result.unknowns = true;
+  if (item == "drivers_own") return result.drivers_own = true;
   if (item == "busy") return result.busy = true;
   const std::string_view name = take_item(item, '=');
   const auto number = parse_count(item);
@@ -38,7 +39,7 @@ Settings read_settings() {
   if (!result.valid) {
     std::fputs(
         "simulated GPU: bad GPUMEMTRACE_SIM_CUPTI: expected a comma list of version=N (17 to 28, "
-        "or 130000 to 139999), seed=N, drop=PERCENT, unknowns and busy\n",
+        "or 130000 to 139999), seed=N, drop=PERCENT, unknowns, drivers_own and busy\n",
         stderr);
   }
   return result;

@@ -12,6 +12,7 @@ struct Settings {
   size_t seed = 1;
   size_t drop_percent = 0;
   bool unknowns = false;
+  bool drivers_own = false;
   bool busy = false;
 };
 

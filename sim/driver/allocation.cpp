@@ -153,6 +153,7 @@ Allocation& allocation_at(CUdeviceptr address) {
 Allocation& freeable_at(CUdeviceptr address) {
   Allocation& block = allocation_at(address);
   require(is_pooled(block) || block.origin == Origin::pool_import ||
+          block.origin == Origin::external ||
           (block.origin == Origin::plain && block.place != Place::pinned));
   return block;
 }

@@ -26,6 +26,7 @@ enum class Origin {
   mapping,  // of virtual memory, whose handle carries the bytes
   ipc,
   pool_import,
+  external,  // a mapped buffer of another API's memory
 };
 
 struct Allocation {

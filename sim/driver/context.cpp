@@ -8,6 +8,7 @@
 #include "driver/module.h"
 #include "driver/pool.h"
 #include "driver/registry.h"
+#include "driver/tools.h"
 
 namespace sim {
 namespace {
@@ -29,6 +30,14 @@ void activate(Context& context) {
   books().contexts.add(1);
   context.id = ++last_id;
   context.active = true;
+  if (!tools_are_listening()) return;
+  // The address is one that no heap hands out.
+  post({.action = Notice::Action::allocated,
+        .drivers_own = true,
+        .address = (uint64_t{1} << 60) + context.id * kPageBytes,
+        .size_bytes = kPageBytes,
+        .device = static_cast<uint32_t>(device.ordinal),
+        .context_id = context.id});
 }
 
 void end(Context& context) {

@@ -1,5 +1,8 @@
 // NCCL with no communication: a rank takes every other rank's data to be the same as its own, and
 // sums nothing. That is enough for ranks to agree on the sizes that they exchange.
+#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
+
 #include <array>
 #include <optional>
 #include <utility>
@@ -27,10 +30,60 @@ struct Communicator {
   int size;
 };
 
-int join(Communicator** result, int size, int rank) {
+// NCCL puts a range of its own domain around each call, named after the function.
+nvtxDomainHandle_t push_range(const char* function) {
+  static const nvtxDomainHandle_t domain = nvtxDomainCreateA("NCCL");
+  nvtxEventAttributes_t attributes{.version = NVTX_VERSION, .size = sizeof attributes};
+  attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+  attributes.message.registered = nvtxDomainRegisterStringA(domain, function);
+  nvtxDomainRangePushEx(domain, &attributes);
+  return domain;
+}
+
+struct CallRange {
+  explicit CallRange(const char* function) : domain{push_range(function)} {}
+  ~CallRange() { nvtxDomainRangePop(domain); }
+  CallRange(const CallRange&) = delete;
+  CallRange& operator=(const CallRange&) = delete;
+  nvtxDomainHandle_t domain;
+};
+
+// From release 2.25, the range of a call that makes a communicator is popped through the payload
+// extension, since the payload describes the communicator.
+void pop_range_with(nvtxDomainHandle_t domain, const Communicator& ranks) {
+  static const uint64_t schema_id = [&] {
+    const nvtxPayloadSchemaEntry_t entries[]{{0, NVTX_PAYLOAD_ENTRY_TYPE_INT, "rank"},
+                                             {0, NVTX_PAYLOAD_ENTRY_TYPE_INT, "size"}};
+    const nvtxPayloadSchemaAttr_t schema{.fieldMask = NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE |
+                                                      NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES |
+                                                      NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES |
+                                                      NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID,
+                                         .type = NVTX_PAYLOAD_SCHEMA_TYPE_STATIC,
+                                         .entries = entries,
+                                         .numEntries = std::size(entries),
+                                         .schemaId = NVTX_PAYLOAD_SCHEMA_ID_STATIC_START};
+    nvtxPayloadSchemaRegister(domain, &schema);
+    return schema.schemaId;
+  }();
+  const nvtxPayloadData_t payload{schema_id, sizeof ranks, &ranks};
+  nvtxRangePopPayload(domain, &payload, 1);
+}
+
+int make_communicator(Communicator** result, int size, int rank) {
   if (result == nullptr || rank < 0 || rank >= size) return kInvalidArgument;
   if (cudaFree(nullptr) != cudaSuccess) return kCudaError;
   return answer(result, new Communicator{rank, size}, kInvalidArgument);
+}
+
+int join(const char* function, Communicator** result, int size, int rank) {
+  nvtxDomainHandle_t domain = push_range(function);
+  const int status = make_communicator(result, size, rank);
+  if (status == kSuccess) {
+    pop_range_with(domain, **result);
+  } else {
+    nvtxDomainRangePop(domain);
+  }
+  return status;
 }
 
 // A buffer is a row of parts, each of `count` elements.
@@ -89,13 +142,13 @@ extern "C" {
 
 int ncclGetUniqueId(UniqueId* id) { return answer(id, UniqueId{}, kInvalidArgument); }
 int ncclCommInitRank(Communicator** result, int size, UniqueId, int rank) {
-  return join(result, size, rank);
+  return join(__func__, result, size, rank);
 }
 int ncclCommInitRankConfig(Communicator** result, int size, UniqueId, int rank) {
-  return join(result, size, rank);
+  return join(__func__, result, size, rank);
 }
 int ncclCommInitRankScalable(Communicator** result, int size, int rank) {
-  return join(result, size, rank);
+  return join(__func__, result, size, rank);
 }
 int ncclCommDestroy(Communicator* ranks) { return destroy(ranks); }
 int ncclCommAbort(Communicator* ranks) { return destroy(ranks); }
@@ -125,16 +178,19 @@ int ncclGroupEnd() {
 
 int ncclAllReduce(const char* from, char* to, size_t count, unsigned type, int /*operation*/,
                   const Communicator* ranks, cudaStream_t stream) {
+  const CallRange range{__func__};
   return Transfer{from, to, count, type, ranks, stream}.copy();
 }
 
 int ncclReduce(const char* from, char* to, size_t count, unsigned type, int /*operation*/, int root,
                const Communicator* ranks, cudaStream_t stream) {
+  const CallRange range{__func__};
   return Transfer{from, root == rank_in(ranks) ? to : nullptr, count, type, ranks, stream}.copy();
 }
 
 int ncclBroadcast(const char* from, char* to, size_t count, unsigned type, int root,
                   const Communicator* ranks, cudaStream_t stream) {
+  const CallRange range{__func__};
   const Transfer transfer{from, to, count, type, ranks, stream};
   if (group.depth > 0 && root == rank_in(ranks)) group.own_broadcast = transfer;
   if (group.depth > 0 && root != rank_in(ranks)) group.other_broadcasts.push_back(transfer);
@@ -148,16 +204,19 @@ int ncclBcast(char* buffer, size_t count, unsigned type, int root, const Communi
 
 int ncclReduceScatter(const char* from, char* to, size_t count, unsigned type, int /*operation*/,
                       const Communicator* ranks, cudaStream_t stream) {
+  const CallRange range{__func__};
   return Transfer{from, to, count, type, ranks, stream}.copy(rank_in(ranks));
 }
 
 int ncclAllGather(const char* from, char* to, size_t count, unsigned type,
                   const Communicator* ranks, cudaStream_t stream) {
+  const CallRange range{__func__};
   return Transfer{from, to, count, type, ranks, stream}.copy_to_every_part(0);
 }
 
 int ncclAlltoAll(const char* from, char* to, size_t count, unsigned type, const Communicator* ranks,
                  cudaStream_t stream) {
+  const CallRange range{__func__};
   return Transfer{from, to, count, type, ranks, stream}.copy_to_every_part(rank_in(ranks));
 }
 
