@@ -1,6 +1,7 @@
 // gpumemtrace check
 #include "cli/commands.h"
 #include "cli/gate_flags.h"
+#include "cli/leftovers.h"
 #include "cli/output.h"
 
 namespace gpumemtrace::cli {
@@ -16,6 +17,7 @@ struct CheckOptions {
 };
 
 int check(CheckOptions& options) {
+  point_to_leftover_states(options.files);
   report::Budgets& budgets = options.gate.budgets;
   if (!budgets.limits_anything()) budgets.max_leak_bytes = 0;
   report::Gate gate(std::move(budgets), options.suppressions);

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/format_flags.h"
 #include "cli/gate_flags.h"
+#include "cli/leftovers.h"
 
 namespace gpumemtrace::cli {
 
@@ -21,6 +22,7 @@ Action add_diff(CLI::App& command) {
       "This only shows; `check --baseline` judges.\n\n"
       "Example:\n  gpumemtrace diff main.json branch.json --format markdown");
   return [options](const auto&) {
+    point_to_leftover_states({options->before, options->after});
     const auto load = [&](const std::string& path) {
       report::Job job = as_job(report::load_document(path));
       suppress(job, options->suppressions);

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <fstream>
+#include <iterator>
+#include <sstream>
 
+#include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/output.h"
@@ -17,6 +20,9 @@
 
 namespace gpumemtrace::cli {
 namespace {
+
+constexpr const char* put_ours_first =
+    "put libgpumemtrace.so first in LD_PRELOAD, or use `gpumemtrace run`";
 
 class Findings {
  public:
@@ -55,18 +61,45 @@ void check_installation(Findings& findings) {
   }
 }
 
-void check_environment(Findings& findings) {
+// The entries of a list of preloads, which the loader splits at colons and white space.
+std::vector<std::string> preloads_in(std::string list) {
+  std::ranges::replace(list, ':', ' ');
+  std::istringstream words(list);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+bool is_ours(const std::string& path) {
+  return ledger::file_name(path).starts_with("libgpumemtrace");
+}
+
+struct Preloads {
+  std::vector<std::string> others;  // In LD_PRELOAD.
+  bool ours_is_behind = false;      // LD_PRELOAD has our library too, after one of those.
+};
+
+Preloads preloads_in_environment() {
+  const char* list = std::getenv("LD_PRELOAD");
+  Preloads preloads;
+  for (const std::string& path : preloads_in(list != nullptr ? list : "")) {
+    if (!is_ours(path)) preloads.others.push_back(path);
+    if (is_ours(path) && !preloads.others.empty()) preloads.ours_is_behind = true;
+  }
+  return preloads;
+}
+
+void check_environment(Findings& findings, std::vector<std::string> preloads) {
   for (const std::string& complaint : report::settings_from_environment().complaints) {
     findings.problem("settings", complaint, "correct the variable, or unset it");
   }
   const auto rival = [](const char* variable) -> std::string {
     const char* value = std::getenv(variable);
-    return value == nullptr || ledger::file_name(value).starts_with("libgpumemtrace") ? "" : value;
+    return value == nullptr || is_ours(value) ? "" : value;
   };
   const std::string nvtx = rival("NVTX_INJECTION64_PATH");
   const std::string cuda = rival("CUDA_INJECTION64_PATH");
-  std::string preloads = rival("LD_PRELOAD");
-  if (preloads.empty()) std::ifstream("/etc/ld.so.preload") >> preloads;
+  std::string system_list;
+  std::getline(std::ifstream("/etc/ld.so.preload"), system_list, '\0');
+  std::ranges::remove_copy_if(preloads_in(system_list), std::back_inserter(preloads), is_ours);
   if (!nvtx.empty()) {
     findings.problem("rivals", nvtx + " gets the NVTX ranges, so reports will have no regions",
                      "unset NVTX_INJECTION64_PATH");
@@ -77,8 +110,9 @@ void check_environment(Findings& findings) {
   }
   if (!preloads.empty()) {
     findings.note("rivals",
-                  preloads + " is preloaded, and may hide calls if it wraps CUDA or dlsym",
-                  "if allocations are missing, run without it");
+                  report::join(preloads, ", ") +
+                      " is preloaded too, and may hide calls if it comes before the profiler",
+                  put_ours_first);
   }
   if (nvtx.empty() && cuda.empty() && preloads.empty())
     findings.fine("rivals", "no other tool is in the way");
@@ -105,28 +139,64 @@ bool check_driver(Findings& findings, const std::string& library) {
   return false;
 }
 
-void check_tracing(Findings& findings, const ScratchFolder& scratch) {
-  const std::string path = scratch.path() / "report.json";
+struct Trial {
+  int status;
+  std::optional<report::Report> traced;
+
+  bool was_seen() const {
+    return traced && traced->complete &&
+           std::ranges::any_of(traced->sites, [](const report::Site& site) {
+             return site.source == "hooks" && site.allocated_bytes == probe_bytes &&
+                    site.live_bytes == 0 && !site.stack.empty();
+           });
+  }
+};
+
+// Runs a process that allocates and frees one block, with the present LD_PRELOAD.
+Trial try_allocating(const std::string& report_path) {
   for (const report::SettingSpec& spec : report::setting_specs()) {
     if (!std::string_view(spec.variable).starts_with("GPUMEMTRACE_CUPTI")) unsetenv(spec.variable);
   }
-  setenv("GPUMEMTRACE_OUTPUT", path.c_str(), 1);
+  setenv("GPUMEMTRACE_OUTPUT", report_path.c_str(), 1);
   setenv("GPUMEMTRACE_SUMMARY", "off", 1);
-  const int status = exit_status_of(run_and_wait({"/proc/self/exe", "doctor", "--probe"}));
+  Trial trial{run_and_wait({"/proc/self/exe", "doctor", "--probe"}).exit_status()};
+  if (std::filesystem::exists(report_path)) trial.traced = report::load_report(report_path);
+  return trial;
+}
+
+// Tries each other preload ahead of ours, which is where a user may put it.
+void check_order(Findings& findings, const ScratchFolder& scratch, const Preloads& preloads) {
+  const char* list = std::getenv("LD_PRELOAD");
+  const std::string ours_first = list != nullptr ? list : "";
+  for (size_t at = 0; at < preloads.others.size(); ++at) {
+    const std::string& other = preloads.others[at];
+    setenv("LD_PRELOAD", fmt::format("{}:{}", other, ours_first).c_str(), 1);
+    if (try_allocating(scratch.path() / fmt::format("order-{}.json", at)).was_seen()) {
+      findings.fine("order", other + " passes calls on, so it may come before the profiler");
+      continue;
+    }
+    const std::string text =
+        other + " hides calls from the hooks when it comes before the profiler";
+    if (preloads.ours_is_behind) {
+      findings.problem("order", text, put_ours_first);
+    } else {
+      findings.note("order", text, put_ours_first);
+    }
+  }
+}
+
+void check_tracing(Findings& findings, const ScratchFolder& scratch, const Preloads& preloads) {
+  const Trial trial = try_allocating(scratch.path() / "report.json");
   const char* look_closer = "run a program with GPUMEMTRACE_LOG=trace, and report what it prints";
-  if (status != 0 || !std::filesystem::exists(path)) {
+  if (trial.status != 0 || !trial.traced) {
     return findings.problem("hooks",
-                            fmt::format("the trial allocation ended with status {}", status),
+                            fmt::format("the trial allocation ended with status {}", trial.status),
                             std::string("see that the GPU has free memory; else ") + look_closer);
   }
-  const report::Report traced = report::load_report(path);
-  const bool seen =
-      std::any_of(traced.sites.begin(), traced.sites.end(), [](const report::Site& site) {
-        return site.source == "hooks" && site.allocated_bytes == probe_bytes &&
-               site.live_bytes == 0 && !site.stack.empty();
-      });
-  if (seen) {
+  const report::Report& traced = *trial.traced;
+  if (trial.was_seen()) {
     findings.fine("hooks", "a trial allocation and its free were traced, with a stack");
+    check_order(findings, scratch, preloads);
   } else {
     findings.problem("hooks",
                      "a trial allocation was not seen. " + report::join(traced.warnings, " "),
@@ -159,14 +229,15 @@ Action add_doctor(CLI::App& command) {
     if (options->probe) return allocate_once() ? 0 : 1;
     Findings findings;
     check_installation(findings);
-    check_environment(findings);
+    const Preloads preloads = preloads_in_environment();
+    check_environment(findings, preloads.others);
     const ScratchFolder scratch;
     preload_profiler(scratch);
     const bool simulates = !options->gpus.empty();
     if (simulates) use_simulator(scratch, options->gpus);
     if (check_driver(findings, simulates ? library_folder() / "gpumemtrace/sim/libcuda.so.1"
                                          : "libcuda.so.1")) {
-      check_tracing(findings, scratch);
+      check_tracing(findings, scratch, preloads);
     }
     return findings.any_problem ? 1 : 0;
   };

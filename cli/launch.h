@@ -1,9 +1,8 @@
-// Starts a program under the preload and waits for it.
+// Prepares the environment in which a program runs under the preload.
 #pragma once
 
 #include <filesystem>
 #include <string>
-#include <vector>
 
 namespace gpumemtrace::cli {
 
@@ -27,11 +26,5 @@ std::filesystem::path library_folder();
 // These change this process's environment, which the program then inherits.
 void preload_profiler(const ScratchFolder& scratch);
 void use_simulator(const ScratchFolder& scratch, const std::string& gpus);
-
-// Forwards signals meanwhile. Returns the status that waitpid() gave.
-int run_and_wait(const std::vector<std::string>& command);
-
-// As a shell would report it.
-int exit_status_of(int wait_status);
 
 }  // namespace gpumemtrace::cli

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "cli/commands.h"
+#include "cli/leftovers.h"
 #include "cli/output.h"
 #include "report/json.h"
 
@@ -43,6 +44,7 @@ Action add_merge(CLI::App& command) {
       ->required();
   command.footer("Example:\n  gpumemtrace merge rank-*.json -o job.json");
   return [options](const auto&) {
+    point_to_leftover_states(options->files);
     write_output(options->output, to_json(merge(options->files)));
     return 0;
   };

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "report/files.h"
+#include "report/text.h"
 
 namespace gpumemtrace::cli {
 
@@ -15,6 +16,15 @@ inline void write_output(const std::string& path, std::string_view content) {
   if (!is_stdout(path)) return report::write_file(path, content);
   const int error = report::write_all(STDOUT_FILENO, content);
   if (error != 0 && error != EPIPE) report::throw_cannot_write("standard output", error);
+}
+
+// A stderr that is closed or full is no reason to fail.
+inline bool write_stderr(std::string_view text) {
+  return report::write_all(STDERR_FILENO, text) == 0;
+}
+
+inline void say(const std::string& line) {
+  write_stderr("gpumemtrace: " + report::printable(line) + '\n');
 }
 
 }  // namespace gpumemtrace::cli

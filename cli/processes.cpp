@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
+#include <sstream>
 
 #include "report/build.h"
 
@@ -19,12 +22,6 @@ struct Mappings {
   std::string state_path;
 };
 
-bool is_state_file(const std::string& path) {
-  std::string start(8, '\0');
-  std::ifstream(path).read(start.data(), static_cast<std::streamsize>(start.size()));
-  return ledger::looks_like_state(start);
-}
-
 Mappings read_mappings(int pid) {
   Mappings found;
   std::ifstream maps(fmt::format("/proc/{}/maps", pid));
@@ -35,13 +32,30 @@ Mappings read_mappings(int pid) {
     // In a container, the path means something only under the process's own root.
     const std::string path = line.substr(line.find('/'));
     for (const std::string& candidate : {fmt::format("/proc/{}/root{}", pid, path), path}) {
-      if (found.state_path.empty() && is_state_file(candidate)) found.state_path = candidate;
+      if (found.state_path.empty() && ledger::is_state_file(candidate))
+        found.state_path = candidate;
     }
   }
   return found;
 }
 
 }  // namespace
+
+Liveness liveness_of(int64_t pid) {
+  std::string line;
+  if (!std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0'))
+    return Liveness::gone;
+  // proc(5) numbers the fields from 1. The second, the name, may hold spaces.
+  std::istringstream after_name(line.substr(line.rfind(')') + 1));
+  const std::vector<std::string> fields(std::istream_iterator<std::string>{after_name}, {});
+  const auto field = [&](size_t number) {
+    return number - 3 < fields.size() ? std::strtoull(fields[number - 3].c_str(), nullptr, 10) : 0;
+  };
+  constexpr uint64_t exiting_or_signalled = 0x4 | 0x400;  // PF_EXITING and PF_SIGNALED.
+  const bool has_sigkill_pending = (field(31) >> (SIGKILL - 1) & 1) != 0;
+  return (field(9) & exiting_or_signalled) != 0 || has_sigkill_pending ? Liveness::dying
+                                                                       : Liveness::running;
+}
 
 std::vector<int> traced_processes() {
   std::vector<int> pids;

@@ -9,6 +9,10 @@
 
 namespace gpumemtrace::cli {
 
+// A process is dying from the moment that a fatal signal is sent until its parent has reaped it.
+enum class Liveness : uint8_t { running, dying, gone };
+Liveness liveness_of(int64_t pid);
+
 // The traced processes that this user may read.
 std::vector<int> traced_processes();
 

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/format_flags.h"
+#include "cli/leftovers.h"
 
 namespace gpumemtrace::cli {
 
@@ -24,6 +25,7 @@ Action add_report(CLI::App& command) {
         std::filesystem::equivalent(options->file, options->output.path(), unequal)) {
       throw report::Error("-o names the input, " + options->file + ", which would be lost");
     }
+    point_to_leftover_states({options->file});
     options->output.write(report::load_document(options->file), options->file);
     return 0;
   };

@@ -1,44 +1,88 @@
-// From a state file to a report.
+// From state files to reports.
 #include "cli/rescue.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <utility>
+#include <chrono>
+#include <set>
+#include <thread>
 
+#include "cli/output.h"
+#include "cli/processes.h"
 #include "report/build.h"
 #include "report/destination.h"
-#include "report/files.h"
-#include "report/table.h"
+#include "report/ending.h"
 
 namespace gpumemtrace::cli {
+namespace {
 
-void rescue(report::ManifestEntry& entry, const report::Settings& settings) {
+using namespace std::chrono_literals;
+using report::ManifestEntry;
+
+// The kernel can take this long to release a process that has much memory.
+constexpr auto wait_for_the_dying = 60s;
+// A process that got a signal may have a handler to run first. A daemon may never end.
+constexpr auto wait_for_the_signalled = 5s;
+
+bool is_running(const ManifestEntry& entry) {
+  return entry.state_path.empty() ? liveness_of(entry.pid) == Liveness::running
+                                  : ledger::is_being_written(entry.state_path);
+}
+
+void rescue(const ManifestEntry& entry, const report::Settings& settings) {
   if (entry.state_path.empty()) {
     throw report::Error(
         fmt::format("process {} ended with no report and no state file", entry.pid));
   }
-  const std::string destination = std::exchange(entry.report_path, entry.state_path);
-  const report::Report built = report::load_report(entry.state_path);
-  entry.finished = true;
-  // A daemon outlives `run`, and writes its own report later.
-  if (built.process.ended == "running") return;
-  const std::string path = report::publish(built, destination);
-  if (!report::is_stream(path)) {
-    entry.report_path = path;
-    unlink(entry.state_path.c_str());
+  report::Report built = report::load_report(entry.state_path);
+  suppress(built, settings.suppressions);
+  const auto summary = report::expand_path(settings.summary, built.process);
+  deliver(built, {entry.report_path, summary.value_or(settings.summary), entry.state_path},
+          write_stderr);
+}
+
+}  // namespace
+
+std::vector<ManifestEntry> rescue_unfinished(const report::Manifest& manifest,
+                                             const report::Settings& settings, bool job_is_ending) {
+  const auto start = std::chrono::steady_clock::now();
+  std::set<size_t> ended;
+  for (bool waits = true; waits;) {
+    waits = false;
+    std::vector<size_t> just_ended;
+    std::vector<ManifestEntry> entries = manifest.entries();
+    for (size_t at = 0; at < entries.size(); ++at) {
+      if (entries[at].finished || ended.contains(at)) continue;
+      // This is asked first, since a dying process may be gone by the next question.
+      const bool is_dying = liveness_of(entries[at].pid) == Liveness::dying;
+      const auto patience =
+          is_dying ? wait_for_the_dying : (job_is_ending ? wait_for_the_signalled : 0s);
+      if (!is_running(entries[at])) {
+        just_ended.push_back(at);
+      } else if (std::chrono::steady_clock::now() - start < patience) {
+        waits = true;
+      }
+    }
+    // A process may have written its own report in the meantime.
+    entries = manifest.entries();
+    for (const size_t at : just_ended) {
+      ended.insert(at);
+      try {
+        if (!entries.at(at).finished) rescue(entries.at(at), settings);
+      } catch (const report::Error& error) {
+        say(error.what());
+      }
+    }
+    if (waits) std::this_thread::sleep_for(10ms);
   }
-  if (settings.summary == "off") return;
-  const bool on_stderr = settings.summary == "stderr";
-  const std::string table = report::to_table(
-      built,
-      {.colour = on_stderr && report::wants_colour(STDERR_FILENO), .path = entry.report_path});
-  if (on_stderr) {
-    report::write_all(STDERR_FILENO, table);
-  } else {
-    report::append_file(
-        report::expand_path(settings.summary, built.process).value_or(settings.summary), table);
+  std::vector<ManifestEntry> entries = manifest.entries();
+  for (size_t at = 0; at < entries.size(); ++at) {
+    const ManifestEntry& entry = entries[at];
+    if (entry.finished || ended.contains(at)) continue;
+    say(fmt::format("process {} is still running, and writes its report when it exits{}", entry.pid,
+                    entry.state_path.empty() ? "" : ". Its state file is " + entry.state_path));
   }
+  return entries;
 }
 
 }  // namespace gpumemtrace::cli

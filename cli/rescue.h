@@ -1,4 +1,4 @@
-// Finishes the work of a process that ran under `run` and never reached its exit handler.
+// Finishes the work of the processes that ran under `run` and never reached their exit handlers.
 #pragma once
 
 #include "report/manifest.h"
@@ -6,8 +6,10 @@
 
 namespace gpumemtrace::cli {
 
-// Writes the report and the summary from the state file, and points the entry at a file that holds
-// the report. Throws report::Error if there is no state to read.
-void rescue(report::ManifestEntry& entry, const report::Settings& settings);
+// Writes each one's report and summary from its state file. It waits a while for processes that
+// are dying and, if `job_is_ending`, for all that still run. Returns the manifest's final entries.
+std::vector<report::ManifestEntry> rescue_unfinished(const report::Manifest& manifest,
+                                                     const report::Settings& settings,
+                                                     bool job_is_ending);
 
 }  // namespace gpumemtrace::cli

@@ -1,15 +1,18 @@
 // gpumemtrace run
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstring>
 
+#include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/gate_flags.h"
 #include "cli/launch.h"
+#include "cli/leftovers.h"
+#include "cli/output.h"
 #include "cli/rescue.h"
 #include "report/files.h"
-#include "report/text.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -23,10 +26,6 @@ struct RunOptions {
   std::string gpus;
   GateOptions gate;
 };
-
-void say(const std::string& line) {
-  fmt::print(stderr, "gpumemtrace: {}\n", report::printable(line));
-}
 
 void add_setting(CLI::App& command, const report::SettingSpec& spec) {
   const auto set = [&spec](const std::string& text) {
@@ -60,24 +59,14 @@ void fix_output(const char* variable, const std::string& pattern) {
     report::throw_cannot_write(pattern, errno);
 }
 
-void rescue_unfinished(std::vector<report::ManifestEntry>& entries,
-                       const report::Settings& settings) {
-  for (report::ManifestEntry& entry : entries) {
-    try {
-      if (!entry.finished) rescue(entry, settings);
-    } catch (const report::Error& error) {
-      say(error.what());
-    }
-  }
-}
-
 std::vector<Finding> judge(const std::vector<report::ManifestEntry>& entries, report::Gate gate) {
   if (entries.empty()) say("no process used CUDA, so there is no report");
   for (const report::ManifestEntry& entry : entries) {
     const std::string subject = entries.size() > 1 ? fmt::format("pid {}", entry.pid) : "";
     try {
-      if (!entry.finished) throw report::Error("it left no report");
-      gate.add(subject, report::load_document(entry.report_path));
+      const std::string& path = entry.finished ? entry.report_path : entry.state_path;
+      if (path.empty()) throw report::Error("it left no report");
+      gate.add(subject, report::load_document(path));
     } catch (const report::Error& error) {
       gate.add({Outcome::cannot_vouch, "trace", error.what(), {}, {}, subject});
     }
@@ -85,7 +74,48 @@ std::vector<Finding> judge(const std::vector<report::ManifestEntry>& entries, re
   return std::move(gate).finish();
 }
 
+Outcome apply_gate(GateOptions& gate, const std::vector<report::ManifestEntry>& entries,
+                   const report::Settings& settings) {
+  std::vector<Finding> findings =
+      judge(entries, report::Gate(std::move(gate.budgets), settings.suppressions));
+  try {
+    write_findings(gate, findings);
+  } catch (const report::Error& error) {
+    findings.push_back({Outcome::cannot_vouch, "output", error.what()});
+  }
+  write_stderr(to_text(findings));
+  return worst(findings);
+}
+
+// A file of ours must not take the number of a closed stream. The program still finds it closed.
+void reserve_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
+  }
+}
+
+// Returns how the program ended, and the gate's verdict.
+std::pair<ChildEnding, Outcome> profile(RunOptions& options, const report::Settings& settings) {
+  const ScratchFolder scratch;
+  const report::Manifest manifest(scratch.path());
+  setenv(report::job_variable, report::new_job_id().c_str(), 0);
+  preload_profiler(scratch);
+  if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
+
+  const bool is_gated = options.gate.budgets.any();
+  const ChildEnding ending = run_and_wait(options.command);
+  // From here on, no trouble of ours may replace the program's status with that of bad usage.
+  try {
+    const auto entries = rescue_unfinished(manifest, settings, ending.job_is_ending);
+    return {ending, is_gated ? apply_gate(options.gate, entries, settings) : Outcome::passed};
+  } catch (const std::exception& error) {
+    say(error.what());
+    return {ending, is_gated ? Outcome::cannot_vouch : Outcome::passed};
+  }
+}
+
 int run(RunOptions& options) {
+  reserve_standard_descriptors();
   const report::Settings settings = report::settings_from_environment();
   if (!settings.complaints.empty()) throw report::Error(settings.complaints.front());
   fix_output("GPUMEMTRACE_OUTPUT", settings.output);
@@ -103,27 +133,10 @@ int run(RunOptions& options) {
   if (implies_no_leak && !budgets.max_leak_bytes) budgets.max_leak_bytes = 0;
   unsetenv("GPUMEMTRACE_FAIL_ON_LEAK");
 
-  const ScratchFolder scratch;
-  const std::string manifest = scratch.path() / "manifest";
-  report::append_file(manifest, "");
-  setenv(report::manifest_variable, manifest.c_str(), 1);
-  setenv(report::job_variable, report::new_job_id().c_str(), 0);
-  preload_profiler(scratch);
-  if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
-
-  const int status = exit_status_of(run_and_wait(options.command));
-  auto entries = report::read_manifest(manifest);
-  rescue_unfinished(entries, settings);
-  if (!budgets.any()) return status;
-  std::vector<Finding> findings =
-      judge(entries, report::Gate(std::move(budgets), settings.suppressions));
-  try {
-    write_findings(options.gate, findings);
-  } catch (const report::Error& error) {
-    findings.push_back({Outcome::cannot_vouch, "output", error.what()});
-  }
-  fmt::print(stderr, "{}", to_text(findings));
-  return traced_exit_status(worst(findings), status);
+  point_to_leftover_states({settings.output});
+  const auto [ending, outcome] = profile(options, settings);
+  end_by_same_signal(ending);
+  return traced_exit_status(outcome, ending.exit_status());
 }
 
 }  // namespace

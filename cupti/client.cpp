@@ -118,7 +118,10 @@ std::string begin_tracing(Client& client) {
   }
   if (client.subscribe != nullptr) {
     const CUptiResult result = client.subscribe(&client.subscriber, on_callback, nullptr);
-    if (result != CUPTI_SUCCESS) return failure("cuptiSubscribe", result);
+    if (result != CUPTI_SUCCESS) {
+      client.subscriber = nullptr;
+      return failure("cuptiSubscribe", result);
+    }
   }
   client.clock_offset_ns = measure_clock_offset(client);
   the_client = &client;
@@ -150,6 +153,9 @@ std::string start(const std::vector<std::string>& candidates, bool driver_is_nvi
       }
       auto* client = new Client{library, listener};
       std::string reason = begin_tracing(*client);
+      // A library that stays loaded takes its name from any other release that the program needs.
+      // One that the driver may call into has to stay.
+      if (!reason.empty() && client->subscriber == nullptr) dlclose(library);
       if (the_client != client) delete client;
       return reason;
     }

@@ -13,6 +13,7 @@ using ledger::LateEvent;
 
 constexpr size_t most_remembered = 1 << 14;
 constexpr size_t most_unconfirmed = 1 << 16;
+constexpr size_t most_tallied = 1 << 18;
 constexpr uint64_t longest_wait_ns = 2'000'000'000;
 
 bool is_inside(const HookedCall& call, const Record& record) {
@@ -23,6 +24,10 @@ bool is_inside(const HookedCall& call, const Record& record) {
 std::array<uint64_t, 2> call_key(const Record& record) {
   const uint64_t call = record.correlation != 0 ? record.correlation : record.timestamp;
   return {record.address, call << 1 | static_cast<uint64_t>(record.type)};
+}
+
+std::array<uint64_t, 2> tally_key(const auto& call_or_record) {
+  return {call_or_record.address, static_cast<uint64_t>(call_or_record.type)};
 }
 
 }  // namespace
@@ -38,6 +43,7 @@ void Reconciler::stop(uint64_t now_ns) {
   settle(UINT64_MAX, false, now_ns);
   active_ = false;
   expected_.clear();
+  tally_ = {};
   ledger_.history = {};
 }
 
@@ -46,7 +52,7 @@ void Reconciler::expect(const HookedCall& call) {
   expected_.push_back({call});
   if (call.frees_late_block) {
     hooks_events_.push_back({call.end_ns, call.address, 0, {}, LateEvent::Type::release});
-    if (hooks_events_.size() > most_unconfirmed) settle(call.end_ns, true, call.end_ns);
+    if (hooks_events_.size() > most_unconfirmed) settle(all_returned_ns_, true, call.end_ns);
   }
   if (expected_.size() >= tidy_at_size_ + most_remembered) tidy();
 }
@@ -80,23 +86,31 @@ void Reconciler::tidy() {
   expected_.erase(std::remove_if(expected_.begin(), newest, [](auto& it) { return it.confirmed; }),
                   newest);
   if (expected_.size() > most_unconfirmed) {
-    // Their records may yet come, and must not then be taken for ones that the hooks missed.
-    const size_t count = expected_.size() / 2;
-    forgotten_ns_ = expected_[count].call.end_ns;
-    forgotten_calls_ += count;
-    expected_.erase(expected_.begin(), expected_.begin() + static_cast<ptrdiff_t>(count));
+    // Each thread's records wait in a buffer of its own, so with many threads they come very late.
+    const auto oldest = std::span(expected_).first(expected_.size() / 2);
+    if (tally_.size() > most_tallied) {
+      tally_ = {};
+      forgotten_ns_ = tallied_ns_;
+    }
+    for (const Expected& expected : oldest) ++tally_[tally_key(expected.call)];
+    tallied_ns_ = oldest.back().call.end_ns;
+    expected_.erase(expected_.begin(), expected_.begin() + std::ssize(oldest));
   }
   tidy_at_size_ = expected_.size();
 }
 
-bool Reconciler::is_forgotten(const Record& record) {
-  if (record.time_ns >= forgotten_ns_ || record.kind == Kind::static_variable) return false;
-  if (forgotten_calls_ > 0) {
-    --forgotten_calls_;
-  } else if (!is_owned(record)) {
-    ledger_.catalog.mark_incomplete(
-        "CUPTI reported allocations that the hooks missed, too late to tell which they were.");
-  }
+bool Reconciler::take_from_tally(const Record& record) {
+  const auto found = tally_.find(tally_key(record));
+  if (found == tally_.end()) return false;
+  if (--found.value() == 0) tally_.erase(tally_key(record));
+  ++ledger_.store.summary().cupti_confirmed;
+  return true;
+}
+
+bool Reconciler::belongs_to_an_old_call(const Record& record) {
+  if (record.time_ns > tallied_ns_ || record.kind == Kind::static_variable) return false;
+  if (record.time_ns >= forgotten_ns_) return take_from_tally(record);
+  skipped_a_record_ = true;
   return true;
 }
 
@@ -106,13 +120,17 @@ bool Reconciler::is_duplicate(const Record& record) const {
          (seen_[0].contains(call_key(record)) || seen_[1].contains(call_key(record)));
 }
 
-void Reconciler::set_aside(const Record& record, uint64_t now_ns) {
+void Reconciler::remember_for_duplicates(const Record& record) {
   if (seen_[0].size() >= most_remembered) {
     std::swap(seen_[0], seen_[1]);
     seen_[0].clear();
   }
   seen_[0].insert(call_key(record));
-  if (!is_forgotten(record)) unmatched_.push_back({record, now_ns});
+}
+
+void Reconciler::set_aside(const Record& record, uint64_t now_ns) {
+  remember_for_duplicates(record);
+  if (!belongs_to_an_old_call(record)) unmatched_.push_back({record, now_ns});
 }
 
 void Reconciler::confirm(Expected& expected, const Record& record) {
@@ -164,8 +182,8 @@ bool Reconciler::match_by_time(const Record& record) {
          });
 }
 
-// Each pass asks less. By the last, a call with no record and a record with no call share only an
-// address, but to count both would make a false leak out of a clock that drifts.
+// Pairs the remaining records with calls in three passes: by time, by size, and by address alone.
+// The last is loose, but to count both would make a false leak out of a clock that drifts.
 void Reconciler::match_the_rest(uint64_t until_ns, bool leaves_doubts) {
   enum class By : uint8_t { time, size, address };
   for (const By by : {By::time, By::size, By::address}) {
@@ -212,8 +230,10 @@ bool Reconciler::is_owned(const Record& record) const {
   return after != owned_.begin() && std::prev(after)->second > record.address;
 }
 
-void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
+void Reconciler::accept(std::span<const Record> records, uint64_t now_ns,
+                        uint64_t all_returned_ns) {
   if (!active_ || !takes_records_) return;
+  all_returned_ns_ = all_returned_ns;
   ledger_.store.summary().cupti_records += records.size();
   for (const Record& record : records) {
     if (record.type == Record::Type::pool) {
@@ -223,11 +243,15 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns) {
       set_aside(record, now_ns);
     }
   }
-  // The newest stay, since they may belong to calls that have not returned yet.
+  // A buffer may end between two records of one call, and the second then comes much later.
+  if (!records.empty() && records.back().correlation != 0) remember_for_duplicates(records.back());
+  // A record stays while it may belong to a call that has not returned yet.
+  if (unmatched_.empty() || unmatched_.front().arrived_ns >= all_returned_ns) return;
   if (unmatched_.size() > most_remembered) {
-    settle(std::min(unmatched_[unmatched_.size() / 2].arrived_ns, now_ns - 1), false, now_ns);
-  } else if (!unmatched_.empty() && unmatched_.front().arrived_ns + 2 * longest_wait_ns < now_ns) {
-    settle(now_ns - longest_wait_ns, true, now_ns);
+    settle(std::min(unmatched_[unmatched_.size() / 2].arrived_ns, all_returned_ns - 1), false,
+           now_ns);
+  } else if (unmatched_.front().arrived_ns + 2 * longest_wait_ns < now_ns) {
+    settle(std::min(now_ns - longest_wait_ns, all_returned_ns - 1), true, now_ns);
   }
 }
 
@@ -237,7 +261,8 @@ void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) 
   std::erase_if(unmatched_, [&](const Unmatched& unmatched) {
     const Record& record = unmatched.record;
     if (unmatched.arrived_ns > until_ns) return false;
-    if (is_forgotten(record) || is_owned(record)) return true;
+    // The tally is asked again with no regard to the time, which a drifting clock gets wrong.
+    if (belongs_to_an_old_call(record) || take_from_tally(record) || is_owned(record)) return true;
     const Kind kind = record.kind.value_or(Kind::device);
     if (record.device == ledger::no_device && !is_host_side(kind)) return true;
     events.push_back({record.time_ns,

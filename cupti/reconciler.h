@@ -43,7 +43,11 @@ class Reconciler {
   // Releases during a reset are the driver's doing, not the program's.
   void note_reset(int device, uint64_t start_ns, uint64_t end_ns);
 
-  void accept(std::span<const Record> records, uint64_t now_ns);
+  // Every hooked call that started before `all_returned_ns` has been given to expect().
+  void accept(std::span<const Record> records, uint64_t now_ns, uint64_t all_returned_ns);
+
+  // Whether it has been stopped, and could tell of each record if a hook had seen its call.
+  bool judged_every_record() const { return !active_ && !skipped_a_record_; }
 
  private:
   struct Expected {
@@ -61,7 +65,9 @@ class Reconciler {
   void set_aside(const Record& record, uint64_t now_ns);
   bool match_by_time(const Record& record);
   void match_the_rest(uint64_t until_ns, bool leaves_doubts);
-  bool is_forgotten(const Record& record);
+  void remember_for_duplicates(const Record& record);
+  bool take_from_tally(const Record& record);
+  bool belongs_to_an_old_call(const Record& record);
   void confirm(Expected& expected, const Record& record);
   void apply_pool_size(const Record& record);
   bool is_owned(const Record& record) const;
@@ -75,8 +81,12 @@ class Reconciler {
   bool owns_arrays_ = false;
   std::vector<Expected> expected_;  // In the order that they ended.
   size_t tidy_at_size_ = 0;
-  uint64_t forgotten_ns_ = 0;
-  uint64_t forgotten_calls_ = 0;
+  uint64_t all_returned_ns_ = 0;
+  // Of the calls that have waited longest for a record, only a count by address and type is kept.
+  ledger::Map<std::array<uint64_t, 2>, uint64_t> tally_;
+  uint64_t tallied_ns_ = 0;    // The last of them ended then.
+  uint64_t forgotten_ns_ = 0;  // Of calls until then, not even the count is left.
+  bool skipped_a_record_ = false;
   std::array<Seen, 2> seen_;
   std::vector<Unmatched> unmatched_;
   std::vector<ledger::LateEvent> hooks_events_;

@@ -79,13 +79,11 @@ StackId Catalog::stack(std::span<const FrameRow> frames) {
   return stacks_[hash] = StackId{store_.stacks.append(row)};
 }
 
-void Catalog::warn(std::string_view warning) {
+void Catalog::note(NoteRow::Type type, std::string_view content) {
   if (!store_.notes.has_room()) return;
-  const StringId id = text(warning);
-  const auto notes = store_.notes.rows();
-  if (std::none_of(notes.begin(), notes.end(), [&](NoteRow note) { return note.text == id; })) {
-    store_.notes.append({id, NoteRow::Type::warning});
-  }
+  const NoteRow added{text(content), type};
+  const auto is_same = [&](NoteRow row) { return row.text == added.text && row.type == type; };
+  if (std::ranges::none_of(store_.notes.rows(), is_same)) store_.notes.append(added);
 }
 
 void Catalog::mark_incomplete(std::string_view warning) {

@@ -24,7 +24,9 @@ class Catalog {
   // Innermost first. Gives StackId::none past the limits.
   StackId stack(std::span<const FrameRow> frames);
 
-  void warn(std::string_view warning);
+  // Each note is kept once.
+  void note(NoteRow::Type type, std::string_view content = {});
+  void warn(std::string_view warning) { note(NoteRow::Type::warning, warning); }
   // A warning that also means that the numbers may be too low.
   void mark_incomplete(std::string_view warning);
   void add_argument(std::string_view argument);

@@ -81,6 +81,10 @@ inline constexpr size_t name_bytes = 1024;
 inline constexpr size_t path_bytes = 4096;
 inline constexpr size_t string_bytes = size_t{128} << 20;
 inline constexpr size_t stack_depth = 512;
+// A static runtime's frames lie between the driver and the program, and are cut by name later.
+inline constexpr size_t runtime_frames = 12;
+// One stack has native frames and Python frames, each up to the depth.
+inline constexpr size_t recorded_frames = 2 * stack_depth + runtime_frames;
 inline constexpr size_t frames = size_t{8} << 20;
 inline constexpr size_t modules = 16'000;
 inline constexpr size_t sites = 200'000;

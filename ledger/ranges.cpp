@@ -46,38 +46,65 @@ void Ranges::leave(const OpenRange& range, uint64_t time_ns) {
   }
 }
 
+void Ranges::open(ThreadRanges& thread, ThreadRanges::Domain& domain, std::string_view name,
+                  uint64_t time_ns, uint64_t key) {
+  const size_t depth = domain.open.size();
+  const RegionId parent = depth == 0 ? RegionId::none : domain.open.back().region;
+  // A range that closed from under the others leaves them deeper in the tree than in the stack.
+  const size_t level = depth == 0 ? 0 : domain.open.back().level + 1;
+  const RegionId region = level < limits::nesting    ? regions_.child(parent, domain.name, name)
+                          : level == limits::nesting ? regions_.overflow_child(parent, domain.name)
+                                                     : parent;
+  domain.open.push_back({region, time_ns, region != parent, key, level});
+  if (thread.open_count++ == 0) threads_with_ranges_.push_back(&thread);
+  enter(domain.open.back());
+}
+
+int Ranges::close(ThreadRanges& thread, ThreadRanges::Domain& domain, uint64_t key,
+                  uint64_t time_ns) {
+  int depth = static_cast<int>(domain.open.size()) - 1;
+  while (depth >= 0 && domain.open[static_cast<size_t>(depth)].key != key) --depth;
+  if (depth < 0) return depth;
+  const OpenRange range = domain.open[static_cast<size_t>(depth)];
+  domain.open.erase(domain.open.begin() + depth);
+  if (--thread.open_count == 0) std::erase(threads_with_ranges_, &thread);
+  leave(range, time_ns);
+  return depth;
+}
+
 int Ranges::push(ThreadRanges& thread, StringId name_of_domain, std::string_view name,
                  uint64_t time_ns) {
   auto& domain = domain_of(thread, name_of_domain);
   const size_t depth = domain.open.size();
   if (depth > limits::nesting) return static_cast<int>(depth + domain.excess++);
-  const RegionId parent = depth == 0 ? RegionId::none : domain.open.back().region;
-  const RegionId region = depth == limits::nesting ? regions_.overflow_child(parent, domain.name)
-                                                   : regions_.child(parent, domain.name, name);
-  domain.open.push_back({region, time_ns, region != parent});
-  if (thread.open_count++ == 0) threads_with_ranges_.push_back(&thread);
-  enter(domain.open.back());
+  open(thread, domain, name, time_ns, 0);
   return static_cast<int>(depth);
 }
 
 int Ranges::pop(ThreadRanges& thread, StringId name_of_domain, uint64_t time_ns) {
   auto& domain = domain_of(thread, name_of_domain);
   if (domain.excess > 0) return static_cast<int>(domain.open.size() + --domain.excess);
-  if (domain.open.empty()) {
+  const int depth = close(thread, domain, 0, time_ns);
+  if (depth < 0)
     catalog_.warn("An NVTX range was popped on a thread that had none open. The pop was ignored.");
-    return -1;
-  }
-  const OpenRange range = domain.open.back();
-  domain.open.pop_back();
-  if (--thread.open_count == 0) std::erase(threads_with_ranges_, &thread);
-  leave(range, time_ns);
-  return static_cast<int>(domain.open.size());
+  return depth;
+}
+
+RegionId Ranges::open_own(ThreadRanges& thread, uint64_t key, std::string_view name,
+                          uint64_t time_ns) {
+  auto& domain = domain_of(thread, StringId::none);
+  open(thread, domain, name, time_ns, key);
+  return domain.open.back().region;
+}
+
+void Ranges::close_own(ThreadRanges& thread, uint64_t key, uint64_t time_ns) {
+  close(thread, domain_of(thread, StringId::none), key, time_ns);
 }
 
 void Ranges::end_thread(ThreadRanges& thread, uint64_t time_ns) {
   for (auto& domain : thread.domains) {
     domain.excess = 0;
-    while (!domain.open.empty()) pop(thread, domain.name, time_ns);
+    while (!domain.open.empty()) close(thread, domain, domain.open.back().key, time_ns);
   }
 }
 

@@ -14,6 +14,8 @@ struct OpenRange {
   RegionId region;
   uint64_t start_ns;
   bool counted = true;  // False for a range that an overflow entry above it stands for.
+  uint64_t key = 0;     // Not 0 for a range that no pop may close.
+  size_t level = 0;     // How many ranges its path names before its own.
 };
 
 // One thread's pushed ranges. Each domain nests on its own, so a library's hide none of the user's.
@@ -37,6 +39,11 @@ class Ranges {
   int pop(ThreadRanges& thread, StringId domain, uint64_t time_ns);
   void end_thread(ThreadRanges& thread, uint64_t time_ns);
 
+  // A range that nests like a pushed one in the default domain, but that only its key closes. Pops
+  // pass over it, so it can overlap the program's ranges in any way.
+  RegionId open_own(ThreadRanges& thread, uint64_t key, std::string_view name, uint64_t time_ns);
+  void close_own(ThreadRanges& thread, uint64_t key, uint64_t time_ns);
+
   // Ranges of the whole process. The id is never 0.
   uint64_t start(StringId domain, std::string_view name, uint64_t time_ns);
   void end(uint64_t id, uint64_t time_ns);
@@ -53,6 +60,10 @@ class Ranges {
  private:
   void enter(const OpenRange& range);
   void leave(const OpenRange& range, uint64_t time_ns);
+  void open(ThreadRanges& thread, ThreadRanges::Domain& domain, std::string_view name,
+            uint64_t time_ns, uint64_t key);
+  // Closes the innermost range that has this key, and returns its depth, or -1.
+  int close(ThreadRanges& thread, ThreadRanges::Domain& domain, uint64_t key, uint64_t time_ns);
   ScopeId combined_scope(const ThreadRanges* thread);
 
   StateStore& store_;

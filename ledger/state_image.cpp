@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "ledger/descriptor.h"
+#include "ledger/fences.h"
 
 namespace gpumemtrace::ledger {
 namespace {
@@ -93,7 +94,7 @@ void validate_names(const StateImage& s) {
                                                : row.module < s.modules.size();
   });
   require_all(s.stacks, "a stack is invalid", [&](auto& row) {
-    return row.depth <= 2 * limits::stack_depth &&
+    return row.depth <= limits::recorded_frames &&
            uint64_t{row.first_frame} + row.depth <= s.frames.size() && is_known(row.owner);
   });
 }
@@ -190,11 +191,27 @@ StateImage copy_running_state(const ReadAt& read) {
   return std::move(*best);
 }
 
+Descriptor open_to_read(const std::string& path) {
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+bool is_locked(const Descriptor& file) {
+  return file && flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 }  // namespace
 
 bool looks_like_state(std::string_view first_bytes) {
   return first_bytes.starts_with(std::string_view(state_magic.data(), state_magic.size()));
 }
+
+bool is_state_file(const std::string& path) {
+  const Descriptor file = open_to_read(path);
+  std::array<char, state_magic.size()> start{};
+  return file && pread(file.get(), start.data(), start.size(), 0) > 0 && start == state_magic;
+}
+
+bool is_being_written(const std::string& path) { return is_locked(open_to_read(path)); }
 
 StateImage parse_state(std::string_view bytes) {
   const auto read = [&](void* to, uint64_t offset_bytes, uint64_t size_bytes) {
@@ -206,14 +223,14 @@ StateImage parse_state(std::string_view bytes) {
 }
 
 StateImage read_state(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor file = open_to_read(path);
   if (!file) throw StateError(std::strerror(errno));
   const auto read = [&](void* to, uint64_t offset_bytes, uint64_t size_bytes) {
+    order_loads();
     return pread(file.get(), to, size_bytes, static_cast<off_t>(offset_bytes)) ==
            static_cast<ssize_t>(size_bytes);
   };
-  const bool running = flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  return running ? copy_running_state(read) : copy_state(read).image;
+  return is_locked(file) ? copy_running_state(read) : copy_state(read).image;
 }
 
 }  // namespace gpumemtrace::ledger

@@ -30,6 +30,10 @@ struct StateError : std::runtime_error {
 };
 
 bool looks_like_state(std::string_view first_bytes);
+bool is_state_file(const std::string& path);
+
+// Whether the process that the state file belongs to is still running.
+bool is_being_written(const std::string& path);
 
 // Both throw StateError unless every index in the image is safe to follow.
 StateImage parse_state(std::string_view bytes);

@@ -216,7 +216,14 @@ struct FailureRow {
 };
 
 struct NoteRow {
-  enum class Type : uint32_t { warning, argument };
+  // A reader passes over a type that it does not know, so adding one needs no new version.
+  enum class Type : uint32_t {
+    warning,
+    argument,
+    no_bypass,          // Nothing showed that the program bypassed the hooks. It has no text.
+    unwatched_runtime,  // The path of a module whose static runtime may have hidden late frees.
+    stopped_early,      // Recording ended before the exit handlers ran. It has no text.
+  };
   StringId text;
   Type type;
 };

@@ -18,6 +18,9 @@
 namespace gpumemtrace::ledger {
 namespace {
 
+// Truncating a file that is mapped would kill the host with SIGBUS.
+constexpr mode_t read_only = S_IRUSR;
+
 size_t whole_pages(size_t size_bytes) {
   const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   return (size_bytes + page_bytes - 1) / page_bytes * page_bytes;
@@ -54,7 +57,7 @@ StateStore::StateStore() : file_bytes_(whole_pages(sizeof(Header))) {
   for_each([&](auto& table, size_t rows) { reserved_bytes_ += span_of(table, rows); });
   void* base =
       mmap(nullptr, reserved_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (base == MAP_FAILED) throw std::bad_alloc();
+  if (base == MAP_FAILED) throw NoAddressSpace(reserved_bytes_);
   base_ = static_cast<char*>(base);
   make_writable(base_, file_bytes_);
   header_ = new (base_) Header{state_magic, state_version, sizeof(Header)};
@@ -94,7 +97,7 @@ int StateStore::map_from_file(int fd, char* address, TableEntry::Extent extent) 
 
 int StateStore::attach(const std::string& path) {
   const Descriptor file(
-      open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR));
+      open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, read_only));
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) return errno;
   flock(file.get(), LOCK_EX | LOCK_NB);
@@ -114,11 +117,22 @@ int StateStore::attach(const std::string& path) {
 }
 
 int StateStore::extend_file(char* address, TableEntry::Extent extent) {
-  const Descriptor file(open(path_.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
-  struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) return errno;
-  if (status.st_ino != inode_) return ESTALE;
-  return map_from_file(file.get(), address, extent);
+  const auto reopen = [&](int access) {
+    return Descriptor(open(path_.c_str(), access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  };
+  const auto error_of = [&](const Descriptor& file) {
+    struct stat status {};
+    if (!file || fstat(file.get(), &status) != 0) return errno;
+    return status.st_ino == inode_ ? 0 : ESTALE;
+  };
+  const Descriptor found = reopen(O_RDONLY);
+  if (const int error = error_of(found)) return error;
+  // The file is writable only for the moment that it takes to open it.
+  fchmod(found.get(), read_only | S_IWUSR);
+  const Descriptor file = reopen(O_RDWR);
+  const int error = error_of(file);
+  fchmod(found.get(), read_only);
+  return error != 0 ? error : map_from_file(file.get(), address, extent);
 }
 
 void StateStore::abandon_file(int error) {

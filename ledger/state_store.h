@@ -4,16 +4,24 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <new>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "ledger/fences.h"
 #include "ledger/state_image.h"
 #include "ledger/state_layout.h"
 
 namespace gpumemtrace::ledger {
 
 class StateStore;
+
+// The tables' address range could not be reserved, as under `ulimit -v`.
+struct NoAddressSpace : std::bad_alloc {
+  explicit NoAddressSpace(size_t wanted_bytes) : size_bytes(wanted_bytes) {}
+  size_t size_bytes;
+};
 
 // A table's address range, reserved whole so that rows never move.
 struct TableMemory {
@@ -85,7 +93,7 @@ uint32_t Table<Row>::append(std::span<const Row> added) {
   std::copy(added.begin(), added.end(), &(*this)[first]);
   // Pairs with the reader, which takes the counts before the rows.
   std::atomic_ref(entry->rows).store(first + added.size(), std::memory_order_release);
-  std::atomic_signal_fence(std::memory_order_seq_cst);
+  order_stores();
   return static_cast<uint32_t>(first);
 }
 

@@ -1,5 +1,5 @@
 # A target of its own, for its property test.
-add_component(unwinder STATIC frame_rules.cpp loader.cpp unwinder.cpp)
+add_component(unwinder STATIC code_map.cpp frame_rules.cpp loader.cpp process_state.cpp unwinder.cpp)
 target_link_libraries(unwinder PUBLIC report)
 
 add_component(
@@ -8,9 +8,9 @@ add_component(
   array_size.cpp
   ballast.cpp
   bypass.cpp
-  callers_library.cpp
   caps.cpp
   contexts.cpp
+  definitions.cpp
   dlsym.S
   driver.cpp
   finish.cpp
@@ -18,20 +18,24 @@ add_component(
   graphs.cpp
   hooks.cpp
   lifecycle.cpp
+  loader_hooks.cpp
   log.cpp
   measurements.cpp
   nvml.cpp
   nvtx.cpp
   nvtx_names.cpp
+  nvtx_payloads.cpp
   pools.cpp
   python_frames.cpp
   pytorch.cpp
   recorder.cpp
   routes.cpp
   session.cpp
+  setup.cpp
   shared_memory.cpp
   stack_table.cpp
   start_up.cpp
+  static_runtimes.cpp
   statistics.cpp
   thread_state.cpp)
 target_link_libraries(gpumemtrace PRIVATE unwinder report cupti_source cuda_headers static_spdlog
@@ -44,8 +48,8 @@ target_compile_definitions(gpumemtrace PRIVATE GPUMEMTRACE_VERSION="${PROJECT_VE
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hook_table.inc)
 file(STRINGS hook_table.inc hooks REGEX "^HOOK\\(")
 list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
-set(exports ${hooks} dlsym dlclose InitializeInjection InitializeInjectionNvtx2 gpumemtrace_version
-            gpumemtrace_api_v1)
+set(exports ${hooks} dlsym dlclose exit InitializeInjection InitializeInjectionNvtx2
+            InitializeInjectionNvtxExtension gpumemtrace_version gpumemtrace_api_v1)
 list(APPEND exports _ZN3c1027reportMemoryUsageToProfiler* _ZN3c1027reportOutOfMemoryToProfiler*)
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *; };\n")

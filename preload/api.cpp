@@ -24,7 +24,7 @@ const char* keep(std::string text) { return (thread_data().api_text = std::move(
 // Unlike a hook, a call here does not by itself make the process one that uses CUDA.
 Result serve(Caller caller, auto&& work) {
   // A signal handler may have interrupted the profiler.
-  if (this_thread.holds_ledger) return GPUMEMTRACE_UNAVAILABLE;
+  if (this_thread.in_profiler) return GPUMEMTRACE_UNAVAILABLE;
   const ledger::CancellationOff uncancellable;
   if (this_thread.data != nullptr) this_thread.data->api_error.clear();
   Result result = GPUMEMTRACE_UNAVAILABLE;
@@ -45,7 +45,8 @@ Result serve(Caller caller, auto&& work) {
 
 const char* last_error() {
   const Session* session = Session::existing();
-  if (session != nullptr && !session->recording()) return not_recording;
+  if (session != nullptr ? !session->recording() : process_state().has_no_session.load())
+    return not_recording;
   return this_thread.data != nullptr ? this_thread.data->api_error.c_str() : "";
 }
 
@@ -59,14 +60,12 @@ std::string_view name(const char* text, const char* what) {
   return {text, strnlen(&given(text, what), ledger::limits::name_bytes)};
 }
 
-int ordinal(Recorder& recorder, int device) {
-  const Driver* driver = recorder.driver();
-  if (device == GPUMEMTRACE_CURRENT_DEVICE &&
-      (driver == nullptr || !Driver::ask(driver->cuCtxGetDevice, &device))) {
+int ordinal(int device) {
+  const Driver& driver = Driver::get();
+  if (device == GPUMEMTRACE_CURRENT_DEVICE && !Driver::ask(driver.cuCtxGetDevice, &device))
     return 0;
-  }
   int count = 0;
-  if (driver == nullptr || !Driver::ask(driver->cuDeviceGetCount, &count)) count = INT32_MAX;
+  if (!Driver::ask(driver.cuDeviceGetCount, &count)) count = INT32_MAX;
   if (device < 0 || device >= std::min(count, ledger::limits::devices)) {
     throw ApiError(GPUMEMTRACE_INVALID, fmt::format("There is no GPU {}.", device));
   }
@@ -74,8 +73,8 @@ int ordinal(Recorder& recorder, int device) {
 }
 
 Result stats(gpumemtrace_stats* into, gpumemtrace_pool* pools, size_t capacity, int device) {
-  return serve({}, [&](Recorder& recorder, Session& session) {
-    const Statistics all = statistics_of(session, ordinal(recorder, device));
+  return serve({}, [&](Recorder&, Session& session) {
+    const Statistics all = statistics_of(session, ordinal(device));
     given(into, "result") = all.device;
     if (pools != nullptr)
       std::copy_n(all.pools.begin(), std::min(capacity, all.pools.size()), pools);
@@ -83,8 +82,8 @@ Result stats(gpumemtrace_stats* into, gpumemtrace_pool* pools, size_t capacity, 
 }
 
 Result reset_peaks(unsigned which, int device) {
-  return serve({}, [&](Recorder& recorder, Session& session) {
-    device = ordinal(recorder, device);
+  return serve({}, [&](Recorder&, Session& session) {
+    device = ordinal(device);
     Access(session)->accounts.peaks.reset(device, (which & GPUMEMTRACE_PEAK_ALLOCATED) != 0,
                                           (which & GPUMEMTRACE_PEAK_RESERVED) != 0);
   });
@@ -92,7 +91,7 @@ Result reset_peaks(unsigned which, int device) {
 
 Result mem_get_info(uint64_t* free_bytes, uint64_t* total_bytes, int device) {
   return serve({}, [&](Recorder& recorder, Session& session) {
-    device = ordinal(recorder, device);
+    device = ordinal(device);
     const auto memory = free_and_total(recorder, device);
     if (!memory) {
       throw ApiError(
@@ -108,13 +107,13 @@ Result mem_get_info(uint64_t* free_bytes, uint64_t* total_bytes, int device) {
 
 Result summary(const char** text, int device) {
   return serve({}, [&](Recorder& recorder, Session&) {
-    given(text, "result") = keep(summary_of(recorder, ordinal(recorder, device)));
+    given(text, "result") = keep(summary_of(recorder, ordinal(device)));
   });
 }
 
 Result empty_cache(int device) {
   return serve({}, [&](Recorder& recorder, Session& session) {
-    device = ordinal(recorder, device);
+    device = ordinal(device);
     const OnDevice there(recorder, device);
     if (!session.pools.trim_all(recorder, device)) {
       throw ApiError(GPUMEMTRACE_UNAVAILABLE, "Cannot trim pools: a stream capture is under way.");
@@ -142,7 +141,7 @@ Result measure_begin(gpumemtrace_measurement* result, const char* tag, unsigned 
       throw ApiError(GPUMEMTRACE_INVALID, fmt::format("The flags {:#x} are not known.", flags));
     }
     session.measurements.begin(recorder, given(result, "measurement"), name(tag, "tag"), flags != 0,
-                               ordinal(recorder, device));
+                               ordinal(device));
   });
 }
 
@@ -155,19 +154,19 @@ Result measure_end(gpumemtrace_measurement* result, const char** message) {
 
 Result reserve(uint64_t size_bytes, int device) {
   return serve(GPUMEMTRACE_CALLER(), [&](Recorder& recorder, Session& session) {
-    session.ballast.reserve(recorder, ordinal(recorder, device), size_bytes);
+    session.ballast.reserve(recorder, ordinal(device), size_bytes);
   });
 }
 
 Result release(int device) {
   return serve({}, [&](Recorder& recorder, Session& session) {
-    session.ballast.release(recorder, ordinal(recorder, device));
+    session.ballast.release(recorder, ordinal(device));
   });
 }
 
 Result set_limit(uint64_t size_bytes, int device) {
-  return serve({}, [&](Recorder& recorder, Session& session) {
-    device = ordinal(recorder, device);
+  return serve({}, [&](Recorder&, Session& session) {
+    device = ordinal(device);
     session.caps.set_limit(Access(session), device, size_bytes);
   });
 }
@@ -191,7 +190,7 @@ uint64_t block_key(ledger::StringId pool, uint64_t address) {
 Result block_allocated(const char* pool, uint64_t address, uint64_t size_bytes, int device) {
   return serve(GPUMEMTRACE_CALLER(), [&](Recorder& recorder, Session& session) {
     const std::string_view pool_name = name(pool, "pool's name");
-    device = ordinal(recorder, device);
+    device = ordinal(device);
     session.note_cuda_use();
     recorder.describe_device(device);
     recorder.capture_stack();
@@ -206,9 +205,11 @@ Result block_allocated(const char* pool, uint64_t address, uint64_t size_bytes, 
 Result block_freed(const char* pool, uint64_t address) {
   return serve({}, [&](Recorder&, Session& session) {
     const std::string_view pool_name = name(pool, "pool's name");
-    const Access access(session);
-    const uint64_t key = block_key(access->catalog.find_text(pool_name), address);
-    if (access->free(ledger::Space::custom, key, access.now_ns) == ledger::Freed::unknown) {
+    const auto free_block = [&](const Access& access) {
+      const uint64_t key = block_key(access->catalog.find_text(pool_name), address);
+      return access->free(ledger::Space::custom, key, access.now_ns);
+    };
+    if (free_block(Access(session)) == ledger::Freed::unknown) {
       throw ApiError(GPUMEMTRACE_INVALID, fmt::format("The pool \"{}\" has no block at {:#x}.",
                                                       report::printable(pool_name), address));
     }

@@ -35,7 +35,7 @@ void Ballast::reserve(Recorder& recorder, int device, uint64_t asked_bytes) {
                    "the program has no context there yet. Use the device first, or set "
                    "GPUMEMTRACE_RESERVE");
   }
-  const Driver& driver = *recorder.driver();
+  const Driver& driver = Driver::get();
   CUmemAllocationProp where{.type = CU_MEM_ALLOCATION_TYPE_PINNED};
   where.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   where.location.id = device;
@@ -79,13 +79,12 @@ void Ballast::reserve(Recorder& recorder, int device, uint64_t asked_bytes) {
 
 void Ballast::release(Recorder& recorder, int device) {
   Session& session = recorder.session;
-  const Driver* driver = recorder.driver();
-  if (driver == nullptr) return;
+  const Driver& driver = Driver::get();
   const OnDevice there(recorder, device);
   std::vector<Piece>& pieces = devices_.at(device).pieces;
   std::string cause = "a stream capture is under way";
   // Its lock also keeps two threads from releasing one piece.
-  session.graphs.outside_capture(*driver, [&] {
+  session.graphs.outside_capture(driver, [&] {
     cause.clear();
     std::vector<Piece> held;
     {
@@ -93,7 +92,7 @@ void Ballast::release(Recorder& recorder, int device) {
       held = pieces;
     }
     for (const Piece& piece : held) {
-      if (!Driver::ask(driver->cuMemRelease, piece.handle)) {
+      if (!Driver::ask(driver.cuMemRelease, piece.handle)) {
         cause = "cuMemRelease failed";
         continue;
       }

@@ -7,39 +7,75 @@
 
 #include <atomic>
 #include <ctime>
+#include <exception>
 
 namespace gpumemtrace::preload {
 
+// Unlike nanosleep(), this is no cancellation point.
+inline void nap(long time_ns) {
+  const timespec time{0, time_ns};
+  syscall(SYS_nanosleep, &time, nullptr);
+}
+
+// A signal handler can leave the holder of a lock for good, by exit() or longjmp().
+struct LockAbandoned : std::exception {
+  const char* what() const noexcept override { return "a thread never let go of its lock"; }
+};
+
 class BriefLock {
  public:
+  // Throws LockAbandoned, since the host must not wait for ever on our account.
   void lock() {
     if (held_.exchange(true, std::memory_order_acquire)) wait();
   }
-  void unlock() { held_.store(false, std::memory_order_release); }
+  void unlock() {
+    turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    held_.store(false, std::memory_order_release);
+  }
+
+  // Spares the waiters the time that it takes them to find this out.
+  void abandon() { abandoned_ = true; }
 
  private:
+  static constexpr unsigned spinning_rounds = 3;
+  static constexpr unsigned short_naps = 100;
+  // Naps are counted in place of time, which also passes while the whole process is stopped.
+  static constexpr long long_nap_ns = 1'000'000;
+  static constexpr unsigned most_naps_in_one_turn = 5000;
+
   // A waiter that stays away for a while lets the holder keep the ledger in its own cache for a
   // run of events. It soon sleeps, since the holder may have lost its core.
   [[gnu::noinline]] void wait() {
-    for (unsigned round = 0;
+    unsigned turn = turns_.load(std::memory_order_relaxed);
+    for (unsigned round = 0, naps = 0;
          held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire);
          ++round) {
-      if (round >= 3) {
-        const timespec nap{0, 20'000};
-        syscall(SYS_nanosleep, &nap, nullptr);  // nanosleep() itself is a cancellation point.
+      if (round < spinning_rounds) {
+        spin(512U << round);
         continue;
       }
-      for (unsigned spin = 0; spin < 512U << round; ++spin) {
+      const unsigned present_turn = turns_.load(std::memory_order_relaxed);
+      naps = present_turn == turn ? naps + 1 : 0;
+      turn = present_turn;
+      if (naps > most_naps_in_one_turn) abandon();
+      if (abandoned_) throw LockAbandoned();
+      nap(naps < short_naps ? 20'000 : long_nap_ns);
+    }
+  }
+
+  static void spin(unsigned times) {
+    while (times-- > 0) {
 #if defined(__aarch64__)
-        asm volatile("isb");
+      asm volatile("isb");
 #else
-        __builtin_ia32_pause();
+      __builtin_ia32_pause();
 #endif
-      }
     }
   }
 
   std::atomic<bool> held_{false};
+  std::atomic<bool> abandoned_{false};
+  std::atomic<unsigned> turns_{0};
 };
 
 }  // namespace gpumemtrace::preload

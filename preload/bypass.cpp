@@ -1,12 +1,15 @@
 // A library opened with RTLD_DEEPBIND binds to the real functions, which its relocations show.
 #include "preload/bypass.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <cstring>
+#include <set>
 
 #include "preload/driver.h"
 #include "preload/loader.h"
+#include "preload/loader_hooks.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -14,11 +17,8 @@ namespace {
 constinit std::atomic<bool> unseen_init;
 constinit std::atomic<const char*> unknown_function;
 
-bool is_nvidias_own(const Module& module) {
-  const std::string_view name = ledger::file_name(module.path);
-  return name.starts_with("libcupti") || name.starts_with("libnvidia-") ||
-         name.starts_with("libnvperf");
-}
+constexpr const char* put_us_first =
+    "Put libgpumemtrace.so first in LD_PRELOAD, or use `gpumemtrace run`.";
 
 // Which is how a static runtime, or any code that finds the driver with dlsym, can be told.
 bool mentions_the_driver(const Module& module) {
@@ -64,6 +64,49 @@ __attribute__((no_sanitize("address", "thread"))) bool is_bound_past_us(const Mo
   return false;
 }
 
+// The first module that `is_candidate` accepts and that is bound past us, as a sentence, or "".
+std::string find_module_bound_past_us(auto&& is_candidate) {
+  const Driver& driver = Driver::get();
+  std::string culprit;
+  for_each_module([&](const Module& module) {
+    if (!is_candidate(module) || module.is_driver() || module.is_drivers_helper() ||
+        !is_bound_past_us(module, driver)) {
+      return false;
+    }
+    culprit = module.path.empty() ? "The program" : ledger::file_name(module.path);
+    return true;
+  });
+  return culprit.empty() ? ""
+                         : culprit + " reached the driver past the hooks, as RTLD_DEEPBIND does.";
+}
+
+void report_unknown_function(Session& session) {
+  if (const char* name = unknown_function) {
+    const Access access(session);
+    session.hooks_were_bypassed = true;
+    access->catalog.mark_incomplete(
+        fmt::format("A look-up of {} gave a function that could not be identified, so calls to it "
+                    "were not seen.",
+                    name));
+  }
+}
+
+void keep_evidence(Session& session, const std::string& evidence) {
+  if (evidence.empty()) return;
+  const Access access(session);
+  session.hooks_were_bypassed = true;
+  access->catalog.warn(evidence);
+  if (access->store.summary().cupti_state == ledger::CuptiState::on) return;
+  access->catalog.mark_incomplete(
+      "CUPTI was not on to see the calls that the hooks missed. GPUMEMTRACE_CUPTI=on asks for it.");
+}
+
+bool hooks_saw_memory(const Access& access) {
+  return std::ranges::any_of(access->store.sites.rows(), [](const ledger::SiteRow& site) {
+    return site.source == ledger::Source::hooks && can_leak(site.kind) && site.allocations > 0;
+  });
+}
+
 }  // namespace
 
 void note_unseen_init(const Caller& caller) {
@@ -71,7 +114,7 @@ void note_unseen_init(const Caller& caller) {
   // program's.
   for (const Unwinder::Frame& frame : thread_data().unwinder.unwind(caller, 64)) {
     const auto module = module_at(frame.return_address);
-    if (module && is_nvidias_own(*module)) return;
+    if (module && module->is_drivers_helper()) return;
   }
   unseen_init = true;
 }
@@ -83,31 +126,62 @@ void note_unknown_function(Api api) {
   }
 }
 
-void report_unknown_function(Session& session) {
-  if (const char* name = unknown_function) {
-    Access(session)->catalog.mark_incomplete(
-        fmt::format("A look-up of {} gave a function that is none of the driver's exports, so "
-                    "calls to it were not seen.",
-                    name));
+std::string preload_ahead() {
+  const DlerrorKeeper keeper;
+  for (const char* name : {"dlsym", "cuMemAlloc_v2", "cuGetProcAddress_v2", "cuInit"}) {
+    void* first = first_symbol(name);
+    const auto module = is_own_code(first) ? std::nullopt : module_at(key_of(first));
+    if (module && !module->path.empty()) return std::string(ledger::file_name(module->path));
+  }
+  return {};
+}
+
+void check_at_start(Session& session) {
+  report_unknown_function(session);
+  const std::string ahead = preload_ahead();
+  if (!ahead.empty() && (unseen_init || !look_ups_reach_us())) {
+    keep_evidence(session, fmt::format("{} is preloaded ahead of the profiler, and does not pass "
+                                       "every call on to it. {}",
+                                       ahead, put_us_first));
+  } else if (unseen_init) {
+    keep_evidence(session, "Some code started the driver past the hooks, as RTLD_DEEPBIND does.");
   }
 }
 
-void check_for_bypass(Session& session) {
-  report_unknown_function(session);
-  const Driver* driver = Driver::get();
-  if (driver == nullptr || Access(session)->store.summary().cupti_state == ledger::CuptiState::on)
+// Only the library and its own dependencies can be unloaded, and they follow it in the list.
+void check_before_closing(Session& session, void* library_handle) {
+  link_map* closing = nullptr;
+  if (library_handle == nullptr ||
+      dlinfo(library_handle, RTLD_DI_LINKMAP, static_cast<void*>(&closing)) != 0 ||
+      *closing->l_name == '\0') {
     return;
-  std::string culprit = unseen_init ? "Some code" : "";
-  for_each_module([&](const Module& module) {
-    const bool is_the_driver = ledger::file_name(module.path).starts_with("libcuda.so");
-    if (is_the_driver || is_nvidias_own(module) || !is_bound_past_us(module, *driver)) return false;
-    culprit = module.path.empty() ? "The program" : ledger::file_name(module.path);
-    return true;
-  });
-  if (culprit.empty()) return;
-  Access(session)->catalog.mark_incomplete(
-      culprit +
-      " reached the driver past the hooks, as RTLD_DEEPBIND does, and CUPTI was not on to see it.");
+  }
+  std::set<std::string, std::less<>> names{std::string(ledger::file_name(closing->l_name))};
+  keep_evidence(session, find_module_bound_past_us([&](const Module& module) {
+                  if (!names.contains(ledger::file_name(module.path))) return false;
+                  for (const std::string& name : module.needed())
+                    names.emplace(ledger::file_name(name));
+                  return true;
+                }));
+}
+
+void check_at_exit(Session& session) {
+  check_at_start(session);
+  keep_evidence(session, find_module_bound_past_us([](const Module&) { return true; }));
+  const std::string ahead = preload_ahead();
+  const Access access(session);
+  const ledger::Summary& summary = access->store.summary();
+  if (!ahead.empty() && !session.hooks_were_bypassed && !hooks_saw_memory(access)) {
+    session.hooks_were_bypassed = summary.cupti_added > 0;
+    access->catalog.warn(fmt::format(
+        "The hooks saw no allocation, and {} is preloaded ahead of them. {}", ahead, put_us_first));
+  }
+  if (!session.hooks_were_bypassed) return access->catalog.note(ledger::NoteRow::Type::no_bypass);
+  if (summary.cupti_state == ledger::CuptiState::on && !session.reconciler.judged_every_record()) {
+    access->catalog.mark_incomplete(
+        "Some of CUPTI's records could not be read or matched, so allocations that the hooks "
+        "missed may be missing.");
+  }
 }
 
 }  // namespace gpumemtrace::preload

@@ -8,12 +8,16 @@ namespace gpumemtrace::preload {
 // The driver is being initialized, and not through our cuInit.
 void note_unseen_init(const Caller& caller);
 
-// A look-up gave the host a memory function that is none of the driver's exports.
+// A look-up gave the host a memory function that we could not wrap.
 void note_unknown_function(Api api);
-void report_unknown_function(Session& session);
 
-// Marks the report incomplete for any of these, or for a library whose calls were bound past us,
-// unless CUPTI has been on to see what they did.
-void check_for_bypass(Session& session);
+// The file name of a preload that comes before us and wraps the driver or dlsym, or "".
+std::string preload_ahead();
+
+// Each of these keeps the evidence of a bypass that it finds, and marks the report incomplete
+// unless CUPTI is there to see what the hooks missed.
+void check_at_start(Session& session);
+void check_before_closing(Session& session, void* library_handle);
+void check_at_exit(Session& session);
 
 }  // namespace gpumemtrace::preload

@@ -7,12 +7,11 @@
 
 namespace gpumemtrace::preload {
 
-struct CallersLibrary;
-
 struct CallInfo {
   Api api;
   Caller caller;
-  const CallersLibrary* library = nullptr;  // For a runtime call.
+  void* target = nullptr;                         // Where the call goes on to.
+  decltype(&cudaGetDevice) get_device = nullptr;  // Of the runtime that a runtime call is for.
   ledger::Ticket ticket{};
   uint64_t start_ns = 0;
   bool is_tensor = false;     // From a framework's allocator: `api` then means nothing.

@@ -45,7 +45,7 @@ CUresult within_cap(auto& call, auto&& demand_of, auto&& body) {
 inline Demand here(Recorder& recorder, const void* output, uint64_t size_bytes) {
   if (output == nullptr) return {};
   const Place place = recorder.current_place();
-  if (place.context == nullptr && recorder.driver()->cuCtxGetCurrent != nullptr) return {};
+  if (place.context == nullptr && Driver::get().cuCtxGetCurrent != nullptr) return {};
   return {place.device, size_bytes};
 }
 

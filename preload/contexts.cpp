@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/nvml.h"
 #include "preload/recorder.h"
 
 namespace gpumemtrace::preload {
@@ -43,13 +42,14 @@ ContextId Contexts::id_of(const Place& place) {
   return primary != ContextId::none ? primary : add({place.context, place.device, true});
 }
 
-std::optional<uint64_t> Contexts::used_bytes_before(Recorder& recorder, int ordinal, bool primary) {
-  if (!is_ordinal(ordinal) || (primary && find(recorder, ordinal) != ContextId::none)) return {};
-  return nvml_used_bytes(recorder.driver()->device_uuid(ordinal));
+void Contexts::before_making(Recorder& recorder, int ordinal, std::optional<NvmlGauge>& gauge) {
+  if (!is_ordinal(ordinal)) return;
+  if (const Access access(recorder.session); device(ordinal).context_cost_bytes) return;
+  gauge.emplace(Driver::get().device_uuid(ordinal));
 }
 
 void Contexts::created(Recorder& recorder, CUcontext handle, int ordinal, bool primary,
-                       std::optional<uint64_t> used_before) {
+                       const std::optional<NvmlGauge>& gauge) {
   if (!is_ordinal(ordinal)) return;
   if (primary) {
     const Access access(recorder.session);
@@ -57,14 +57,14 @@ void Contexts::created(Recorder& recorder, CUcontext handle, int ordinal, bool p
     ++device(ordinal).primary_references;
     if (device(ordinal).primary != ContextId::none) return;
   }
-  const auto used_after =
-      used_before ? nvml_used_bytes(recorder.driver()->device_uuid(ordinal)) : std::nullopt;
-  const uint64_t cost_bytes = used_after > used_before ? *used_after - *used_before : 0;
+  const uint64_t rise_bytes = gauge ? gauge->rise_bytes() : 0;
   recorder.describe_device(ordinal);
   recorder.capture_stack();
   const Access access(recorder.session);
   if (primary && device(ordinal).primary != ContextId::none) return;
   latest_device_ = ordinal;
+  const uint64_t cost_bytes = device(ordinal).context_cost_bytes.value_or(rise_bytes);
+  device(ordinal).context_cost_bytes = cost_bytes;
   const ContextId id = add({handle, ordinal, primary, 1, cost_bytes});
   access->accounts.device(ordinal).context_bytes += cost_bytes;
   ledger::Origin origin = recorder.origin(access, Kind::context, ordinal);
@@ -124,8 +124,7 @@ void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
     // The driver also counts references that were taken behind our back.
     unsigned flags = 0;
     int active = 0;
-    if (Driver::ask(recorder.driver()->cuDevicePrimaryCtxGetState, context.device, &flags,
-                    &active)) {
+    if (Driver::ask(Driver::get().cuDevicePrimaryCtxGetState, context.device, &flags, &active)) {
       ends = active == 0;
     }
   }
@@ -137,7 +136,10 @@ void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
   session.reconciler.note_reset(
       (context.primary || is_last) && !exiting ? context.device : ledger::no_device,
       recorder.call.start_ns, access.now_ns);
-  if (exiting && context.primary) return;
+  if (exiting && context.primary) {
+    any_ended_in_exit_ = true;
+    return;
+  }
   if (by_id_.erase(index(id)) == 0) return;
   if (value_or_blank(by_handle_, context.handle) == id) by_handle_.erase(context.handle);
   if (context.primary) device(context.device).primary = ContextId::none;
@@ -167,14 +169,14 @@ CUcontext Contexts::any_on(Recorder& recorder, int ordinal) const {
 }
 
 int Contexts::guess_device(Recorder& recorder, CUcontext handle) {
+  const Driver& driver = Driver::get();
   const Access access(recorder.session);
   const ContextId id = value_or_blank(by_handle_, handle);
   if (id != ContextId::none) return by_id_.at(index(id)).device;
   const bool has_choice = std::any_of(by_id_.begin(), by_id_.end(), [&](auto& entry) {
     return entry.second.device != latest_device_;
   });
-  const Driver* driver = recorder.driver();
-  if (has_choice && driver != nullptr && driver->cuCtxGetDevice == nullptr) {
+  if (has_choice && driver.is_loaded() && driver.cuCtxGetDevice == nullptr) {
     access->catalog.warn(
         "The driver cannot say which device is current, so blocks may be on another.");
   }
@@ -190,7 +192,7 @@ int Contexts::device_of_stream(Recorder& recorder, CUstream stream) {
       }
     }
     CUcontext handle = nullptr;
-    if (Driver::ask(recorder.driver()->cuStreamGetCtx, stream, &handle)) {
+    if (Driver::ask(Driver::get().cuStreamGetCtx, stream, &handle)) {
       const Access access(recorder.session);
       const ContextId id = value_or_blank(by_handle_, handle);
       if (id != ContextId::none) return by_id_.at(index(id)).device;
@@ -210,15 +212,14 @@ bool Contexts::takes_balance(const Access& access, int ordinal) {
 
 std::optional<std::pair<uint64_t, uint64_t>> Contexts::free_and_total_bytes(Recorder& recorder,
                                                                             int ordinal) {
-  const Driver* driver = recorder.driver();
+  const Driver& driver = Driver::get();
   int current = ledger::no_device;
-  if (driver == nullptr || !Driver::ask(driver->cuCtxGetDevice, &current) || current != ordinal)
-    return {};
+  if (!Driver::ask(driver.cuCtxGetDevice, &current) || current != ordinal) return {};
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   bool known = false;
   recorder.session.graphs.outside_capture(
-      *driver, [&] { known = Driver::ask(driver->cuMemGetInfo_v2, &free_bytes, &total_bytes); });
+      driver, [&] { known = Driver::ask(driver.cuMemGetInfo_v2, &free_bytes, &total_bytes); });
   if (!known || free_bytes > total_bytes) return {};
   return std::pair(free_bytes, total_bytes);
 }

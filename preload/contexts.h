@@ -6,6 +6,7 @@
 
 #include "ledger/ledger.h"
 #include "preload/cuda_api.h"
+#include "preload/nvml.h"
 
 namespace gpumemtrace::preload {
 
@@ -18,10 +19,10 @@ enum class Ending : uint8_t { release, at_once };
 // Functions that take a Recorder take the lock themselves; the others need it held.
 class Contexts {
  public:
-  // Before a context may be made: the device's used bytes, if it will be and NVML can tell.
-  std::optional<uint64_t> used_bytes_before(Recorder& recorder, int device, bool primary);
+  // Before a context may be made: starts the gauge, unless the device's first one was measured.
+  void before_making(Recorder& recorder, int device, std::optional<NvmlGauge>& gauge);
   void created(Recorder& recorder, CUcontext handle, int device, bool primary,
-               std::optional<uint64_t> used_before);
+               const std::optional<NvmlGauge>& gauge);
   void attached(Recorder& recorder, CUcontext handle);
 
   // Looked up before the call, since its handle may be reused before we record it.
@@ -34,7 +35,8 @@ class Contexts {
   void released_after_reset(Recorder& recorder, int primary_device);
 
   bool any(Recorder& recorder) const;
-  CUcontext any_on(Recorder& recorder, int device) const;  // Null if it has none.
+  bool any_ended_in_exit() const { return any_ended_in_exit_; }  // Needs no lock.
+  CUcontext any_on(Recorder& recorder, int device) const;        // Null if it has none.
   ledger::ContextId id_of(const Place& place);
   int guess_device(Recorder& recorder, CUcontext handle);
   int device_of_stream(Recorder& recorder, CUstream stream);
@@ -59,6 +61,7 @@ class Contexts {
     ledger::ContextId latest = ledger::ContextId::none;
     uint64_t primary_references = 0;  // A reset leaves them.
     uint64_t next_balance_bytes = 0;
+    std::optional<uint64_t> context_cost_bytes;
   };
 
   Device& device(int ordinal) { return devices_.at(static_cast<size_t>(ordinal)); }
@@ -69,6 +72,7 @@ class Contexts {
   ledger::Map<const void*, ledger::ContextId> by_handle_;
   uint32_t last_id_ = 0;
   int latest_device_ = 0;
+  std::atomic<bool> any_ended_in_exit_{false};
 };
 
 }  // namespace gpumemtrace::preload

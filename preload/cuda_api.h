@@ -5,7 +5,9 @@
 #define __CUDA_API_VERSION_INTERNAL
 #include <cuda.h>
 #undef __CUDA_API_VERSION_INTERNAL
+#define CUDA_ENABLE_DEPRECATED
 #include <cuda_runtime_api.h>
+#undef CUDA_ENABLE_DEPRECATED
 
 #include <array>
 #include <cstdint>
@@ -18,6 +20,14 @@ decltype(cudaMallocAsync) cudaMallocAsync_ptsz;
 decltype(cudaMallocFromPoolAsync) cudaMallocFromPoolAsync_ptsz;
 decltype(cudaFreeAsync) cudaFreeAsync_ptsz;
 decltype(cudaGetDeviceProperties) cudaGetDeviceProperties_v2;
+decltype(cudaGetDriverEntryPoint) cudaGetDriverEntryPoint_ptsz;
+decltype(cudaGetDriverEntryPointByVersion) cudaGetDriverEntryPointByVersion_ptsz;
+#if CUDA_VERSION < 13020
+CUresult cuStreamBeginCaptureToCig(CUstream stream, void* parameters);
+CUresult cuStreamEndCaptureToCig(CUstream stream);
+#endif
+decltype(cuStreamBeginCaptureToCig) cuStreamBeginCaptureToCig_ptsz;
+decltype(cuStreamEndCaptureToCig) cuStreamEndCaptureToCig_ptsz;
 }
 
 namespace gpumemtrace::preload {
@@ -49,6 +59,21 @@ constexpr Library library_of(Api api) {
   const std::string_view name = api_names[index(api)];
   if (name.starts_with("cuda")) return Library::runtime;
   return name.starts_with("cupti") ? Library::cupti : Library::driver;
+}
+
+constexpr bool ends_context(Api api) {
+  const std::string_view name = base_name(api);
+  return name == "cuCtxDestroy" || name == "cuCtxDetach" || name == "cuDevicePrimaryCtxRelease" ||
+         name == "cuDevicePrimaryCtxReset";
+}
+
+// Whether the function gives back memory, a stream or an event.
+constexpr bool gives_back(Api api) {
+  const std::string_view name = base_name(api);
+  return name.starts_with("cuMemFree") || name.starts_with("cudaFree") || name == "cuMemRelease" ||
+         name == "cuMemUnmap" || name.ends_with("HostUnregister") ||
+         name.ends_with("ArrayDestroy") || name.ends_with("StreamDestroy") ||
+         name.ends_with("EventDestroy");
 }
 
 constexpr bool is_ordinal(int device) { return device >= 0 && device < ledger::limits::devices; }

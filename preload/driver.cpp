@@ -4,42 +4,48 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "preload/loader.h"
 
 namespace gpumemtrace::preload {
-namespace {
 
-void* open_driver() {
-  if (void* handle = open_if_loaded("libcuda.so.1")) return handle;
-  if (const auto module = module_named("libcuda.so")) return open_if_loaded(module->path);
-  return next_symbol("cuInit") != nullptr ? RTLD_NEXT : nullptr;
-}
-
-}  // namespace
-
-const Driver* Driver::load() {
+const Driver& Driver::load() {
   const DlerrorKeeper keeper;
-  void* handle = open_driver();
-  if (handle == nullptr) return nullptr;
-  const auto* found = new Driver(handle);
-  const Driver* driver = nullptr;
-  if (loaded_.compare_exchange_strong(driver, found)) return found;
-  delete found;
-  return driver;
+  void* handle = open_if_loaded("libcuda.so.1");
+  if (const auto module = handle == nullptr ? module_named("libcuda.so") : std::nullopt)
+    handle = open_if_loaded(module->path);
+  if (handle == nullptr && init_returned_ && next_symbol("cuInit") != nullptr) handle = RTLD_NEXT;
+  static constinit std::atomic<const Driver*> absent;
+  std::atomic<const Driver*>& kept = handle != nullptr ? loaded_ : absent;
+  const Driver* driver = kept;
+  if (driver != nullptr) return *driver;
+  const auto* made = new Driver(handle);
+  if (kept.compare_exchange_strong(driver, made)) return *made;
+  delete made;
+  return *driver;
 }
 
 Driver::Driver(void* handle) : handle_(handle) {
   for (size_t at = 0; at < api_count; ++at) {
-    if (library_of(static_cast<Api>(at)) != Library::driver) continue;
-    exported_[at] = find(api_names[at].data());
-    void* next = next_symbol(api_names[at].data());
-    next_[at] = next != nullptr ? next : exported_[at];
+    if (library_of(static_cast<Api>(at)) == Library::driver)
+      exported_[at] = find(api_names[at].data());
   }
 }
 
 void* Driver::find(const char* name) const {
-  void* found = real_dlsym(handle_, name);
+  void* found = is_loaded() ? real_dlsym(handle_, name) : nullptr;
   return is_own_code(found) ? nullptr : found;
+}
+
+void* Driver::find_as_program(const char* name) const {
+  void* own = find(name);
+  void* next = own != nullptr ? next_symbol(name) : nullptr;
+  if (next == nullptr || next == own) return own;
+  // A module that was opened later may be closed again.
+  const LoadOrder modules;
+  const size_t at = modules.index_of(key_of(next));
+  return at < modules.size() && modules.came_with_program(at) ? next : own;
 }
 
 std::string Driver::device_name(int device) const {
@@ -49,9 +55,18 @@ std::string Driver::device_name(int device) const {
 }
 
 std::string Driver::device_uuid(int device) const {
+  // Of a MIG instance, the newer function gives the instance's UUID and the older the whole GPU's.
   CUuuid uuid{};
-  if (!ask(cuDeviceGetUuid_v2, &uuid, device) && !ask(cuDeviceGetUuid, &uuid, device)) return {};
-  std::string text = "GPU";
+  CUuuid whole{};
+  const bool knows_whole = ask(cuDeviceGetUuid, &whole, device);
+  if (!ask(cuDeviceGetUuid_v2, &uuid, device)) {
+    if (!knows_whole) return {};
+    uuid = whole;
+  }
+  const bool is_instance =
+      (knows_whole && !std::ranges::equal(uuid.bytes, whole.bytes)) ||
+      (cuDeviceGetUuid_v2 != nullptr && device_name(device).find(" MIG ") != std::string::npos);
+  std::string text = is_instance ? "MIG" : "GPU";
   for (size_t at = 0; at < sizeof uuid.bytes; ++at) {
     const bool starts_group = at == 0 || (at >= 4 && at <= 10 && at % 2 == 0);
     text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<uint8_t>(uuid.bytes[at]));

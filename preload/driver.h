@@ -1,4 +1,4 @@
-// The real driver: where each hook forwards to, and the few questions that we ask it ourselves.
+// The real driver: its exports, and the few questions that we ask it ourselves.
 #pragma once
 
 #include <atomic>
@@ -11,15 +11,16 @@ namespace gpumemtrace::preload {
 
 class Driver {
  public:
-  // Null until the host has loaded a driver. We never load one.
-  static const Driver* get() {
+  // We never load a driver. Until the host has, this gives one that has no functions.
+  static const Driver& get() {
     const Driver* driver = loaded_.load(std::memory_order_acquire);
-    return driver != nullptr ? driver : load();
+    return driver != nullptr ? *driver : load();
   }
+  // cuInit has returned. If no library has the driver's name by now, whatever defines cuInit is it.
+  static void note_init() { init_returned_ = true; }
 
-  // The driver's own export, and the next definition after ours, which may be another preload's.
+  bool is_loaded() const { return handle_ != nullptr; }
   void* exported(Api api) const { return exported_[index(api)]; }
-  void* next(Api api) const { return next_[index(api)]; }
   // Told by the debugger's and OpenGL's entry points, which stand-ins have no use for.
   bool is_nvidias() const {
     return find("cudbgGetAPI") != nullptr || find("cuGraphicsGLRegisterBuffer") != nullptr;
@@ -37,17 +38,23 @@ class Driver {
   std::optional<uint64_t> capture_id(CUstream stream) const;
 
  private:
-  static const Driver* load();
+  static const Driver& load();
   explicit Driver(void* handle);
   void* find(const char* name) const;
+  void* find_as_program(const char* name) const;
 
   static constinit inline std::atomic<const Driver*> loaded_{};
+  static constinit inline std::atomic<bool> init_returned_{};
   void* handle_;
   std::array<void*, api_count> exported_{};
-  std::array<void*, api_count> next_{};
 
  public:
 #define QUERY(name) decltype(&::name) const name = reinterpret_cast<decltype(&::name)>(find(#name))
+// Another preload may give the program a quota, which our figures and our ballast must respect.
+#define QUERY_AS_PROGRAM(name) \
+  decltype(&::name) const name = reinterpret_cast<decltype(&::name)>(find_as_program(#name))
+  QUERY(cuGetProcAddress);
+  QUERY(cuGetProcAddress_v2);
   QUERY(cuDriverGetVersion);
   QUERY(cuCtxGetCurrent);
   QUERY(cuCtxGetDevice);
@@ -58,7 +65,7 @@ class Driver {
   QUERY(cuDeviceGetName);
   QUERY(cuDeviceGetUuid);
   QUERY(cuDeviceGetUuid_v2);
-  QUERY(cuDeviceTotalMem_v2);
+  QUERY_AS_PROGRAM(cuDeviceTotalMem_v2);
   QUERY(cuDevicePrimaryCtxGetState);
   QUERY(cuStreamGetCtx);
   QUERY(cuStreamIsCapturing);
@@ -66,26 +73,18 @@ class Driver {
   QUERY(cuStreamGetCaptureInfo_v2);
   QUERY(cuThreadExchangeStreamCaptureMode);
   // These may invalidate a stream capture. Ask them only through Graphs::outside_capture().
-  QUERY(cuMemGetInfo_v2);
+  QUERY_AS_PROGRAM(cuMemGetInfo_v2);
   QUERY(cuMemPoolGetAttribute);
   QUERY(cuDeviceGetDefaultMemPool);
   QUERY(cuDeviceGetGraphMemAttribute);
   // So may these, which are called only at the program's request.
   QUERY(cuCtxSynchronize);
-  QUERY(cuMemCreate);
-  QUERY(cuMemRelease);
+  QUERY_AS_PROGRAM(cuMemCreate);
+  QUERY_AS_PROGRAM(cuMemRelease);
   QUERY(cuMemPoolTrimTo);
   QUERY(cuDeviceGraphMemTrim);
 #undef QUERY
-};
-
-// The runtime or the CUPTI that a piece of code would have reached without us. A process may hold
-// two runtimes, and either may be invisible from here.
-struct CallersLibrary {
-  std::array<void*, api_count> functions{};
-  decltype(&cudaGetDevice) get_device = nullptr;
-
-  static const CallersLibrary* find(Library library, uintptr_t return_address);
+#undef QUERY_AS_PROGRAM
 };
 
 }  // namespace gpumemtrace::preload

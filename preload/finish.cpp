@@ -9,32 +9,48 @@
 #include "preload/bypass.h"
 #include "preload/lifecycle.h"
 #include "preload/log.h"
+#include "preload/static_runtimes.h"
 #include "report/build.h"
-#include "report/destination.h"
-#include "report/files.h"
+#include "report/ending.h"
 #include "report/gate.h"
-#include "report/manifest.h"
-#include "report/table.h"
 #include "report/text.h"
 
 namespace gpumemtrace::preload {
 namespace {
 
+void add_closing_notes(Session& session) {
+  check_at_exit(session);
+  note_unwatched_runtimes(session);
+  const Access access(session);
+  session.shared_memory.warn_of_open_descriptors(access);
+  if (const uint64_t count = session.late_frees) {
+    access->catalog.warn(fmt::format(
+        "{} came late, after CUDA had shut down, as in the destructor of a global object. CUDA "
+        "returned an error, but the memory is counted as freed.",
+        report::count_of(count, "free")));
+  }
+}
+
 ledger::StateImage final_image(Session& session) {
-  // A signal handler may call exit() while its thread is inside the ledger.
-  const bool interrupted = this_thread.holds_ledger;
-  if (!interrupted) with_session(check_for_bypass);
+  with_session(add_closing_notes);
   session.stop_recording();
-  std::optional<Access> access;
-  if (!interrupted) access.emplace(session);
   ledger::StateStore& store = session.ledger.store;
-  if (const int error = store.file_error(); error != 0 && !store.path().empty() && !interrupted) {
-    session.ledger.catalog.warn(
-        fmt::format("The state file could not grow ({}), so a kill would have lost the rest.",
-                    std::strerror(error)));
+  std::optional<Access> access;
+  try {
+    access.emplace(session);
+    if (const int error = store.file_error(); error != 0 && !store.path().empty()) {
+      session.ledger.catalog.warn(
+          fmt::format("The state file could not grow ({}), so a kill would have lost the rest.",
+                      std::strerror(error)));
+    }
+  } catch (const LockAbandoned&) {
+    nap(10'000'000);  // Another thread may be the holder, and be about to finish its event.
   }
   store.summary().exited = 1;
-  return store.image();
+  ledger::StateImage image = store.image();
+  if (!access || session.stopped_early())
+    image.notes.push_back({.type = ledger::NoteRow::Type::stopped_early});
+  return image;
 }
 
 report::Report build_with_progress(const ledger::StateImage& image) {
@@ -53,74 +69,74 @@ report::Report build_with_progress(const ledger::StateImage& image) {
   return built;
 }
 
-// Returns the path that `gpumemtrace report` can open, or "".
-std::string save(Session& session, const report::Report& built, std::string& problems) {
-  const std::string& state = session.ledger.store.path();
-  std::string path;
-  try {
-    path = report::publish(built, session.report_path);
-    if (!state.empty()) unlink(state.c_str());
-  } catch (const report::Error& error) {
-    problems += "gpumemtrace: " + report::printable(error.what()) + '\n';
+report::Outcome judge(report::Report built, const report::Settings& settings) {
+  std::vector<report::Finding> findings;
+  if (settings.fail_on_leak) {
+    report::Gate gate({.max_leak_bytes = 0});
+    gate.add("", std::move(built));
+    findings = std::move(gate).finish();
   }
-  if (report::is_stream(path)) path.clear();
-  report::finish_manifest(built, state, path);
-  const bool state_is_whole =
-      session.ledger.store.file_error() == 0 && access(state.c_str(), F_OK) == 0;
-  return path.empty() && state_is_whole ? state : path;
-}
-
-void print_summary(const Session& session, const report::Report& built, const std::string& path,
-                   std::string& problems) {
-  const std::string& where = session.settings.summary;
-  if (where == "off") return;
-  if (where != "stderr") {
-    try {
-      return report::append_file(session.summary_path, report::to_table(built, {.path = path}));
-    } catch (const report::Error& error) {
-      problems += "gpumemtrace: " + report::printable(error.what()) + '\n';
-    }
+  if (settings.cannot_pass) {
+    findings.push_back(
+        {report::Outcome::cannot_vouch, "settings", "a gate or limit setting was not valid"});
   }
-  write_to_stderr(
-      report::to_table(built, {.colour = report::wants_colour(STDERR_FILENO), .path = path}));
+  if (worst(findings) != report::Outcome::passed) write_to_stderr(to_text(findings));
+  return worst(findings);
 }
 
 report::Outcome write_report(Session& session) {
   report::Report built = build_with_progress(final_image(session));
   suppress(built, session.settings.suppressions);
-  std::string closing;
-  const std::string path = save(session, built, closing);
-  print_summary(session, built, path, closing);
-  std::vector<report::Finding> findings;
-  if (session.settings.fail_on_leak) {
-    report::Gate gate({.max_leak_bytes = 0});
-    gate.add("", std::move(built));
-    findings = std::move(gate).finish();
-  }
-  if (session.settings.cannot_pass) {
-    findings.push_back(
-        {report::Outcome::cannot_vouch, "settings", "a gate or limit setting was not valid"});
-  }
-  if (worst(findings) != report::Outcome::passed) closing += to_text(findings);
-  write_to_stderr(closing);
-  return worst(findings);
+  const ledger::StateStore& store = session.ledger.store;
+  deliver(built, {session.report_path, session.summary, store.path(), store.file_error() == 0},
+          write_to_stderr);
+  return judge(std::move(built), session.settings);
+}
+
+// It takes the place of any earlier report, which a gate would otherwise judge.
+report::Outcome write_report_of_nothing() {
+  const Setup setup = Setup::read();
+  report::Report empty{.process = setup.process, .complete = false};
+  empty.warnings = {
+      fmt::format("The profiler could not start: {}.", process_state().start_failure.data())};
+  empty.sources.cupti.reason = "the profiler could not start";
+  deliver(empty, {setup.report_path, setup.summary}, write_to_stderr);
+  return judge(std::move(empty), setup.settings);
+}
+
+// The heap cannot be used, so this allocates nothing.
+void explain_missing_report(const Session& session) {
+  write_to_stderr(
+      "gpumemtrace: exit() was called from a signal handler that had interrupted malloc(), so no "
+      "report can be made here.\n");
+  const std::string& state = session.ledger.store.path();
+  if (state.empty()) return;
+  for (const char* piece : {"The figures are kept: gpumemtrace report ", state.c_str(), "\n"})
+    write_to_stderr(piece);
+}
+
+// Whether the environment may ask for a gate, where the settings could not be read.
+bool may_be_gated() {
+  const char* value = std::getenv("GPUMEMTRACE_FAIL_ON_LEAK");
+  bool is_on = value != nullptr && *value != '\0';
+  if (is_on) as_profiler([&] { report::parse_switch(value, is_on); });
+  return is_on;
 }
 
 struct Job {
-  Session& session;
+  Session* session;  // Null if the profiler could not start.
   report::Outcome outcome;
 };
 
 void* run(void* argument) noexcept {
-  auto& [session, outcome] = *static_cast<Job*>(argument);
-  const Scoped busy(this_thread.busy, true);
-  try {
-    outcome = write_report(session);
-  } catch (const std::exception& error) {
-    write_to_stderr("gpumemtrace: the report could not be made: ");
-    write_to_stderr(error.what());
-    write_to_stderr("\n");
-  }
+  Job& job = *static_cast<Job*>(argument);
+  as_profiler(
+      [&] { job.outcome = job.session ? write_report(*job.session) : write_report_of_nothing(); },
+      [](const std::exception& error) {
+        for (const char* piece :
+             {"gpumemtrace: the report could not be made: ", error.what(), "\n"})
+          write_to_stderr(piece);
+      });
   return nullptr;
 }
 
@@ -152,11 +168,19 @@ bool run_on_a_large_stack(Job& job) {
 
 int finish(int exit_status) noexcept {
   Session* session = Session::existing();
-  if (session == nullptr || !session->uses_cuda() || !session->is_own_process()) return exit_status;
+  if (session != nullptr && !session->is_own_process()) return exit_status;
+  if (session != nullptr && !session->uses_cuda()) session = nullptr;
+  if (session == nullptr && !process_state().missed_cuda_use) return exit_status;
   const ledger::CancellationOff uncancellable;
-  const bool is_gated = session->settings.fail_on_leak || session->settings.cannot_pass;
-  Job job{*session, is_gated ? report::Outcome::cannot_vouch : report::Outcome::passed};
-  if (this_thread.holds_ledger || has_a_large_stack() || !run_on_a_large_stack(job)) run(&job);
+  const bool is_gated = session != nullptr
+                            ? session->settings.fail_on_leak || session->settings.cannot_pass
+                            : may_be_gated();
+  Job job{session, is_gated ? report::Outcome::cannot_vouch : report::Outcome::passed};
+  if (process_state().exits_inside_malloc) {
+    if (session != nullptr) explain_missing_report(*session);
+  } else if (has_a_large_stack() || !run_on_a_large_stack(job)) {
+    run(&job);
+  }
   return report::traced_exit_status(job.outcome, exit_status);
 }
 

@@ -38,7 +38,7 @@ void Graphs::capture_began(Recorder& recorder, bool succeeded, CUstream stream) 
     --capture_count_;
     return;
   }
-  const auto id = recorder.driver()->capture_id(stream);
+  const auto id = Driver::get().capture_id(stream);
   const Access access(recorder.session);
   captures_.push_back({stream_key(stream), &this_thread, id});
 }
@@ -63,7 +63,7 @@ void Graphs::capture_ended(Recorder& recorder, CUstream stream, CUgraph graph) {
 bool Graphs::is_capturing(Recorder& recorder, CUstream stream) {
   if (!any_capture()) return false;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (Driver::ask(recorder.driver()->cuStreamIsCapturing, stream, &status)) {
+  if (Driver::ask(Driver::get().cuStreamIsCapturing, stream, &status)) {
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
   const Access access(recorder.session);
@@ -83,7 +83,7 @@ std::vector<Graphs::Node>* Graphs::nodes_of_capture(CUstream stream, std::option
 
 void Graphs::add_node(Recorder& recorder, CUgraph graph, CUstream stream, uint64_t address,
                       uint64_t size_bytes, int device) {
-  const auto id = graph == nullptr ? recorder.driver()->capture_id(stream) : std::nullopt;
+  const auto id = graph == nullptr ? Driver::get().capture_id(stream) : std::nullopt;
   recorder.describe_device(device);
   recorder.capture_stack();
   recorder.claim();

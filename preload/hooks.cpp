@@ -1,7 +1,13 @@
 // Makes a wrapper and an export from each line of the hook table.
+#include <fmt/format.h>
+
 #include "preload/cap_hooks.h"
+#include "preload/definitions.h"
+#include "preload/loader.h"
+#include "preload/log.h"
 #include "preload/routes.h"
 #include "preload/runtime_hooks.h"
+#include "preload/static_runtimes.h"
 
 // These have CUPTI's signatures, with its types reduced to what the ABI needs. Its headers cannot
 // be included beside the driver's older declarations.
@@ -15,11 +21,32 @@ int cuptiFinalize();
 namespace gpumemtrace::preload {
 namespace hooks {
 
-CUresult get_proc_address(auto& call, const char* name, void** function, auto... rest) {
-  const CUresult status = call.real(name, function, rest...);
-  if (status == CUDA_SUCCESS && name != nullptr && *name != '\0' && function != nullptr) {
-    *function = substitute(name, *function);
-  }
+CUresult get_proc_address(auto& call, const char* name, void** function, int version,
+                          cuuint64_t flags, auto... outcome) {
+  const CUresult status = call.real(name, function, version, flags, outcome...);
+  if (status != CUDA_SUCCESS || name == nullptr || function == nullptr) return status;
+  const uintptr_t asker = call.caller.return_address;
+  if (name == base_name(call.api)) as_profiler([&] { note_runtime_at(asker); });
+  *function = substitute({name, asker, version, flags}, *function);
+  return status;
+}
+
+// A runtime that asks through its own cuGetProcAddress has been given our wrapper already.
+cudaError_t get_entry_point_by_version(auto& call, const char* name, void** function,
+                                       unsigned version, unsigned long long flags, auto* outcome) {
+  const cudaError_t status = call.real(name, function, version, flags, outcome);
+  if (status != cudaSuccess || function == nullptr) return status;
+  *function =
+      substitute({name, call.caller.return_address, static_cast<int>(version), flags}, *function);
+  return status;
+}
+
+// This form asks for the runtime's own version. Only the answer's address can tell its ABI.
+cudaError_t get_entry_point(auto& call, const char* name, void** function, unsigned long long flags,
+                            auto* outcome) {
+  const cudaError_t status = call.real(name, function, flags, outcome);
+  if (status != cudaSuccess || function == nullptr) return status;
+  *function = substitute({name, call.caller.return_address, 0, flags}, *function);
   return status;
 }
 
@@ -39,17 +66,21 @@ int cupti_wanted(auto& call, auto... arguments) {
 
 namespace {
 
+// Sets the call's target to the definition that its caller would have been bound to.
 template <Library library>
-void* find_real(CallInfo& call, Route route) {
-  if constexpr (library == Library::driver) {
-    const Driver* driver = Driver::get();
-    if (driver == nullptr) return nullptr;
-    // From beneath a hook, the next preload has had its turn: going there again could loop.
-    return route == Route::exported && !this_thread.busy ? driver->next(call.api)
-                                                         : driver->exported(call.api);
-  } else {
-    call.library = CallersLibrary::find(library, call.caller.return_address);
-    return call.library != nullptr ? call.library->functions[index(call.api)] : nullptr;
+void find_target(CallInfo& call) noexcept {
+  const CallInfo* above = this_thread.driver_call;
+  // What we forwarded to has come back to us, so going there again would never end.
+  if (above != nullptr && above->api == call.api) call.target = Driver::get().exported(call.api);
+  if (call.target != nullptr) return;
+  try {
+    const Definitions& definitions = Definitions::of(library, call.caller.return_address);
+    call.target = definitions.functions[index(call.api)].load(std::memory_order_relaxed);
+    if (call.target == nullptr)
+      call.target = Definitions::look_again(call.api, call.caller.return_address);
+    call.get_device = definitions.get_device.load(std::memory_order_relaxed);
+  } catch (const std::exception&) {
+    call.target = next_symbol(api_names[index(call.api)].data());
   }
 }
 
@@ -59,16 +90,27 @@ constexpr int not_there = library == Library::driver    ? int{CUDA_ERROR_NOT_FOU
                           : library == Library::runtime ? int{cudaErrorInsufficientDriver}
                                                         : int{CUDA_ERROR_UNKNOWN};
 
-class TimedCall {
- public:
-  explicit TimedCall(std::atomic<int>& count) : count_(count) { ++count_; }
-  ~TimedCall() { --count_; }
-  TimedCall(const TimedCall&) = delete;
-  TimedCall& operator=(const TimedCall&) = delete;
+// Without our export, the program would have found no such function, and could not have called it.
+[[gnu::cold]] void explain_missing_function(Api api, int status) {
+  static constinit std::array<std::atomic<bool>, api_count> explained{};
+  if (explained[index(api)].exchange(true)) return;
+  as_profiler([&] {
+    const std::string text = fmt::format(
+        "The program called {}, which only the profiler defines here, and was given error {}.",
+        api_names[index(api)], status);
+    write_to_stderr("gpumemtrace: " + text + '\n');
+    if (Session::existing() != nullptr)
+      with_session([&](Session& session) { Access(session)->catalog.warn(text); });
+  });
+}
 
- private:
-  std::atomic<int>& count_;
-};
+// A library may free its memory from a callback that the driver makes while it ends a context.
+[[gnu::cold]] bool is_freed_by_callback(const CallInfo& call) {
+  const CallInfo* above = this_thread.driver_call;
+  const uintptr_t caller = call.caller.return_address;
+  return !this_thread.in_profiler && above != nullptr && ends_context(above->api) &&
+         !is_own_code(reinterpret_cast<const void*>(caller)) && !is_drivers_code(caller);
+}
 
 template <Api api, class Function, auto body>
 struct Hook;
@@ -79,19 +121,50 @@ struct Hook<api, Result(Arguments...), body> {
   static constexpr bool only_waits =
       library == Library::cupti || base_name(api).ends_with("Synchronize");
 
-  template <Route route>
-  static Result enter(Arguments... arguments) {
+  static Result enter_export(Arguments... arguments) {
     Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER()}};
-    return run(route, call, arguments...);
+    find_target<library>(call);
+    if (call.target != nullptr) return run(call, arguments...);
+    explain_missing_function(api, not_there<library>);
+    return static_cast<Result>(not_there<library>);
   }
 
-  static Result run(Route route, Call<Result(Arguments...)>& call, Arguments... arguments) {
-    call.real = reinterpret_cast<decltype(call.real)>(find_real<library>(call, route));
-    if (call.real == nullptr) return static_cast<Result>(not_there<library>);
-    if (this_thread.busy || (library == Library::runtime && this_thread.runtime_call != nullptr)) {
-      return call.real(arguments...);
+  template <size_t slot>
+  static Result enter_slot(Arguments... arguments) {
+    Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER(), slot_targets[index(api)][slot]}};
+    if constexpr (library == Library::runtime) {
+      const JumpLifted lifted(call.target);
+      return run(call, arguments...);
+    } else {
+      return run(call, arguments...);
     }
-    std::optional<TimedCall> timed;
+  }
+
+  template <size_t... slots>
+  static void* in_slot(size_t slot, std::index_sequence<slots...>) {
+    return reinterpret_cast<void*>(std::array{&enter_slot<slots>...}.at(slot));
+  }
+
+  // A call from beneath another hook is as a rule part of that hook's call.
+  static bool only_forwards(const CallInfo& call) {
+    if constexpr (library == Library::runtime) {
+      return this_thread.busy || this_thread.runtime_call != nullptr;
+    } else if constexpr (base_name(api) == "cuGetProcAddress") {
+      return this_thread.busy && !gets_wrappers(call.caller.return_address);
+    } else if constexpr (gives_back(api)) {
+      return this_thread.busy && !is_freed_by_callback(call);
+    } else {
+      return this_thread.busy;
+    }
+  }
+
+  [[gnu::noinline]] static Result run(Call<Result(Arguments...)>& call, Arguments... arguments) {
+    call.real = reinterpret_cast<decltype(call.real)>(call.target);
+    const bool forwards = only_forwards(call);
+    const Scoped innermost(this_thread.driver_call,
+                           library == Library::driver ? &call : this_thread.driver_call);
+    if (forwards) return call.real(arguments...);
+    std::optional<TimedCalls::Running> timed;
     if (Session* session = Session::existing()) {
       call.ticket = session->ledger.ticket();
       if (!only_waits && session->times_calls.load(std::memory_order_relaxed)) {
@@ -125,23 +198,30 @@ struct Hook<api, Result(Arguments...), body> {
 #endif
 
 extern "C" {
-#define HOOK(name, body)                                                                     \
-  __attribute__((used)) extern const auto gpumemtrace_slot_##name =                          \
-      &name##_hook::enter<Route::exported>;                                                  \
-  extern const char gpumemtrace_export_##name __attribute__((visibility("hidden")));         \
-  asm(".pushsection .text\n.balign 16\n.globl " #name "\n.type " #name ", %function\n" #name \
-      ":\ngpumemtrace_export_" #name                                                         \
+#define HOOK(name, body)                                                                        \
+  __attribute__((used)) extern const auto gpumemtrace_slot_##name = &name##_hook::enter_export; \
+  extern const char gpumemtrace_export_##name __attribute__((visibility("hidden")));            \
+  asm(".pushsection .text\n.balign 16\n.globl " #name "\n.type " #name ", %function\n" #name    \
+      ":\ngpumemtrace_export_" #name                                                            \
       ":\n" JUMP("gpumemtrace_slot_" #name) ".size " #name ", . - " #name "\n.popsection");
 #include "preload/hook_table.inc"
 #undef HOOK
 }
 
-void* wrapper_of(Api api, Route route) {
+void* export_of(Api api) {
+  static constexpr std::array exports{
+#define HOOK(name, body) &gpumemtrace_export_##name,
+#include "preload/hook_table.inc"
+#undef HOOK
+  };
+  return const_cast<char*>(exports.at(index(api)));
+}
+
+void* wrapper_in_slot(Api api, size_t slot) {
   switch (api) {
-#define HOOK(name, body)                                                                \
-  case Api::name:                                                                       \
-    if (route == Route::exported) return const_cast<char*>(&gpumemtrace_export_##name); \
-    return reinterpret_cast<void*>(&name##_hook::enter<Route::looked_up>);
+#define HOOK(name, body) \
+  case Api::name:        \
+    return name##_hook::in_slot(slot, std::make_index_sequence<slots_per_hook>());
 #include "preload/hook_table.inc"
 #undef HOOK
   }

@@ -7,15 +7,18 @@
 #include <climits>
 #include <cstring>
 
+#include "preload/bypass.h"
+#include "preload/driver.h"
 #include "preload/loader.h"
+#include "preload/loader_hooks.h"
 #include "preload/log.h"
 #include "preload/nvtx.h"
-#include "preload/start_up.h"
 
 namespace gpumemtrace::preload {
 namespace {
 
 constinit std::array<char, PATH_MAX> own_path{};
+constinit pid_t pid_behind_a_preload = 0;
 
 // bash has a setenv of its own, which does not work before its main().
 void set_variable(const char* name, const char* value) {
@@ -28,15 +31,43 @@ void claim_variable(const char* name) {
     set_variable(name, own_path.data());
 }
 
-void after_fork_in_child() {
-  fork_lock().unlock();
-  Session::forget();
-  forget_driver_init();
+void* next_exit() {
+  static constinit std::atomic<void*> known;
+  return known != nullptr ? known.load() : known = next_symbol("exit");
+}
+
+// A signal handler that calls exit() never returns to the code that it interrupted.
+void leave_interrupted_code() {
+  Session* session = Session::existing();
+  if (session == nullptr || !session->is_own_process()) return;
+  ProcessState& state = process_state();
+  state.exits_inside_malloc = is_inside_malloc();
+  // A flush could wait for a lock that the interrupted call holds.
+  if (this_thread.busy || this_thread.runtime_call != nullptr || state.exits_inside_malloc)
+    state.holds_cupti = false;
+  if (this_thread.in_profiler || state.exits_inside_malloc) return session->stop_early();
+  // The frees of exit handlers and destructors are the program's, and not part of that call.
+  this_thread = {.data = this_thread.data};
+}
+
+// With a preload ahead of us that passes nothing on, CUDA may have been used with no hook firing.
+void notice_hidden_cuda_use() {
+  const Session* existing = Session::existing();
+  if (pid_behind_a_preload != getpid() || (existing != nullptr && existing->uses_cuda())) return;
+  bool was_used = false;
+  as_profiler([&] {
+    int count = 0;
+    const Driver& driver = Driver::get();
+    was_used = driver.cuDeviceGetCount != nullptr && !look_ups_reach_us() &&
+               driver.cuDeviceGetCount(&count) != CUDA_ERROR_NOT_INITIALIZED;
+  });
+  if (was_used) with_cuda_session([](Session&) {});
 }
 
 // Registered before the program starts, and tied to no library, so it runs after every static
 // destructor and every other exit handler.
 void at_exit(int status, void*) {
+  notice_hidden_cuda_use();
   const int gated_status = finish(status & 0xFF);
   // glibc carries on with the remaining handlers, and flushes stdio, under the new status.
   if (gated_status != (status & 0xFF)) std::exit(gated_status);
@@ -44,6 +75,7 @@ void at_exit(int status, void*) {
 
 __attribute__((constructor)) void on_load() {
   const Scoped keeps_errno(errno, errno);
+  next_exit();  // Found now, so that exit() in a signal handler needs no loader.
   if (!is_preloaded()) return;
   note_process_start();
   remember_stderr();
@@ -54,7 +86,8 @@ __attribute__((constructor)) void on_load() {
   }
   if (std::getenv(report::job_variable) == nullptr)
     set_variable(report::job_variable, report::new_job_id().c_str());
-  pthread_atfork([] { fork_lock().lock(); }, [] { fork_lock().unlock(); }, after_fork_in_child);
+  if (!preload_ahead().empty()) pid_behind_a_preload = getpid();
+  register_fork_handlers();
   on_exit(at_exit, nullptr);
 }
 
@@ -77,4 +110,11 @@ bool names_a_gpumemtrace(const char* path) {
 
 extern "C" __attribute__((visibility("default"))) const char* gpumemtrace_version() {
   return GPUMEMTRACE_VERSION;
+}
+
+extern "C" __attribute__((visibility("default"))) void exit(int status) noexcept {
+  using namespace gpumemtrace::preload;
+  leave_interrupted_code();
+  reinterpret_cast<void (*)(int)>(next_exit())(status);
+  __builtin_unreachable();
 }

@@ -7,11 +7,13 @@
 #include <algorithm>
 #include <climits>
 #include <cstdio>
+#include <map>
 #include <memory>
 #include <span>
 
 #include "ledger/descriptor.h"
 #include "ledger/owner.h"
+#include "preload/process_state.h"
 #include "report/elf_file.h"
 
 extern "C" const char __ehdr_start[] __attribute__((visibility("hidden")));
@@ -20,8 +22,8 @@ extern "C" const char _end[] __attribute__((visibility("hidden")));
 namespace gpumemtrace::preload {
 namespace {
 
-constinit std::mutex the_fork_lock;
 constinit void* the_dlsym = nullptr;
+constinit void* the_next_dlsym = nullptr;
 
 // The kernel's name for a mapped file is absolute, whatever chdir has happened since.
 std::string mapped_path(uintptr_t address) {
@@ -42,9 +44,7 @@ std::string mapped_path(uintptr_t address) {
 
 }  // namespace
 
-std::mutex& fork_lock() { return the_fork_lock; }
-
-__attribute__((no_sanitize("address", "thread", "undefined"))) DlsymFunction real_dlsym_function() {
+UNINSTRUMENTED DlsymFunction real_dlsym_function() {
   void* found = __atomic_load_n(&the_dlsym, __ATOMIC_RELAXED);
   if (found == nullptr) {
 #if defined(__aarch64__)
@@ -53,6 +53,15 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) DlsymFunction rea
     found = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
 #endif
     __atomic_store_n(&the_dlsym, found, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<DlsymFunction>(found);
+}
+
+UNINSTRUMENTED DlsymFunction next_dlsym_function() {
+  void* found = __atomic_load_n(&the_next_dlsym, __ATOMIC_RELAXED);
+  if (found == nullptr) {
+    found = real_dlsym_function()(RTLD_NEXT, "dlsym");
+    __atomic_store_n(&the_next_dlsym, found, __ATOMIC_RELAXED);
   }
   return reinterpret_cast<DlsymFunction>(found);
 }
@@ -117,19 +126,25 @@ const char* Module::dynamic_address(ElfW(Sxword) tag) const {
   return reinterpret_cast<const char*>(value == 0 || contains(value) ? value : bias + value);
 }
 
-std::string Module::needed(std::string_view prefix) const {
+std::vector<std::string> Module::needed() const {
+  std::vector<std::string> found;
   const char* names = dynamic_address(DT_STRTAB);
   for (const auto& header : std::span(headers, header_count)) {
     if (header.p_type != PT_DYNAMIC || names == nullptr) continue;
     for (auto* entry = reinterpret_cast<const ElfW(Dyn)*>(bias + header.p_vaddr);
          entry->d_tag != DT_NULL; ++entry) {
-      if (entry->d_tag == DT_NEEDED &&
-          ledger::file_name(names + entry->d_un.d_val).starts_with(prefix)) {
-        return names + entry->d_un.d_val;
-      }
+      if (entry->d_tag == DT_NEEDED) found.emplace_back(names + entry->d_un.d_val);
     }
   }
-  return {};
+  return found;
+}
+
+bool Module::is_driver() const { return ledger::file_name(path).starts_with("libcuda.so"); }
+
+bool Module::is_drivers_helper() const {
+  const std::string_view name = ledger::file_name(path);
+  return name.starts_with("libcupti") || name.starts_with("libnvidia-") ||
+         name.starts_with("libnvperf");
 }
 
 void for_each_module(const std::function<bool(const Module&)>& visit) {
@@ -143,7 +158,7 @@ void for_each_module(const std::function<bool(const Module&)>& visit) {
     }
     return static_cast<int>((*static_cast<decltype(&visit)>(context))(module));
   };
-  const std::lock_guard lock(fork_lock());
+  const LoaderWalk walk;
   dl_iterate_phdr(on_module, const_cast<void*>(static_cast<const void*>(&visit)));
 }
 
@@ -162,15 +177,38 @@ std::optional<Module> module_named(std::string_view file_name_prefix) {
   return found;
 }
 
-bool is_own_code(const void* address) {
+UNINSTRUMENTED bool is_own_code(const void* address) {
   const auto value = reinterpret_cast<uintptr_t>(address);
   return value >= reinterpret_cast<uintptr_t>(__ehdr_start) &&
          value < reinterpret_cast<uintptr_t>(_end);
 }
 
+bool is_drivers_code(uintptr_t address) {
+  const auto module = module_at(address);
+  return module && (module->is_driver() || module->is_drivers_helper());
+}
+
+LoadOrder::LoadOrder() {
+  std::map<std::string, size_t, std::less<>> root_that_needs;
+  for_each_module([&](const Module& module) {
+    const auto found = root_that_needs.find(ledger::file_name(module.path));
+    const size_t root = found != root_that_needs.end() ? found->second : size();
+    if (root == 0) last_of_program_ = size();
+    push_back({module, module.needed(), root});
+    for (const std::string& name : back().needed)
+      root_that_needs.emplace(ledger::file_name(name), root);
+    return false;
+  });
+}
+
+size_t LoadOrder::index_of(uintptr_t address) const {
+  const auto holds = [&](const LoadedModule& it) { return it.module.contains(address); };
+  return static_cast<size_t>(std::ranges::find_if(*this, holds) - begin());
+}
+
 uint64_t unload_count() {
   uint64_t count = 0;
-  const std::lock_guard lock(fork_lock());
+  const LoaderWalk walk;
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t, void* into) {
         *static_cast<uint64_t*>(into) = info->dlpi_subs;

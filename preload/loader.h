@@ -5,20 +5,19 @@
 
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gpumemtrace::preload {
 
-// Guards the few process-wide tables and every walk of the loader's lists. fork() takes it, so a
-// child never inherits one of those half-changed or locked. Never call dlopen or dlsym under it.
-std::mutex& fork_lock();
+#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
 
-// These pass our own hooks by. The first calls nothing that a sanitizer intercepts.
+// These pass our own hooks by. The first two call nothing that a sanitizer intercepts.
 using DlsymFunction = void* (*)(void*, const char*);
-DlsymFunction real_dlsym_function();
+DlsymFunction real_dlsym_function();  // glibc's.
+DlsymFunction next_dlsym_function();  // The one after ours, which may be another preload's.
 void* real_dlsym(void* handle, const char* name);
 void* next_symbol(const char* name);
 void* first_symbol(const char* name);  // As the program sees it; RTLD_DEFAULT would start with us.
@@ -53,14 +52,34 @@ struct Module {
   std::string build_id() const;
   uintptr_t dynamic_value(ElfW(Sxword) tag) const;
   const char* dynamic_address(ElfW(Sxword) tag) const;
-  std::string needed(std::string_view prefix) const;  // The first dependency named so, or "".
+  std::vector<std::string> needed() const;  // The names of its dependencies.
+  bool is_driver() const;
+  bool is_drivers_helper() const;  // CUPTI, or another library that works for the driver.
 };
 
-// No module is unloaded during `visit`, which runs under fork_lock() and returns true to stop.
+// No module is unloaded during `visit`, which returns true to stop.
 void for_each_module(const std::function<bool(const Module&)>& visit);
 std::optional<Module> module_at(uintptr_t address);
 std::optional<Module> module_named(std::string_view file_name_prefix);
 bool is_own_code(const void* address);
+bool is_drivers_code(uintptr_t address);  // In the driver or in one of its helpers.
 uint64_t unload_count();
+
+struct LoadedModule {
+  Module module;
+  std::vector<std::string> needed;
+  size_t root;  // The program, the preload or the dlopen()ed library that it came in with.
+};
+
+// A copy of the list of modules, in the order that they were loaded.
+class LoadOrder : public std::vector<LoadedModule> {
+ public:
+  LoadOrder();
+  size_t index_of(uintptr_t address) const;  // size() if no module has it.
+  bool came_with_program(size_t index) const { return at(index).root <= last_of_program_; }
+
+ private:
+  size_t last_of_program_ = 0;  // Preloads lie between the program and its dependencies.
+};
 
 }  // namespace gpumemtrace::preload

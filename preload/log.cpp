@@ -14,7 +14,8 @@
 namespace gpumemtrace::preload {
 namespace {
 
-constinit struct stat first_stderr {};
+constinit struct stat first_stderr {};  // Blank if it was closed.
+constinit bool knows_first_stderr = false;
 constinit std::atomic<spdlog::logger*> the_logger;
 
 // One write per line needs no lock, which a forked child could inherit held.
@@ -43,13 +44,16 @@ void log(Level level, std::string_view message) {
   }
 }
 
-void remember_stderr() { fstat(STDERR_FILENO, &first_stderr); }
+void remember_stderr() {
+  fstat(STDERR_FILENO, &first_stderr);
+  knows_first_stderr = true;
+}
 
 bool write_to_stderr(std::string_view text) {
   const ledger::CancellationOff uncancellable;
   struct stat now {};
   if (fstat(STDERR_FILENO, &now) != 0) return false;
-  const bool is_the_same = first_stderr.st_mode == 0 ||
+  const bool is_the_same = !knows_first_stderr ||
                            (now.st_dev == first_stderr.st_dev && now.st_ino == first_stderr.st_ino);
   // A daemon points stderr at a log that it appends to. Anything else may be its data.
   const bool is_a_log = (fcntl(STDERR_FILENO, F_GETFL) & O_APPEND) != 0 || S_ISCHR(now.st_mode);

@@ -19,7 +19,7 @@ gpumemtrace_moment look_outside(Recorder& recorder, int device, bool synchronize
   if (synchronizes && !recorder.session.graphs.any_capture()) {
     if (const OnDevice there(recorder, device); there) {
       // A kernel's error is sticky, so the program still gets it from its own next call.
-      Driver::ask(recorder.driver()->cuCtxSynchronize);
+      Driver::ask(Driver::get().cuCtxSynchronize);
       recorder.session.pools.synchronized(recorder);
     }
   }
@@ -63,34 +63,35 @@ std::string message_of(const std::string& tag, const gpumemtrace_measurement& re
 void Measurements::begin(Recorder& recorder, gpumemtrace_measurement& result, std::string_view tag,
                          bool synchronizes, int device) {
   result = {.before = look_outside(recorder, device, synchronizes), .device = device};
-  ledger::ThreadRanges& thread = thread_data().ranges;
+  ledger::ThreadRanges& thread = thread_data().ranges_in(recorder.session);
   const Access access(recorder.session);
-  access->ranges.push(thread, ledger::StringId::none, tag, access.now_ns);
-  // The default domain is always the first.
-  const ledger::RegionId region = thread.domains.front().open.back().region;
+  const ledger::WindowId id = access->accounts.peaks.open_window(device);
+  const ledger::RegionId region = access->ranges.open_own(thread, key_of(id), tag, access.now_ns);
   uint64_t& rss_before_bytes = access->store.regions[region].rss_before_bytes;
   if (rss_before_bytes == 0) rss_before_bytes = result.before.host_rss_bytes;
   look_inside(access, device, result.before);
-  const ledger::WindowId id = access->accounts.peaks.open_window(device);
   open_[id] = {std::string(tag), &thread, region, device, synchronizes};
   result.id = key_of(id);
 }
 
 std::string Measurements::end(Recorder& recorder, gpumemtrace_measurement& result) {
   const ledger::WindowId id{result.id};
-  ledger::ThreadRanges& thread = thread_data().ranges;
+  ledger::ThreadRanges& thread = thread_data().ranges_in(recorder.session);
   Open open;
+  const char* refusal = nullptr;
   {
     const Access access(recorder.session);
     const auto found = open_.find(id);
     if (found == open_.end()) {
-      throw ApiError(GPUMEMTRACE_INVALID, "This measurement is not under way in this process.");
+      refusal = "This measurement is not under way in this process.";
+    } else if (found->second.thread != &thread) {
+      refusal = "A measurement must end on the thread that began it.";
+    } else {
+      open = std::move(open_.extract(found).mapped());
     }
-    if (found->second.thread != &thread) {
-      throw ApiError(GPUMEMTRACE_INVALID, "A measurement must end on the thread that began it.");
-    }
-    open = std::move(open_.extract(found).mapped());
   }
+  // A throw asks the loader for unwind tables, so it comes after the lock.
+  if (refusal != nullptr) throw ApiError(GPUMEMTRACE_INVALID, refusal);
   result.after = look_outside(recorder, open.device, open.synchronizes);
   {
     const Access access(recorder.session);
@@ -98,7 +99,7 @@ std::string Measurements::end(Recorder& recorder, gpumemtrace_measurement& resul
     const ledger::Levels peak = access->accounts.peaks.close_window(open.device, id);
     result.peak_bytes = peak.allocated_bytes;
     result.peak_reserved_bytes = peak.reserved_bytes;
-    access->ranges.pop(thread, ledger::StringId::none, access.now_ns);
+    access->ranges.close_own(thread, key_of(id), access.now_ns);
     access->store.regions[open.region].rss_after_bytes = result.after.host_rss_bytes;
   }
   result.id = 0;

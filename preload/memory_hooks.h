@@ -119,11 +119,17 @@ CUresult pool_create(auto& call, CUmemoryPool* pool, const CUmemPoolProps* prope
 }
 
 CUresult pool_destroy(auto& call, CUmemoryPool pool) {
-  record(call,
-         [&](Recorder& recorder) { recorder.session.pools.before_destroying(recorder, pool); });
-  return on_success(
-      call, [&](Recorder& recorder, Session& session) { session.pools.destroyed(recorder, pool); },
-      pool);
+  record(call, [&](Recorder& recorder) {
+    recorder.session.pools.set_being_destroyed(recorder, pool, true);
+  });
+  const CUresult status = call.real(pool);
+  record(call, [&](Recorder& recorder) {
+    Pools& pools = recorder.session.pools;
+    if (status == CUDA_SUCCESS || status == CUDA_ERROR_DEINITIALIZED)
+      return pools.destroyed(recorder, pool);
+    pools.set_being_destroyed(recorder, pool, false);
+  });
+  return status;
 }
 
 CUresult pool_trim(auto& call, CUmemoryPool pool, size_t keep_bytes) {
@@ -201,8 +207,10 @@ CUresult physical_release(auto& call, CUmemGenericAllocationHandle handle) {
          [&](Recorder& recorder) { id = recorder.session.shared_memory.find(recorder, handle); });
   const CUresult status = call.real(handle);
   record(call, [&](Recorder& recorder) {
-    if (status != CUDA_SUCCESS)
+    const bool is_late = status == CUDA_ERROR_DEINITIALIZED && id != SharedMemory::PhysicalId::none;
+    if (status != CUDA_SUCCESS && !is_late)
       return recorder.failed(status, Kind::virtual_memory, ledger::no_device, 0, true);
+    if (is_late) ++recorder.session.late_frees;
     recorder.session.shared_memory.released(recorder, id);
   });
   return status;
@@ -230,8 +238,10 @@ CUresult physical_unmap(auto& call, CUdeviceptr address, size_t size_bytes) {
   });
   const CUresult status = call.real(address, size_bytes);
   record(call, [&](Recorder& recorder) {
-    recorder.session.shared_memory.unmapped(recorder, status == CUDA_SUCCESS, mappings);
-    if (status != CUDA_SUCCESS)
+    const bool is_late = status == CUDA_ERROR_DEINITIALIZED && !mappings.empty();
+    recorder.session.shared_memory.unmapped(recorder, status == CUDA_SUCCESS || is_late, mappings);
+    if (is_late) ++recorder.session.late_frees;
+    if (status != CUDA_SUCCESS && !is_late)
       recorder.failed(status, Kind::virtual_memory, ledger::no_device, size_bytes, true);
   });
   return status;
@@ -241,7 +251,7 @@ CUresult physical_export(auto& call, void* shareable, CUmemGenericAllocationHand
                          CUmemAllocationHandleType type, unsigned long long flags) {
   const auto note = [&](Recorder& recorder, Session& session) {
     if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) return;
-    session.shared_memory.exported(recorder, handle, key_of(*static_cast<const int*>(shareable)));
+    session.shared_memory.exported(recorder, handle, *static_cast<const int*>(shareable));
   };
   return on_success(call, note, shareable, handle, type, flags);
 }
@@ -250,7 +260,9 @@ CUresult physical_export(auto& call, void* shareable, CUmemGenericAllocationHand
 CUresult physical_import(auto& call, CUmemGenericAllocationHandle* handle, void* shareable,
                          CUmemAllocationHandleType type) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.shared_memory.imported(recorder, *handle, key_of(shareable));
+    const bool is_descriptor = type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    session.shared_memory.imported(recorder, *handle,
+                                   is_descriptor ? static_cast<int>(key_of(shareable)) : -1);
   };
   return on_success(call, note, handle, shareable, type);
 }
@@ -260,6 +272,15 @@ CUresult ipc_open(auto& call, CUdeviceptr* address, auto... rest) {
     session.shared_memory.opened(recorder, *address);
   };
   return on_success(call, note, address, rest...);
+}
+
+// The array's memory is the other API's, so CUPTI's record of it must not add a block.
+CUresult external_array(auto& call, auto... arguments) {
+  const auto note = [](Recorder&, Session& session) {
+    const Access access(session);
+    session.reconciler.own_arrays();
+  };
+  return on_success(call, note, arguments...);
 }
 
 CUresult ipc_close(auto& call, CUdeviceptr address) {

@@ -1,15 +1,19 @@
-// Opens NVML for one question and shuts it again, so that it keeps no descriptor in the host.
+// The few calls into NVML, whose header is not among those that the build needs.
 #include "preload/nvml.h"
 
 #include <dlfcn.h>
 
 #include "ledger/descriptor.h"
 #include "preload/loader.h"
+#include "preload/thread_state.h"
 
 namespace gpumemtrace::preload {
 namespace {
 
-// nvmlMemory_t. NVML's header is not among those that the build needs.
+// NVML_INIT_FLAG_NO_ATTACH, without which NVML starts every GPU of the machine at once.
+constexpr unsigned attach_no_device = 2;
+
+// nvmlMemory_t.
 struct Memory {
   uint64_t total_bytes;
   uint64_t free_bytes;
@@ -18,24 +22,46 @@ struct Memory {
 
 template <class... Arguments>
 bool succeeds(void* library, const char* name, Arguments... arguments) {
+  const ledger::CancellationOff uncancellable;
+  const DlerrorKeeper keeper;
   auto* function = reinterpret_cast<int (*)(Arguments...)>(real_dlsym(library, name));
   return function != nullptr && function(arguments...) == 0;
 }
 
 }  // namespace
 
-std::optional<uint64_t> nvml_used_bytes(const std::string& uuid) {
-  if (uuid.empty()) return {};
+NvmlGauge::NvmlGauge(const std::string& uuid) {
+  if (uuid.empty()) return;
   const ledger::CancellationOff uncancellable;
   const DlerrorKeeper keeper;
   void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr || !succeeds(library, "nvmlInit_v2")) return {};
-  void* device = nullptr;
+  if (library == nullptr) return;
+  const auto finds_device = [&](bool started) {
+    if (!started) return false;
+    if (succeeds(library, "nvmlDeviceGetHandleByUUID", uuid.c_str(), &device_)) return true;
+    succeeds(library, "nvmlShutdown");
+    return false;
+  };
+  if (finds_device(succeeds(library, "nvmlInitWithFlags", attach_no_device)) ||
+      finds_device(succeeds(library, "nvmlInit_v2"))) {
+    library_ = library;
+    first_used_bytes_ = used_bytes();
+  }
+}
+
+NvmlGauge::~NvmlGauge() {
+  if (library_ != nullptr) as_profiler([&] { succeeds(library_, "nvmlShutdown"); });
+}
+
+std::optional<uint64_t> NvmlGauge::used_bytes() const {
   Memory memory{};
-  const bool known = succeeds(library, "nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) &&
-                     succeeds(library, "nvmlDeviceGetMemoryInfo", device, &memory);
-  succeeds(library, "nvmlShutdown");
-  return known ? std::optional(memory.used_bytes) : std::nullopt;
+  if (!succeeds(library_, "nvmlDeviceGetMemoryInfo", device_, &memory)) return {};
+  return memory.used_bytes;
+}
+
+uint64_t NvmlGauge::rise_bytes() const {
+  if (!first_used_bytes_) return 0;
+  return std::max(used_bytes().value_or(0), *first_used_bytes_) - *first_used_bytes_;
 }
 
 }  // namespace gpumemtrace::preload

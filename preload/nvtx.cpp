@@ -2,13 +2,11 @@
 // ranges are also opened from CUDA's host functions.
 #include "preload/nvtx.h"
 
-#define NVTX_NO_IMPL
-#include <nvtx3/nvToolsExt.h>
-
 #include <cstring>
 
 #include "preload/lifecycle.h"
 #include "preload/nvtx_names.h"
+#include "preload/nvtx_payloads.h"
 #include "preload/session.h"
 
 namespace gpumemtrace::preload {
@@ -30,22 +28,41 @@ std::string_view name_of(const wchar_t* text, std::string& storage) {
   return storage = to_utf8(text);
 }
 
-std::string_view name_of(Attributes attributes, std::string& storage) {
+struct Payloads {
+  const nvtxPayloadData_t* first;
+  size_t count;
+};
+
+std::string_view name_in(nvtxDomainHandle_t domain, Payloads payloads, std::string& storage) {
+  return storage = name_in_payloads(domain, payloads.first, payloads.count);
+}
+
+std::string_view name_in(nvtxDomainHandle_t, const auto* text, std::string& storage) {
+  return name_of(text, storage);
+}
+
+std::string_view name_in(nvtxDomainHandle_t domain, Attributes attributes, std::string& storage) {
   if (attributes == nullptr) return "";
   switch (attributes->messageType) {
     case NVTX_MESSAGE_TYPE_ASCII: return name_of(attributes->message.ascii, storage);
     case NVTX_MESSAGE_TYPE_UNICODE: return name_of(attributes->message.unicode, storage);
     case NVTX_MESSAGE_TYPE_REGISTERED:
       return name_of(reinterpret_cast<const char*>(attributes->message.registered), storage);
-    default: return "";
+    default: break;
   }
+  if (attributes->payloadType != NVTX_PAYLOAD_TYPE_EXT) return "";
+  const auto* first = reinterpret_cast<const nvtxPayloadData_t*>(attributes->payload.ullValue);
+  return name_in(domain, Payloads{first, static_cast<size_t>(std::max(attributes->reserved0, 0))},
+                 storage);
 }
 
-// A signal handler may open a range while this thread is inside the ledger.
+// A signal handler may call NVTX while its thread is in our code.
+bool can_serve() { return !this_thread.in_profiler && may_allocate(); }
+
 void with_ranges(auto&& work) {
-  if (this_thread.holds_ledger) return;
+  if (!can_serve()) return;
   with_session([&](Session& session) {
-    ledger::ThreadRanges& thread = thread_data().ranges;
+    ledger::ThreadRanges& thread = thread_data().ranges_in(session);
     const Access access(session);
     work(access, thread);
   });
@@ -56,8 +73,8 @@ int domain_push(nvtxDomainHandle_t domain, Message message) {
   int depth = NVTX_NO_PUSH_POP_TRACKING;
   with_ranges([&](const Access& access, ledger::ThreadRanges& thread) {
     std::string storage;
-    depth = access->ranges.push(thread, domain_id(access, domain), name_of(message, storage),
-                                access.now_ns);
+    depth = access->ranges.push(thread, domain_id(access, domain),
+                                name_in(domain, message, storage), access.now_ns);
   });
   return depth;
 }
@@ -75,7 +92,8 @@ nvtxRangeId_t domain_start(nvtxDomainHandle_t domain, Message message) {
   nvtxRangeId_t id = 0;
   with_ranges([&](const Access& access, ledger::ThreadRanges&) {
     std::string storage;
-    id = access->ranges.start(domain_id(access, domain), name_of(message, storage), access.now_ns);
+    id = access->ranges.start(domain_id(access, domain), name_in(domain, message, storage),
+                              access.now_ns);
   });
   return id;
 }
@@ -87,13 +105,10 @@ void domain_end(nvtxDomainHandle_t, nvtxRangeId_t id) {
 
 template <class Text>
 const char* keep(Text text, NameType type) {
-  const Scoped keeps_errno(errno, errno);
-  try {
-    std::string storage;
-    return keep_name(name_of(text, storage), type);
-  } catch (const std::exception&) {
-    return nullptr;
-  }
+  const char* kept = nullptr;
+  std::string storage;
+  if (can_serve()) as_profiler([&] { kept = keep_name(name_of(text, storage), type); });
+  return kept;
 }
 
 template <class Text>
@@ -153,6 +168,51 @@ void install(const NvtxExportTableCallbacks& callbacks) {
   domains.set(NVTX_CBID_CORE2_DomainCreateW, &create_domain<const wchar_t*>);
 }
 
+uint64_t register_schema(nvtxDomainHandle_t domain, const nvtxPayloadSchemaAttr_t* attributes) {
+  uint64_t id = 0;
+  if (attributes != nullptr && can_serve())
+    as_profiler([&] { id = keep_schema(domain, *attributes); });
+  return id;
+}
+
+int push_payload(nvtxDomainHandle_t domain, const nvtxPayloadData_t* first, size_t count) {
+  return domain_push(domain, Payloads{first, count});
+}
+
+int pop_payload(nvtxDomainHandle_t domain, const nvtxPayloadData_t*, size_t) {
+  return domain_pop(domain);
+}
+
+nvtxRangeId_t start_payload(nvtxDomainHandle_t domain, const nvtxPayloadData_t* first,
+                            size_t count) {
+  return domain_start(domain, Payloads{first, count});
+}
+
+void end_payload(nvtxDomainHandle_t domain, nvtxRangeId_t id, const nvtxPayloadData_t*, size_t) {
+  domain_end(domain, id);
+}
+
+uint8_t domain_is_enabled(nvtxDomainHandle_t) { return 1; }
+
+void install_payload_extension(const nvtxExtModuleSegment_t& segment) {
+  const auto set = [&](size_t id, auto* function) {
+    if (id < segment.slotCount) segment.functionSlots[id] = reinterpret_cast<intptr_t>(function);
+  };
+  set(NVTX3EXT_CBID_nvtxPayloadSchemaRegister, &register_schema);
+  set(NVTX3EXT_CBID_nvtxRangePushPayload, &push_payload);
+  set(NVTX3EXT_CBID_nvtxRangePopPayload, &pop_payload);
+  set(NVTX3EXT_CBID_nvtxRangeStartPayload, &start_payload);
+  set(NVTX3EXT_CBID_nvtxRangeEndPayload, &end_payload);
+  set(NVTX3EXT_CBID_nvtxDomainIsEnabled, &domain_is_enabled);
+}
+
+// NCCL has 0x0103 and CUDA 13.0 has 0x0104, with the same slots. The high byte is the major
+// version.
+bool is_known_payload_extension(const nvtxExtModuleInfo_t& module) {
+  return module.moduleId == NVTX_EXT_PAYLOAD_MODULEID && module.compatId >= 0x0103 &&
+         module.compatId < 0x0200 && module.segmentsCount > 0;
+}
+
 }  // namespace
 
 std::string rival_nvtx_tool() {
@@ -170,5 +230,15 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(
       static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS));
   if (callbacks == nullptr || callbacks->struct_size < sizeof *callbacks) return 0;
   gpumemtrace::preload::install(*callbacks);
+  return 1;
+}
+
+// Called once for each extension that a program or library uses. The functions of any other
+// extension do nothing, as they do with no tool.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(
+    nvtxExtModuleInfo_t* module) {
+  using namespace gpumemtrace::preload;
+  if (!is_preloaded() || module == nullptr) return 0;
+  if (is_known_payload_extension(*module)) install_payload_extension(module->segments[0]);
   return 1;
 }

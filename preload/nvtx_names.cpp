@@ -2,16 +2,20 @@
 #include "preload/nvtx_names.h"
 
 #include <bit>
+#include <mutex>
 #include <set>
 
 #include "ledger/regions.h"
-#include "preload/loader.h"
+#include "preload/process_state.h"
 
 namespace gpumemtrace::preload {
-namespace {
 
-using Names = std::set<std::string, std::less<>>;
-constinit std::array<Names*, 2> kept{};
+// A forked child starts new sets. Its parent's texts stay where they are.
+struct NvtxNames {
+  std::array<std::set<std::string, std::less<>>, 2> by_type;
+};
+
+namespace {
 
 // Libraries register many strings that never become ranges.
 constexpr size_t messages_before_folding = 5 * ledger::limits::regions_before_folding;
@@ -20,19 +24,20 @@ constexpr size_t most_messages = 2 * messages_before_folding;
 }  // namespace
 
 const char* keep_name(std::string_view name, NameType type) {
-  const std::lock_guard lock(fork_lock());
-  Names*& names = kept.at(static_cast<size_t>(type));
-  if (names == nullptr) names = new Names;
-  if (const auto found = names->find(name); found != names->end()) return found->c_str();
+  ProcessState& state = process_state();
+  const std::lock_guard lock(state.tables_lock);
+  if (state.nvtx_names == nullptr) state.nvtx_names = new NvtxNames;
+  auto& names = state.nvtx_names->by_type.at(static_cast<size_t>(type));
+  if (const auto found = names.find(name); found != names.end()) return found->c_str();
   const bool is_domain = type == NameType::domain;
-  std::string text = !is_domain && names->size() >= messages_before_folding
+  std::string text = !is_domain && names.size() >= messages_before_folding
                          ? ledger::without_numbers(name)
                          : std::string(name);
-  if (names->size() >= (is_domain ? ledger::limits::domains - 2 : most_messages) &&
-      !names->contains(text)) {
+  if (names.size() >= (is_domain ? ledger::limits::domains - 2 : most_messages) &&
+      !names.contains(text)) {
     text = is_domain ? "(other domains)" : ledger::overflow_region_name;
   }
-  return names->insert(std::move(text)).first->c_str();
+  return names.insert(std::move(text)).first->c_str();
 }
 
 std::string to_utf8(const wchar_t* text) {

@@ -9,7 +9,7 @@ namespace gpumemtrace::preload {
 
 enum class NameType : uint8_t { domain, message };
 
-// The same copy for the same text. It lasts for ever, and across fork().
+// A copy of the text that lasts for ever, and across fork().
 const char* keep_name(std::string_view name, NameType type);
 
 std::string to_utf8(const wchar_t* text);

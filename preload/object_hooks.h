@@ -14,14 +14,14 @@ auto last(auto... arguments) {
 
 CUresult make_context(auto& call, bool primary, CUcontext* context, auto... arguments) {
   const CUdevice device = last(arguments...);
-  std::optional<uint64_t> used_before;
+  std::optional<NvmlGauge> gauge;
   record(call, [&](Recorder& recorder) {
-    used_before = recorder.session.contexts.used_bytes_before(recorder, device, primary);
+    recorder.session.contexts.before_making(recorder, device, gauge);
   });
   const CUresult status = call.real(context, arguments...);
   record(call, [&](Recorder& recorder) {
     if (status != CUDA_SUCCESS) return recorder.failed(status, Kind::context, device, 0);
-    recorder.session.contexts.created(recorder, *context, device, primary, used_before);
+    recorder.session.contexts.created(recorder, *context, device, primary, gauge);
     recorder.session.ballast.context_made(recorder, device);
   });
   return status;
@@ -100,6 +100,14 @@ CUresult end_capture(auto& call, CUstream stream, CUgraph* graph) {
                          reinterpret_cast<CUgraph>(result(status, graph)));
   });
   return status;
+}
+
+// A capture into a graphics API's command list makes no graph.
+CUresult end_capture_to_graphics(auto& call, CUstream stream) {
+  const auto note = [&](Recorder& recorder, Session& session) {
+    session.graphs.capture_ended(recorder, call.stream(stream), nullptr);
+  };
+  return on_success(call, note, stream);
 }
 
 inline void added_node(Recorder& recorder, CUgraph graph, CUdeviceptr freed_address) {

@@ -9,17 +9,16 @@ namespace gpumemtrace::preload {
 // any. It never creates one.
 class OnDevice {
  public:
-  OnDevice(Recorder& recorder, int device) : driver_(recorder.driver()) {
-    if (driver_ == nullptr) return;
+  OnDevice(Recorder& recorder, int device) {
     int current = ledger::no_device;
-    was_current_ = Driver::ask(driver_->cuCtxGetDevice, &current) && current == device;
+    was_current_ = Driver::ask(driver_.cuCtxGetDevice, &current) && current == device;
     if (was_current_) return;
     CUcontext context = recorder.session.contexts.any_on(recorder, device);
-    pushed_ = context != nullptr && Driver::ask(driver_->cuCtxPushCurrent_v2, context);
+    pushed_ = context != nullptr && Driver::ask(driver_.cuCtxPushCurrent_v2, context);
   }
   ~OnDevice() {
     CUcontext popped = nullptr;
-    if (pushed_) Driver::ask(driver_->cuCtxPopCurrent_v2, &popped);
+    if (pushed_) Driver::ask(driver_.cuCtxPopCurrent_v2, &popped);
   }
   OnDevice(const OnDevice&) = delete;
   OnDevice& operator=(const OnDevice&) = delete;
@@ -27,7 +26,7 @@ class OnDevice {
   explicit operator bool() const { return was_current_ || pushed_; }
 
  private:
-  const Driver* driver_;
+  const Driver& driver_ = Driver::get();
   bool was_current_ = false;
   bool pushed_ = false;
 };

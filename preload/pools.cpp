@@ -151,7 +151,7 @@ void Pools::refresh(Recorder& recorder, PoolId id) {
     if (id == PoolId::none || found == pools_.end()) return;
     pool = found->second;
   }
-  const Driver& driver = *recorder.driver();
+  const Driver& driver = Driver::get();
   // The answer is stored inside, so that two threads' answers cannot swap places.
   recorder.session.graphs.outside_capture(driver, [&] {
     cuuint64_t reserved_bytes = 0;
@@ -179,11 +179,11 @@ void Pools::refresh(Recorder& recorder, PoolId id) {
   });
 }
 
-void Pools::before_destroying(Recorder& recorder, CUmemoryPool handle) {
+void Pools::set_being_destroyed(Recorder& recorder, CUmemoryPool handle, bool is_so) {
   {
     const Access access(recorder.session);
     const PoolId id = value_or_blank(by_handle_, handle);
-    if (access->store.pools[id].type == PoolType::created) pools_[id].being_destroyed = true;
+    if (access->store.pools[id].type == PoolType::created) pools_[id].being_destroyed = is_so;
   }
   recorder.session.graphs.wait_for_queries();
 }
@@ -221,11 +221,10 @@ void Pools::synchronized(Recorder& recorder) {
 }
 
 bool Pools::trim_all(Recorder& recorder, int device) {
-  const Driver* driver = recorder.driver();
-  if (driver == nullptr) return true;
+  const Driver& driver = Driver::get();
   refresh_all(recorder);  // This also finds the handles of default pools.
   bool trimmed = false;
-  recorder.session.graphs.outside_capture(*driver, [&] {
+  recorder.session.graphs.outside_capture(driver, [&] {
     std::vector<Pool> chosen;
     {
       const Access access(recorder.session);
@@ -234,8 +233,8 @@ bool Pools::trim_all(Recorder& recorder, int device) {
       }
     }
     for (const Pool& pool : chosen) {
-      if (pool.location.kind == Kind::graph) Driver::ask(driver->cuDeviceGraphMemTrim, device);
-      if (pool.handle != nullptr) Driver::ask(driver->cuMemPoolTrimTo, pool.handle, size_t{0});
+      if (pool.location.kind == Kind::graph) Driver::ask(driver.cuDeviceGraphMemTrim, device);
+      if (pool.handle != nullptr) Driver::ask(driver.cuMemPoolTrimTo, pool.handle, size_t{0});
     }
     trimmed = true;
   });

@@ -28,7 +28,7 @@ class Pools {
  public:
   void created(Recorder& recorder, CUmemoryPool handle, Location location);
   // Makes sure that we never ask about a pool that is gone.
-  void before_destroying(Recorder& recorder, CUmemoryPool handle);
+  void set_being_destroyed(Recorder& recorder, CUmemoryPool handle, bool is_so);
   void destroyed(Recorder& recorder, CUmemoryPool handle);
   void found(Recorder& recorder, CUmemoryPool handle, Location location);
   void made_current(Recorder& recorder, CUmemoryPool handle, int device);

@@ -109,6 +109,11 @@ const Layout* layout_for(const char* version) {
 
 }  // namespace
 
+bool has_python() {
+  const DlerrorKeeper keeper;
+  return first_symbol("Py_IsInitialized") != nullptr || module_named("libpython");
+}
+
 const Interpreter* Interpreter::find() {
   const DlerrorKeeper keeper;
   const auto library = module_named("libpython3");

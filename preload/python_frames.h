@@ -14,6 +14,9 @@ struct PythonFrame {
   bool is_entry;  // The outermost of those that one native call of the interpreter runs.
 };
 
+// Whether the process has CPython in it, of any version.
+bool has_python();
+
 // No GIL is needed: a thread's frames change only when that thread runs Python code, and they keep
 // their code objects and those objects' strings alive and unchanged.
 class Interpreter {

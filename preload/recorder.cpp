@@ -11,9 +11,6 @@ namespace {
 using cupti::Record;
 using ledger::Space;
 
-// A static runtime's frames lie between the driver and the program, and are cut by name later.
-constexpr size_t runtime_frames = 12;
-
 std::string error_text(Status status) {
   const char* meaning = "error";
   switch (status) {
@@ -29,6 +26,10 @@ std::string error_text(Status status) {
     default: break;
   }
   return fmt::format("{} ({})", meaning, status);
+}
+
+ledger::ScopeId scope_of_thread(const Access& access) {
+  return access->ranges.scope(&thread_data().ranges_in(access.session));
 }
 
 }  // namespace
@@ -54,12 +55,10 @@ Space space_of(Kind kind) {
 
 Place Recorder::current_place() {
   Place place;
-  const Driver* real = driver();
-  if (real != nullptr) Driver::ask(real->cuCtxGetCurrent, &place.context);
-  bool known = real != nullptr && Driver::ask(real->cuCtxGetDevice, &place.device);
-  if (!known && call.library != nullptr && call.library->get_device != nullptr) {
-    known = call.library->get_device(&place.device) == cudaSuccess;
-  }
+  const Driver& driver = Driver::get();
+  Driver::ask(driver.cuCtxGetCurrent, &place.context);
+  const bool known = Driver::ask(driver.cuCtxGetDevice, &place.device) ||
+                     (call.get_device != nullptr && call.get_device(&place.device) == cudaSuccess);
   if (!known) place.device = session.contexts.guess_device(*this, place.context);
   if (!is_ordinal(place.device)) place.device = 0;
   return place;
@@ -67,11 +66,11 @@ Place Recorder::current_place() {
 
 void Recorder::describe_device(int device) {
   if (device == ledger::no_device || session.contexts.is_described(device)) return;
-  const Driver* real = driver();
+  const Driver& driver = Driver::get();
   size_t total_bytes = 0;
-  if (real != nullptr) Driver::ask(real->cuDeviceTotalMem_v2, &total_bytes, device);
-  const std::string name = real != nullptr ? real->device_name(device) : "";
-  const std::string uuid = real != nullptr ? real->device_uuid(device) : "";
+  Driver::ask(driver.cuDeviceTotalMem_v2, &total_bytes, device);
+  const std::string name = driver.device_name(device);
+  const std::string uuid = driver.device_uuid(device);
   const Access access(session);
   ledger::DeviceRow& row = access->accounts.device(device);
   row.total_bytes = total_bytes;
@@ -84,10 +83,11 @@ void Recorder::describe_device(int device) {
 void Recorder::capture_stack() {
   const size_t depth = session.settings.stack_depth;
   const CallInfo& from = outermost();
-  const bool starts_in_program = from.library != nullptr || from.is_tensor;
+  const bool starts_in_program = this_thread.runtime_call != nullptr || from.is_tensor;
   Unwinder& unwinder = thread_data().unwinder;
   stack_.frames = unwinder.unwind(
-      from.caller, depth == 0 ? 1 : depth + (starts_in_program ? 0 : runtime_frames));
+      from.caller,
+      depth == 0 ? 1 : depth + (starts_in_program ? 0 : ledger::limits::runtime_frames));
   stack_.hash = unwinder.hash();
   stack_.depth = depth;
   stack_.interpreter = session.interpreter;
@@ -99,20 +99,18 @@ void Recorder::claim() {
 }
 
 ledger::Origin Recorder::origin(const Access& access, Kind kind, int device) {
-  const ThreadData* thread = this_thread.data;
   const StackTable::Entry stack = session.stacks.intern(stack_);
   return {
       .kind = kind,
       .device = device,
       .api = call.is_tensor ? ledger::StringId::none : session.api_strings[index(outermost().api)],
       .stack = stack.id,
-      .scope = access->ranges.scope(thread != nullptr ? &thread->ranges : nullptr),
+      .scope = scope_of_thread(access),
       .cached = is_cached(stack.caller_caches, kind)};
 }
 
 ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
-  const ThreadData* thread = this_thread.data;
-  const ledger::ScopeId scope = access->ranges.scope(thread != nullptr ? &thread->ranges : nullptr);
+  const ledger::ScopeId scope = scope_of_thread(access);
   const size_t what =
       index(outermost().api) << 24 | ledger::index(kind) << 16 | static_cast<uint16_t>(device);
   const StackTable::Site found = session.stacks.site(stack_, ledger::pack(scope, what), [&] {
@@ -150,7 +148,7 @@ void Recorder::allocated(Status status, Kind kind, uint64_t key, uint64_t size_b
   if (status == CUDA_SUCCESS && key == 0) return claim();  // Nothing was asked for.
   const bool has_context = kind != Kind::library && kind != Kind::pool_handle;
   // After a failure, asking the runtime for its device could initialize it.
-  if (status != CUDA_SUCCESS) call.library = nullptr;
+  if (status != CUDA_SUCCESS) call.get_device = nullptr;
   const Place place = has_context ? current_place() : Place{};
   const int device = kind == Kind::pinned || kind == Kind::registered || !has_context
                          ? ledger::no_device
@@ -185,7 +183,9 @@ void Recorder::free_address(const Access& access, uint64_t address) {
   const bool is_unknown = freed == ledger::Freed::unknown;
   session.reconciler.expect(
       {Record::Type::release, address, 0, call.start_ns, access.now_ns, {}, is_unknown});
-  if (!is_unknown || session.reconciler.active()) return;
+  if (!is_unknown) return;
+  session.hooks_were_bypassed = true;  // The program has an address that no hook gave it.
+  if (session.reconciler.active()) return;
   if (access->free(Space::late_address, address, access.now_ns) == ledger::Freed::unknown) {
     access->catalog.mark_incomplete(
         "The program freed memory that no hook saw it allocate, and CUPTI was not on to see it "
@@ -193,10 +193,38 @@ void Recorder::free_address(const Access& access, uint64_t address) {
   }
 }
 
+bool Recorder::came_late(Status status) const {
+  // A runtime that shuts down releases its context, and the driver's own errors then vary.
+  const bool is_about_context =
+      status == CUDA_ERROR_INVALID_CONTEXT || status == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+      status == CUDA_ERROR_INVALID_VALUE || status == CUDA_ERROR_INVALID_HANDLE;
+  return status == CUDA_ERROR_DEINITIALIZED ||
+         (is_about_context && session.contexts.any_ended_in_exit());
+}
+
+bool Recorder::freed_late(Status status, Kind kind, uint64_t key) {
+  if (!came_late(status)) return false;
+  const Access access(session);
+  const bool is_address = space_of(kind) == Space::address;
+  const auto ends = [&](Space space) {
+    return access->free(space, key, access.now_ns) == ledger::Freed::yes;
+  };
+  if (!ends(space_of(kind)) &&
+      !(is_address && (ends(Space::late_address) || session.shared_memory.close(access, key)))) {
+    return false;
+  }
+  trace("late_release", status, kind, key, 0, ledger::no_device);
+  if (!is_handle(kind)) ++session.late_frees;
+  claim();
+  return true;
+}
+
 void Recorder::freed(Status status, Kind kind, uint64_t key) {
   if (key == 0) return;
+  thread_data();  // Counts this thread among those that use CUDA.
   if (status != CUDA_SUCCESS) {
-    if (!is_handle(kind)) failed(status, kind, ledger::no_device, 0, true);
+    if (!freed_late(status, kind, key) && !is_handle(kind))
+      failed(status, kind, ledger::no_device, 0, true);
     return;
   }
   trace("release", 0, kind, key, 0, ledger::no_device);

@@ -23,7 +23,6 @@ class Recorder {
   Recorder(Session& owner, CallInfo& of) : session(owner), call(of) {}
 
   // These ask the driver or walk the stack, so they come before the lock is taken.
-  const Driver* driver() const { return Driver::get(); }
   Place current_place();
   void describe_device(int device);
   void capture_stack();
@@ -52,6 +51,10 @@ class Recorder {
   const CallInfo& outermost() const {
     return this_thread.runtime_call ? *this_thread.runtime_call : call;
   }
+  // Whether a free failed only because CUDA had shut down, as it has in some exit handlers and
+  // destructors. The program did its part, so such a free counts.
+  bool came_late(Status status) const;
+  bool freed_late(Status status, Kind kind, uint64_t key);
   void free_address(const Access& access, uint64_t address);
   void trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,
              int device) const;
@@ -62,8 +65,7 @@ class Recorder {
 ledger::Space space_of(Kind kind);
 
 void record(CallInfo& call, auto&& work) {
-  with_session([&](Session& session) {
-    session.note_cuda_use();
+  with_cuda_session([&](Session& session) {
     Recorder recorder(session, call);
     work(recorder);
   });

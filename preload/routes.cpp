@@ -1,33 +1,16 @@
-// The dlsym and dlclose hooks, and the substitution that cuGetProcAddress's hooks share with them.
+// Works out which function, with which ABI, the answer to a look-up is.
 #include "preload/routes.h"
 
-#include <dlfcn.h>
+#include <algorithm>
 
 #include "preload/bypass.h"
+#include "preload/call.h"
+#include "preload/definitions.h"
 #include "preload/driver.h"
 #include "preload/loader.h"
-#include "preload/start_up.h"
 
 namespace gpumemtrace::preload {
 namespace {
-
-#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
-
-// Sanitizers call dlsym before their interceptors work, so not even strcmp may be called here.
-UNINSTRUMENTED int find_hook(const char* name) {
-  static constexpr const char* names[] = {
-#define HOOK(name, body) #name,
-#include "preload/hook_table.inc"
-#undef HOOK
-  };
-  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return -1;
-  for (int at = 0; at < static_cast<int>(api_count); ++at) {
-    int letter = 2;
-    while (name[letter] != '\0' && name[letter] == names[at][letter]) ++letter;
-    if (name[letter] == names[at][letter]) return at;
-  }
-  return -1;
-}
 
 bool moves_memory(Api api) {
   const std::string_view name = base_name(api);
@@ -37,108 +20,115 @@ bool moves_memory(Api api) {
          (name.starts_with("cuMem") && !is_bookkeeping && name != "cuMemGetInfo");
 }
 
-// The driver looks itself up under WSL, and CUPTI's allocations are not the program's.
-bool must_get_the_real_one(uintptr_t return_address) {
-  const auto module = module_at(return_address);
-  const std::string_view name = module ? ledger::file_name(module->path) : "";
-  return name.starts_with("libcuda.so") || name.starts_with("libcupti");
+bool is_named(Api api, std::string_view asked) {
+  return api_names[index(api)] == asked || base_name(api) == asked;
 }
 
-// Whether the caller would have found a definition without ours.
-bool has_real_definition(const char* name, uintptr_t return_address) {
-  if (next_symbol(name) != nullptr) return true;
-  const auto module = module_at(return_address);
-  void* handle = open_if_loaded(module ? module->path : "");
-  if (handle == nullptr) return false;
-  void* found = real_dlsym(handle, name);
-  real_dlclose(handle);
-  return found != nullptr && !is_own_code(found);
-}
-
-// Repeats the look-up from after our own exports, where it fails and sets dlerror().
-void* look_up_nothing(void*, const char* name) { return next_symbol(name); }
-
-void* look_up_in_program(void* handle, const char* name) {
-  void* answer = real_dlsym(handle, name);
-  return is_own_code(answer) && next_symbol(name) == nullptr ? nullptr : answer;
-}
-
-void* look_up_in_driver(void* handle, const char* name) {
-  void* answer = look_up_in_program(handle, name);
-  if (answer == nullptr) return nullptr;
-  const Scoped keeps_errno(errno, errno);
-  return substitute(name, answer);
-}
-
-DlsymFunction route_hooked_name(void* handle, Api api, uintptr_t return_address) {
-  const Scoped keeps_errno(errno, errno);
-  const char* name = api_names[index(api)].data();
-  if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
-    if (has_real_definition(name, return_address)) return real_dlsym_function();
-    void* first = first_symbol(name);
-    return handle == RTLD_DEFAULT && !is_own_code(first) ? real_dlsym_function() : look_up_nothing;
+// The last of the driver's hooks that is right for the name, since later ones have wider arguments.
+std::optional<Api> last_hook(std::string_view asked, auto&& is_right) {
+  std::optional<Api> found;
+  for (size_t at = 0; at < api_count; ++at) {
+    const auto api = static_cast<Api>(at);
+    if (!api_names[at].starts_with(asked) || library_of(api) != Library::driver) continue;
+    if (is_right(api)) found = api;
+    if (found == api && api_names[at] == asked && asked != base_name(api)) break;
   }
-  if (this_thread.busy || must_get_the_real_one(return_address)) return real_dlsym_function();
-  // A look-up of cuptiFinalize is no call to it yet, so it weighs like one of cuptiSubscribe.
-  if (library_of(api) == Library::cupti)
-    yield_cupti(api == Api::cuptiFinalize ? Api::cuptiSubscribe : api);
-  return library_of(api) == Library::driver ? look_up_in_driver : look_up_in_program;
+  return found;
+}
+
+// The address decides the ABI. The name only keeps apart functions that share an address.
+std::optional<Api> hook_at(std::string_view asked, void* address, auto&& export_named) {
+  const auto is_there = [&](Api api) { return export_named(api) == address; };
+  const auto named =
+      last_hook(asked, [&](Api api) { return is_named(api, asked) && is_there(api); });
+  return named ? named : last_hook(asked, is_there);
+}
+
+void* leave_unwrapped(Api api, void* answer) {
+  if (moves_memory(api)) note_unknown_function(api);
+  return answer;
+}
+
+void* wrap_known(const LookUp& look_up, Api api, void* answer) {
+  // Where our export leads to the same place, the function keeps one address by every route.
+  if (Definitions::of(Library::driver, look_up.asker).functions[index(api)] == answer)
+    return export_of(api);
+  void* wrapper = wrapper_around(api, answer);
+  return wrapper != nullptr ? wrapper : leave_unwrapped(api, answer);
+}
+
+// Under WSL the answers lie in a second driver, and under another preload, in that preload.
+std::optional<Api> hook_exported_at(std::string_view asked, void* address) {
+  const auto module = module_at(key_of(address));
+  void* handle = open_if_loaded(module ? module->path : "");
+  if (handle == nullptr) return {};
+  const auto api = hook_at(asked, address,
+                           [&](Api it) { return real_dlsym(handle, api_names[index(it)].data()); });
+  real_dlclose(handle);
+  return api;
+}
+
+// Another preload may answer with a function that it does not export. That function must have the
+// ABI of the one which the driver itself gives for the same question.
+std::optional<Api> hook_the_driver_means(const LookUp& look_up, int version) {
+  const Driver& driver = Driver::get();
+  void* meant = nullptr;
+  if (!Driver::ask(driver.cuGetProcAddress_v2, look_up.name, &meant, version, look_up.flags,
+                   nullptr))
+    Driver::ask(driver.cuGetProcAddress, look_up.name, &meant, version, look_up.flags);
+  return meant != nullptr ? hook_exported_at(look_up.name, meant) : std::nullopt;
+}
+
+// The answer is none of the driver's exports.
+void* wrap_foreign(const LookUp& look_up, Api named, void* answer) {
+  const DlerrorKeeper keeper;
+  const std::string_view asked = look_up.name;
+  // A driver that binds its own names through the loader may answer with the program's stub for us.
+  const auto module = module_at(key_of(answer));
+  const auto is_first = [&](Api api) {
+    return first_symbol(api_names[index(api)].data()) == answer;
+  };
+  if (module && module->path.empty() && last_hook(asked, is_first)) return answer;
+
+  std::optional<Api> api = hook_exported_at(asked, answer);
+  if (!api && look_up.version) api = hook_the_driver_means(look_up, *look_up.version);
+  if (!api && !look_up.version)
+    api = last_hook(asked, [&](Api it) { return api_names[index(it)] == asked; });
+  return api ? wrap_known(look_up, *api, answer) : leave_unwrapped(named, answer);
 }
 
 }  // namespace
 
-void* substitute(std::string_view asked_name, void* answer) {
-  const Driver* driver = Driver::get();
-  if (driver == nullptr || answer == nullptr || is_own_code(answer)) return answer;
-  // The address decides the ABI. The name only keeps apart functions that share an address.
-  std::optional<Api> named;
-  std::optional<Api> found;
-  for (size_t at = 0; at < api_count; ++at) {
-    const auto api = static_cast<Api>(at);
-    if (!api_names[at].starts_with(asked_name)) continue;
-    const bool is_named = api_names[at] == asked_name || base_name(api) == asked_name;
-    if (is_named) named = api;
-    if (driver->exported(api) != answer) continue;
-    if (!found || is_named) found = api;
-    if (api_names[at] == asked_name && asked_name != base_name(api)) break;
+void* wrapper_around(Api api, void* target) {
+  for (size_t slot = 0; slot < slots_per_hook; ++slot) {
+    void* held = nullptr;
+    if (slot_targets[index(api)][slot].compare_exchange_strong(held, target) || held == target)
+      return wrapper_in_slot(api, slot);
   }
-  if (found)
-    return wrapper_of(*found, driver->next(*found) == answer ? Route::exported : Route::looked_up);
-  // A driver that binds its own names through the loader may answer with the program's stub for us.
-  const auto leads_to_us = [&](std::string_view name) {
-    return name.starts_with(asked_name) && first_symbol(name.data()) == answer;
-  };
-  if (named && moves_memory(*named) &&
-      std::none_of(api_names.begin(), api_names.end(), leads_to_us))
-    note_unknown_function(*named);
-  return answer;
+  return nullptr;
 }
 
-// Chooses the function that the dlsym hook jumps to, with the caller's arguments and return
-// address.
-extern "C" __attribute__((used)) UNINSTRUMENTED DlsymFunction
-gpumemtrace_route_dlsym(void* handle, const char* name, uintptr_t return_address) {
-  const int hook = find_hook(name);
-  if (hook < 0) return real_dlsym_function();
-  try {
-    return route_hooked_name(handle, static_cast<Api>(hook), return_address);
-  } catch (const std::exception&) {
-    return real_dlsym_function();
-  }
+bool gets_wrappers(uintptr_t asker) {
+  if (this_thread.in_profiler) return false;
+  // The driver loads other tools from inside cuInit. A stub or a preload beneath us is no tool.
+  const CallInfo* running = this_thread.driver_call;
+  if (running != nullptr && running->target == Driver::get().exported(running->api)) return false;
+  return !is_drivers_code(asker);
+}
+
+void* substitute(const LookUp& look_up, void* answer) noexcept {
+  if (answer == nullptr || is_own_code(answer) || look_up.name == nullptr) return answer;
+  const auto named = last_hook(look_up.name, [&](Api api) { return is_named(api, look_up.name); });
+  if (!named) return answer;
+  void* result = answer;
+  const auto wrap = [&] {
+    // The usual answer needs no call into the loader, which would disturb a pending dlerror().
+    const Driver& driver = Driver::get();
+    const auto api = hook_at(look_up.name, answer, [&](Api it) { return driver.exported(it); });
+    result = api ? wrap_known(look_up, *api, answer) : wrap_foreign(look_up, *named, answer);
+  };
+  as_profiler(wrap, [&](const std::exception&) { leave_unwrapped(*named, answer); });
+  return result;
 }
 
 }  // namespace gpumemtrace::preload
-
-// Addresses mean something else once a library is gone, so cached stacks and rules must go too.
-extern "C" __attribute__((visibility("default"))) int dlclose(void* handle) noexcept {
-  using namespace gpumemtrace::preload;
-  const Session* existing = Session::existing();
-  if (existing == nullptr || !existing->uses_cuda() || this_thread.busy)
-    return real_dlclose(handle);
-  with_session(check_for_bypass);
-  const uint64_t unloads_before = unload_count();
-  begin_unload();
-  const int status = real_dlclose(handle);
-  end_unload(unload_count() != unloads_before);
-  return status;
-}

@@ -1,16 +1,37 @@
-// Hands out wrappers to code that looks functions up, by dlsym or by cuGetProcAddress.
+// The wrappers that are handed to code which looks functions up, by dlsym or by cuGetProcAddress.
 #pragma once
+
+#include <atomic>
+#include <optional>
 
 #include "preload/cuda_api.h"
 
 namespace gpumemtrace::preload {
 
-// An exported wrapper forwards to the next definition, which may be another preload's. One that
-// is handed out for a look-up forwards to the driver's, as the look-up would have.
-enum class Route : uint8_t { exported, looked_up };
-void* wrapper_of(Api api, Route route);
+// A look-up may find any of several functions for one name: the driver's, a second driver's behind
+// that, a stub, another preload's. Each gets a slot, whose wrapper calls that function alone.
+inline constexpr size_t slots_per_hook = 4;
+inline constinit std::array<std::array<std::atomic<void*>, slots_per_hook>, api_count> slot_targets;
 
-// Our wrapper, if `answer` is the driver's export of a function that we wrap. Else `answer`.
-void* substitute(std::string_view asked_name, void* answer);
+// These two are made from the hook table.
+void* export_of(Api api);
+void* wrapper_in_slot(Api api, size_t slot);
+
+// A wrapper that calls `target`, or null if the slots are used up.
+void* wrapper_around(Api api, void* target);
+
+// False for the driver, its tools and ourselves, whose allocations are not the program's.
+bool gets_wrappers(uintptr_t asker);
+
+struct LookUp {
+  const char* name;
+  uintptr_t asker;
+  // What cuGetProcAddress was given. dlsym has neither, since its name is exact.
+  std::optional<int> version;
+  uint64_t flags = 0;
+};
+
+// A wrapper around the answer, if that is a function that we wrap. Else the answer itself.
+void* substitute(const LookUp& look_up, void* answer) noexcept;
 
 }  // namespace gpumemtrace::preload

@@ -58,6 +58,16 @@ cudaError_t runtime_free(auto& call, void* address, auto... stream) {
   return status;
 }
 
+// The driver's hooks see these calls, except once the runtime has shut down.
+template <Kind kind>
+cudaError_t runtime_late_free(auto& call, auto* object) {
+  const cudaError_t status = call.real(object);
+  if (status != cudaErrorCudartUnloading) return status;
+  unless_seen_beneath(call, status,
+                      [&](Recorder& recorder) { recorder.freed(status, kind, key_of(object)); });
+  return status;
+}
+
 // Over a driver that we can see, its hooks say whether anything was reset.
 cudaError_t runtime_reset(auto& call) {
   ledger::ContextId id{};

@@ -4,12 +4,13 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <climits>
+#include <cstdio>
 #include <cstring>
+#include <mutex>
 
 #include "ledger/descriptor.h"
 #include "preload/host_memory.h"
-#include "preload/loader.h"
+#include "preload/lifecycle.h"
 #include "preload/log.h"
 #include "preload/nvtx.h"
 #include "report/destination.h"
@@ -19,66 +20,56 @@
 namespace gpumemtrace::preload {
 namespace {
 
-struct Start {
-  uint64_t monotonic_ns;
-  uint64_t unix_ns;
-  std::array<char, PATH_MAX> folder;
-};
-constinit Start start{};
-
-std::vector<std::string> command_line() {
-  std::vector<std::string> arguments;
-  try {
-    const std::string all = report::read_file("/proc/self/cmdline", size_t{16} << 20);
-    for (size_t at = 0; at < all.size(); at += arguments.back().size() + 1)
-      arguments.emplace_back(&all[at]);
-  } catch (const report::Error&) {
-    arguments = {program_invocation_name};
-  }
-  return arguments;
-}
-
-// A relative path means the folder that the program was started in, wherever it goes later.
-std::string place(const std::string& pattern, const report::Process& process) {
-  const std::string path = report::expand_path(pattern, process).value_or(pattern);
-  return path.starts_with('/') || start.folder[0] != '/' ? path
-                                                         : start.folder.data() + ('/' + path);
+// It allocates nothing, since memory may be what is short.
+void keep_start_failure(const char* format, auto detail) {
+  auto& text = process_state().start_failure;
+  if (text[0] == '\0') std::snprintf(text.data(), text.size(), format, detail);
 }
 
 }  // namespace
 
-constinit std::atomic<Session*> Session::current_;
-
-void note_process_start() {
-  if (start.monotonic_ns != 0) return;
-  start.monotonic_ns = read_clock(CLOCK_MONOTONIC);
-  start.unix_ns = read_clock(CLOCK_REALTIME);
-  if (start.folder[0] == '\0' && getcwd(start.folder.data(), start.folder.size()) == nullptr) {
-    start.folder[0] = '\0';
-  }
-}
-
 Session::Session() {
-  note_process_start();
-  started_ns_ = start.monotonic_ns;
+  started_ns_ = process_state().started_monotonic_ns;
   process.pid = getpid();
-  process.started_unix_s = static_cast<double>(start.unix_ns) / 1e9;
-  ledger.store.summary().started_unix_ns = start.unix_ns;
+  ledger.store.summary().started_unix_ns = process_state().started_unix_ns;
   // Ranges and the API may come before CUDA is used, and so before the other settings are read.
   settings = report::settings_from_environment({"GPUMEMTRACE_HOST_RSS", "GPUMEMTRACE_LIMIT"});
   if (settings.host_rss) ledger.ranges.measure_host_memory(host_rss_bytes);
 }
 
-Session& Session::create() {
-  const std::lock_guard lock(fork_lock());
-  if (existing() == nullptr) current_.store(new Session, std::memory_order_release);
-  return *existing();
+Session* Session::create() {
+  ProcessState& state = process_state();
+  if (state.has_no_session) return nullptr;
+  // A second copy of this library, preloaded after the first, only passes calls on.
+  if (!is_preloaded()) state.has_no_session = true;
+  const std::lock_guard lock(state.tables_lock);
+  if (state.has_no_session || existing() != nullptr) return existing();
+  note_process_start();
+  try {
+    state.session.store(new Session, std::memory_order_release);
+  } catch (const ledger::NoAddressSpace& error) {
+    keep_start_failure(
+        "it could not reserve %zu MiB of address space, which `ulimit -v` may forbid",
+        error.size_bytes >> 20);
+  } catch (const std::exception& error) {
+    keep_start_failure("%s", error.what());
+  }
+  state.has_no_session = existing() == nullptr;
+  return existing();
 }
 
-void Session::forget() {
-  current_ = nullptr;
-  start.monotonic_ns = 0;
-  if (this_thread.data != nullptr) this_thread.data->ranges = {};
+void notice_missed_cuda_use() noexcept {
+  ProcessState& state = process_state();
+  const Session* session = Session::existing();
+  if (session != nullptr ? session->uses_cuda() : !state.has_no_session) return;
+  if (state.start_failure[0] == '\0' || state.missed_cuda_use.exchange(true)) return;
+  as_profiler([&] {
+    write_to_stderr("gpumemtrace: the profiler could not start, so nothing is traced or limited: ");
+    write_to_stderr(state.start_failure.data());
+    write_to_stderr("\n");
+    const ledger::CancellationOff uncancellable;
+    report::add_to_manifest({getpid(), "", "", false});
+  });
 }
 
 uint64_t Session::now_ns() const { return read_clock(CLOCK_MONOTONIC) - started_ns_; }
@@ -87,23 +78,14 @@ bool Session::is_own_process() const { return process.pid == getpid(); }
 void Session::open() {
   const ledger::CancellationOff uncancellable;
   const Interpreter* python = Interpreter::find();
+  Setup setup = Setup::read();
   const Access access(*this);
   if (uses_cuda()) return;
+  static_cast<Setup&>(*this) = std::move(setup);
   interpreter = python;
-  settings = report::settings_from_environment();
   start_logging(settings.log);
   traces_events = settings.log == "trace";
   for (const std::string& complaint : settings.complaints) log(Level::error, complaint);
-
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  const char* job = std::getenv(report::job_variable);
-  process.host = host.data();
-  process.job = job != nullptr ? job : report::new_job_id();
-  process.rank = report::rank_from_environment();
-  process.command = command_line();
-  report_path = place(settings.output, process);
-  summary_path = place(settings.summary, process);
 
   ledger::Summary& summary = ledger.store.summary();
   summary.pid = process.pid;
@@ -144,13 +126,23 @@ void Session::attach_state_file() {
 }
 
 void Session::give_up(const char* cause) noexcept {
+  if (stopped_early_)
+    return;  // Those who waited for the interrupted thread have lost nothing more.
+  if (!uses_cuda()) keep_start_failure("%s", cause);
   stop_recording();
+  std::atomic_ref(ledger.store.summary().incomplete).store(1);
   try {
     const Access access(*this);
-    ledger.catalog.mark_incomplete(std::string("The profiler stopped recording: ") + cause + ".");
+    ledger.catalog.warn(std::string("The profiler stopped recording: ") + cause + ".");
   } catch (const std::exception&) {
-    return;  // The flag is set before the text is stored.
+    return;  // The report is marked incomplete even so.
   }
+}
+
+void Session::stop_early() noexcept {
+  stopped_early_ = true;
+  stop_recording();
+  if (this_thread.holds_ledger) lock_.abandon();
 }
 
 }  // namespace gpumemtrace::preload

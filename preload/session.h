@@ -14,25 +14,28 @@
 #include "preload/graphs.h"
 #include "preload/measurements.h"
 #include "preload/pools.h"
+#include "preload/process_state.h"
+#include "preload/setup.h"
 #include "preload/shared_memory.h"
 #include "preload/stack_table.h"
 #include "preload/thread_state.h"
-#include "report/report.h"
-#include "report/settings.h"
+#include "preload/timed_calls.h"
 
 namespace gpumemtrace::preload {
 
 // It starts in memory, with the first NVTX range or CUDA call, and becomes visible (state file,
 // messages, exit report) only with the first CUDA call. It is never destroyed.
-class Session {
+class Session : public Setup {
  public:
-  static Session* existing() { return current_.load(std::memory_order_acquire); }
-  static Session& get() {
-    Session* session = existing();
-    return session != nullptr ? *session : create();
+  static Session* existing() {
+    const ProcessState* state = the_process_state.load(std::memory_order_acquire);
+    return state != nullptr ? state->session.load(std::memory_order_acquire) : nullptr;
   }
-  // In a forked child, whose first call will start a session of its own.
-  static void forget();
+  // Null if none can be made.
+  static Session* get() {
+    Session* session = existing();
+    return session != nullptr ? session : create();
+  }
 
   bool uses_cuda() const { return uses_cuda_.load(std::memory_order_acquire); }
   void note_cuda_use() {
@@ -43,15 +46,14 @@ class Session {
   void stop_recording() { recording_ = false; }
   // The profiler itself failed. The host goes on.
   void give_up(const char* cause) noexcept;
+  // This thread was interrupted in our code, and calls exit() in place of returning to it.
+  void stop_early() noexcept;
+  bool stopped_early() const { return stopped_early_; }
 
   uint64_t now_ns() const;
   bool is_own_process() const;
 
-  // These stay as they are once CUDA is in use.
-  report::Settings settings;
-  report::Process process;
-  std::string report_path;
-  std::string summary_path;
+  // These, and the members of Setup, stay as they are once CUDA is in use.
   bool traces_events = false;
   const Interpreter* interpreter = nullptr;
 
@@ -67,27 +69,31 @@ class Session {
   Caps caps;
   Ballast ballast;
   Measurements measurements;
+  bool hooks_were_bypassed = false;  // There is evidence that the program has done so.
+
+  std::atomic<uint64_t> late_frees{0};  // Those that came after CUDA had shut down.
 
   // Whether calls need their start time, to be matched with CUPTI's records.
   alignas(64) std::atomic<bool> times_calls{false};
-  std::atomic<int> timed_calls{0};  // Those that have not returned yet.
+  TimedCalls timed_calls;
 
  private:
   friend class Access;
   Session();
-  static Session& create();
+  static Session* create();
   void open();
   void attach_state_file();
 
-  static constinit std::atomic<Session*> current_;
   std::atomic<bool> uses_cuda_{false};
   std::atomic<bool> recording_{true};
+  std::atomic<bool> stopped_early_{false};
   uint64_t started_ns_;
   alignas(64) BriefLock lock_;
   EventClock clock_;
 };
 
-// Holds the lock for one event. Never call the driver or the loader's dl functions under it.
+// Holds the lock for one event. Never call the driver or the loader under it: a thread that holds
+// one of their locks may be waiting for this one.
 class Access {
  public:
   explicit Access(Session& session);
@@ -99,41 +105,52 @@ class Access {
 
   Session& session;
   uint64_t now_ns;
+
+ private:
+  Scoped<bool> holds_ledger_{this_thread.holds_ledger, true};
 };
 
 inline Access::Access(Session& locked) : session(locked) {
-  this_thread.holds_ledger = true;
   session.lock_.lock();
   now_ns = session.clock_.now_ns(session.times_calls.load(std::memory_order_relaxed)) -
            session.started_ns_;
   ledger::Summary& summary = session.ledger.store.summary();
-  ++summary.sequence;
-  summary.latest_ns = now_ns;
+  std::atomic_ref(summary.sequence).store(summary.sequence + 1, std::memory_order_relaxed);
   // Pairs with a reader in another process, which compares the sequence before and after.
-  std::atomic_signal_fence(std::memory_order_seq_cst);
+  ledger::order_stores();
+  summary.latest_ns = now_ns;
 }
 
 inline Access::~Access() {
   std::atomic_ref sequence(session.ledger.store.summary().sequence);
   sequence.store(sequence.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   session.lock_.unlock();
-  this_thread.holds_ledger = false;
 }
 
-// Runs profiler code on a host's thread: errno is kept, hooks beneath it only forward, and no
-// exception leaves.
+// Runs profiler code that needs the session, unless there is none or it has stopped recording.
 void with_session(auto&& work) {
-  const Scoped keeps_errno(errno, errno);
-  const Scoped busy(this_thread.busy, true);
-  try {
-    Session& session = Session::get();
-    if (session.recording()) work(session);
-  } catch (const std::exception& error) {
-    if (Session* session = Session::existing()) session->give_up(error.what());
-  }
+  as_profiler(
+      [&] {
+        if (Session* session = Session::get(); session != nullptr && session->recording())
+          work(*session);
+      },
+      [](const std::exception& error) {
+        if (Session* session = Session::existing()) session->give_up(error.what());
+      });
 }
 
-// When the process started, and where. Called before the host runs, and again after a fork.
-void note_process_start();
+// Says so, once, if the program is using CUDA and the profiler could not start.
+void notice_missed_cuda_use() noexcept;
+
+// with_session(), for an event which shows that the program uses CUDA.
+void with_cuda_session(auto&& work) {
+  bool started = false;
+  with_session([&](Session& session) {
+    session.note_cuda_use();
+    started = true;
+    work(session);
+  });
+  if (!started) notice_missed_cuda_use();
+}
 
 }  // namespace gpumemtrace::preload

@@ -24,13 +24,9 @@ void SharedMemory::refer(PhysicalId id, uint64_t handle) {
 void SharedMemory::drop(const Access& access, PhysicalId id) {
   const auto found = physicals_.find(id);
   if (found == physicals_.end() || --found->second.references > 0) return;
-  const auto forget = [&](auto& map, const std::vector<uint64_t>& keys) {
-    for (const uint64_t key : keys) {
-      if (value_or_blank(map, key) == id) map.erase(key);
-    }
-  };
-  forget(by_handle_, found->second.handles);
-  forget(by_shareable_, found->second.shareables);
+  for (const uint64_t handle : found->second.handles) {
+    if (value_or_blank(by_handle_, handle) == id) by_handle_.erase(handle);
+  }
   access->free(found->second.imported ? Space::ipc_mapping : Space::physical, key_of(id),
                access.now_ns);
   physicals_.erase(found);
@@ -70,23 +66,39 @@ void SharedMemory::mapped(Recorder& recorder, uint64_t address, uint64_t size_by
   mappings_[address] = {address, size_bytes, id};
 }
 
-void SharedMemory::exported(Recorder& recorder, uint64_t handle, uint64_t shareable) {
+void SharedMemory::exported(Recorder& recorder, uint64_t handle, int descriptor) {
+  const auto identity = DescriptorIdentity::mark(descriptor);
   const Access access(recorder.session);
   const PhysicalId id = value_or_blank(by_handle_, handle);
-  if (id == PhysicalId::none) return;
-  if (std::exchange(by_shareable_[shareable], id) != id)
-    physicals_.at(id).shareables.push_back(shareable);
-  access->catalog.warn(
-      "Virtual memory was exported. It counts here until this process lets go of it, though an "
-      "open "
-      "descriptor or another process may keep it for longer.");
+  exports_.erase(descriptor);
+  if (id != PhysicalId::none && identity) exports_.emplace(descriptor, Export{*identity, id});
 }
 
-void SharedMemory::imported(Recorder& recorder, uint64_t handle, uint64_t shareable) {
+PhysicalId SharedMemory::exported_as(int descriptor) const {
+  const auto identity = DescriptorIdentity::of(descriptor);
+  for (const auto& [number, exported] : exports_) {
+    if (exported.identity == identity && physicals_.contains(exported.physical))
+      return exported.physical;
+  }
+  return PhysicalId::none;
+}
+
+void SharedMemory::warn_of_open_descriptors(const Access& access) const {
+  for (const auto& [number, exported] : exports_) {
+    if (physicals_.contains(exported.physical) ||
+        DescriptorIdentity::of(number) != exported.identity)
+      continue;
+    return access->catalog.warn(
+        "Virtual memory was released while a descriptor that it was exported as stayed open. The "
+        "descriptor keeps the memory on the device, which these figures do not count.");
+  }
+}
+
+void SharedMemory::imported(Recorder& recorder, uint64_t handle, int descriptor) {
   recorder.capture_stack();
   const Access access(recorder.session);
   PhysicalId id = value_or_blank(by_handle_, handle);
-  if (id == PhysicalId::none) id = value_or_blank(by_shareable_, shareable);
+  if (id == PhysicalId::none) id = exported_as(descriptor);
   if (id != PhysicalId::none) return refer(id, handle);
   // Ids are small numbers, so they cannot meet the addresses in the same space.
   recorder.add(access, Kind::ipc_mapping, Space::ipc_mapping, key_of(add(handle, true)), 1,

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "preload/descriptor_identity.h"
 #include "preload/pools.h"
 
 namespace gpumemtrace::preload {
@@ -21,8 +22,11 @@ class SharedMemory {
   void created(Recorder& recorder, uint64_t handle, uint64_t size_bytes, Location location);
   void retained(Recorder& recorder, uint64_t handle, uint64_t address);
   void mapped(Recorder& recorder, uint64_t address, uint64_t size_bytes, uint64_t handle);
-  void exported(Recorder& recorder, uint64_t handle, uint64_t shareable);
-  void imported(Recorder& recorder, uint64_t handle, uint64_t shareable);
+  void exported(Recorder& recorder, uint64_t handle, int descriptor);
+  // The descriptor is -1 for any other kind of shareable handle.
+  void imported(Recorder& recorder, uint64_t handle, int descriptor);
+  // Warns of blocks that the program has released, but keeps alive through an open descriptor.
+  void warn_of_open_descriptors(const Access& access) const;
 
   // Handles and addresses are reused at once, so these are taken before the call is forwarded,
   // and settled after it.
@@ -40,17 +44,21 @@ class SharedMemory {
     uint64_t references = 0;  // Of handles and mappings together.
     bool imported = false;
     std::vector<uint64_t> handles;
-    std::vector<uint64_t> shareables;
+  };
+  struct Export {
+    DescriptorIdentity identity;
+    PhysicalId physical;
   };
 
   PhysicalId add(uint64_t handle, bool imported);
+  PhysicalId exported_as(int descriptor) const;
   void refer(PhysicalId id, uint64_t handle);
   void drop(const Access& access, PhysicalId id);
 
   uint64_t last_id_ = 0;
   std::map<PhysicalId, Physical> physicals_;
   ledger::Map<uint64_t, PhysicalId> by_handle_;
-  ledger::Map<uint64_t, PhysicalId> by_shareable_;
+  std::map<int, Export> exports_;  // The latest under each descriptor's number.
   std::map<uint64_t, Mapping> mappings_;
   ledger::Map<uint64_t, uint64_t> open_counts_;
 };

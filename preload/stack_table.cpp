@@ -11,12 +11,11 @@ StackTable::KnownModule StackTable::module_of(uintptr_t address) {
   for (const KnownModule& known : modules_) {
     if (address >= known.start && address < known.end) return known;
   }
-  const auto module = module_at(address);
-  if (!module) return {};
-  const std::string path = module->absolute_path();
-  return modules_.emplace_back(KnownModule{module->start, module->end, module->bias,
-                                           catalog_.module(path, module->build_id()),
-                                           caches_of(path)});
+  const MappedCode* code = known_code_at(address);
+  if (code == nullptr) return {};
+  return modules_.emplace_back(KnownModule{code->start, code->end, code->bias,
+                                           catalog_.module(code->path, code->build_id),
+                                           caches_of(code->path)});
 }
 
 // Each native call of the interpreter gives way to the Python frames that it is running.

@@ -2,7 +2,6 @@
 #include "preload/start_up.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "cupti/client.h"
 #include "ledger/descriptor.h"
@@ -11,6 +10,7 @@
 #include "preload/lifecycle.h"
 #include "preload/loader.h"
 #include "preload/log.h"
+#include "preload/static_runtimes.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -19,9 +19,8 @@ using ledger::CuptiState;
 using report::CuptiMode;
 
 constinit std::atomic<int> inits_in_progress;
-constinit std::atomic<bool> initialized;
 constinit std::atomic<bool> cupti_was_tried;
-constinit std::atomic<bool> holds_cupti;
+constinit std::atomic<bool> has_exit_handler;
 
 void set_cupti_state(Session& session, CuptiState state, const std::string& reason) {
   const Access access(session);
@@ -37,7 +36,8 @@ void deliver(const std::vector<cupti::Record>& records, uint64_t dropped) noexce
     }
     const Access access(session);
     if (!session.reconciler.active()) return;
-    session.reconciler.accept(records, access.now_ns);
+    session.reconciler.accept(records, access.now_ns,
+                              session.timed_calls.all_returned_ns(access.now_ns));
     access->store.summary().cupti_dropped += dropped;
     if (dropped == 0) return;
     access->catalog.mark_incomplete(
@@ -54,7 +54,8 @@ void stop_cupti(Session& session, bool let_go) {
     session.times_calls = false;
   }
   // Another thread's record may be here before its hook is, and would count as a block of its own.
-  for (int waited_ms = 0; session.timed_calls > 0 && waited_ms < 2000; ++waited_ms) usleep(1000);
+  for (int waited_ms = 0; session.timed_calls.any() && waited_ms < 2000; ++waited_ms)
+    nap(1'000'000);
   {
     const Access access(session);
     session.reconciler.stop(access.now_ns);
@@ -62,11 +63,15 @@ void stop_cupti(Session& session, bool let_go) {
   if (!flushed) set_cupti_state(session, CuptiState::unavailable, "cuptiActivityFlushAll failed");
 }
 
-// Registered during CUDA's start-up, so it runs before the driver's own teardown.
-void flush_at_exit() {
-  if (this_thread.busy || !holds_cupti.exchange(false)) return;
+// Registered during CUDA's start-up, so it runs before the driver's own teardown, and before the
+// destructors of the objects that were made earlier.
+void on_exit_of_cuda() {
+  const Session* existing = Session::existing();
+  if (this_thread.busy || existing == nullptr || !existing->is_own_process()) return;
   with_session([](Session& session) {
-    if (session.is_own_process()) stop_cupti(session, false);
+    const ledger::CancellationOff uncancellable;
+    if (process_state().holds_cupti.exchange(false)) stop_cupti(session, false);
+    watch_static_runtimes(session);
   });
 }
 
@@ -102,17 +107,22 @@ void start_cupti(Session& session, const Driver& driver) {
   if (session.settings.cupti == CuptiMode::automatic && module_named("libcupti")) {
     return set_cupti_state(session, CuptiState::off, "the program has loaded CUPTI itself");
   }
+  // The first CUPTI to be loaded takes the name, and a package that is imported later may need its
+  // own release.
+  if (session.settings.cupti == CuptiMode::automatic && has_python()) {
+    return set_cupti_state(session, CuptiState::off,
+                           "a Python package may load a CUPTI of its own");
+  }
   {
     const Access access(session);
     session.reconciler.start(driver.cuMemPoolGetAttribute == nullptr);
     session.times_calls = true;
   }
   const std::string reason = cupti::start(cupti_candidates(session, driver), driver.is_nvidias(),
-                                          {[] { return Session::get().now_ns(); }, deliver});
+                                          {[] { return Session::get()->now_ns(); }, deliver});
   set_cupti_state(session, reason.empty() ? CuptiState::on : CuptiState::unavailable, reason);
   if (reason.empty()) {
-    holds_cupti = true;
-    std::atexit(flush_at_exit);
+    process_state().holds_cupti = true;
     return;
   }
   const Access access(session);
@@ -123,11 +133,12 @@ void start_cupti(Session& session, const Driver& driver) {
 void on_driver_ready(Session& session, bool can_trace) {
   const ledger::CancellationOff uncancellable;
   const DlerrorKeeper keeper;
-  const Driver* driver = Driver::get();
-  if (driver == nullptr) return;
-  const bool simulated = driver->is_simulated();
+  const Driver& driver = Driver::get();
+  const bool simulated = driver.is_simulated();
   Access(session)->store.summary().simulated = simulated;
-  if (can_trace) start_cupti(session, *driver);
+  if (can_trace && driver.is_loaded()) start_cupti(session, driver);
+  if (can_trace && !has_exit_handler.exchange(true)) std::atexit(on_exit_of_cuda);
+  check_at_start(session);
 }
 
 }  // namespace
@@ -136,13 +147,12 @@ void before_driver_init() { ++inits_in_progress; }
 
 void after_driver_init(CUresult status) {
   --inits_in_progress;
-  if (initialized) return;
-  with_session([&](Session& session) {
-    session.note_cuda_use();
-    report_unknown_function(session);
+  Driver::note_init();
+  if (driver_was_initialized()) return;
+  with_cuda_session([&](Session& session) {
     on_driver_ready(session, status == CUDA_SUCCESS);
     if (status == CUDA_SUCCESS) {
-      initialized = true;
+      process_state().driver_initialized = true;
       return;
     }
     explain_unusable_cuda(session, status);
@@ -150,7 +160,7 @@ void after_driver_init(CUresult status) {
   });
 }
 
-bool driver_was_initialized() { return initialized; }
+bool driver_was_initialized() { return process_state().driver_initialized; }
 
 void explain_unusable_cuda(Session& session, int status) {
   const char* cause = nullptr;
@@ -161,6 +171,7 @@ void explain_unusable_cuda(Session& session, int status) {
 }
 
 void yield_cupti(Api function) {
+  std::atomic<bool>& holds_cupti = process_state().holds_cupti;
   if (!holds_cupti) return;
   with_session([&](Session& session) {
     const bool must =
@@ -172,11 +183,6 @@ void yield_cupti(Api function) {
   });
 }
 
-void forget_driver_init() {
-  holds_cupti = false;
-  initialized = false;
-}
-
 }  // namespace gpumemtrace::preload
 
 // The driver calls this from cuInit, even from one that none of our hooks saw.
@@ -184,8 +190,7 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   using namespace gpumemtrace::preload;
   if (inits_in_progress > 0 || this_thread.busy || !is_preloaded()) return 1;
   const Caller caller = GPUMEMTRACE_CALLER();
-  with_session([&](Session& session) {
-    session.note_cuda_use();
+  with_cuda_session([&](Session& session) {
     note_unseen_init(caller);
     on_driver_ready(session, true);
   });

@@ -15,7 +15,4 @@ void explain_unusable_cuda(Session& session, int status);
 // `function` is the CUPTI function that the host is calling or looking up.
 void yield_cupti(Api function);
 
-// In a forked child.
-void forget_driver_init();
-
 }  // namespace gpumemtrace::preload

@@ -10,18 +10,20 @@ namespace {
 
 constinit pthread_key_t key;
 constinit pthread_once_t key_once = PTHREAD_ONCE_INIT;
+constinit std::atomic<int> threads_with_data;
 
 // A key's destructor runs after the host's thread_local ones, which may still allocate.
 void end_thread(void*) {
   ThreadData* data = this_thread.data;
   if (data == nullptr) return;
-  if (data->ranges.open_count > 0) {
+  if (data->ranges.open_count > 0 && Session::existing() != nullptr) {
     with_session([&](Session& session) {
       const Access access(session);
-      access->ranges.end_thread(data->ranges, access.now_ns);
+      access->ranges.end_thread(data->ranges_in(session), access.now_ns);
     });
   }
   this_thread.data = nullptr;
+  --threads_with_data;
   delete data;
 }
 
@@ -33,7 +35,10 @@ ThreadData& make_thread_data() {
   pthread_once(&key_once, [] { pthread_key_create(&key, end_thread); });
   this_thread.data = new ThreadData;
   pthread_setspecific(key, this_thread.data);
+  ++threads_with_data;
   return *this_thread.data;
 }
+
+bool other_threads_use_cuda() { return threads_with_data > (this_thread.data != nullptr ? 1 : 0); }
 
 }  // namespace gpumemtrace::preload

@@ -3,14 +3,18 @@
 // that is read without a lock.
 #include "preload/unwinder.h"
 
+#include <malloc.h>
 #include <unwind.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <mutex>
 
 #include "ledger/hash.h"
 #include "preload/loader.h"
+#include "preload/process_state.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -34,10 +38,13 @@ Entry& entry_for(uintptr_t address, size_t probe) {
 }
 
 [[gnu::noinline]] FrameRule learn_rule(uintptr_t address) {
+  FrameRule rule;
   // Generated code can be replaced with no dlclose, so its rules are never kept.
-  const bool in_module = module_at(address).has_value();
-  const std::lock_guard lock(fork_lock());
-  const FrameRule rule = in_module ? read_frame_rule(address) : FrameRule{};
+  if (learn_code_at(address - 1)) {
+    const LoaderWalk walk;
+    rule = read_frame_rule(address);
+  }
+  const std::lock_guard lock(process_state().tables_lock);
   Entry* entry = &entry_for(address, address % most_probes);
   for (size_t probe = most_probes; probe-- > 0;) {
     if (entry_for(address, probe).return_address.load() == 0) entry = &entry_for(address, probe);
@@ -65,16 +72,33 @@ inline uint64_t hash_term(size_t depth, uintptr_t address) {
   return ledger::mix(depth * 0xd6e8feb86659fd93, address);
 }
 
+bool is_called_by(std::initializer_list<void*> functions) {
+  struct Wanted {
+    std::initializer_list<void*> functions;
+    bool found;
+  } wanted{functions, false};
+  const LoaderWalk walk;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* state) {
+        auto& [starts, found] = *static_cast<Wanted*>(state);
+        auto* start = reinterpret_cast<void*>(_Unwind_GetRegionStart(context));
+        found = std::ranges::find(starts, start) != starts.end();
+        return found ? _URC_END_OF_STACK : _URC_NO_REASON;
+      },
+      &wanted);
+  return wanted.found;
+}
+
 }  // namespace
 
 void begin_unload() {
-  const std::lock_guard lock(fork_lock());
+  const std::lock_guard lock(process_state().tables_lock);
   ++unloads_in_progress;
   current_generation = 0;
 }
 
 void end_unload(bool unloaded) {
-  const std::lock_guard lock(fork_lock());
+  const std::lock_guard lock(process_state().tables_lock);
   if (unloaded) {
     for (size_t at = 0; table_is_used && at < table.size(); ++at) {
       if (table[at].return_address.load() != 0) table[at].return_address.store(0);
@@ -142,31 +166,27 @@ std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
     return _URC_NO_REASON;
   };
   {
-    const std::lock_guard lock(fork_lock());
+    const LoaderWalk walks;
     _Unwind_Backtrace(on_frame, &walk);
   }
   if (frames_.empty()) frames_.push_back({caller.return_address});
   hash_ = 0;
-  for (size_t depth = 0; depth < frames_.size(); ++depth)
+  for (size_t depth = 0; depth < frames_.size(); ++depth) {
+    learn_code_at(frames_[depth].return_address - 1);
     hash_ += hash_term(depth, frames_[depth].return_address);
+  }
   return frames_;
 }
 
 bool is_exiting() {
   const DlerrorKeeper keeper;
-  struct Search {
-    uintptr_t exit_function;
-    bool found;
-  } search{reinterpret_cast<uintptr_t>(real_dlsym(open_if_loaded("libc.so.6"), "exit")), false};
-  const std::lock_guard lock(fork_lock());
-  _Unwind_Backtrace(
-      [](_Unwind_Context* context, void* state) {
-        auto& [exit_function, found] = *static_cast<Search*>(state);
-        found = _Unwind_GetRegionStart(context) == exit_function;
-        return found ? _URC_END_OF_STACK : _URC_NO_REASON;
-      },
-      &search);
-  return search.found;
+  return is_called_by({real_dlsym(open_if_loaded("libc.so.6"), "exit")});
+}
+
+bool is_inside_malloc() {
+  const auto start = [](auto* function) { return reinterpret_cast<void*>(function); };
+  return is_called_by({start(&malloc), start(&free), start(&calloc), start(&realloc),
+                       start(&posix_memalign), start(&memalign), start(&malloc_trim)});
 }
 
 }  // namespace gpumemtrace::preload

@@ -1,11 +1,11 @@
 // Walks the calling thread's stack, with each return address's rule cached.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "preload/code_map.h"
 #include "preload/frame_rules.h"
 
 namespace gpumemtrace::preload {
@@ -26,10 +26,7 @@ struct Caller {
         *static_cast<const uintptr_t*>(__builtin_frame_address(0)) \
   }
 
-// Changes whenever a library is unloaded, after which an address may mean something else.
-// 0 while one is being unloaded: nothing may be cached then.
-inline constinit std::atomic<uint64_t> current_generation{1};
-inline uint64_t code_generation() { return current_generation.load(std::memory_order_acquire); }
+// These enclose a dlclose(), and move code_generation() on if it unloaded anything.
 void begin_unload();
 void end_unload(bool unloaded);
 
@@ -40,7 +37,7 @@ class Unwinder {
     FrameRule rule;
   };
 
-  // The result is valid until the next call.
+  // The result is valid until the next call. known_code_at() then has each frame's module.
   std::span<const Frame> unwind(const Caller& caller, size_t most_frames);
 
   // The same stack from libgcc alone, which is some fifty times slower.
@@ -57,5 +54,9 @@ class Unwinder {
 
 // Whether exit() is among the callers.
 bool is_exiting();
+
+// Whether malloc() or its like is among the callers, as it can be in a signal handler. Its heap may
+// then be locked, or in the middle of a change.
+bool is_inside_malloc();
 
 }  // namespace gpumemtrace::preload

@@ -9,6 +9,7 @@ add_component(
   diff.cpp
   dwarf_lines.cpp
   elf_file.cpp
+  ending.cpp
   figures.cpp
   files.cpp
   gate.cpp

@@ -40,7 +40,8 @@ Process process_of(const Builder& from) {
           .command = notes(from.image, ledger::NoteRow::Type::argument)};
 }
 
-CuptiSource cupti_of(const ledger::StateImage& image) {
+CuptiSource cupti_of(const Builder& from) {
+  const ledger::StateImage& image = from.image;
   constexpr std::array states{"off", "on", "unavailable", "yielded"};
   const ledger::Summary& summary = image.summary;
   return {states.at(static_cast<size_t>(summary.cupti_state)),
@@ -48,15 +49,37 @@ CuptiSource cupti_of(const ledger::StateImage& image) {
           summary.cupti_records,
           summary.cupti_confirmed,
           summary.cupti_added,
-          summary.cupti_dropped};
+          summary.cupti_dropped,
+          from.cupti_alone_can_leak ? 0 : summary.cupti_added};
+}
+
+// Whether the call came from one of these modules. Without a stack, it may have.
+bool may_come_from(const ledger::StateImage& image, const ledger::SiteRow& site,
+                   const std::vector<std::string>& modules) {
+  const ledger::StackRow& stack = image.stacks[site.stack];
+  if (stack.depth == 0) return !modules.empty();
+  const ledger::FrameRow caller = image.frames[stack.first_frame];
+  return caller.module != ledger::FrameRow::text_module &&
+         std::ranges::count(modules, image.text(image.modules[caller.module].path)) > 0;
 }
 
 void collect_leaks(const Builder& from, Report& report) {
+  const bool stopped_early = !notes(from.image, ledger::NoteRow::Type::stopped_early).empty();
+  const auto unwatched = notes(from.image, ledger::NoteRow::Type::unwatched_runtime);
+  const auto doubt_about = [&](const ledger::SiteRow& site) {
+    if (site.live_bytes == 0) return "";  // A reset took it, long before the exit.
+    if (stopped_early) return "a free in an exit handler or a destructor could not be seen";
+    if (site.source == ledger::Source::cupti) return "a free after CUDA shut down cannot be seen";
+    return may_come_from(from.image, site, unwatched)
+               ? "a free after its static CUDA runtime shut down cannot be seen"
+               : "";
+  };
   for (const Joined& site : from.origins.sites()) {
     const uint64_t bytes = from.leaked_bytes(site);
     if (bytes == 0) continue;
     const uint64_t count = site.sum.live_count + site.sum.reclaimed_count;
     report.leaks.push_back(from.holding(site.first, bytes, count));
+    report.leaks.back().doubt = doubt_about(site.sum);
     report.totals.leaked_bytes += bytes;
     report.totals.leaked_allocations += count;
   }
@@ -199,6 +222,12 @@ void add_warnings(const Builder& from, Report& report) {
     report.warnings.emplace_back(
         "The state file could not grow, so it misses everything that happened after that.");
   }
+  if (!notes(from.image, ledger::NoteRow::Type::stopped_early).empty()) {
+    report.warnings.emplace_back(
+        "A signal handler never returned to the profiler's code that it had interrupted, as when "
+        "it "
+        "calls exit(). Recording stopped there, so later frees are missing.");
+  }
   const auto any_site = [&](auto&& holds) {
     return std::any_of(from.image.sites.begin(), from.image.sites.end(), holds);
   };
@@ -225,6 +254,11 @@ void add_warnings(const Builder& from, Report& report) {
         "CUPTI alone saw {} of the allocations. They have no stack, and were placed in regions and "
         "peaks by their timestamps{}.",
         added, exact ? "" : "; some came too late for that, so peaks are a bound and not exact"));
+    if (!from.cupti_alone_can_leak) {
+      report.warnings.emplace_back(
+          "Nothing shows that the program bypassed the hooks, so the blocks that CUPTI alone saw "
+          "are taken for the driver's own, and are not counted as leaks.");
+    }
   }
 }
 
@@ -246,7 +280,8 @@ const ledger::AccountRow& Builder::account(Kind kind, int device) const {
 }
 
 uint64_t Builder::leaked_bytes(const Joined& site) const {
-  return exited && can_leak(site.sum.kind) && !site.sum.cached
+  const bool is_programs = site.sum.source == ledger::Source::hooks || cupti_alone_can_leak;
+  return exited && is_programs && can_leak(site.sum.kind) && !site.sum.cached
              ? site.sum.live_bytes + site.sum.reclaimed_bytes
              : 0;
 }
@@ -266,12 +301,13 @@ Usage Builder::usage(const ledger::AccountRow& account) const {
 Report build_report(const ledger::StateImage& image, const Progress& progress) {
   const Symbols symbols(image, progress);
   const Origins origins(image, symbols);
-  const Builder from{image, origins, end_of(image), image.summary.exited != 0};
+  const Builder from{image, origins, end_of(image), image.summary.exited != 0,
+                     notes(image, ledger::NoteRow::Type::no_bypass).empty()};
   Report report{.process = process_of(from),
                 .simulated = image.summary.simulated != 0,
                 .complete = image.summary.incomplete == 0,
                 .warnings = notes(image, ledger::NoteRow::Type::warning),
-                .sources = {cupti_of(image)},
+                .sources = {cupti_of(from)},
                 .devices = from.devices(),
                 .pinned = from.usage(from.account(Kind::pinned)),
                 .managed = from.usage(from.account(Kind::managed)),

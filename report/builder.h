@@ -12,6 +12,7 @@ struct Builder {
   const Origins& origins;
   uint64_t end_ns;
   bool exited;
+  bool cupti_alone_can_leak;  // There is evidence that the program bypassed the hooks.
 
   // A blank row where there is none.
   const ledger::AccountRow& account(ledger::Kind kind, int device = ledger::no_device) const;

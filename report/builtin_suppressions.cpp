@@ -45,6 +45,11 @@ std::string_view builtin_rule_for(const Origin& leak) {
       std::find_if(caller, stack.end(), [](const auto& frame) { return !is_once(*frame); });
   if (beyond != stack.end() && is_nvidia_library(**beyond)) return "builtin:library-once";
   if (std::any_of(caller, stack.end(), is_pytorch_handle_getter)) return "builtin:pytorch-handles";
+  // A script never holds a cuFFT plan: PyTorch keeps each one in a cache of bounded size.
+  if ((*caller)->module.starts_with("libtorch_cuda") &&
+      ledger::owner_of_module((*std::prev(caller))->module) == ledger::Owner::cufft) {
+    return "builtin:pytorch-fft-plans";
+  }
   return {};
 }
 

@@ -97,6 +97,12 @@ uint64_t highest_peak_bytes(const Report& report) {
 }
 
 bool traced_something(const Report& report) {
+  if (const uint64_t unexplained = report.sources.cupti.unexplained) {
+    // The driver's own blocks do not show that the program was traced.
+    uint64_t allocations = report.pinned.allocations + report.managed.allocations;
+    for (const Device& device : report.devices) allocations += device.allocations;
+    return allocations > unexplained;
+  }
   const auto was_used = [](const Usage& usage) { return usage.allocations + usage.peak_bytes > 0; };
   return was_used(report.pinned) || was_used(report.managed) || !report.leaks.empty() ||
          std::any_of(report.devices.begin(), report.devices.end(), was_used);

@@ -81,23 +81,39 @@ std::string_view ElfFile::section(std::string_view name) const {
   return {};
 }
 
-std::vector<std::string_view> ElfFile::functions_at(std::span<const uint64_t> addresses) const {
-  std::vector<std::string_view> found(addresses.size());
+// Calls visit(symbol, the table of names that its st_name points into).
+void ElfFile::for_each_function(auto&& visit) const {
   for (const Elf64_Shdr& table : sections_) {
     if (table.sh_type != SHT_SYMTAB && table.sh_type != SHT_DYNSYM) continue;
     if (table.sh_link >= sections_.size()) continue;
     const std::string_view names = contents(sections_[table.sh_link]);
     for (const Elf64_Sym& symbol : rows_in<Elf64_Sym>(contents(table))) {
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
-      for (auto at = std::lower_bound(addresses.begin(), addresses.end(), symbol.st_value);
-           at != addresses.end() && *at - symbol.st_value < symbol.st_size; ++at) {
-        // Of several names for one function, the shortest is usually the public one.
-        std::string_view& best = found[static_cast<size_t>(at - addresses.begin())];
-        const std::string_view name = name_at(names, symbol.st_name);
-        if (best.empty() || name.size() < best.size()) best = name;
-      }
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF)
+        visit(symbol, names);
     }
   }
+}
+
+std::vector<std::string_view> ElfFile::functions_at(std::span<const uint64_t> addresses) const {
+  std::vector<std::string_view> found(addresses.size());
+  for_each_function([&](const Elf64_Sym& symbol, std::string_view names) {
+    for (auto at = std::lower_bound(addresses.begin(), addresses.end(), symbol.st_value);
+         at != addresses.end() && *at - symbol.st_value < symbol.st_size; ++at) {
+      // Of several names for one function, the shortest is usually the public one.
+      std::string_view& best = found[static_cast<size_t>(at - addresses.begin())];
+      const std::string_view name = name_at(names, symbol.st_name);
+      if (best.empty() || name.size() < best.size()) best = name;
+    }
+  });
+  return found;
+}
+
+const Elf64_Sym* ElfFile::function_named(std::string_view name) const {
+  const Elf64_Sym* found = nullptr;
+  for_each_function([&](const Elf64_Sym& symbol, std::string_view names) {
+    if (slice(names, symbol.st_name, name.size()) == name && name_at(names, symbol.st_name) == name)
+      found = &symbol;
+  });
   return found;
 }
 

@@ -31,7 +31,11 @@ class ElfFile {
   // symbols is quicker than sorting the hundreds of thousands that a large library has.
   std::vector<std::string_view> functions_at(std::span<const uint64_t> addresses) const;
 
+  // Null if the file does not define it, or has been stripped of its name.
+  const Elf64_Sym* function_named(std::string_view name) const;
+
  private:
+  void for_each_function(auto&& visit) const;
   std::string_view contents(const Elf64_Shdr& section) const;
 
   std::string path_;

@@ -89,7 +89,8 @@ Finding check_leaks(const Report& report, uint64_t budget_bytes) {
     const std::string nature = growing.contains(line_key(leak)) ? "growing"
                                : leak.count == 1                ? "one-time"
                                                                 : count_of(leak.count, "block");
-    return blame_line(fmt::format("{} ({})", format_size(leak.bytes), nature), leak);
+    return blame_line(fmt::format("{} ({})", format_size(leak.bytes), nature), leak) +
+           (leak.doubt.empty() ? "" : ". Unsure: " + leak.doubt);
   };
   return blaming(std::move(finding), leaks, line_of, most_blamed_leaks);
 }

@@ -40,7 +40,8 @@ void origin_fields(auto& it, auto& visit) {
 void fields(Is<Origin> auto& it, auto& visit) { origin_fields(it, visit), FIELD(stack); }
 
 void fields(Is<Holding> auto& it, auto& visit) {
-  REQUIRED(bytes), FIELD(count), IF_SET(suppressed_by), origin_fields(it, visit), FIELD(stack);
+  REQUIRED(bytes), FIELD(count), IF_SET(suppressed_by), IF_SET(doubt);
+  origin_fields(it, visit), FIELD(stack);
 }
 
 void fields(Is<Site> auto& it, auto& visit) {
@@ -143,6 +144,7 @@ void fields(Is<Process> auto& it, auto& visit) {
 
 void fields(Is<CuptiSource> auto& it, auto& visit) {
   FIELD(state), FIELD(reason), FIELD(records), FIELD(confirmed), FIELD(added), FIELD(dropped);
+  IF_SET(unexplained);
 }
 
 void fields(Is<Sources> auto& it, auto& visit) { FIELD(cupti); }

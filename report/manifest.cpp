@@ -1,45 +1,64 @@
 // Each entry is four NUL-terminated fields, appended in one write.
 #include "report/manifest.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <climits>
 
-#include "report/destination.h"
 #include "report/files.h"
-#include "report/settings.h"
+#include "report/text.h"
 
 namespace gpumemtrace::report {
+namespace {
+
+constexpr const char* manifest_variable = "GPUMEMTRACE_MANIFEST";
+// The same file, as the link under /proc to the descriptor that `run` has for it.
+constexpr const char* manifest_link_variable = "GPUMEMTRACE_MANIFEST_LINK";
+
+// The link's text is checked, since another process may have the pid of a `run` that has ended.
+std::string reachable_path(const std::string& manifest) {
+  const char* link = std::getenv(manifest_link_variable);
+  std::string target(PATH_MAX, '\0');
+  const ssize_t length = link != nullptr ? readlink(link, target.data(), target.size()) : -1;
+  if (length < 0) return manifest;
+  target.resize(static_cast<size_t>(length));
+  return target == manifest + " (deleted)" ? link : manifest;
+}
+
+}  // namespace
 
 void add_to_manifest(const ManifestEntry& entry) {
   const char* manifest = std::getenv(manifest_variable);
   if (manifest == nullptr) return;
   try {
-    append_file(manifest, fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}", '\0', entry.pid,
-                                      entry.state_path, entry.report_path, entry.finished));
+    append_file(reachable_path(manifest),
+                fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}", '\0', entry.pid, entry.state_path,
+                            entry.report_path, entry.finished));
   } catch (const Error&) {
     return;  // `run` has ended, or is on another machine.
   }
 }
 
-void finish_manifest(const Report& report, const std::string& state_path,
-                     const std::string& report_path) {
-  const char* manifest = std::getenv(manifest_variable);
-  if (manifest == nullptr) return;
-  try {
-    const std::string path =
-        report_path.empty() ? publish(report, manifest + std::string(".json")) : report_path;
-    add_to_manifest({report.process.pid, state_path, path, true});
-  } catch (const Error&) {
-    return;  // `run` will say that this process left no report.
-  }
+std::string manifest_folder() {
+  const char* value = std::getenv(manifest_variable);
+  const std::string manifest = value != nullptr ? value : "";
+  return manifest.substr(0, manifest.rfind('/'));
 }
 
-std::vector<ManifestEntry> read_manifest(const std::string& path) {
-  const std::string content = read_file(path, size_t{1} << 30);
-  std::vector<std::string> fields;
-  for (size_t at = 0; at < content.size(); at += fields.back().size() + 1)
-    fields.emplace_back(&content[at]);
+Manifest::Manifest(const std::string& folder)
+    : file_(open((folder + "/manifest").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0666)) {
+  const std::string path = folder + "/manifest";
+  if (!file_) throw_cannot_write(path, errno);
+  setenv(manifest_variable, path.c_str(), 1);
+  setenv(manifest_link_variable, fmt::format("/proc/{}/fd/{}", getpid(), file_.get()).c_str(), 1);
+}
+
+std::vector<ManifestEntry> Manifest::entries() const {
+  std::string content = read_file(fmt::format("/proc/self/fd/{}", file_.get()), size_t{1} << 30);
+  content.resize(content.rfind('\0') + 1);  // A process may be in the middle of its write.
+  const std::vector<std::string> fields = split_at_nul(content);
   std::vector<ManifestEntry> entries;
   for (size_t at = 0; at + 4 <= fields.size(); at += 4) {
     const ManifestEntry entry{std::atoll(fields[at].c_str()), fields[at + 1], fields[at + 2],

@@ -115,6 +115,7 @@ void Page::holdings(const std::vector<Holding>& holdings, size_t in_summary) {
          count_of(holding.count, "block") + ", " + describe_call(holding), holding);
     const std::string caller = options_.full ? "" : telling_caller(holding, {joined.data(), shown});
     if (!caller.empty()) line(under_amount("via " + caller));
+    if (!holding.doubt.empty()) line(under_amount("Unsure: " + holding.doubt), Tone::caution);
   }
   more(joined.size() - shown, "site");
 }

@@ -53,6 +53,7 @@ struct Holding : Origin {
   uint64_t bytes = 0;
   uint64_t count = 0;
   std::string suppressed_by;  // The rule, in Report::suppressed_leaks.
+  std::string doubt;          // Of a leak: why a free of it might not have been seen.
 };
 
 struct Site : Origin {
@@ -250,6 +251,7 @@ struct CuptiSource {
   uint64_t confirmed = 0;
   uint64_t added = 0;
   uint64_t dropped = 0;
+  uint64_t unexplained = 0;  // Those added that are taken for the driver's own, and are no leaks.
 };
 
 struct Sources {

@@ -56,8 +56,7 @@ std::string new_job_id();
 
 inline constexpr const char* suppressions_variable = "GPUMEMTRACE_SUPPRESSIONS";
 
-// How `run` and the processes below it find each other.
+// Has one value in all the processes of a job.
 inline constexpr const char* job_variable = "GPUMEMTRACE_JOB";
-inline constexpr const char* manifest_variable = "GPUMEMTRACE_MANIFEST";
 
 }  // namespace gpumemtrace::report

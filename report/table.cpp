@@ -30,7 +30,8 @@ void add_verdict(Page& page, const Report& report) {
                           count_of(totals.leaked_allocations, "allocation")),
               Tone::bad);
   } else if (!traced_something(report)) {
-    page.line("No GPU memory was allocated.", Tone::caution);
+    page.line(report.complete ? "No GPU memory was allocated." : "No allocation was seen.",
+              Tone::caution);
   } else {
     const char* clean = report.suppressed_leaks.empty() ? "No leaks." : "No unsuppressed leaks.";
     page.line(report.complete ? clean : "No leaks were seen.",
@@ -108,6 +109,18 @@ void add_leaks(Page& page, const Report& report) {
   for (const std::string& rule : rules) {
     page.verbatim("    " + rule);
   }
+}
+
+void add_unexplained(Page& page, const Report& report) {
+  if (report.sources.cupti.unexplained == 0) return;
+  std::vector<Holding> live;
+  for (const Site& site : report.sites) {
+    if (site.source == "cupti" && site.kind != "static" && site.live_bytes > 0)
+      live.push_back({site, site.live_bytes, site.live_count});
+  }
+  if (live.empty()) return;
+  page.heading("Live, but seen by CUPTI alone and not counted as leaks");
+  page.holdings(live, 3);
 }
 
 void add_suppressions(Page& page, const Report& report) {
@@ -237,6 +250,7 @@ std::string to_table(const Report& report, const TableOptions& options) {
   add_regions(page, report);
   add_peaks(page, report);
   add_leaks(page, report);
+  add_unexplained(page, report);
   add_suppressions(page, report);
   add_custom_pools(page, report);
   add_growth(page, report);

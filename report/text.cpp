@@ -169,4 +169,11 @@ std::string columns(const std::vector<std::vector<std::string>>& rows) {
   return lines;
 }
 
+std::vector<std::string> split_at_nul(const std::string& text) {
+  std::vector<std::string> pieces;
+  for (size_t at = 0; at < text.size(); at += pieces.back().size() + 1)
+    pieces.emplace_back(&text[at]);
+  return pieces;
+}
+
 }  // namespace gpumemtrace::report

@@ -29,4 +29,7 @@ std::string wrap(std::string_view text, std::string_view indent);
 // right-aligned. Cells are made printable.
 std::string columns(const std::vector<std::vector<std::string>>& rows);
 
+// The pieces of a text in which a NUL ends each piece.
+std::vector<std::string> split_at_nul(const std::string& text);
+
 }  // namespace gpumemtrace::report

@@ -65,10 +65,12 @@ shared_runtime=$(find "$toolkit"/lib*/ -maxdepth 2 -name 'libcudart.so.1[0-9]' |
 if ((${#sim[@]})); then
   nvcc_options=(-L "$build/lib/gpumemtrace/sim" -L "$(dirname "$shared_runtime")")
   pytest_options=()
+  libraries=$build/lib/gpumemtrace/sim
   echo "A rehearsal on the simulated GPU. It shows nothing about hardware." >"$results/machine.txt"
 else
   nvcc_options=(-arch=native -L "$(dirname "$shared_runtime")")
   pytest_options=(--real-gpu)
+  libraries=$(dirname "$shared_runtime")
   GPUMEMTRACE_CUPTI_LIBRARY=${GPUMEMTRACE_CUPTI_LIBRARY:-$(find_cupti)}
   export GPUMEMTRACE_CUPTI_LIBRARY
   { nvidia-smi && echo "$GPUMEMTRACE_CUPTI_LIBRARY"; } >"$results/machine.txt"
@@ -83,8 +85,8 @@ build_with_nvcc runtime tests/programs/{runtime,scenario}.cpp
 
 status=0
 say "Asking the open questions"
-python3 scripts/gpu_probes.py "${sim[@]}" --limit-s "$probes_limit_s" "$build" \
-  >"$results/answers.md" || status=1
+python3 scripts/gpu_probes.py "${sim[@]}" --limit-s "$probes_limit_s" --libraries "$libraries" \
+  "$build" >"$results/answers.md" || status=1
 
 tests=(tests/e2e)
 if python3 -c 'import sys, torch; sys.exit(not torch.version.cuda)' 2>/dev/null; then

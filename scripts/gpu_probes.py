@@ -22,7 +22,7 @@ class Probe:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def questions(build: Path, simulated: bool) -> dict[str, list[Probe] | str]:
+def questions(build: Path, simulated: bool, libraries: str) -> dict[str, list[Probe] | str]:
     """The probes of each question, or why it cannot be asked here."""
     programs = build / "tests/programs"
 
@@ -38,6 +38,10 @@ def questions(build: Path, simulated: bool) -> dict[str, list[Probe] | str]:
     kinds = ("virtual_memory", "graph_nodes", "host_registration", "ipc", "arrays", "statics")
     return {
         "Which kinds of memory have MEMORY2 records?": [probe(f"records_of_{k}") for k in kinds],
+        "Does the driver's own memory have records?": [
+            probe("records_of_drivers_own_memory"),
+            traced("driver", "no_leak"),
+        ],
         "What size does a record give a 1-byte allocation?": [probe("records_of_one_byte")],
         "Are there release records at a reset, and at exit?": [
             probe("records_at_reset"),
@@ -55,6 +59,14 @@ def questions(build: Path, simulated: bool) -> dict[str, list[Probe] | str]:
         "After cuInit, does cuGetProcAddress still answer with exported functions?": [
             Probe([sys.executable, str(SCRIPTS / "look_ups.py"), "--init", *hooks], True)
         ],
+        "Does cudaGetDriverEntryPoint answer with the profiler's wrappers?": [
+            traced(f"runtime_{link}", "places_of_entry_points") for link in ("static", "shared")
+        ],
+        "What do cuBLAS, cuDNN and cuFFT keep after their handles end?": [
+            Probe([sys.executable, str(SCRIPTS / "library_leftovers.py"), name, libraries], True)
+            for name in ("cublas", "cudnn", "cufft")
+        ],
+        "What kind of file is an exported descriptor?": [probe("exported_descriptors")],
         "In which order do the runtime and the profiler shut down?": [
             traced(f"runtime_{link}", "teardown_order", GPUMEMTRACE_LOG="trace")
             for link in ("static", "shared")
@@ -107,6 +119,12 @@ def ask(probe: Probe, build: Path, limit_s: float) -> tuple[str, bool]:
             report = json.loads(path.read_text())
             brief = {key: report[key] for key in ("complete", "warnings", "sources", "totals")}
             lines.append(f"report: {json.dumps(brief)}")
+            for leak in report["leaks"] + report["suppressed_leaks"]:
+                brief = {key: leak.get(key) for key in ("bytes", "count", "owner", "suppressed_by")}
+                brief["stack"] = [
+                    frame["function"] or frame["module"] for frame in leak["stack"][:8]
+                ]
+                lines.append(f"live at exit: {json.dumps(brief)}")
     return "\n".join([*lines, ending]), status == 0
 
 
@@ -115,6 +133,7 @@ def main() -> int:
     parser.add_argument("build", type=lambda text: Path(text).resolve())
     parser.add_argument("--sim", action="store_true", help="rehearse on the simulated GPU")
     parser.add_argument("--limit-s", type=float, required=True, help="for all probes together")
+    parser.add_argument("--libraries", required=True, help="the folder of cuBLAS, cuDNN and cuFFT")
     options = parser.parse_args()
     deadline = time.monotonic() + options.limit_s
     if options.sim:
@@ -124,7 +143,7 @@ def main() -> int:
 
     print("# Answers of", "the simulator, not of hardware" if options.sim else "a real GPU")
     unfinished = 0
-    for question, probes in questions(options.build, options.sim).items():
+    for question, probes in questions(options.build, options.sim, options.libraries).items():
         print(f"\n## {question}\n")
         if isinstance(probes, str):
             print(f"Not asked: {probes}.")

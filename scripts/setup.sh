@@ -4,9 +4,9 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-usage='usage: scripts/setup.sh [build|test|lint|pytorch|bench|aarch64]   (default: test, which the later ones include)'
+usage='usage: scripts/setup.sh [build|test|lint|pytorch|frameworks|bench|aarch64]   (default: test, which the later ones include)'
 level=${1:-test}
-[[ $# -le 1 && $level =~ ^(build|test|lint|pytorch|bench|aarch64)$ ]] || die "$usage"
+[[ $# -le 1 && $level =~ ^(build|test|lint|pytorch|frameworks|bench|aarch64)$ ]] || die "$usage"
 venv=$deps/venv
 
 # These two cannot run from an unpacked folder.
@@ -140,7 +140,8 @@ if [[ $level != build ]]; then
   install_optional
 fi
 # In an environment of its own, since it pins other releases of NVIDIA's wheels.
-if [[ $level == pytorch ]]; then venv=$deps/pytorch install_wheels pytorch; fi
+if [[ $level =~ pytorch|frameworks ]]; then venv=$deps/pytorch install_wheels pytorch; fi
+if [[ $level == frameworks ]]; then venv=$deps/pytorch install_wheels frameworks; fi
 if [[ $level == lint ]]; then
   install_wheels lint
   from_conda_forge biome bin/biome biome=2.4.10 ||

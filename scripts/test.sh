@@ -1,12 +1,17 @@
 #!/usr/bin/env bash
 # Sets up, builds, and runs the unit tests and the end-to-end tests. Arguments go to CMake,
-# except for a first --pytorch, which adds the tests that need PyTorch (a download of several GB).
+# except for a first --pytorch, which adds the tests that need PyTorch (a download of several GB),
+# or a first --frameworks, which adds those and the tests of TensorFlow, JAX, CuPy and NCCL.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-level="test" pytorch=()
-if [[ ${1:-} == --pytorch ]]; then level=pytorch pytorch=(--pytorch="$deps/pytorch/bin/python") && shift; fi
+level="test" suites=()
+if [[ ${1:-} =~ ^--(pytorch|frameworks)$ ]]; then
+  level=${1#--} suites=(--pytorch="$deps/pytorch/bin/python")
+  [[ $level == pytorch ]] || suites+=(--frameworks)
+  shift
+fi
 
 "$root/scripts/setup.sh" "$level"
 use_unpacked_packages
@@ -16,5 +21,5 @@ compile all
 status=0
 ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error || status=1
 cd "$root"
-"$deps/venv/bin/python" -m pytest --build-dir="$build" "${pytorch[@]}" || status=1
+"$deps/venv/bin/python" -m pytest --build-dir="$build" "${suites[@]}" || status=1
 exit "$status"

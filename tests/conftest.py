@@ -23,12 +23,13 @@ def pytest_addoption(parser):
     parser.addoption("--record", type=absolute, help="folder for raw hook and CUPTI events")
     parser.addoption("--emulator", help="the qemu-user command that runs a cross-compiled build")
     parser.addoption("--pytorch", metavar="PYTHON", help="run tests/pytorch with this interpreter")
+    parser.addoption("--frameworks", action="store_true", help="run tests/frameworks with it too")
 
 
 def pytest_ignore_collect(collection_path, config):
-    return (
-        collection_path == Path(__file__).parent / "pytorch" and not config.option.pytorch
-    ) or None
+    optional = {"pytorch": config.option.pytorch, "frameworks": config.option.frameworks}
+    is_a_suite = collection_path.parent == Path(__file__).parent
+    return (is_a_suite and not optional.get(collection_path.name, True)) or None
 
 
 @cache

@@ -55,10 +55,17 @@ export function leaksSection({ leaks, suppressions }) {
   if (leaks.length + used.length === 0) return undefined;
   const suppressed = (use) =>
     `Suppressed by ${use.rule}: ${size(use.bytes)} in ${countOf(use.count, "block")}.`;
+  const doubts = [...new Set(leaks.map((leak) => leak.doubt).filter(Boolean))];
+  const doubtNote = (doubt) => {
+    const places = new Set(leaks.filter((leak) => leak.doubt === doubt).map((leak) => leak.place));
+    const named = [...places].slice(0, 5).join("; ") + (places.size > 5 ? " and more" : "");
+    return `Unsure of ${named}: ${doubt}.`;
+  };
   return section(
     "Leaks",
     "Memory that the program never freed.",
     leaks.length > 0 && holdingsTable("Leaks", leaks, { pageRows: 6, open: leaks[0] }),
+    doubts.map((doubt) => el("p.note", null, doubtNote(doubt))),
     used.map((use) => el("p.note", null, suppressed(use))),
   );
 }

@@ -132,3 +132,11 @@ def test_misuse_is_named_and_recording_goes_on(lab):
         "A measurement must end on the thread that began it.",
     ]
     assert run.report["complete"] and run.region("tag")["calls"] == 1
+
+
+def test_measurement_and_the_programs_ranges_may_overlap(lab):
+    run = scenario(lab, "measurement_overlaps_ranges")
+
+    regions = {leak["bytes"]: leak["region"][-1:] for leak in run.report["leaks"]}
+    assert regions == {1000: ["outlasts"], 2000: ["second"], 3000: []}
+    expect(run.report, warnings=[])

@@ -1,5 +1,7 @@
 """CUPTI as a second source, a safety net and a neighbour."""
 
+import sys
+
 import pytest
 from harness import KiB, MiB, expect, one
 
@@ -125,3 +127,62 @@ def test_auto_yields_to_a_host_that_subscribes_later(lab):
     check_report_from_hooks_alone(run, "yielded", 3 * MiB)
     assert run.notes["host_saw_its_record"]
     assert run.cupti["confirmed"] >= 1
+
+
+@pytest.mark.sim_only
+def test_block_that_only_cupti_saw_is_no_leak_without_evidence_of_a_bypass(lab):
+    run = lab.scenario("no_leak", sim_cupti="drivers_own", fail_on_leak=1)
+
+    expect(run.cupti, added=1, unexplained=1)
+    expect(one(run.report["sites"], source="cupti"), live_bytes=2 * MiB, leaked_bytes=0)
+    expect(run.report, complete=True, leaks=[])
+    assert "seen by CUPTI alone and not counted as leaks" in run.stderr
+    expect(lab.scenario("one_leak", sim_cupti="drivers_own").leak(), bytes=1000)
+
+
+@pytest.mark.sim_only
+def test_drivers_own_memory_does_not_show_that_anything_was_traced(lab):
+    lab.scenario("context_alone", sim_cupti="drivers_own", fail_on_leak=1, status=24)
+
+
+@pytest.mark.no_sanitizer
+def test_bypass_is_still_known_after_its_library_was_closed(lab):
+    scenario = ("deepbind_plugin_is_closed", lab.programs / "libplugin.so")
+
+    expect(lab.scenario(*scenario).leak(), bytes=2 * MiB, source="cupti")
+    assert "libplugin.so" in lab.scenario(*scenario, cupti="off").warnings
+
+
+@pytest.mark.sim_only
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize(("threads", "pairs"), [(256, 2000), (64, 8000)])
+def test_many_busy_threads_are_all_matched(lab, threads, pairs):
+    run = lab.scenario("busy_threads", threads, pairs, fail_on_leak=1)
+
+    expect(run.cupti, state="on", added=0)
+    expect(run.device(), allocations=threads * pairs, live_bytes=0)
+    expect(run.report, complete=True, warnings=[])
+
+
+MAPS_CUPTI = """import ctypes
+ctypes.CDLL("libcuda.so.1").cuInit(0)
+print(f"loaded={int('libcupti' in open('/proc/self/maps').read())}")"""
+
+
+@pytest.mark.no_sanitizer
+def test_auto_loads_no_cupti_into_python(lab):
+    run = lab.trace(sys.executable, "-c", MAPS_CUPTI)
+
+    expect(run.notes, loaded=0)
+    assert run.cupti["state"] == "off" and "Python" in run.cupti["reason"]
+    expect(lab.trace(sys.executable, "-c", MAPS_CUPTI, cupti="on").notes, loaded=1)
+
+
+@pytest.mark.sim_only
+@pytest.mark.no_sanitizer
+def test_cupti_that_did_not_start_is_unloaded(lab):
+    useless = lab.plugin_named("libcupti.so.13")
+    run = lab.trace(sys.executable, "-c", MAPS_CUPTI, cupti="on", cupti_library=useless)
+
+    expect(run.cupti, state="unavailable")
+    expect(run.notes, loaded=0)

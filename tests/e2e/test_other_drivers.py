@@ -113,6 +113,6 @@ def test_driver_that_lacks_the_functions_we_only_query(lab, variant, cupti):
     device = one(run.report["devices"])
     expect(device, peak_bytes=7000, leaked_bytes=3000, allocations=3, frees=1, total_bytes=0)
     if variant == "bare_with_device":
-        expect(device, ordinal=1)
+        expect(device, ordinal=1, uuid="MIG-01220000-0000-0000-0000-000000000000")
     expect(run.report, simulated=False)
     expect(one(run.report["failures"]), bytes=1 << 40, free_bytes=None, live_bytes=7000)

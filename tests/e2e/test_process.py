@@ -5,9 +5,10 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
-from harness import ROOT, MiB, expect, exports
+from harness import ROOT, SOURCES, MiB, expect, exports
 
 
 def test_process_that_never_touches_cuda_shows_nothing(lab):
@@ -43,8 +44,10 @@ def test_library_exports_only_its_hooks_and_api(lab):
     assert exports(lab.library) == hooks | {
         "dlsym",
         "dlclose",
+        "exit",
         "InitializeInjection",
         "InitializeInjectionNvtx2",
+        "InitializeInjectionNvtxExtension",
         "gpumemtrace_version",
         "gpumemtrace_api_v1",
         "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
@@ -135,3 +138,29 @@ def test_trace_log_has_the_raw_events(lab):
 
     for source in ("hook", "cupti"):
         assert any(line.startswith(f"{source} ") and str(4 * MiB) in line for line in lines)
+
+
+@pytest.mark.sim_only
+@pytest.mark.no_sanitizer
+def test_profiler_that_cannot_start_says_so_and_cannot_vouch(lab):
+    # The simulator needs much address space itself, so this driver is the bare one.
+    limited = f"ulimit -v 300000; exec {sys.executable} {SOURCES / 'python/bare_client.py'}"
+    driver = {"LD_LIBRARY_PATH": lab.programs / "bare"}
+
+    run = lab.trace("sh", "-c", limited, fail_on_leak=1, status=24, **driver)
+
+    assert "could not start" in run.stderr and "ulimit -v" in run.warnings
+    expect(run.report, complete=False, devices=[])
+    lab.cli("check", run.path, "--max-peak=1g", status=3)
+    lab.trace("sh", "-c", limited, status=0, **driver)
+    assert lab.trace("sh", "-c", "ulimit -v 300000; exec true", fail_on_leak=1).stderr == ""
+    # One traced process does not vouch for another.
+    both = f"{sys.executable} {SOURCES / 'python/bare_client.py'}; {limited}"
+    lab.cli("run", "--max-peak=1g", "--", "sh", "-c", both, status=24, **driver)
+
+
+@pytest.mark.sim_only
+def test_file_that_takes_the_place_of_a_closed_stderr_is_never_written_to(lab):
+    run = lab.trace("sh", "-c", f"exec {lab.programs / 'driver'} reuse_every_descriptor 2>&-")
+
+    assert (run.folder / "own-2").read_bytes() == b""

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import ROOT, SOURCES, line_of, unavailable
+from harness import ROOT, SOURCES, line_of, one, unavailable
 
 SCRIPT = SOURCES / "python/frames.py"
 pytestmark = pytest.mark.no_sanitizer
@@ -41,3 +41,11 @@ def test_frames(lab, python):
     for number in range(4):
         files = [frame["file"] for frame in run.leak(bytes=4000 + number)["stack"]]
         assert f"generated{number}.py" in files
+
+
+def test_state_file_with_the_deepest_stack_can_be_read(lab):
+    script = (sys.executable, SOURCES / "python/deep_stack.py", lab.programs / "libplugin.so")
+    (state,) = lab.trace(*script, stack_depth=512, status=-9).folder.iterdir()
+
+    report = lab.cli("report", state, "--format", "json", "-o", "out.json").report
+    assert len(one(report["sites"], live_bytes=1000)["frames"]) == 2 * 512

@@ -21,7 +21,7 @@ def test_report_equals_the_books(lab, seed, order, cupti):
         expect(ours, **{f: theirs[f] for f in fields if order == "turns" or "peak" not in f})
 
     assert run.report["complete"]
-    assert all("was exported" in warning for warning in run.report["warnings"])
+    assert run.report["warnings"] == []
     expect(run.cupti, state=cupti, added=0)
     for device in books["devices"]:
         assert device["allocations"] > 20

@@ -19,7 +19,7 @@ ENDINGS = {"_exit": 5, "abort": -6, "11": -11, "15": -15, "9": -9}
 def test_state_file_gives_a_full_report(lab, ending):
     run = lab.scenario("die_holding_memory", ending, status=ENDINGS[ending])
     (state,) = run.folder.iterdir()
-    assert stat.S_IMODE(state.stat().st_mode) == 0o600
+    assert stat.S_IMODE(state.stat().st_mode) == 0o400
     read = lab.cli("report", state, "--format", "json", "-o", "out.json")
     assert (read.report["process"]["ended"], read.report["leaks"]) == ("killed", [])
     expect(read.device(), live_bytes=3 * MiB, peak_bytes=8 * MiB, leaked_bytes=0)
@@ -33,7 +33,7 @@ def test_state_file_gives_a_full_report(lab, ending):
 
 
 @pytest.mark.sim_only
-@pytest.mark.parametrize(("ending", "status"), [("_exit", 5), ("9", 137)])
+@pytest.mark.parametrize(("ending", "status"), [("_exit", 5), ("9", -9)])
 def test_run_makes_the_report_of_a_killed_program(lab, ending, status):
     program = (lab.programs / "driver", "die_holding_memory", ending)
     run = lab.cli("run", "--sim", "--max-leak", 0, "--", *program, status=status)
@@ -65,7 +65,7 @@ def test_run_forwards_signals(lab):
     with server(lab) as (launcher, _, request):
         request(2)
         launcher.send_signal(signal.SIGTERM)
-        assert launcher.wait(timeout=60) == 128 + signal.SIGTERM
+        assert launcher.wait(timeout=60) == -signal.SIGTERM
     report = load_report(lab.folder / "final.json")
     assert (report["process"]["ended"], report["devices"][0]["live_bytes"]) == ("killed", 66 * MiB)
 
@@ -120,6 +120,7 @@ def test_top_draws_a_screen_on_a_terminal(lab):
 )
 def test_damaged_state_file_is_refused_by_name(lab, damage, message):
     (state,) = lab.scenario("die_holding_memory", "9", status=-9).folder.iterdir()
+    state.chmod(0o600)
     state.write_bytes(damage(state.read_bytes()))
     error = lab.cli("report", state, status=2).stderr
     assert state.name in error

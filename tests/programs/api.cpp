@@ -177,3 +177,18 @@ SCENARIO(host_memory) {
   filler.assign(64 * MiB, 'x');
   stage("filled");
 }
+
+// The program's own range begins inside a measurement and outlasts it, and then the reverse.
+SCENARIO(measurement_overlaps_ranges) {
+  use_device(0);
+  gpumemtrace_measurement measurement;
+  CHECK(gpumemtrace_measure_begin(&measurement, "first", 0));
+  nvtxRangePushA("outlasts");
+  CHECK(gpumemtrace_measure_end(&measurement));
+  allocate(1000);
+  CHECK(gpumemtrace_measure_begin(&measurement, "second", 0));
+  nvtxRangePop();
+  allocate(2000);
+  CHECK(gpumemtrace_measure_end(&measurement));
+  allocate(3000);
+}

@@ -25,4 +25,16 @@ CUresult cuCtxGetDevice(CUdevice* device) {
   *device = 1;
   return CUDA_SUCCESS;
 }
+
+// The device is a MIG instance, whose UUID is not that of the whole GPU.
+CUresult whole_uuid(CUuuid* uuid, CUdevice device) __asm__("cuDeviceGetUuid");
+CUresult whole_uuid(CUuuid* uuid, CUdevice device) {
+  *uuid = (CUuuid){{(char)device}};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
+  *uuid = (CUuuid){{(char)device, 0x22}};
+  return CUDA_SUCCESS;
+}
 #endif

@@ -10,6 +10,14 @@ static CUdeviceptr request(size_t size_bytes) {
 
 CUdeviceptr plugin_allocate(size_t size_bytes) { return request(size_bytes); }
 
+CUdeviceptr plugin_allocate_deeply(int depth, size_t size_bytes) {
+  return depth == 0 ? request(size_bytes) : plugin_allocate_deeply(depth - 1, size_bytes);
+}
+
+CUdeviceptr plugin_call(CUdeviceptr (*allocate)(size_t), size_t size_bytes) {
+  return allocate(size_bytes);
+}
+
 int plugin_free(CUdeviceptr address) { return cuMemFree(address); }
 
 CUdeviceptr plugin_open(CUipcMemHandle handle) {

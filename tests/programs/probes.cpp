@@ -1,5 +1,9 @@
 // Questions that only a real GPU can settle. These assert nothing: they print what they see.
 
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -86,6 +90,48 @@ SCENARIO(records_of_statics) {
   print_records("asking for its address");
   CHECK(cuModuleUnload(module));
   print_records("unloading");
+}
+
+// The program asks for no memory here, so any record is of the driver's own.
+SCENARIO(records_of_drivers_own_memory) {
+  start();
+  CUstream stream = create_stream();
+  create_event();
+  print_records("creating a stream and an event");
+  CUmodule module = nullptr;
+  CUfunction kernel = nullptr;
+  CHECK(cuModuleLoadData(&module, module_ptx));
+  CHECK(cuModuleGetFunction(&kernel, module, "idle"));
+  const auto launch = [&] {
+    CHECK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr));
+  };
+  launch();
+  CHECK(cuStreamSynchronize(stream));
+  print_records("loading a module and launching its kernel");
+  launch_and_wait(instantiate(capture(stream, launch)), stream);
+  print_records("launching it in a graph");
+  if (auto* set_limit = reinterpret_cast<decltype(&cuCtxSetLimit)>(
+          dlsym(open_library("libcuda.so.1", RTLD_LOCAL), "cuCtxSetLimit"))) {
+    note("cuCtxSetLimit", set_limit(CU_LIMIT_STACK_SIZE, 4 * KiB));
+    launch();
+    CHECK(cuStreamSynchronize(stream));
+    print_records("launching with a larger stack");
+  }
+}
+
+SCENARIO(exported_descriptors) {
+  use_device(0);
+  CUmemAllocationProp shareable = on_device(0);
+  shareable.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  for (int round = 0; round < 2; ++round) {
+    int descriptor = -1;
+    CHECK(cuMemExportToShareableHandle(&descriptor, create_physical(2 * MiB, shareable),
+                                       shareable.requestedHandleTypes, 0));
+    struct stat status {};
+    CHECK(fstat(descriptor, &status));
+    std::printf("type %o, inode %lu, owner %d\n", status.st_mode & S_IFMT, status.st_ino,
+                fcntl(descriptor, F_GETOWN));
+  }
 }
 
 SCENARIO(records_of_one_byte) {

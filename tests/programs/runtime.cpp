@@ -1,7 +1,10 @@
 // Scenarios on the runtime API. They are linked once with the static runtime, once with the shared.
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
+#include <cstdio>
 #include <cstdlib>
+#include <initializer_list>
 
 #include "scenario.h"
 
@@ -80,4 +83,44 @@ SCENARIO(teardown_order) {
   std::atexit([] { note("free_in_handler_from_before_cuda_started", cudaFree(blocks[0])); });
   for (void*& block : blocks) block = allocate(MiB);
   std::atexit([] { note("free_in_handler_from_after_cuda_started", cudaFree(blocks[1])); });
+}
+
+// A handler from before CUDA started runs after the runtime has shut down, as a global's does.
+SCENARIO(free_after_shutdown) {
+  static void* plain;
+  static void* pinned;
+  static cudaArray_t array;
+  static cudaStream_t stream;
+  std::atexit([] {
+    note("cudaFree", cudaFree(plain));
+    note("cudaFreeHost", cudaFreeHost(pinned));
+    note("cudaFreeArray", cudaFreeArray(array));
+    note("cudaStreamDestroy", cudaStreamDestroy(stream));
+  });
+  plain = allocate(MiB);
+  CHECK(cudaMallocHost(&pinned, 2 * MiB));
+  const cudaChannelFormatDesc floats{32, 0, 0, 0, cudaChannelFormatKindFloat};
+  CHECK(cudaMallocArray(&array, &floats, 64, 64, 0));
+  CHECK(cudaStreamCreate(&stream));
+  if (argument_is(0, "and_leak")) allocate(1000);
+}
+
+// How PyTorch and NCCL reach the driver's functions.
+SCENARIO(through_entry_point) {
+  CHECK(cudaFree(nullptr));
+  void* function = nullptr;
+  CHECK(
+      cudaGetDriverEntryPointByVersion("cuMemAlloc", &function, 12000, cudaEnableDefault, nullptr));
+  void* address = nullptr;
+  CHECK(reinterpret_cast<int (*)(void**, size_t)>(function)(&address, 1000));
+}
+
+// For the GPU check: shows which library the runtime's answers lie in.
+SCENARIO(places_of_entry_points) {
+  for (const char* name : {"cuMemCreate", "cuMemRelease", "cuMemMap", "cuMemAlloc"}) {
+    void* function = nullptr;
+    CHECK(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr));
+    Dl_info place{};
+    std::printf("%s: %s\n", name, dladdr(function, &place) != 0 ? place.dli_fname : "nowhere");
+  }
 }

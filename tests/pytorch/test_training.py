@@ -97,3 +97,23 @@ def test_torchrun_gives_a_report_per_rank(python, scripts, tmp_path):
     for rank in 0, 1:
         peaks = (run.notes[f"rank{rank}_max_{name}"] for name in ("allocated", "reserved"))
         assert_peaks_match(one(reports[rank]["devices"], ordinal=rank), *peaks)
+    # The stand-in for NCCL opens ranges as NCCL does, and none of them takes the script's memory.
+    for rank in 0, 1:
+        report = reports[rank]
+        expect(report, complete=True, warnings=[], leaks=[], failures=[])
+        regions = {(region["domain"], *region["path"]) for region in report["regions"]}
+        assert ("NCCL", "ncclAllReduce") in regions
+        assert any(name.startswith("ncclCommInit") for _, name, *_ in regions)
+        assert all(len(region) == 2 for region in regions if region[0] == "NCCL")
+        charged = {(site["domain"], *site["region"]) for site in report["sites"]}
+        assert charged == {("",), ("", "forward"), ("", "backward"), ("", "update")}
+
+
+@pytest.mark.sim_only
+def test_plans_that_pytorch_caches_for_cufft_are_no_leak(python, scripts, lab):
+    library = lab.programs / "fft_library/libcufft_test.so.1"
+    options = {"LD_PRELOAD": library, "LD_LIBRARY_PATH": lab.sim}
+    run = python(scripts / "fourier.py", flags=["--max-leak=0"], **options)
+
+    assert run.notes["cached_plans"] == 2
+    expect(one(run.report["suppressions"], rule="builtin:pytorch-fft-plans"), bytes=2 * MiB)

@@ -24,7 +24,7 @@ class ReconcilerTest : public testing::Test {
                      uint32_t correlation) {
     const Record record{type,    Kind::device, correlation, 1,      0,
                         address, size_bytes,   time_ns,     time_ns};
-    reconciler.accept({&record, 1}, 1000);
+    reconciler.accept({&record, 1}, 1000, 1000);
   }
 
   const ledger::AccountRow& finish() {
@@ -104,6 +104,34 @@ TEST_F(ReconcilerTest, ARecordThatOverlapsAnOwnedRangeIsNeverAdded) {
   reconciler.own(address + 100, 1);
   cupti_reports(allocation, 4096, 100, 1);
   EXPECT_EQ(finish().allocations, 0U);
+}
+
+TEST_F(ReconcilerTest, RecordsThatComeLongAfterTheirCallsAreStillMatched) {
+  constexpr uint32_t calls = 200'000;
+  const auto record_of = [](uint32_t call, uint64_t at) {
+    return Record{allocation, Kind::device, call, 1, 0, at, 64, 10ULL * call, 10ULL * call};
+  };
+  const auto address_of = [](uint32_t call) { return address + 64ULL * (call % 100); };
+  for (uint32_t call = 1; call <= calls; ++call)
+    reconciler.expect({allocation, address_of(call), 64, 10ULL * call - 1, 10ULL * call + 1});
+  std::vector<Record> records{record_of(0, address - 64)};  // This one alone had no hook.
+  for (uint32_t call = calls; call > 0; --call)
+    records.push_back(record_of(call, address_of(call)));
+  reconciler.accept(records, 10 * calls + 5, 10 * calls + 5);
+  reconciler.stop(10 * calls + 5);
+  EXPECT_EQ(books.store.summary().cupti_confirmed, calls);
+  EXPECT_EQ(books.store.summary().cupti_added, 1U);
+  EXPECT_TRUE(reconciler.judged_every_record());
+}
+
+TEST_F(ReconcilerTest, ARecordWaitsForAsLongAsItsCallMayStillBeRunning) {
+  constexpr uint64_t minute_ns = 60'000'000'000;
+  const Record record{allocation, Kind::device, 1, 1, 0, address, 64, 100, 100};
+  reconciler.accept({&record, 1}, 1000, 50);
+  reconciler.accept({}, minute_ns, 50);
+  EXPECT_EQ(books.store.summary().cupti_added, 0U);
+  reconciler.accept({}, minute_ns, minute_ns);
+  EXPECT_EQ(books.store.summary().cupti_added, 1U);
 }
 
 }  // namespace

@@ -49,3 +49,31 @@ SCENARIO(churn_for_ever) {
     slot = random() % 4 == 0 ? 0 : allocate(1 + random() % MiB);
   }
 }
+
+// Like many trainers, this would checkpoint on a first signal and abort on a second.
+SCENARIO(count_signals) {
+  static volatile sig_atomic_t count;
+  std::signal(number_argument(0), [](int) { count = count + 1; });
+  if (argument_is(1, "own-group")) CHECK(setpgid(0, 0));
+  use_device(0);
+  CHECK(cuMemFree(allocate(KiB)));
+  note("ready", getpid());
+  while (count == 0) usleep(1000);
+  for (int waited_ms = 0; waited_ms < 300; ++waited_ms) usleep(1000);
+  note("signals", static_cast<uint64_t>(count));
+}
+
+// The child outlives its parent by a moment after SIGTERM.
+SCENARIO(job_that_is_slow_to_end) {
+  const bool is_child = fork() == 0;
+  if (is_child) {
+    std::signal(SIGTERM, [](int) {
+      sleep(1);
+      _exit(1);
+    });
+  }
+  use_device(0);
+  allocate(is_child ? MiB : 2 * MiB);
+  note("ready", getpid());
+  for (;;) pause();
+}

@@ -29,6 +29,14 @@ SCENARIO(plugin_leaks_and_is_unloaded) {
   CHECK(dlclose(plugin.library));
 }
 
+SCENARIO(plugin_calls_plugin) {
+  use_device(0);
+  const Plugin caller(argument(0), RTLD_LOCAL);
+  const Plugin called(argument(1), RTLD_LOCAL);
+  find<CUdeviceptr(CUdeviceptr(*)(size_t), size_t)>(caller.library, "plugin_call")(called.allocate,
+                                                                                   MiB);
+}
+
 static void rebuild_model(const Plugin& library) {
   library.allocate(8 * MiB);  // A plan that is never destroyed.
 }
@@ -56,6 +64,13 @@ SCENARIO(deepbind_plugin_shares_blocks) {
   CHECK(plugin.free(allocate(4 * MiB)));
   CHECK(cuMemFree(plugin.allocate(2 * MiB)));
   allocate(MiB);
+}
+
+SCENARIO(deepbind_plugin_is_closed) {
+  use_device(0);
+  const Plugin plugin(argument(0), RTLD_DEEPBIND);
+  plugin.allocate(2 * MiB);
+  CHECK(dlclose(plugin.library));
 }
 
 SCENARIO(only_a_deepbind_plugin) {

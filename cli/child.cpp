@@ -1,0 +1,149 @@
+// Starts the child, and passes on the signals that it has not had already.
+#include "cli/child.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <thread>
+
+#include "cli/witness.h"
+#include "ledger/descriptor.h"
+#include "report/report.h"
+
+namespace gpumemtrace::cli {
+namespace {
+
+// `timeout` and batch systems signal the processes of a job one after another, within this time.
+constexpr std::chrono::milliseconds spread_of_one_signal{50};
+
+// What the program would have inherited without us.
+struct Inheritance {
+  sigset_t mask;
+  sighandler_t on_sigchld;
+};
+
+sigset_t only(int signal) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, signal);
+  return signals;
+}
+
+// Those of job control stop and continue us together with the program, as a shell expects.
+sigset_t forwarded_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int signal : {SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT})
+    sigdelset(&signals, signal);
+  return signals;
+}
+
+// posix_spawn would leave some of glibc's signals ignored in the child.
+pid_t start(const std::vector<std::string>& command, const Inheritance& inheritance) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& argument : command)
+    arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw report::Error(std::string("cannot make a pipe: ") + std::strerror(errno));
+  const ledger::Descriptor failure(ends[0]);
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child == 0) {
+    // SIGKILL cannot be forwarded, so the kernel is asked to send it when `run` dies.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) raise(SIGKILL);
+    std::signal(SIGCHLD, inheritance.on_sigchld);
+    sigprocmask(SIG_SETMASK, &inheritance.mask, nullptr);
+    execvp(arguments.front(), arguments.data());
+    _exit(write(ends[1], &errno, sizeof errno) > 0 ? 127 : 126);
+  }
+  int error = errno;
+  close(ends[1]);
+  if (child > 0 && read(failure.get(), &error, sizeof error) != sizeof error) return child;
+  throw report::Error("cannot run " + command.front() + ": " + std::strerror(error));
+}
+
+bool includes(const std::vector<siginfo_t>& signals, const siginfo_t& wanted) {
+  return std::ranges::any_of(signals, [&](const siginfo_t& it) {
+    return it.si_signo == wanted.si_signo && it.si_pid == wanted.si_pid;
+  });
+}
+
+bool asks_to_end(const siginfo_t& info) {
+  return std::ranges::count(std::array{SIGHUP, SIGINT, SIGQUIT, SIGTERM}, info.si_signo) > 0;
+}
+
+// Handles `first` and the signals that came with it, and returns them all.
+std::vector<siginfo_t> forward(const siginfo_t& first, pid_t child, const Witness& witness) {
+  std::this_thread::sleep_for(spread_of_one_signal);
+  std::vector<siginfo_t> received{first};
+  for (const siginfo_t& info : take_pending(forwarded_signals())) {
+    // As in the kernel, only real-time signals queue up.
+    if (info.si_signo >= SIGRTMIN || !includes(received, info)) received.push_back(info);
+  }
+  const std::vector<siginfo_t> witnessed = witness.ask();
+  for (const siginfo_t& info : witnessed) {
+    // One that was sent just now is waiting for us, and the witness will not list it again.
+    std::ranges::copy(take_pending(only(info.si_signo)), std::back_inserter(received));
+  }
+  const bool shares_our_group = getpgid(child) == getpgrp();
+  for (const siginfo_t& info : received) {
+    if (shares_our_group && includes(witnessed, info)) continue;
+    if (info.si_code == SI_QUEUE) {
+      sigqueue(child, info.si_signo, info.si_value);
+    } else {
+      kill(child, info.si_signo);
+    }
+  }
+  return received;
+}
+
+}  // namespace
+
+int ChildEnding::exit_status() const {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+ChildEnding run_and_wait(const std::vector<std::string>& command) {
+  sigset_t watched = forwarded_signals();
+  sigaddset(&watched, SIGCHLD);
+  // A later child inherits what the first did.
+  static const Inheritance inheritance = [&] {
+    Inheritance before{.on_sigchld = std::signal(SIGCHLD, SIG_DFL)};
+    sigprocmask(SIG_BLOCK, &watched, &before.mask);
+    return before;
+  }();
+  const pid_t child = start(command, inheritance);
+  const Witness witness(forwarded_signals(), child, command);
+  ChildEnding ending;
+  while (waitpid(child, &ending.wait_status, WNOHANG) != child) {
+    siginfo_t info{};
+    if (sigwaitinfo(&watched, &info) <= 0 || info.si_signo == SIGCHLD) continue;
+    if (std::ranges::any_of(forward(info, child, witness), asks_to_end))
+      ending.job_is_ending = true;
+  }
+  if (WIFSIGNALED(ending.wait_status) || std::ranges::any_of(take_pending(watched), asks_to_end))
+    ending.job_is_ending = true;
+  return ending;
+}
+
+void end_by_same_signal(const ChildEnding& ending) {
+  if (!WIFSIGNALED(ending.wait_status)) return;
+  const int signal = WTERMSIG(ending.wait_status);
+  prctl(PR_SET_DUMPABLE, 0);  // A core file of ours would replace the program's.
+  std::signal(signal, SIG_DFL);
+  const sigset_t ending_signal = only(signal);
+  sigprocmask(SIG_UNBLOCK, &ending_signal, nullptr);
+  raise(signal);
+}
+
+}  // namespace gpumemtrace::cli

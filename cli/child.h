@@ -1,0 +1,25 @@
+// Runs the program as a child that gets the signals, and ends in the way, that it would alone.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gpumemtrace::cli {
+
+struct ChildEnding {
+  int wait_status = 0;  // As waitpid() gave it.
+  // A signal ended the program, or one that asks a job to end came. Other processes of the job may
+  // then be about to end as well.
+  bool job_is_ending = false;
+
+  int exit_status() const;  // As a shell would report it.
+};
+
+// Signals stay blocked afterwards, so that a second one does not cost the job its reports.
+ChildEnding run_and_wait(const std::vector<std::string>& command);
+
+// If a signal ended the program, this ends the calling process by the same signal. A shell stops a
+// loop on Ctrl-C only when its child was ended by SIGINT.
+void end_by_same_signal(const ChildEnding& ending);
+
+}  // namespace gpumemtrace::cli

@@ -1,0 +1,34 @@
+// Tells a signal that was sent to `run` alone from one that was sent to its whole job.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+namespace gpumemtrace::cli {
+
+// Takes the signals of this set, which must be blocked, that are waiting for this process.
+std::vector<siginfo_t> take_pending(const sigset_t& signals);
+
+// A signal does not say whether it went to one process, to a process group or to every process of
+// a batch job. The witness is an idle child that stands beside the program: a signal that reached
+// the witness has reached the program too.
+class Witness {
+ public:
+  // `signals` must be blocked. Where no process can be made, the witness sees nothing.
+  Witness(const sigset_t& signals, pid_t program, const std::vector<std::string>& command);
+  ~Witness();
+  Witness(const Witness&) = delete;
+  Witness& operator=(const Witness&) = delete;
+
+  // The signals that it has had since it was last asked.
+  std::vector<siginfo_t> ask() const;
+
+ private:
+  pid_t pid_ = -1;
+  int socket_ = -1;
+};
+
+}  // namespace gpumemtrace::cli

@@ -1,0 +1,28 @@
+// Where a call to one of our exports would have gone without us.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "preload/cuda_api.h"
+
+namespace gpumemtrace::preload {
+
+// The definitions of one library's functions that one module would have been bound to. They may be
+// NVIDIA's, another preload's, or stubs in the module itself that load the library on first use.
+// A process may hold two runtimes, and either may be invisible from here.
+struct Definitions {
+  std::array<std::atomic<void*>, api_count> functions{};
+  std::atomic<decltype(&cudaGetDevice)> get_device{};
+
+  // For the module that holds `caller`. Only a module's first call asks the loader.
+  static const Definitions& of(Library library, uintptr_t caller);
+
+  // For a function that of() did not have: asks the loader again. Null if nothing defines it.
+  static void* look_again(Api api, uintptr_t caller);
+
+  static bool any();
+  static void forget_unloaded();
+};
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,23 @@
+// What happens to a finished report. The library at exit and `run`, for a process that never
+// reached its exit handler, both end this way.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "report/report.h"
+
+namespace gpumemtrace::report {
+
+struct Destinations {
+  std::string report_path;
+  std::string summary;         // "stderr", "off" or a path.
+  std::string state_path;      // Empty if the process has no state file.
+  bool state_is_whole = true;  // The state file holds all that the report does.
+};
+
+// Saves the report, tells `run` where it is, and prints the summary and any problem. The state
+// file is removed only once the report is safe somewhere else.
+void deliver(const Report& report, const Destinations& to, bool (*write_stderr)(std::string_view));
+
+}  // namespace gpumemtrace::report

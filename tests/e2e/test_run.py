@@ -1,0 +1,179 @@
+"""The program cannot tell that it runs under `run`, nor can whoever started it."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from harness import MiB, expect, load_report
+
+pytestmark = pytest.mark.sim_only
+
+
+def command(lab, *scenario, flags=()):
+    program = [lab.programs / "driver", *map(str, scenario)]
+    return [lab.build / "bin/gpumemtrace", "run", "--sim", *flags, "--", *program]
+
+
+@contextmanager
+def job(lab, words, processes=1):
+    """Starts a command in a process group of its own, and gives it and its programs' pids."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    variables = os.environ | {"TMPDIR": str(lab.folder)}
+    with subprocess.Popen(
+        words, cwd=lab.folder, env=variables, start_new_session=True, **pipes
+    ) as top:
+        try:
+            yield top, [int(top.stdout.readline().split("=")[1]) for _ in range(processes)]
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(top.pid, signal.SIGKILL)
+
+
+def children_of(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def wait_until_ended(pid):
+    for _ in range(3000):
+        try:
+            if ") Z " in Path(f"/proc/{pid}/stat").read_text():
+                return
+        except OSError:
+            return
+        time.sleep(0.01)
+    pytest.fail(f"process {pid} is still running")
+
+
+def to_every_process(pid, number):
+    for each in [pid, *children_of(pid)]:
+        os.kill(each, number)
+
+
+def by_command_line(pid, number):
+    for each in [pid, *children_of(pid)]:
+        if b"count_signals" in Path(f"/proc/{each}/cmdline").read_bytes():
+            os.kill(each, number)
+
+
+def by_name(pid, number):
+    for each in [pid, *children_of(pid)]:
+        if Path(f"/proc/{each}/comm").read_text() == "gpumemtrace\n":
+            os.kill(each, number)
+
+
+def as_timeout_does(pid, number):
+    os.kill(pid, number)
+    os.killpg(pid, number)
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "group"),
+    [
+        (os.kill, signal.SIGTERM, "same"),
+        (os.kill, signal.SIGWINCH, "same"),
+        (os.kill, signal.SIGRTMIN, "same"),
+        (os.killpg, signal.SIGTERM, "same"),
+        (os.killpg, signal.SIGRTMIN, "same"),
+        (os.killpg, signal.SIGTERM, "own-group"),
+        (as_timeout_does, signal.SIGTERM, "same"),
+        (to_every_process, signal.SIGUSR1, "same"),
+        (by_command_line, signal.SIGUSR1, "same"),
+        (by_name, signal.SIGUSR1, "same"),
+    ],
+    ids=lambda value: getattr(value, "__name__", str(value)),
+)
+def test_each_signal_arrives_once(lab, send, number, group):
+    with job(lab, command(lab, "count_signals", int(number), group)) as (run, _):
+        time.sleep(0.1)  # The program can be ready before `run` has made its second child.
+        send(run.pid, number)
+        assert run.communicate(timeout=60)[0] == "signals=1\n"
+        assert run.returncode == 0
+
+
+def test_ctrl_c_stops_a_shells_loop(lab):
+    line = " ".join(map(str, command(lab, "serve")))
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.chdir(lab.folder)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.execvp("bash", ["bash", "-c", f"for round in 1 2; do {line}; exit 7; done"])
+    screen = b""
+    while b"ready" not in screen:
+        screen += os.read(terminal, 4096)
+    os.write(terminal, b"\x03")
+    with suppress(OSError):
+        while os.read(terminal, 4096):
+            pass
+    os.close(terminal)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT
+    assert len(list(lab.folder.glob("*.json"))) == 1
+
+
+def test_program_does_not_outlive_a_killed_run_and_the_next_command_points_to_its_state(lab):
+    words = command(lab, "count_signals", 1, "same", flags=["-o", "out.json"])
+    with job(lab, words) as (run, (pid,)):
+        run.kill()
+        wait_until_ended(pid)
+        run.communicate(timeout=60)
+    (state,) = lab.folder.glob("*.state")
+    missing = lab.folder / "out.json"
+    for words in (["check", missing], ["report", missing], ["merge", missing, "-o", "-"]):
+        assert f"gpumemtrace report {state}" in lab.cli(*words, status=2).stderr
+    assert str(state) in lab.cli("run", "-o", missing, "--", "true").stderr
+    assert lab.cli("report", state).stderr == ""
+
+
+def test_job_that_timeout_ends_leaves_a_report_for_each_process(lab):
+    words = ["timeout", "60", *command(lab, "job_that_is_slow_to_end")]
+    with job(lab, words, processes=2) as (timeout, _):
+        timeout.send_signal(signal.SIGALRM)  # Its time is up.
+        summaries = timeout.communicate(timeout=60)[1]
+    assert timeout.returncode == 124
+    reports = [load_report(path) for path in lab.folder.glob("*.json")]
+    assert sorted(report["devices"][0]["live_bytes"] for report in reports) == [MiB, 2 * MiB]
+    assert summaries.count("The process was killed") == 2
+    assert not list(lab.folder.glob("*.state"))
+
+
+def test_process_that_outlives_the_program_is_named_and_left_running(lab):
+    os.mkfifo(lab.folder / "ready")
+    daemon = f"{lab.programs / 'driver'} count_signals 1 same >{lab.folder / 'ready'} 2>/dev/null"
+    run = lab.cli("run", "--sim", "--", "sh", "-c", f"{daemon} & head -n 1 {lab.folder / 'ready'}")
+
+    os.kill(run.notes["ready"], signal.SIGKILL)
+    assert re.search(rf"process {run.notes['ready']} is still running.*\.state", run.stderr)
+
+
+@pytest.mark.parametrize(("scenario", "status"), [("no_leak", 0), ("one_leak", 23)])
+def test_program_that_cleans_the_temporary_folder(lab, scenario, status):
+    temporary = lab.folder / "temporary"
+    temporary.mkdir()
+    script = f"rm -r {temporary}/gpumemtrace-* && exec {lab.programs / 'driver'} {scenario}"
+    flags = ("--sim", "--max-leak", 0)
+    lab.cli("run", *flags, "--", "sh", "-c", script, TMPDIR=temporary, status=status)
+
+
+@pytest.mark.parametrize(("scenario", "status"), [("no_leak", 0), ("leak_and_exit_with 5", 5)])
+def test_closed_stderr_changes_no_status(lab, scenario, status):
+    line = " ".join(map(str, command(lab, scenario, flags=["--max-leak=0"])))
+    run = lab.execute("sh", "-c", f"{line} <&- 2>&-", status=status)
+
+    assert run.device()["allocations"] > 0
+
+
+@pytest.mark.parametrize(("scenario", "status"), [("one_leak", 0), ("die_holding_memory _exit", 5)])
+def test_report_that_cannot_be_written_is_kept_elsewhere(lab, scenario, status):
+    (lab.folder / "out").mkdir()
+    output = lab.folder / "out/report.json"
+    script = f"mkdir {output} && exec {lab.programs / 'driver'} {scenario}"
+    flags = ("--sim", "-o", output)
+    run = lab.cli("run", *flags, "--", "sh", "-c", script, TMPDIR=lab.folder, status=status)
+
+    kept = Path(re.search(r"the report was saved as (\S+) instead", run.stderr)[1])
+    expect(load_report(kept)["devices"][0], peak_bytes=8 * MiB)
