@@ -66,6 +66,7 @@ def questions(build: Path, simulated: bool, libraries: str) -> dict[str, list[Pr
             Probe([sys.executable, str(SCRIPTS / "library_leftovers.py"), name, libraries], True)
             for name in ("cublas", "cudnn", "cufft")
         ],
+        "Is it safe to unload a CUPTI that was refused the slot?": [probe("unload_refused_cupti")],
         "What kind of file is an exported descriptor?": [probe("exported_descriptors")],
         "In which order do the runtime and the profiler shut down?": [
             traced(f"runtime_{link}", "teardown_order", GPUMEMTRACE_LOG="trace")

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
 #include "cupti_client.h"
@@ -117,6 +118,22 @@ SCENARIO(records_of_drivers_own_memory) {
     CHECK(cuStreamSynchronize(stream));
     print_records("launching with a larger stack");
   }
+}
+
+// The profiler unloads a CUPTI that was refused the slot, so that its name is free again.
+SCENARIO(unload_refused_cupti) {
+  start();
+  Dl_info first{};
+  EXPECT(true, dladdr(find_symbol(RTLD_DEFAULT, "cuptiActivityFlushAll"), &first) != 0);
+  std::filesystem::copy_file(first.dli_fname, "second-cupti.so");
+  void* second = open_library("./second-cupti.so", RTLD_LOCAL);
+  void* subscriber = nullptr;
+  note("cuptiSubscribe",
+       find<int(void**, void*, void*)>(second, "cuptiSubscribe")(&subscriber, nullptr, nullptr));
+  CHECK(dlclose(second));
+  create_context(0);
+  allocate(MiB);
+  print_records("allocating after the second copy was unloaded");
 }
 
 SCENARIO(exported_descriptors) {
