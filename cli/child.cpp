@@ -11,6 +11,7 @@
 #include <chrono>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 #include "cli/witness.h"
 #include "ledger/descriptor.h"
@@ -35,13 +36,20 @@ sigset_t only(int signal) {
   return signals;
 }
 
-// Those of job control stop and continue us together with the program, as a shell expects.
 sigset_t forwarded_signals() {
   sigset_t signals;
   sigfillset(&signals);
-  for (const int signal : {SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT})
-    sigdelset(&signals, signal);
+  sigdelset(&signals, SIGCHLD);
   return signals;
+}
+
+// Does to this process what the signal does by default, and blocks it again if we live on.
+void suffer(int signal) {
+  const sigset_t signals = only(signal);
+  std::signal(signal, SIG_DFL);
+  raise(signal);
+  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
 }
 
 // posix_spawn would leave some of glibc's signals ignored in the child.
@@ -82,10 +90,26 @@ bool asks_to_end(const siginfo_t& info) {
   return std::ranges::count(std::array{SIGHUP, SIGINT, SIGQUIT, SIGTERM}, info.si_signo) > 0;
 }
 
+bool asks_to_stop(const siginfo_t& info) {
+  return std::ranges::count(std::array{SIGTSTP, SIGTTIN, SIGTTOU}, info.si_signo) > 0;
+}
+
+bool is_pending(int signal) {
+  sigset_t pending;
+  return sigpending(&pending) == 0 && sigismember(&pending, signal) == 1;
+}
+
+bool has_ended(pid_t child) {
+  siginfo_t info{};
+  return waitid(P_PID, static_cast<id_t>(child), &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         info.si_pid == child;
+}
+
 // Handles `first` and the signals that came with it, and returns them all.
 std::vector<siginfo_t> forward(const siginfo_t& first, pid_t child, const Witness& witness) {
   std::this_thread::sleep_for(spread_of_one_signal);
-  std::vector<siginfo_t> received{first};
+  std::vector<siginfo_t> received;
+  if (first.si_signo != SIGCHLD) received.push_back(first);
   for (const siginfo_t& info : take_pending(forwarded_signals())) {
     // As in the kernel, only real-time signals queue up.
     if (info.si_signo >= SIGRTMIN || !includes(received, info)) received.push_back(info);
@@ -98,10 +122,14 @@ std::vector<siginfo_t> forward(const siginfo_t& first, pid_t child, const Witnes
   const bool shares_our_group = getpgid(child) == getpgrp();
   for (const siginfo_t& info : received) {
     if (shares_our_group && includes(witnessed, info)) continue;
+    // The program may signal its parent, to say that it is ready, and would mean ours.
+    const bool is_from_child = info.si_code <= SI_USER && info.si_pid == child;
+    const pid_t receiver = is_from_child ? getppid() : child;
+    if (receiver == 0) continue;  // Our parent is outside this pid namespace.
     if (info.si_code == SI_QUEUE) {
-      sigqueue(child, info.si_signo, info.si_value);
+      sigqueue(receiver, info.si_signo, info.si_value);
     } else {
-      kill(child, info.si_signo);
+      kill(receiver, info.si_signo);
     }
   }
   return received;
@@ -125,11 +153,25 @@ ChildEnding run_and_wait(const std::vector<std::string>& command) {
   const pid_t child = start(command, inheritance);
   const Witness witness(forwarded_signals(), child, command);
   ChildEnding ending;
-  while (waitpid(child, &ending.wait_status, WNOHANG) != child) {
-    siginfo_t info{};
-    if (sigwaitinfo(&watched, &info) <= 0 || info.si_signo == SIGCHLD) continue;
-    if (std::ranges::any_of(forward(info, child, witness), asks_to_end))
-      ending.job_is_ending = true;
+  bool child_is_stopped = false;
+  int stop_signal = 0;
+  for (siginfo_t info{};; info = {}) {
+    int& status = ending.wait_status;
+    if (waitpid(child, &status, WNOHANG | WUNTRACED | WCONTINUED) == child) {
+      if (WIFEXITED(status) || WIFSIGNALED(status)) break;
+      child_is_stopped = WIFSTOPPED(status);
+      continue;
+    }
+    // After Ctrl-Z, the shell waits to see us stop. The program decides whether that happens.
+    if (child_is_stopped && stop_signal != 0 && !is_pending(SIGCONT))
+      suffer(std::exchange(stop_signal, 0));
+    if (sigwaitinfo(&watched, &info) <= 0) continue;
+    if (info.si_signo == SIGCHLD && has_ended(child)) continue;
+    for (const siginfo_t& received : forward(info, child, witness)) {
+      if (asks_to_end(received)) ending.job_is_ending = true;
+      if (asks_to_stop(received)) stop_signal = received.si_signo;
+      if (received.si_signo == SIGCONT) stop_signal = 0;
+    }
   }
   if (WIFSIGNALED(ending.wait_status) || std::ranges::any_of(take_pending(watched), asks_to_end))
     ending.job_is_ending = true;
@@ -138,12 +180,8 @@ ChildEnding run_and_wait(const std::vector<std::string>& command) {
 
 void end_by_same_signal(const ChildEnding& ending) {
   if (!WIFSIGNALED(ending.wait_status)) return;
-  const int signal = WTERMSIG(ending.wait_status);
   prctl(PR_SET_DUMPABLE, 0);  // A core file of ours would replace the program's.
-  std::signal(signal, SIG_DFL);
-  const sigset_t ending_signal = only(signal);
-  sigprocmask(SIG_UNBLOCK, &ending_signal, nullptr);
-  raise(signal);
+  suffer(WTERMSIG(ending.wait_status));
 }
 
 }  // namespace gpumemtrace::cli

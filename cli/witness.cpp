@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,10 +35,14 @@ void take_programs_name(const std::vector<std::string>& command) {
   }
 }
 
-[[noreturn]] void serve(int socket, const sigset_t& signals, pid_t program) {
+[[noreturn]] void serve(int socket, const sigset_t& signals, pid_t run, pid_t program) {
   // A reader of the program's output must not wait for this process to let go of the pipe.
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(fd);
-  for (char question = 0; read(socket, &question, 1) == 1;) {
+  std::array<pollfd, 2> events{{{socket, POLLIN}, {signalfd(-1, &signals, 0), POLLIN}}};
+  for (char question = 0;;) {
+    // `run` is woken to ask at once, so that a signal for the witness alone is not kept for later.
+    if (poll(events.data(), events.size(), -1) > 0 && events[0].revents == 0) kill(run, SIGCHLD);
+    if (read(socket, &question, 1) != 1) break;
     std::vector<siginfo_t> pending = take_pending(signals);
     // A blank entry ends the list, since an empty message would read as a closed socket.
     pending.resize(std::min(pending.size(), most_listed_signals - 1));
@@ -61,11 +66,12 @@ std::vector<siginfo_t> take_pending(const sigset_t& signals) {
 Witness::Witness(const sigset_t& signals, pid_t program, const std::vector<std::string>& command) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
+  const pid_t run = getpid();
   pid_ = fork();
   if (pid_ == 0) {
     close(ends[0]);
     take_programs_name(command);
-    serve(ends[1], signals, program);
+    serve(ends[1], signals, run, program);
   }
   close(ends[1]);
   socket_ = ends[0];

@@ -23,7 +23,7 @@ class Witness {
   Witness(const Witness&) = delete;
   Witness& operator=(const Witness&) = delete;
 
-  // The signals that it has had since it was last asked.
+  // The signals that it has had since it was last asked. It sends SIGCHLD when there are any.
   std::vector<siginfo_t> ask() const;
 
  private:

@@ -55,6 +55,9 @@ StateStore::StateStore() : file_bytes_(whole_pages(sizeof(Header))) {
   };
   reserved_bytes_ = file_bytes_;
   for_each([&](auto& table, size_t rows) { reserved_bytes_ += span_of(table, rows); });
+  // Under a limit on address space, the host must keep the larger part.
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && reserved_bytes_ > limit.rlim_cur / 2)
+    throw NoAddressSpace(reserved_bytes_);
   void* base =
       mmap(nullptr, reserved_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (base == MAP_FAILED) throw NoAddressSpace(reserved_bytes_);

@@ -1,5 +1,6 @@
 # A target of its own, for its property test.
-add_component(unwinder STATIC code_map.cpp frame_rules.cpp loader.cpp process_state.cpp unwinder.cpp)
+add_component(unwinder STATIC code_map.cpp dynamic_symbols.cpp frame_rules.cpp loader.cpp
+              process_state.cpp unwinder.cpp)
 target_link_libraries(unwinder PUBLIC report)
 
 add_component(
@@ -37,6 +38,7 @@ add_component(
   start_up.cpp
   static_runtimes.cpp
   statistics.cpp
+  symbol_search.cpp
   thread_state.cpp)
 target_link_libraries(gpumemtrace PRIVATE unwinder report cupti_source cuda_headers static_spdlog
                                           Threads::Threads ${CMAKE_DL_LIBS})
@@ -57,5 +59,5 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *;
 # libgcc stays dynamic: a private copy aborts the host when an exception crosses one of our frames.
 target_link_options(
   gpumemtrace PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--version-script=${version_script}
-  LINKER:--gc-sections,--exclude-libs=ALL,-Bsymbolic,-z,now,-z,nodelete,--build-id)
+  LINKER:--wrap=__cxa_atexit LINKER:--gc-sections,--exclude-libs=ALL,-Bsymbolic,-z,now,-z,nodelete,--build-id)
 set_target_properties(gpumemtrace PROPERTIES LINK_DEPENDS ${version_script})

@@ -34,8 +34,17 @@ bool mentions_the_driver(const Module& module) {
   return false;
 }
 
-__attribute__((no_sanitize("address", "thread"))) bool is_bound_past_us(const Module& module,
-                                                                        const Driver& driver) {
+// Whether NVIDIA's CUPTI has records for the memory that this function makes is not known.
+bool may_escape_cupti(Api api) {
+  return base_name(api) == "cuMemCreate" || base_name(api).ends_with("ArrayCreate") ||
+         base_name(api) == "cuArray3DCreate";
+}
+
+enum class Bypass : uint8_t { none, seen_by_cupti, beyond_cupti };
+
+__attribute__((no_sanitize("address", "thread"))) Bypass bypass_of(const Module& module,
+                                                                   const Driver& driver) {
+  Bypass found = Bypass::none;
   const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(module.dynamic_address(DT_SYMTAB));
   const char* names = module.dynamic_address(DT_STRTAB);
   const auto* real_lookup = reinterpret_cast<const void*>(real_dlsym_function());
@@ -52,32 +61,18 @@ __attribute__((no_sanitize("address", "thread"))) bool is_bound_past_us(const Mo
         return *reinterpret_cast<const void* const*>(module.bias + relocation.r_offset);
       };
       if (std::strcmp(name, "dlsym") == 0 && bound() == real_lookup && mentions_the_driver(module))
-        return true;
-      if (std::strncmp(name, "cuMem", 5) != 0) continue;
+        found = Bypass::seen_by_cupti;
+      if (name[1] != 'u') continue;
       const auto hook = std::find(api_names.begin(), api_names.end(), name);
-      if (hook != api_names.end() && bound() != nullptr &&
-          bound() == driver.exported(static_cast<Api>(hook - api_names.begin()))) {
-        return true;
+      const auto api = static_cast<Api>(hook - api_names.begin());
+      if (hook != api_names.end() && moves_memory(api) && bound() != nullptr &&
+          bound() == driver.exported(api)) {
+        if (may_escape_cupti(api)) return Bypass::beyond_cupti;
+        found = Bypass::seen_by_cupti;
       }
     }
   }
-  return false;
-}
-
-// The first module that `is_candidate` accepts and that is bound past us, as a sentence, or "".
-std::string find_module_bound_past_us(auto&& is_candidate) {
-  const Driver& driver = Driver::get();
-  std::string culprit;
-  for_each_module([&](const Module& module) {
-    if (!is_candidate(module) || module.is_driver() || module.is_drivers_helper() ||
-        !is_bound_past_us(module, driver)) {
-      return false;
-    }
-    culprit = module.path.empty() ? "The program" : ledger::file_name(module.path);
-    return true;
-  });
-  return culprit.empty() ? ""
-                         : culprit + " reached the driver past the hooks, as RTLD_DEEPBIND does.";
+  return found;
 }
 
 void report_unknown_function(Session& session) {
@@ -92,13 +87,31 @@ void report_unknown_function(Session& session) {
 }
 
 void keep_evidence(Session& session, const std::string& evidence) {
-  if (evidence.empty()) return;
   const Access access(session);
   session.hooks_were_bypassed = true;
   access->catalog.warn(evidence);
   if (access->store.summary().cupti_state == ledger::CuptiState::on) return;
   access->catalog.mark_incomplete(
       "CUPTI was not on to see the calls that the hooks missed. GPUMEMTRACE_CUPTI=on asks for it.");
+}
+
+void check_modules(Session& session, auto&& is_candidate) {
+  const Driver& driver = Driver::get();
+  Bypass worst = Bypass::none;
+  std::string culprit;
+  for_each_module([&](const Module& module) {
+    if (!is_candidate(module) || module.is_driver() || module.is_drivers_helper()) return false;
+    if (const Bypass bypass = bypass_of(module, driver); bypass > worst) {
+      worst = bypass;
+      culprit = module.path.empty() ? "The program" : ledger::file_name(module.path);
+    }
+    return worst == Bypass::beyond_cupti;
+  });
+  if (worst == Bypass::none) return;
+  keep_evidence(session, culprit + " reached the driver past the hooks, as RTLD_DEEPBIND does.");
+  if (worst != Bypass::beyond_cupti) return;
+  Access(session)->catalog.mark_incomplete(
+      culprit + " can make arrays or virtual memory that way, which CUPTI may not report.");
 }
 
 bool hooks_saw_memory(const Access& access) {
@@ -157,17 +170,16 @@ void check_before_closing(Session& session, void* library_handle) {
     return;
   }
   std::set<std::string, std::less<>> names{std::string(ledger::file_name(closing->l_name))};
-  keep_evidence(session, find_module_bound_past_us([&](const Module& module) {
-                  if (!names.contains(ledger::file_name(module.path))) return false;
-                  for (const std::string& name : module.needed())
-                    names.emplace(ledger::file_name(name));
-                  return true;
-                }));
+  check_modules(session, [&](const Module& module) {
+    if (!names.contains(ledger::file_name(module.path))) return false;
+    for (const std::string& name : module.needed()) names.emplace(ledger::file_name(name));
+    return true;
+  });
 }
 
 void check_at_exit(Session& session) {
   check_at_start(session);
-  keep_evidence(session, find_module_bound_past_us([](const Module&) { return true; }));
+  check_modules(session, [](const Module&) { return true; });
   const std::string ahead = preload_ahead();
   const Access access(session);
   const ledger::Summary& summary = access->store.summary();

@@ -61,6 +61,15 @@ constexpr Library library_of(Api api) {
   return name.starts_with("cupti") ? Library::cupti : Library::driver;
 }
 
+// Whether memory would go uncounted if a call to this driver function were not seen.
+constexpr bool moves_memory(Api api) {
+  const std::string_view name = base_name(api);
+  const bool is_bookkeeping = name.find("Pool") != name.npos && name.find("Async") == name.npos;
+  return name == "cuGetProcAddress" || name.starts_with("cuArray") ||
+         name.starts_with("cuMipmapped") ||
+         (name.starts_with("cuMem") && !is_bookkeeping && name != "cuMemGetInfo");
+}
+
 constexpr bool ends_context(Api api) {
   const std::string_view name = base_name(api);
   return name == "cuCtxDestroy" || name == "cuCtxDetach" || name == "cuDevicePrimaryCtxRelease" ||

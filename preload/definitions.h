@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "preload/cuda_api.h"
+#include "preload/symbol_search.h"
 
 namespace gpumemtrace::preload {
 
@@ -15,11 +16,14 @@ struct Definitions {
   std::array<std::atomic<void*>, api_count> functions{};
   std::atomic<decltype(&cudaGetDevice)> get_device{};
 
-  // For the module that holds `caller`. Only a module's first call asks the loader.
+  // For the module that holds `caller`. Only a module's first call searches for them.
   static const Definitions& of(Library library, uintptr_t caller);
 
-  // For a function that of() did not have: asks the loader again. Null if nothing defines it.
-  static void* look_again(Api api, uintptr_t caller);
+  // For a function that of() did not have. The result is null if nothing defines it.
+  static SymbolSearch::Guess look_again(Api api, uintptr_t caller);
+
+  // Whether the caller's dlsym(RTLD_DEFAULT) would have found the function without us.
+  static bool is_in_scope(Api api, uintptr_t caller);
 
   static bool any();
   static void forget_unloaded();

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "preload/loader.h"
+#include "preload/symbol_search.h"
 
 namespace gpumemtrace::preload {
 
@@ -40,12 +41,12 @@ void* Driver::find(const char* name) const {
 
 void* Driver::find_as_program(const char* name) const {
   void* own = find(name);
-  void* next = own != nullptr ? next_symbol(name) : nullptr;
-  if (next == nullptr || next == own) return own;
-  // A module that was opened later may be closed again.
-  const LoadOrder modules;
-  const size_t at = modules.index_of(key_of(next));
-  return at < modules.size() && modules.came_with_program(at) ? next : own;
+  void* first = own != nullptr ? next_symbol(name) : nullptr;
+  if (first == nullptr || first == own) return own;
+  // With no caller, only what came with the program is found. A later module may be closed again.
+  const std::string_view wanted = name;
+  void* next = SymbolSearch({}, {&wanted, 1}).bound_for(0, wanted);
+  return next != nullptr ? next : own;
 }
 
 std::string Driver::device_name(int device) const {

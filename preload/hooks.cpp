@@ -66,6 +66,28 @@ int cupti_wanted(auto& call, auto... arguments) {
 
 namespace {
 
+// Tells the user, once for each function, that we have changed a call or may have.
+[[gnu::cold]] void announce(Api api, const char* what_happened, int status = 0) {
+  static constinit std::array<std::atomic<bool>, api_count> announced{};
+  if (announced[index(api)].exchange(true)) return;
+  as_profiler([&] {
+    const std::string text =
+        fmt::format(fmt::runtime(what_happened), api_names[index(api)], status);
+    write_to_stderr("gpumemtrace: " + text + '\n');
+    with_session([&](Session& session) { Access(session)->catalog.warn(text); });
+  });
+}
+
+[[gnu::cold]] void* look_again(Api api, uintptr_t caller) {
+  const auto [function, is_doubtful] = Definitions::look_again(api, caller);
+  if (is_doubtful) {
+    announce(api,
+             "Several libraries define {}, and a call gave no sign of which it was meant for. It "
+             "went to the one that was loaded first.");
+  }
+  return function;
+}
+
 // Sets the call's target to the definition that its caller would have been bound to.
 template <Library library>
 void find_target(CallInfo& call) noexcept {
@@ -76,8 +98,7 @@ void find_target(CallInfo& call) noexcept {
   try {
     const Definitions& definitions = Definitions::of(library, call.caller.return_address);
     call.target = definitions.functions[index(call.api)].load(std::memory_order_relaxed);
-    if (call.target == nullptr)
-      call.target = Definitions::look_again(call.api, call.caller.return_address);
+    if (call.target == nullptr) call.target = look_again(call.api, call.caller.return_address);
     call.get_device = definitions.get_device.load(std::memory_order_relaxed);
   } catch (const std::exception&) {
     call.target = next_symbol(api_names[index(call.api)].data());
@@ -89,20 +110,6 @@ template <Library library>
 constexpr int not_there = library == Library::driver    ? int{CUDA_ERROR_NOT_FOUND}
                           : library == Library::runtime ? int{cudaErrorInsufficientDriver}
                                                         : int{CUDA_ERROR_UNKNOWN};
-
-// Without our export, the program would have found no such function, and could not have called it.
-[[gnu::cold]] void explain_missing_function(Api api, int status) {
-  static constinit std::array<std::atomic<bool>, api_count> explained{};
-  if (explained[index(api)].exchange(true)) return;
-  as_profiler([&] {
-    const std::string text = fmt::format(
-        "The program called {}, which only the profiler defines here, and was given error {}.",
-        api_names[index(api)], status);
-    write_to_stderr("gpumemtrace: " + text + '\n');
-    if (Session::existing() != nullptr)
-      with_session([&](Session& session) { Access(session)->catalog.warn(text); });
-  });
-}
 
 // A library may free its memory from a callback that the driver makes while it ends a context.
 [[gnu::cold]] bool is_freed_by_callback(const CallInfo& call) {
@@ -125,19 +132,15 @@ struct Hook<api, Result(Arguments...), body> {
     Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER()}};
     find_target<library>(call);
     if (call.target != nullptr) return run(call, arguments...);
-    explain_missing_function(api, not_there<library>);
+    announce(api, "The program called {}, which only the profiler defines here, and got error {}.",
+             not_there<library>);
     return static_cast<Result>(not_there<library>);
   }
 
   template <size_t slot>
   static Result enter_slot(Arguments... arguments) {
     Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER(), slot_targets[index(api)][slot]}};
-    if constexpr (library == Library::runtime) {
-      const JumpLifted lifted(call.target);
-      return run(call, arguments...);
-    } else {
-      return run(call, arguments...);
-    }
+    return run(call, arguments...);
   }
 
   template <size_t... slots>

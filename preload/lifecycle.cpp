@@ -36,20 +36,6 @@ void* next_exit() {
   return known != nullptr ? known.load() : known = next_symbol("exit");
 }
 
-// A signal handler that calls exit() never returns to the code that it interrupted.
-void leave_interrupted_code() {
-  Session* session = Session::existing();
-  if (session == nullptr || !session->is_own_process()) return;
-  ProcessState& state = process_state();
-  state.exits_inside_malloc = is_inside_malloc();
-  // A flush could wait for a lock that the interrupted call holds.
-  if (this_thread.busy || this_thread.runtime_call != nullptr || state.exits_inside_malloc)
-    state.holds_cupti = false;
-  if (this_thread.in_profiler || state.exits_inside_malloc) return session->stop_early();
-  // The frees of exit handlers and destructors are the program's, and not part of that call.
-  this_thread = {.data = this_thread.data};
-}
-
 // With a preload ahead of us that passes nothing on, CUDA may have been used with no hook firing.
 void notice_hidden_cuda_use() {
   const Session* existing = Session::existing();
@@ -67,6 +53,7 @@ void notice_hidden_cuda_use() {
 // Registered before the program starts, and tied to no library, so it runs after every static
 // destructor and every other exit handler.
 void at_exit(int status, void*) {
+  leave_interrupted_code();
   notice_hidden_cuda_use();
   const int gated_status = finish(status & 0xFF);
   // glibc carries on with the remaining handlers, and flushes stdio, under the new status.
@@ -93,6 +80,19 @@ __attribute__((constructor)) void on_load() {
 
 }  // namespace
 
+void leave_interrupted_code() {
+  Session* session = Session::existing();
+  if (session == nullptr || !session->is_own_process()) return;
+  ProcessState& state = process_state();
+  state.exits_inside_malloc = is_inside_malloc();
+  // A flush could wait for a lock that the interrupted call holds.
+  if (this_thread.busy || this_thread.runtime_call != nullptr || state.exits_inside_malloc)
+    state.holds_cupti = false;
+  if (this_thread.in_profiler || state.exits_inside_malloc) return session->stop_early();
+  // The frees of exit handlers and destructors are the program's, and not part of that call.
+  this_thread = {.data = this_thread.data};
+}
+
 bool is_preloaded() {
   static constinit std::atomic<bool> known{false};
   if (known) return true;
@@ -118,3 +118,9 @@ extern "C" __attribute__((visibility("default"))) void exit(int status) noexcept
   reinterpret_cast<void (*)(int)>(next_exit())(status);
   __builtin_unreachable();
 }
+
+// The linker sends this library's calls of __cxa_atexit here, so the C++ library inside it has no
+// static destructors. They would run before the report. They would also overflow glibc's first list
+// of exit handlers, and exit() in a signal handler can hang where it frees a second one. Our own
+// handlers are registered with on_exit().
+extern "C" int __wrap___cxa_atexit(void (*)(void*), void*, void*) { return 0; }

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <climits>
 #include <cstdio>
-#include <map>
 #include <memory>
 #include <span>
 
@@ -40,6 +39,18 @@ std::string mapped_path(uintptr_t address) {
     return std::string(path.substr(std::min(path.find('/'), path.size())));
   }
   return {};
+}
+
+dl_phdr_info first_modules_info() {
+  dl_phdr_info first{};
+  const LoaderWalk walk;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* into) {
+        *static_cast<dl_phdr_info*>(into) = *info;
+        return 1;
+      },
+      &first);
+  return first;
 }
 
 }  // namespace
@@ -139,6 +150,11 @@ std::vector<std::string> Module::needed() const {
   return found;
 }
 
+std::string_view Module::soname() const {
+  const uintptr_t offset = dynamic_value(DT_SONAME);
+  return offset != 0 ? dynamic_address(DT_STRTAB) + offset : "";
+}
+
 bool Module::is_driver() const { return ledger::file_name(path).starts_with("libcuda.so"); }
 
 bool Module::is_drivers_helper() const {
@@ -188,34 +204,7 @@ bool is_drivers_code(uintptr_t address) {
   return module && (module->is_driver() || module->is_drivers_helper());
 }
 
-LoadOrder::LoadOrder() {
-  std::map<std::string, size_t, std::less<>> root_that_needs;
-  for_each_module([&](const Module& module) {
-    const auto found = root_that_needs.find(ledger::file_name(module.path));
-    const size_t root = found != root_that_needs.end() ? found->second : size();
-    if (root == 0) last_of_program_ = size();
-    push_back({module, module.needed(), root});
-    for (const std::string& name : back().needed)
-      root_that_needs.emplace(ledger::file_name(name), root);
-    return false;
-  });
-}
-
-size_t LoadOrder::index_of(uintptr_t address) const {
-  const auto holds = [&](const LoadedModule& it) { return it.module.contains(address); };
-  return static_cast<size_t>(std::ranges::find_if(*this, holds) - begin());
-}
-
-uint64_t unload_count() {
-  uint64_t count = 0;
-  const LoaderWalk walk;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* into) {
-        *static_cast<uint64_t*>(into) = info->dlpi_subs;
-        return 1;
-      },
-      &count);
-  return count;
-}
+uint64_t load_count() { return first_modules_info().dlpi_adds; }
+uint64_t unload_count() { return first_modules_info().dlpi_subs; }
 
 }  // namespace gpumemtrace::preload

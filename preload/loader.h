@@ -53,6 +53,7 @@ struct Module {
   uintptr_t dynamic_value(ElfW(Sxword) tag) const;
   const char* dynamic_address(ElfW(Sxword) tag) const;
   std::vector<std::string> needed() const;  // The names of its dependencies.
+  std::string_view soname() const;
   bool is_driver() const;
   bool is_drivers_helper() const;  // CUPTI, or another library that works for the driver.
 };
@@ -63,23 +64,7 @@ std::optional<Module> module_at(uintptr_t address);
 std::optional<Module> module_named(std::string_view file_name_prefix);
 bool is_own_code(const void* address);
 bool is_drivers_code(uintptr_t address);  // In the driver or in one of its helpers.
+uint64_t load_count();
 uint64_t unload_count();
-
-struct LoadedModule {
-  Module module;
-  std::vector<std::string> needed;
-  size_t root;  // The program, the preload or the dlopen()ed library that it came in with.
-};
-
-// A copy of the list of modules, in the order that they were loaded.
-class LoadOrder : public std::vector<LoadedModule> {
- public:
-  LoadOrder();
-  size_t index_of(uintptr_t address) const;  // size() if no module has it.
-  bool came_with_program(size_t index) const { return at(index).root <= last_of_program_; }
-
- private:
-  size_t last_of_program_ = 0;  // Preloads lie between the program and its dependencies.
-};
 
 }  // namespace gpumemtrace::preload

@@ -34,25 +34,15 @@ UNINSTRUMENTED int find_hook(const char* name) {
   return -1;
 }
 
-// Whether the caller would have found a definition without ours.
-bool has_real_definition(const char* name, uintptr_t return_address) {
-  if (next_symbol(name) != nullptr) return true;
-  const auto module = module_at(return_address);
-  void* handle = open_if_loaded(module ? module->path : "");
-  if (handle == nullptr) return false;
-  void* found = real_dlsym(handle, name);
-  real_dlclose(handle);
-  return found != nullptr && !is_own_code(found);
-}
-
 // Repeats the look-up from after our own exports, where it fails and sets dlerror().
 void* look_up_nothing(void*, const char* name) { return next_symbol(name); }
 
 void* look_up_and_wrap(void* handle, const char* name) {
   void* answer = next_dlsym_function()(handle, name);
   if (!is_own_code(answer)) return substitute({name, ASKER()}, answer);
-  const bool exists =
-      handle == RTLD_DEFAULT ? has_real_definition(name, ASKER()) : next_symbol(name) != nullptr;
+  const bool exists = handle == RTLD_DEFAULT
+                          ? Definitions::is_in_scope(static_cast<Api>(find_hook(name)), ASKER())
+                          : next_symbol(name) != nullptr;
   return exists ? (dlerror(), answer) : look_up_nothing(handle, name);
 }
 
@@ -62,7 +52,7 @@ DlsymFunction route_hooked_name(void* handle, Api api, uintptr_t return_address)
   const bool is_chained = next_dlsym_function() != real_dlsym_function();
   // Another preload's dlsym may answer RTLD_DEFAULT with a function of its own, which we must wrap.
   if (handle == RTLD_NEXT || (handle == RTLD_DEFAULT && !is_chained)) {
-    if (has_real_definition(name, return_address)) return next_dlsym_function();
+    if (Definitions::is_in_scope(api, return_address)) return next_dlsym_function();
     void* first = first_symbol(name);
     return handle == RTLD_DEFAULT && !is_own_code(first) ? next_dlsym_function() : look_up_nothing;
   }

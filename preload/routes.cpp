@@ -7,18 +7,10 @@
 #include "preload/call.h"
 #include "preload/definitions.h"
 #include "preload/driver.h"
-#include "preload/loader.h"
+#include "preload/dynamic_symbols.h"
 
 namespace gpumemtrace::preload {
 namespace {
-
-bool moves_memory(Api api) {
-  const std::string_view name = base_name(api);
-  const bool is_bookkeeping = name.find("Pool") != name.npos && name.find("Async") == name.npos;
-  return name == "cuGetProcAddress" || name.starts_with("cuArray") ||
-         name.starts_with("cuMipmapped") ||
-         (name.starts_with("cuMem") && !is_bookkeeping && name != "cuMemGetInfo");
-}
 
 bool is_named(Api api, std::string_view asked) {
   return api_names[index(api)] == asked || base_name(api) == asked;
@@ -60,12 +52,9 @@ void* wrap_known(const LookUp& look_up, Api api, void* answer) {
 // Under WSL the answers lie in a second driver, and under another preload, in that preload.
 std::optional<Api> hook_exported_at(std::string_view asked, void* address) {
   const auto module = module_at(key_of(address));
-  void* handle = open_if_loaded(module ? module->path : "");
-  if (handle == nullptr) return {};
-  const auto api = hook_at(asked, address,
-                           [&](Api it) { return real_dlsym(handle, api_names[index(it)].data()); });
-  real_dlclose(handle);
-  return api;
+  if (!module) return {};
+  const DynamicSymbols symbols(*module);
+  return hook_at(asked, address, [&](Api it) { return symbols.exported(api_names[index(it)]); });
 }
 
 // Another preload may answer with a function that it does not export. That function must have the

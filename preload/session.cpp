@@ -49,7 +49,7 @@ Session* Session::create() {
     state.session.store(new Session, std::memory_order_release);
   } catch (const ledger::NoAddressSpace& error) {
     keep_start_failure(
-        "it could not reserve %zu MiB of address space, which `ulimit -v` may forbid",
+        "it needs %zu MiB of address space, and takes at most half of what `ulimit -v` allows",
         error.size_bytes >> 20);
   } catch (const std::exception& error) {
     keep_start_failure("%s", error.what());

@@ -10,7 +10,6 @@
 #include "preload/lifecycle.h"
 #include "preload/loader.h"
 #include "preload/log.h"
-#include "preload/static_runtimes.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -20,7 +19,6 @@ using report::CuptiMode;
 
 constinit std::atomic<int> inits_in_progress;
 constinit std::atomic<bool> cupti_was_tried;
-constinit std::atomic<bool> has_exit_handler;
 
 void set_cupti_state(Session& session, CuptiState state, const std::string& reason) {
   const Access access(session);
@@ -63,15 +61,13 @@ void stop_cupti(Session& session, bool let_go) {
   if (!flushed) set_cupti_state(session, CuptiState::unavailable, "cuptiActivityFlushAll failed");
 }
 
-// Registered during CUDA's start-up, so it runs before the driver's own teardown, and before the
-// destructors of the objects that were made earlier.
-void on_exit_of_cuda() {
-  const Session* existing = Session::existing();
-  if (this_thread.busy || existing == nullptr || !existing->is_own_process()) return;
+// Registered during CUDA's start-up, so it runs before the driver's own teardown.
+void flush_at_exit(int, void*) {
+  leave_interrupted_code();
+  if (!process_state().holds_cupti.exchange(false)) return;
   with_session([](Session& session) {
     const ledger::CancellationOff uncancellable;
-    if (process_state().holds_cupti.exchange(false)) stop_cupti(session, false);
-    watch_static_runtimes(session);
+    if (session.is_own_process()) stop_cupti(session, false);
   });
 }
 
@@ -123,6 +119,7 @@ void start_cupti(Session& session, const Driver& driver) {
   set_cupti_state(session, reason.empty() ? CuptiState::on : CuptiState::unavailable, reason);
   if (reason.empty()) {
     process_state().holds_cupti = true;
+    on_exit(flush_at_exit, nullptr);
     return;
   }
   const Access access(session);
@@ -137,7 +134,6 @@ void on_driver_ready(Session& session, bool can_trace) {
   const bool simulated = driver.is_simulated();
   Access(session)->store.summary().simulated = simulated;
   if (can_trace && driver.is_loaded()) start_cupti(session, driver);
-  if (can_trace && !has_exit_handler.exchange(true)) std::atexit(on_exit_of_cuda);
   check_at_start(session);
 }
 

@@ -1,28 +1,23 @@
-// The functions are found by name in the module's symbol table, and their code is never read as
-// instructions: a wrapper puts the first bytes back, and calls the function as it was.
+// The functions are found by name in the module's symbol table. Each is written to once, and its
+// code is never read or run again.
 #include "preload/static_runtimes.h"
 
 #include <sys/mman.h>
 
 #include <cstring>
 
+#include "ledger/descriptor.h"
 #include "preload/append_only.h"
+#include "preload/lifecycle.h"
 #include "preload/loader.h"
 #include "preload/routes.h"
 #include "report/elf_file.h"
 
 namespace gpumemtrace::preload {
 
-using Code = std::array<char, 16>;
-
-struct Jump {
-  void* function;
-  Code original;
-  Code to_wrapper;
-  Jump* next;
-};
-
 namespace {
+
+using Code = std::array<char, 16>;
 
 struct StaticRuntime {
   const MappedCode* code;
@@ -30,7 +25,6 @@ struct StaticRuntime {
   StaticRuntime* next;
 };
 constinit AppendOnly<StaticRuntime> static_runtimes;
-constinit AppendOnly<Jump> jumps;
 
 Code jump_to(void* wrapper) {
   Code code{};
@@ -45,24 +39,29 @@ Code jump_to(void* wrapper) {
   return code;
 }
 
-void write_code(void* function, const Code& code) {
-  auto* start = static_cast<char*>(function);
-  std::ranges::copy(code, start);
-  __builtin___clear_cache(start, start + code.size());
-}
+cudaError_t refuse_as_shut_down() { return cudaErrorCudartUnloading; }
 
 bool add_jump(Api api, uintptr_t address) {
-  auto* function = reinterpret_cast<void*>(address);
-  void* wrapper = wrapper_around(api, function);
+  void* wrapper = wrapper_around(api, reinterpret_cast<void*>(&refuse_as_shut_down));
   const uintptr_t page = address & -static_cast<uintptr_t>(getpagesize());
-  if (wrapper == nullptr || mprotect(reinterpret_cast<void*>(page), address + sizeof(Code) - page,
-                                     PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
-    return false;
-  }
-  auto* jump = new Jump{function, {}, jump_to(wrapper)};
-  std::memcpy(jump->original.data(), function, sizeof(Code));
-  write_code(function, jumps.add(jump).to_wrapper);
+  const auto protect = [&](int access) {
+    return mprotect(reinterpret_cast<void*>(page), address + sizeof(Code) - page,
+                    PROT_READ | PROT_EXEC | access) == 0;
+  };
+  if (wrapper == nullptr || !protect(PROT_WRITE)) return false;
+  auto* start = reinterpret_cast<char*>(address);
+  std::ranges::copy(jump_to(wrapper), start);
+  __builtin___clear_cache(start, start + sizeof(Code));
+  protect(0);
   return true;
+}
+
+// In a runtime that is still working, this question changes nothing.
+bool has_shut_down(const MappedCode& code, const report::ElfFile& file) {
+  const Elf64_Sym* symbol = file.function_named("cudaGetDeviceCount");
+  int count = 0;
+  return symbol != nullptr && reinterpret_cast<decltype(&cudaGetDeviceCount)>(
+                                  code.bias + symbol->st_value)(&count) == cudaErrorCudartUnloading;
 }
 
 bool watch(const MappedCode& code) {
@@ -72,7 +71,7 @@ bool watch(const MappedCode& code) {
     return false;
   }
   const report::ElfFile file(code.path);
-  if (file.build_id() != code.build_id) return false;
+  if (file.build_id() != code.build_id || !has_shut_down(code, file)) return false;
   bool has_any = false;
   for (size_t at = 0; at < api_count; ++at) {
     const auto api = static_cast<Api>(at);
@@ -92,21 +91,30 @@ bool program_holds_memory(const Access& access) {
   });
 }
 
+// An exit handler. It does nothing to a runtime that is still working.
+void watch_static_runtimes(int, void*) {
+  leave_interrupted_code();
+  const Session* existing = Session::existing();
+  if (existing == nullptr || !existing->uses_cuda() || !existing->is_own_process()) return;
+  // Code is changed only where a leak would otherwise be reported, and no thread is using it.
+  if (other_threads_use_cuda()) return;
+  with_session([](Session& session) {
+    if (!program_holds_memory(Access(session))) return;
+    const ledger::CancellationOff uncancellable;
+    static_runtimes.for_each(
+        [](StaticRuntime& it) { it.is_watched = it.is_watched || watch(*it.code); });
+  });
+}
+
 }  // namespace
 
 void note_runtime_at(uintptr_t address) {
   const MappedCode* code = learn_code_at(address) ? known_code_at(address) : nullptr;
   if (code == nullptr || ledger::file_name(code->path).starts_with("libcudart")) return;
-  if (static_runtimes.find([&](const StaticRuntime& it) { return it.code == code; }) == nullptr)
-    static_runtimes.add(new StaticRuntime{code});
-}
-
-void watch_static_runtimes(Session& session) {
-  // Code is changed only where a leak would otherwise be reported, and no thread can be running it.
-  if (static_runtimes.empty() || other_threads_use_cuda()) return;
-  if (!program_holds_memory(Access(session))) return;
-  static_runtimes.for_each(
-      [](StaticRuntime& it) { it.is_watched = it.is_watched || watch(*it.code); });
+  if (static_runtimes.find([&](const StaticRuntime& it) { return it.code == code; })) return;
+  static_runtimes.add(new StaticRuntime{code});
+  // The runtime is only now starting, so this is likely to run just after it has shut down.
+  on_exit(watch_static_runtimes, nullptr);
 }
 
 void note_unwatched_runtimes(Session& session) {
@@ -115,15 +123,6 @@ void note_unwatched_runtimes(Session& session) {
     if (!it.is_watched)
       access->catalog.note(ledger::NoteRow::Type::unwatched_runtime, it.code->path);
   });
-}
-
-JumpLifted::JumpLifted(void* function)
-    : jump_(jumps.find([&](const Jump& it) { return it.function == function; })) {
-  if (jump_ != nullptr) write_code(function, jump_->original);
-}
-
-JumpLifted::~JumpLifted() {
-  if (jump_ != nullptr) write_code(jump_->function, jump_->to_wrapper);
 }
 
 }  // namespace gpumemtrace::preload

@@ -13,7 +13,7 @@
 #include <mutex>
 
 #include "ledger/hash.h"
-#include "preload/loader.h"
+#include "preload/dynamic_symbols.h"
 #include "preload/process_state.h"
 
 namespace gpumemtrace::preload {
@@ -179,8 +179,8 @@ std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
 }
 
 bool is_exiting() {
-  const DlerrorKeeper keeper;
-  return is_called_by({real_dlsym(open_if_loaded("libc.so.6"), "exit")});
+  const auto libc = module_named("libc.so");
+  return libc && is_called_by({DynamicSymbols(*libc).exported("exit")});
 }
 
 bool is_inside_malloc() {

@@ -62,8 +62,7 @@ void pop_range_with(nvtxDomainHandle_t domain, const Communicator& ranks) {
                                          .entries = entries,
                                          .numEntries = std::size(entries),
                                          .schemaId = NVTX_PAYLOAD_SCHEMA_ID_STATIC_START};
-    nvtxPayloadSchemaRegister(domain, &schema);
-    return schema.schemaId;
+    return nvtxPayloadSchemaRegister(domain, &schema);
   }();
   const nvtxPayloadData_t payload{schema_id, sizeof ranks, &ranks};
   nvtxRangePopPayload(domain, &payload, 1);

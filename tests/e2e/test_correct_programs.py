@@ -12,6 +12,8 @@ def with_habits(lab, *scenario, **options):
     return lab.scenario(*scenario, LD_PRELOAD=preloads, **options)
 
 
+# Whether NVIDIA's runtime has shut down by then is a question of the GPU check.
+@pytest.mark.sim_only
 @pytest.mark.parametrize("link", ["static", "shared"])
 def test_free_after_the_runtime_has_shut_down(lab, link, cupti):
     program = (lab.programs / f"runtime_{link}", "free_after_shutdown")
@@ -21,12 +23,19 @@ def test_free_after_the_runtime_has_shut_down(lab, link, cupti):
     assert run.notes == plain.notes
     expect(run.report, leaks=[], failures=[], complete=True)
     expect(run.handles("stream"), live=0)
-    if not lab.real_gpus:  # Only the simulator is known to have shut down by then.
-        assert set(plain.notes.values()) == {4}
-        assert "3 frees came late" in run.stderr
+    assert set(plain.notes.values()) == {4}
+    assert "3 frees came late" in run.stderr
 
     leaky = lab.trace(*program, "and_leak", fail_on_leak=1, status=23, cupti=cupti)
     expect(leaky.leak(), bytes=1000, doubt=None)
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("link", ["static", "shared"])
+def test_late_frees_from_several_threads_at_once(lab, link):
+    for _ in range(5):
+        run = lab.scenario("free_after_shutdown_on_threads", program=f"runtime_{link}")
+        expect(run.device(), frees=2000, leaked_bytes=0)
 
 
 @pytest.mark.sim_only

@@ -146,11 +146,12 @@ def test_drivers_own_memory_does_not_show_that_anything_was_traced(lab):
 
 
 @pytest.mark.no_sanitizer
-def test_bypass_is_still_known_after_its_library_was_closed(lab):
-    scenario = ("deepbind_plugin_is_closed", lab.programs / "libplugin.so")
+@pytest.mark.parametrize("plugin", ["libplugin.so", "liblooking_up_plugin.so"])
+def test_bypass_is_still_known_after_its_library_was_closed(lab, plugin):
+    scenario = ("deepbind_plugin_is_closed", lab.programs / plugin)
 
     expect(lab.scenario(*scenario).leak(), bytes=2 * MiB, source="cupti")
-    assert "libplugin.so" in lab.scenario(*scenario, cupti="off").warnings
+    assert plugin in lab.scenario(*scenario, cupti="off").warnings
 
 
 @pytest.mark.sim_only
@@ -162,6 +163,14 @@ def test_many_busy_threads_are_all_matched(lab, threads, pairs):
     expect(run.cupti, state="on", added=0)
     expect(run.device(), allocations=threads * pairs, live_bytes=0)
     expect(run.report, complete=True, warnings=[])
+
+
+@pytest.mark.no_sanitizer
+def test_bypass_with_memory_that_cupti_may_not_report_cannot_vouch(lab):
+    run = lab.scenario("deepbind_plugin_is_closed", lab.programs / "libarray_plugin.so")
+
+    expect(run.report, complete=False)
+    assert "libarray_plugin.so can make arrays" in run.warnings
 
 
 MAPS_CUPTI = """import ctypes

@@ -36,6 +36,13 @@ def test_ranges_inside_a_walk_of_the_loaders_list(lab):
     assert run.region("inside the loader")["calls"] > 0
 
 
+def test_constructor_and_destructor_that_wait_for_a_thread_which_calls_cuda(lab):
+    run = lab.scenario("plugin_is_opened_and_closed", lab.programs / "libbusy_plugin.so")
+
+    assert run.stdout == "loaded 1\nunloaded 1\n"
+    expect(run.device(), allocations=2, frees=2)
+
+
 def test_exit_in_a_handler_that_interrupted_the_profiler(lab, cupti):
     run = unruly(lab, "exit_inside_the_ledger", cupti=cupti)
 
@@ -57,12 +64,13 @@ def test_exit_in_a_handler_that_interrupted_a_cuda_call(lab, cupti):
     expect(run.report, complete=True, warnings=[])
 
 
-def test_exit_in_a_handler_that_interrupted_malloc(lab):
-    run = unruly(lab, "exit_inside_malloc", fail_on_leak=1, status=24)
+@pytest.mark.parametrize("how", ["exit", "errx"])
+def test_exit_in_a_handler_that_interrupted_malloc(lab, how):
+    run = unruly(lab, "exit_inside_malloc", how, fail_on_leak=1, status=24)
 
     (state,) = run.folder.iterdir()
     assert f"gpumemtrace report {state}" in run.stderr
-    rescued = lab.cli("run", "--sim", "--", lab.programs / "unruly", "exit_inside_malloc")
+    rescued = lab.cli("run", "--sim", "--", lab.programs / "unruly", "exit_inside_malloc", how)
     expect(rescued.device(), live_bytes=MiB)
 
 

@@ -67,6 +67,14 @@ def by_name(pid, number):
             os.kill(each, number)
 
 
+def after_the_witness_alone(pid, number):
+    for each in children_of(pid):
+        if Path(f"/proc/{each}/comm").read_text() == "signal-witness\n":
+            os.kill(each, number)
+    time.sleep(1)
+    os.kill(pid, number)
+
+
 def as_timeout_does(pid, number):
     os.kill(pid, number)
     os.killpg(pid, number)
@@ -78,6 +86,9 @@ def as_timeout_does(pid, number):
         (os.kill, signal.SIGTERM, "same"),
         (os.kill, signal.SIGWINCH, "same"),
         (os.kill, signal.SIGRTMIN, "same"),
+        (os.kill, signal.SIGCONT, "same"),
+        (os.killpg, signal.SIGTSTP, "same"),
+        (after_the_witness_alone, signal.SIGTERM, "same"),
         (os.killpg, signal.SIGTERM, "same"),
         (os.killpg, signal.SIGRTMIN, "same"),
         (os.killpg, signal.SIGTERM, "own-group"),
@@ -113,6 +124,33 @@ def test_ctrl_c_stops_a_shells_loop(lab):
     os.close(terminal)
     assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT
     assert len(list(lab.folder.glob("*.json"))) == 1
+
+
+def test_ctrl_z_stops_the_job_and_fg_continues_it(lab):
+    line = " ".join(map(str, command(lab, "serve")))
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.chdir(lab.folder)
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.alarm(60)
+        os.execvp("bash", ["bash", "-mc", f"{line}; echo stopped=$?; fg"])
+    for awaited, keys in ((b"ready", b"\x1a"), (b"stopped=148", b"\n"), (b"served=1", b"\x04")):
+        screen = b""
+        while awaited not in screen:
+            screen += os.read(terminal, 4096)
+        os.write(terminal, keys)
+    with suppress(OSError):
+        while os.read(terminal, 4096):
+            pass
+    os.close(terminal)
+    assert os.waitpid(pid, 0)[1] == 0
+
+
+def test_signal_that_the_program_sends_to_its_parent_reaches_the_parent_of_run(lab):
+    inner = f"{lab.build / 'bin/gpumemtrace'} run -- sh -c 'kill -USR1 $PPID; sleep 1; echo lived'"
+    run = lab.execute("sh", "-c", f"trap 'echo told' USR1; {inner}; true")
+
+    assert run.stdout.split() == ["lived", "told"]
 
 
 def test_program_does_not_outlive_a_killed_run_and_the_next_command_points_to_its_state(lab):

@@ -1,9 +1,10 @@
 """A call that reaches the profiler goes where it would have gone without it."""
 
 import shutil
+import sys
 
 import pytest
-from harness import MiB, expect, one
+from harness import SOURCES, MiB, expect, one
 
 pytestmark = [pytest.mark.sim_only, pytest.mark.no_sanitizer]
 
@@ -37,6 +38,36 @@ def test_stubs_give_their_own_answer_where_there_is_no_driver(lab):
     run = lab.execute(*command, LD_LIBRARY_PATH=lab.folder, LD_PRELOAD=lab.library, limit="1g")
 
     expect(plain.notes, cuInit=34, cuMemAlloc=34, cudaMalloc=34, cuptiSubscribe=34)
+    assert run.notes == plain.notes
+
+
+def test_tail_call_reaches_its_stub_and_a_doubt_about_that_is_announced(lab):
+    script = (sys.executable, SOURCES / "python/tail_calls.py")
+    first, second = (lab.programs / f"libtail_calling_{answer}.so" for answer in (1, 2))
+
+    for plugin, answer in ((first, 1), (second, 2)):
+        run = lab.trace(*script, plugin)
+        expect(run.notes, answer=answer)
+        expect(run.report, warnings=[])
+    assert "Several libraries define cuInit" in lab.trace(*script, first, second).warnings
+
+
+def test_tail_call_into_one_of_two_runtimes_is_announced(lab):
+    script = f"""import ctypes
+for major in 12, 13:
+    ctypes.CDLL(f"{lab.programs}/libtail_calling_runtime_{{major}}.so").free_nothing()"""
+
+    assert "Several libraries define cudaFree" in lab.trace(sys.executable, "-c", script).warnings
+
+
+def test_library_that_was_made_global_first_comes_before_a_plugins_own_stub(lab):
+    plugin = lab.programs / "libstub_library.so"
+    script = f"""import ctypes
+ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
+ctypes.CDLL("{plugin}").use_stubs(None)"""
+    plain, run = lab.on_gpu(sys.executable, "-c", script), lab.trace(sys.executable, "-c", script)
+
+    expect(plain.notes, stub_calls=2)
     assert run.notes == plain.notes
 
 

@@ -4,7 +4,8 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <initializer_list>
+#include <thread>
+#include <vector>
 
 #include "scenario.h"
 
@@ -103,6 +104,22 @@ SCENARIO(free_after_shutdown) {
   CHECK(cudaMallocArray(&array, &floats, 64, 64, 0));
   CHECK(cudaStreamCreate(&stream));
   if (argument_is(0, "and_leak")) allocate(1000);
+}
+
+SCENARIO(free_after_shutdown_on_threads) {
+  static void* blocks[4][500];
+  std::atexit([] {
+    std::vector<std::thread> threads;
+    for (auto& own : blocks) {
+      threads.emplace_back([&own] {
+        for (void* block : own) cudaFree(block);
+      });
+    }
+    for (std::thread& thread : threads) thread.join();
+  });
+  for (auto& own : blocks) {
+    for (void*& block : own) block = allocate(512);
+  }
 }
 
 // How PyTorch and NCCL reach the driver's functions.

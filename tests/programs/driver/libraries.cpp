@@ -1,5 +1,6 @@
 // Memory that other libraries allocate, in sight of the hooks or not, and other users of CUPTI.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -27,6 +28,12 @@ SCENARIO(plugin_leaks_and_is_unloaded) {
   const Plugin plugin(argument(0), RTLD_LOCAL);
   plugin.allocate(MiB);
   CHECK(dlclose(plugin.library));
+}
+
+SCENARIO(plugin_is_opened_and_closed) {
+  alarm(30);
+  use_device(0);
+  CHECK(dlclose(open_library(argument(0), RTLD_LOCAL)));
 }
 
 SCENARIO(plugin_calls_plugin) {

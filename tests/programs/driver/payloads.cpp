@@ -66,8 +66,8 @@ SCENARIO(payloads_mixed_with_core) {
 
 SCENARIO(payload_names) {
   use_device(0);
-  const auto range_of = [](uint64_t schema, const auto& data) {
-    const nvtxPayloadData_t payload{schema, sizeof data, &data};
+  const auto range_of = []<class Data>(uint64_t schema, const Data& data) {
+    const nvtxPayloadData_t payload{schema, sizeof(Data), &data};
     nvtxRangePushPayload(nullptr, &payload, 1);
     nvtxRangePop();
   };
@@ -86,13 +86,17 @@ SCENARIO(payload_names) {
   range_of(with_pointer, pointer);
   range_of(schema({{is_message, text, nullptr, nullptr, 5}}), "fixed and more");
   range_of(schema({{is_message, text, nullptr, nullptr, 6, 3}}), "an offset");
-  range_of(schema({{terminated, text}, {is_message | terminated, text}}), "first\0second");
+  const struct {
+    char first[6] = "first";
+    char second[7] = "second";
+  } two_texts;
+  range_of(schema({{terminated, text}, {is_message | terminated, text}}), two_texts);
   range_of(schema({{0, byte}, {is_message | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX, text}}),
            "\7counted and more");
   range_of(schema({{is_message | terminated, NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF16}}),
            u"wide \U0001F600");
   range_of(schema({{is_message, NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE}}),
-           nvtxDomainRegisterStringA(nullptr, "registered"));
+           reinterpret_cast<uintptr_t>(nvtxDomainRegisterStringA(nullptr, "registered")));
   range_of(register_schema(nullptr, {{0, byte}}, "schema's name"), pointer);
   range_of(with_pointer, pointer.before);  // Too short to hold its message.
   range_of(12345, pointer);                // No such schema.

@@ -13,7 +13,7 @@ typedef void* Dlsym(void* handle, const char* name);
 
 static Dlsym* beneath(void) {
   Dlsym* glibcs = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
-  return getenv("QUOTA_CHAINS") != NULL ? glibcs(RTLD_NEXT, "dlsym") : glibcs;
+  return getenv("QUOTA_CHAINS") != NULL ? (Dlsym*)glibcs(RTLD_NEXT, "dlsym") : glibcs;
 }
 
 static void* in_driver(const char* name) {

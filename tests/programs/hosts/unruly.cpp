@@ -1,5 +1,6 @@
 // Programs that fork, exit and call the loader at the worst moments. A deadlock ends in the alarm.
 #include <dlfcn.h>
+#include <err.h>
 #include <link.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -168,6 +169,8 @@ SCENARIO(exit_inside_malloc) {
   use_device(0);
   allocate(MiB);
   exit_on(SIGSEGV);
+  // This reaches exit() inside the C library, where no preload sees the call.
+  if (argument_is(0, "errx")) std::signal(SIGSEGV, [](int) { errx(0, "stop"); });  // NOLINT
   // free() reads the block's header, and faults there.
   void* block = std::malloc(64 * MiB);
   const uintptr_t page = (reinterpret_cast<uintptr_t>(block) - 1) & -uintptr_t(getpagesize());
