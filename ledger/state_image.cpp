@@ -12,9 +12,15 @@
 
 #include "ledger/descriptor.h"
 #include "ledger/fences.h"
+#include "ledger/version1.h"
 
 namespace gpumemtrace::ledger {
 namespace {
+
+static_assert(sizeof(Header) == sizeof(version1::Header) &&
+              sizeof(AccountRow) == sizeof(version1::Account) &&
+              sizeof(SiteRow) == sizeof(version1::Site) &&
+              sizeof(FailureRow) == sizeof(version1::Failure));
 
 // Copies part of the file, or returns false when the file is too short.
 using ReadAt = std::function<bool(void* to, uint64_t offset_bytes, uint64_t size_bytes)>;
