@@ -1,27 +1,8 @@
 find_package(CLI11 REQUIRED)
 
-add_component(
-  gpumemtrace_cli EXECUTABLE
-  check_command.cpp
-  child.cpp
-  diff_command.cpp
-  doctor_command.cpp
-  format_flags.cpp
-  gate_flags.cpp
-  launch.cpp
-  leftovers.cpp
-  main.cpp
-  merge_command.cpp
-  probe.cpp
-  processes.cpp
-  report_command.cpp
-  rescue.cpp
-  run_command.cpp
-  snapshot_command.cpp
-  top_command.cpp
-  witness.cpp)
+add_component(gpumemtrace_cli EXECUTABLE)
 target_link_options(gpumemtrace_cli PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--gc-sections)
-target_link_libraries(gpumemtrace_cli PRIVATE formats CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(gpumemtrace_cli PRIVATE formats run CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(gpumemtrace_cli PROPERTIES OUTPUT_NAME gpumemtrace)
 target_compile_definitions(gpumemtrace_cli PRIVATE GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
 add_dependencies(gpumemtrace_cli gpumemtrace)

@@ -13,8 +13,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/descriptor.h"
 #include "cli/witness.h"
-#include "ledger/descriptor.h"
 #include "report/report.h"
 
 namespace gpumemtrace::cli {

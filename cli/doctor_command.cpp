@@ -6,17 +6,17 @@
 #include <iterator>
 #include <sstream>
 
+#include "base/libraries.h"
+#include "base/sizes.h"
+#include "base/text.h"
 #include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/probe.h"
-#include "ledger/owner.h"
-#include "report/build.h"
-#include "report/dwarf_lines.h"
-#include "report/settings.h"
-#include "report/sizes.h"
-#include "report/text.h"
+#include "report/from_state/build.h"
+#include "report/symbols/dwarf_lines.h"
+#include "run/settings.h"
 
 namespace gpumemtrace::cli {
 namespace {

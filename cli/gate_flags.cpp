@@ -3,10 +3,10 @@
 
 #include <fmt/format.h>
 
+#include "base/sizes.h"
+#include "base/text.h"
 #include "cli/output.h"
-#include "report/settings.h"
-#include "report/sizes.h"
-#include "report/text.h"
+#include "run/settings.h"
 
 namespace gpumemtrace::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <CLI/App.hpp>
 
-#include "report/gate.h"
+#include "report/gate/gate.h"
 
 namespace gpumemtrace::cli {
 

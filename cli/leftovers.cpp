@@ -7,7 +7,7 @@
 #include <set>
 
 #include "cli/output.h"
-#include "ledger/state_image.h"
+#include "ledger/state/image.h"
 
 namespace gpumemtrace::cli {
 namespace {

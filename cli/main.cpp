@@ -4,8 +4,8 @@
 #include <array>
 #include <iostream>
 
+#include "base/text.h"
 #include "cli/commands.h"
-#include "report/text.h"
 
 namespace gpumemtrace::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/leftovers.h"
 #include "cli/output.h"
-#include "report/json.h"
+#include "report/json/json.h"
 
 namespace gpumemtrace::cli {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <string>
 
-#include "report/files.h"
-#include "report/text.h"
+#include "base/files.h"
+#include "base/text.h"
 
 namespace gpumemtrace::cli {
 

@@ -11,7 +11,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "report/build.h"
+#include "report/from_state/build.h"
 
 namespace gpumemtrace::cli {
 namespace {

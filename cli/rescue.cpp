@@ -9,9 +9,9 @@
 
 #include "cli/output.h"
 #include "cli/processes.h"
-#include "report/build.h"
-#include "report/destination.h"
-#include "report/ending.h"
+#include "report/from_state/build.h"
+#include "run/destination.h"
+#include "run/ending.h"
 
 namespace gpumemtrace::cli {
 namespace {

@@ -1,8 +1,8 @@
 // Finishes the work of the processes that ran under `run` and never reached their exit handlers.
 #pragma once
 
-#include "report/manifest.h"
-#include "report/settings.h"
+#include "run/manifest.h"
+#include "run/settings.h"
 
 namespace gpumemtrace::cli {
 

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "base/files.h"
 #include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/gate_flags.h"
@@ -12,7 +13,6 @@
 #include "cli/leftovers.h"
 #include "cli/output.h"
 #include "cli/rescue.h"
-#include "report/files.h"
 
 namespace gpumemtrace::cli {
 namespace {

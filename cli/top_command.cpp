@@ -4,10 +4,10 @@
 
 #include <thread>
 
+#include "base/files.h"
 #include "cli/commands.h"
 #include "cli/processes.h"
-#include "report/files.h"
-#include "report/table.h"
+#include "report/summary/summary.h"
 
 namespace gpumemtrace::cli {
 namespace {

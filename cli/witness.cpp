@@ -12,9 +12,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "report/files.h"
+#include "base/files.h"
+#include "base/text.h"
 #include "report/report.h"
-#include "report/text.h"
 
 namespace gpumemtrace::cli {
 namespace {

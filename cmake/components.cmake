@@ -1,20 +1,24 @@
-# add_component(): one folder as one target, whose headers only the targets that link it can reach.
+# add_component(): one folder, with the folders inside it, as one target. It takes every source file
+# there, except those that are listed after EXCEPT, or just those that are listed after ONLY.
+# scripts/check_includes.py says which folders may include which.
 
 find_package(Threads REQUIRED)
 find_package(tsl-robin-map REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 function(add_component target type)
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-  set(include_root ${CMAKE_CURRENT_BINARY_DIR}/include)
-  file(MAKE_DIRECTORY ${include_root})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${folder} SYMBOLIC)
-  if(type STREQUAL EXECUTABLE)
-    add_executable(${target} ${ARGN})
-  else()
-    add_library(${target} ${type} ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 2 files "" "" "ONLY;EXCEPT")
+  set(sources ${files_ONLY})
+  if(NOT sources)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp *.S)
+    list(REMOVE_ITEM sources ${files_EXCEPT})
   endif()
-  target_include_directories(${target} PUBLIC ${include_root})
+  if(type STREQUAL EXECUTABLE)
+    add_executable(${target} ${sources})
+  else()
+    add_library(${target} ${type} ${sources})
+  endif()
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden
                                              VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON)

@@ -1,2 +1,2 @@
-add_component(cupti_source STATIC client.cpp reconciler.cpp records.cpp)
+add_component(cupti_source STATIC)
 target_link_libraries(cupti_source PUBLIC ledger PRIVATE cuda_headers ${CMAKE_DL_LIBS})

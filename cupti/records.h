@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "ledger/kinds.h"
+#include "ledger/state/kinds.h"
 
 namespace gpumemtrace::cupti {
 

@@ -15,8 +15,7 @@ add_custom_command(
 # The linter needs it without a build.
 add_custom_target(page_text DEPENDS page.inc)
 
-add_component(formats STATIC folded.cpp formats.cpp html.cpp perfetto.cpp pprof.cpp prometheus.cpp
-              samples.cpp)
+add_component(formats STATIC)
 add_dependencies(formats page_text)
 target_include_directories(formats PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(formats SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

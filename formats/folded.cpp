@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.h"
 #include "formats/samples.h"
 #include "formats/writers.h"
-#include "report/text.h"
-#include "report/user_code.h"
+#include "report/query/user_code.h"
 
 namespace gpumemtrace::formats {
 namespace {

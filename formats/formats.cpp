@@ -3,9 +3,9 @@
 
 #include <array>
 
+#include "formats/sections.h"
 #include "formats/writers.h"
-#include "report/json.h"
-#include "report/sections.h"
+#include "report/json/json.h"
 
 namespace gpumemtrace::formats {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "report/diff.h"
-#include "report/table.h"
+#include "report/compare/diff.h"
+#include "report/summary/summary.h"
 
 namespace gpumemtrace::formats {
 

@@ -5,13 +5,13 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "formats/samples.h"
 #include "formats/writers.h"
-#include "report/describe.h"
-#include "report/json_fields.h"
-#include "report/names.h"
-#include "report/text.h"
-#include "report/user_code.h"
+#include "report/json/fields.h"
+#include "report/query/describe.h"
+#include "report/query/user_code.h"
+#include "report/symbols/names.h"
 
 namespace gpumemtrace::formats {
 namespace {

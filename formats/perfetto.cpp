@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <protozero/pbf_writer.hpp>
 
+#include "base/sizes.h"
+#include "base/text.h"
 #include "formats/samples.h"
 #include "formats/writers.h"
-#include "report/describe.h"
-#include "report/sizes.h"
-#include "report/text.h"
+#include "report/query/describe.h"
 
 namespace gpumemtrace::formats {
 namespace {

@@ -6,10 +6,10 @@
 #include <protozero/pbf_writer.hpp>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "formats/samples.h"
 #include "formats/writers.h"
-#include "report/describe.h"
-#include "report/text.h"
+#include "report/query/describe.h"
 
 namespace gpumemtrace::formats {
 namespace {

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.h"
 #include "formats/writers.h"
 #include "ledger/catalog.h"
-#include "report/describe.h"
-#include "report/figures.h"
-#include "report/text.h"
+#include "report/query/describe.h"
+#include "report/query/figures.h"
 
 namespace gpumemtrace::formats {
 namespace {

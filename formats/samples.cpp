@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "report/describe.h"
-#include "report/user_code.h"
+#include "report/query/describe.h"
+#include "report/query/user_code.h"
 
 namespace gpumemtrace::formats {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ledger/timeline.h"
+#include "ledger/state/timeline.h"
 
 namespace gpumemtrace::ledger {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
-#include "ledger/hash.h"
-#include "ledger/kinds.h"
+#include "base/hash.h"
+#include "ledger/state/kinds.h"
 
 namespace gpumemtrace::ledger {
 

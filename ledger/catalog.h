@@ -4,8 +4,8 @@
 #include <span>
 #include <string_view>
 
-#include "ledger/hash.h"
-#include "ledger/state_store.h"
+#include "base/hash.h"
+#include "ledger/state/store.h"
 
 namespace gpumemtrace::ledger {
 

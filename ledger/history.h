@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "ledger/kinds.h"
+#include "ledger/state/kinds.h"
 
 namespace gpumemtrace::ledger {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "ledger/state_layout.h"
+#include "ledger/state/layout.h"
 
 namespace gpumemtrace::ledger {
 

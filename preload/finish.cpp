@@ -5,15 +5,15 @@
 #include <chrono>
 #include <cstring>
 
-#include "ledger/descriptor.h"
-#include "preload/bypass.h"
+#include "base/descriptor.h"
+#include "base/text.h"
+#include "preload/hooks/bypass.h"
+#include "preload/hooks/static_runtimes.h"
+#include "preload/host/log.h"
 #include "preload/lifecycle.h"
-#include "preload/log.h"
-#include "preload/static_runtimes.h"
-#include "report/build.h"
-#include "report/ending.h"
-#include "report/gate.h"
-#include "report/text.h"
+#include "report/from_state/build.h"
+#include "report/gate/gate.h"
+#include "run/ending.h"
 
 namespace gpumemtrace::preload {
 namespace {

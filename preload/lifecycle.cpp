@@ -7,12 +7,12 @@
 #include <climits>
 #include <cstring>
 
-#include "preload/bypass.h"
-#include "preload/driver.h"
-#include "preload/loader.h"
-#include "preload/loader_hooks.h"
-#include "preload/log.h"
-#include "preload/nvtx.h"
+#include "preload/driver/driver.h"
+#include "preload/hooks/bypass.h"
+#include "preload/hooks/loader_hooks.h"
+#include "preload/host/loader.h"
+#include "preload/host/log.h"
+#include "preload/nvtx/ranges.h"
 
 namespace gpumemtrace::preload {
 namespace {

@@ -16,7 +16,7 @@ rm -rf "$bundle"
 mkdir -p "$bundle"/{build,vendor/lib}
 (cd "$root" && tar -c --exclude=__pycache__ --exclude=test_docs.py \
   scripts/{common.sh,gpu-check.sh,gpu_probes.py} \
-  pyproject.toml python schema examples tests/{conftest.py,e2e,programs,pytorch,sim/books.py}) |
+  pyproject.toml python schema examples tests/{conftest.py,e2e,support,programs,pytorch,sim/books.py}) |
   tar -x -C "$bundle"
 # gpu-check.sh builds the programs that link a runtime, with the nvcc of the machine it runs on.
 (cd "$build" && tar -c --exclude=CMakeFiles --exclude='*.cmake' --exclude='*.[od]' \

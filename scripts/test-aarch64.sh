@@ -14,5 +14,5 @@ cp "$GPUMEMTRACE_TOOLCHAIN"/lib/gcc/*/*/libgcc_s.so.1 "$sysroot/lib64"
 # The sysroot has no libdw, so the two tests that ask for source lines are left out.
 QEMU_LD_PREFIX=$sysroot \
   "$deps/venv/bin/python" -m pytest --quiet --build-dir="$build" --emulator=qemu-aarch64 \
-  tests/e2e/test_{allocations,graphs,pools,regions,virtual_memory}.py \
+  tests/e2e/tracing/test_{allocations,graphs,pools,regions,virtual_memory}.py \
   -k 'not live_peak_and_leak and not unmapped_but_never_released' "$@"

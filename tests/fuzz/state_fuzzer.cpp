@@ -1,7 +1,7 @@
 // Whatever the bytes, reading them as a state file gives a report or a StateError.
-#include "report/build.h"
-#include "report/json.h"
-#include "report/table.h"
+#include "report/from_state/build.h"
+#include "report/json/json.h"
+#include "report/summary/summary.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace gpumemtrace;

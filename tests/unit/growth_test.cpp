@@ -6,7 +6,7 @@
 #include <random>
 
 #include "ledger/ledger.h"
-#include "report/build.h"
+#include "report/from_state/build.h"
 
 namespace gpumemtrace {
 namespace {

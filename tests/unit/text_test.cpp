@@ -1,11 +1,11 @@
 // Sizes, names and terminal text.
-#include "report/text.h"
+#include "base/text.h"
 
 #include <gtest/gtest.h>
 
-#include "report/destination.h"
-#include "report/names.h"
-#include "report/sizes.h"
+#include "base/sizes.h"
+#include "report/symbols/names.h"
+#include "run/destination.h"
 
 namespace gpumemtrace::report {
 namespace {

@@ -1,5 +1,5 @@
 // Every stack from the caching unwinder must equal libgcc's, through random chains of odd frames.
-#include "preload/unwinder.h"
+#include "preload/stacks/unwinder.h"
 
 #include <alloca.h>
 #include <dlfcn.h>
@@ -9,7 +9,7 @@
 
 #include <csignal>
 
-#include "preload/loader.h"
+#include "preload/host/loader.h"
 
 namespace gpumemtrace::preload {
 namespace {

@@ -1,0 +1,100 @@
+// The memory behind the ledger's tables: anonymous at first, then a shared mapping of a file.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <new>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ledger/state/fences.h"
+#include "ledger/state/image.h"
+#include "ledger/state/layout.h"
+
+namespace gpumemtrace::ledger {
+
+class StateStore;
+
+// The tables' address range could not be reserved, as under `ulimit -v`.
+struct NoAddressSpace : std::bad_alloc {
+  explicit NoAddressSpace(size_t wanted_bytes) : size_bytes(wanted_bytes) {}
+  size_t size_bytes;
+};
+
+// A table's address range, reserved whole so that rows never move.
+struct TableMemory {
+  StateStore* store = nullptr;
+  TableEntry* entry = nullptr;
+  char* base = nullptr;
+  size_t mapped_bytes = 0;
+  size_t most_rows = 0;
+};
+
+template <class Row>
+class Table : public TableMemory {
+ public:
+  using value_type = Row;
+
+  size_t size() const { return entry->rows; }
+  bool has_room(size_t rows = 1) const { return size() + rows <= most_rows; }
+  std::span<Row> rows() const { return {reinterpret_cast<Row*>(base), size()}; }
+  Row& operator[](auto id) const { return reinterpret_cast<Row*>(base)[index(id)]; }
+
+  // Both return the first new row's index, and throw std::bad_alloc when there is no room.
+  uint32_t append(std::span<const Row> added);
+  uint32_t append(const Row& row) { return append(std::span(&row, 1)); }
+};
+
+class StateStore : public Tables<Table> {
+ public:
+  StateStore();
+  ~StateStore();
+  StateStore(const StateStore&) = delete;
+  StateStore& operator=(const StateStore&) = delete;
+
+  // Moves the tables into a new file, which stays locked while this process maps it. No
+  // descriptor is kept, since the host may close it. Returns 0 or an errno.
+  int attach(const std::string& path);
+  const std::string& path() const { return path_; }
+
+  // The errno that kept the file from growing, or 0.
+  int file_error() const { return file_error_; }
+
+  Summary& summary() const { return header_->summary; }
+  const char* text(StringId id) const { return &strings[id]; }
+  StateImage image();
+
+  void grow(TableMemory& table, size_t needed_bytes);
+
+ private:
+  int map_from_file(int fd, char* address, TableEntry::Extent extent);
+  int extend_file(char* address, TableEntry::Extent extent);
+  void abandon_file(int error);
+  void for_each_extent(auto&& visit);
+
+  char* base_ = nullptr;
+  size_t reserved_bytes_ = 0;
+  Header* header_ = nullptr;
+  size_t file_bytes_ = 0;
+  std::string path_;
+  ino_t inode_ = 0;
+  bool on_file_ = false;
+  int file_error_ = 0;
+};
+
+template <class Row>
+uint32_t Table<Row>::append(std::span<const Row> added) {
+  if (!has_room(added.size())) throw std::bad_alloc();
+  const size_t first = size();
+  const size_t needed_bytes = (first + added.size()) * sizeof(Row);
+  if (needed_bytes > mapped_bytes) store->grow(*this, needed_bytes);
+  std::copy(added.begin(), added.end(), &(*this)[first]);
+  // Pairs with the reader, which takes the counts before the rows.
+  std::atomic_ref(entry->rows).store(first + added.size(), std::memory_order_release);
+  order_stores();
+  return static_cast<uint32_t>(first);
+}
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,66 @@
+// PyTorch's allocator tells its profiler of every block through two functions in libc10. These
+// stand in front of them, and pass every call on.
+#include <atomic>
+#include <cerrno>
+
+#include "preload/allocators/allocator.h"
+#include "preload/host/loader.h"
+#include "preload/host/thread_state.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+namespace c10 {
+
+struct EXPORTED Device {
+  static constexpr int8_t cuda = 1;
+  int8_t type;
+  int8_t index;
+};
+
+namespace {
+
+using namespace gpumemtrace::preload;
+
+// Python loads libc10 with RTLD_LOCAL, where RTLD_NEXT does not look.
+template <class... Arguments>
+void forward(std::atomic<void*>& real, const char* name, Arguments... arguments) {
+  if (real.load(std::memory_order_acquire) == nullptr) {
+    const Scoped keeps_errno(errno, errno);
+    const DlerrorKeeper keeper;
+    const auto module = module_named("libc10.so");
+    void* library = open_if_loaded(module ? module->path : "");
+    void* next = next_symbol(name);
+    real = next != nullptr || library == nullptr ? next : real_dlsym(library, name);
+  }
+  if (void* function = real) reinterpret_cast<void (*)(Arguments...)>(function)(arguments...);
+}
+
+}  // namespace
+
+EXPORTED void reportMemoryUsageToProfiler(void* address, int64_t change_bytes,
+                                          size_t allocated_bytes, size_t reserved_bytes,
+                                          Device device) {
+  static constinit std::atomic<void*> real;
+  const auto key = reinterpret_cast<uintptr_t>(address);
+  if (device.type == Device::cuda && change_bytes > 0) {
+    tensor_allocated({"pytorch", device.index, GPUMEMTRACE_CALLER()}, key,
+                     static_cast<uint64_t>(change_bytes));
+  } else if (device.type == Device::cuda && change_bytes < 0) {
+    tensor_freed(key);
+  }
+  forward(real, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", address, change_bytes,
+          allocated_bytes, reserved_bytes, device);
+}
+
+EXPORTED void reportOutOfMemoryToProfiler(int64_t size_bytes, size_t allocated_bytes,
+                                          size_t reserved_bytes, Device device) {
+  static constinit std::atomic<void*> real;
+  if (device.type == Device::cuda) {
+    tensor_failed({"pytorch", device.index, GPUMEMTRACE_CALLER()},
+                  static_cast<uint64_t>(size_bytes));
+  }
+  forward(real, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", size_bytes, allocated_bytes,
+          reserved_bytes, device);
+}
+
+}  // namespace c10

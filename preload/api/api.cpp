@@ -1,0 +1,229 @@
+// The library's side of include/gpumemtrace/gpumemtrace.h: checks arguments and hands the work on.
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "base/descriptor.h"
+#include "base/files.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "preload/api/api_error.h"
+#include "preload/api/statistics.h"
+#include "preload/cuda/on_device.h"
+#include "preload/lifecycle.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using Result = gpumemtrace_status;
+
+constexpr const char* not_recording = "The profiler is not recording.";
+
+const char* keep(std::string text) { return (thread_data().api_text = std::move(text)).c_str(); }
+
+// Unlike a hook, a call here does not by itself make the process one that uses CUDA.
+Result serve(Caller caller, auto&& work) {
+  // A signal handler may have interrupted the profiler.
+  if (this_thread.in_profiler) return GPUMEMTRACE_UNAVAILABLE;
+  const ledger::CancellationOff uncancellable;
+  if (this_thread.data != nullptr) this_thread.data->api_error.clear();
+  Result result = GPUMEMTRACE_UNAVAILABLE;
+  with_session([&](Session& session) {
+    const Scoped outermost(this_thread.runtime_call, nullptr);
+    CallInfo call{.caller = caller};
+    Recorder recorder(session, call);
+    try {
+      work(recorder, session);
+      result = GPUMEMTRACE_OK;
+    } catch (const ApiError& error) {
+      result = error.status;
+      thread_data().api_error = error.what();
+    }
+  });
+  return result;
+}
+
+const char* last_error() {
+  const Session* session = Session::existing();
+  if (session != nullptr ? !session->recording() : process_state().has_no_session.load())
+    return not_recording;
+  return this_thread.data != nullptr ? this_thread.data->api_error.c_str() : "";
+}
+
+template <class T>
+T& given(T* pointer, const char* what) {
+  if (pointer == nullptr) throw ApiError(GPUMEMTRACE_INVALID, fmt::format("The {} is null.", what));
+  return *pointer;
+}
+
+std::string_view name(const char* text, const char* what) {
+  return {text, strnlen(&given(text, what), ledger::limits::name_bytes)};
+}
+
+int ordinal(int device) {
+  const Driver& driver = Driver::get();
+  if (device == GPUMEMTRACE_CURRENT_DEVICE && !Driver::ask(driver.cuCtxGetDevice, &device))
+    return 0;
+  int count = 0;
+  if (!Driver::ask(driver.cuDeviceGetCount, &count)) count = INT32_MAX;
+  if (device < 0 || device >= std::min(count, ledger::limits::devices)) {
+    throw ApiError(GPUMEMTRACE_INVALID, fmt::format("There is no GPU {}.", device));
+  }
+  return device;
+}
+
+Result stats(gpumemtrace_stats* into, gpumemtrace_pool* pools, size_t capacity, int device) {
+  return serve({}, [&](Recorder&, Session& session) {
+    const Statistics all = statistics_of(session, ordinal(device));
+    given(into, "result") = all.device;
+    if (pools != nullptr)
+      std::copy_n(all.pools.begin(), std::min(capacity, all.pools.size()), pools);
+  });
+}
+
+Result reset_peaks(unsigned which, int device) {
+  return serve({}, [&](Recorder&, Session& session) {
+    device = ordinal(device);
+    Access(session)->accounts.peaks.reset(device, (which & GPUMEMTRACE_PEAK_ALLOCATED) != 0,
+                                          (which & GPUMEMTRACE_PEAK_RESERVED) != 0);
+  });
+}
+
+Result mem_get_info(uint64_t* free_bytes, uint64_t* total_bytes, int device) {
+  return serve({}, [&](Recorder& recorder, Session& session) {
+    device = ordinal(device);
+    const auto memory = free_and_total(recorder, device);
+    if (!memory) {
+      throw ApiError(
+          GPUMEMTRACE_UNAVAILABLE,
+          fmt::format("Cannot ask GPU {} for its free memory: {}.", device,
+                      session.graphs.any_capture() ? "a stream capture is under way"
+                                                   : "the program has no usable context there"));
+    }
+    if (free_bytes != nullptr) *free_bytes = memory->first;
+    if (total_bytes != nullptr) *total_bytes = memory->second;
+  });
+}
+
+Result summary(const char** text, int device) {
+  return serve({}, [&](Recorder& recorder, Session&) {
+    given(text, "result") = keep(summary_of(recorder, ordinal(device)));
+  });
+}
+
+Result empty_cache(int device) {
+  return serve({}, [&](Recorder& recorder, Session& session) {
+    device = ordinal(device);
+    const OnDevice there(recorder, device);
+    if (!session.pools.trim_all(recorder, device)) {
+      throw ApiError(GPUMEMTRACE_UNAVAILABLE, "Cannot trim pools: a stream capture is under way.");
+    }
+  });
+}
+
+Result snapshot(const char* path, const char** text) {
+  return serve({}, [&](Recorder&, Session& session) {
+    if (text == nullptr) given(path, "path");
+    session.note_cuda_use();
+    try {
+      std::string json = snapshot_of(session);
+      if (path != nullptr) report::write_file(path, json);
+      if (text != nullptr) *text = keep(std::move(json));
+    } catch (const std::runtime_error& error) {
+      throw ApiError(GPUMEMTRACE_UNAVAILABLE, error.what());
+    }
+  });
+}
+
+Result measure_begin(gpumemtrace_measurement* result, const char* tag, unsigned flags, int device) {
+  return serve({}, [&](Recorder& recorder, Session& session) {
+    if ((flags & ~unsigned{GPUMEMTRACE_SYNCHRONIZE}) != 0) {
+      throw ApiError(GPUMEMTRACE_INVALID, fmt::format("The flags {:#x} are not known.", flags));
+    }
+    session.measurements.begin(recorder, given(result, "measurement"), name(tag, "tag"), flags != 0,
+                               ordinal(device));
+  });
+}
+
+Result measure_end(gpumemtrace_measurement* result, const char** message) {
+  return serve({}, [&](Recorder& recorder, Session& session) {
+    const char* line = keep(session.measurements.end(recorder, given(result, "measurement")));
+    if (message != nullptr) *message = line;
+  });
+}
+
+Result reserve(uint64_t size_bytes, int device) {
+  return serve(GPUMEMTRACE_CALLER(), [&](Recorder& recorder, Session& session) {
+    session.ballast.reserve(recorder, ordinal(device), size_bytes);
+  });
+}
+
+Result release(int device) {
+  return serve({}, [&](Recorder& recorder, Session& session) {
+    session.ballast.release(recorder, ordinal(device));
+  });
+}
+
+Result set_limit(uint64_t size_bytes, int device) {
+  return serve({}, [&](Recorder&, Session& session) {
+    device = ordinal(device);
+    session.caps.set_limit(Access(session), device, size_bytes);
+  });
+}
+
+Result parse_size(const char* text, uint64_t* size_bytes) {
+  return serve({}, [&](Recorder&, Session&) {
+    const auto parsed = report::parse_size(name(text, "size"));
+    if (!parsed) {
+      throw ApiError(GPUMEMTRACE_INVALID, fmt::format("\"{}\" is not {}.", report::printable(text),
+                                                      report::size_examples));
+    }
+    given(size_bytes, "result") = *parsed;
+  });
+}
+
+// One pool may be carved from another, so two can have a block at the same address.
+uint64_t block_key(ledger::StringId pool, uint64_t address) {
+  return address + ledger::MixingHash()(uint64_t{index(pool)});
+}
+
+Result block_allocated(const char* pool, uint64_t address, uint64_t size_bytes, int device) {
+  return serve(GPUMEMTRACE_CALLER(), [&](Recorder& recorder, Session& session) {
+    const std::string_view pool_name = name(pool, "pool's name");
+    device = ordinal(device);
+    session.note_cuda_use();
+    recorder.describe_device(device);
+    recorder.capture_stack();
+    const Access access(session);
+    ledger::Origin origin = recorder.origin(access, Kind::custom, device);
+    origin.api = access->catalog.text(pool_name);
+    access->allocate(ledger::Space::custom, block_key(origin.api, address), size_bytes, origin, {},
+                     access.now_ns);
+  });
+}
+
+Result block_freed(const char* pool, uint64_t address) {
+  return serve({}, [&](Recorder&, Session& session) {
+    const std::string_view pool_name = name(pool, "pool's name");
+    const auto free_block = [&](const Access& access) {
+      const uint64_t key = block_key(access->catalog.find_text(pool_name), address);
+      return access->free(ledger::Space::custom, key, access.now_ns);
+    };
+    if (free_block(Access(session)) == ledger::Freed::unknown) {
+      throw ApiError(GPUMEMTRACE_INVALID, fmt::format("The pool \"{}\" has no block at {:#x}.",
+                                                      report::printable(pool_name), address));
+    }
+  });
+}
+
+constexpr gpumemtrace_api api{last_error,  stats,     reset_peaks,   mem_get_info,    summary,
+                              empty_cache, snapshot,  measure_begin, measure_end,     reserve,
+                              release,     set_limit, parse_size,    block_allocated, block_freed};
+
+}  // namespace
+}  // namespace gpumemtrace::preload
+
+// A change to the table or to a struct needs a new name here, beside this one.
+extern "C" __attribute__((visibility("default"))) const gpumemtrace_api* gpumemtrace_api_v1() {
+  return gpumemtrace::preload::is_preloaded() ? &gpumemtrace::preload::api : nullptr;
+}

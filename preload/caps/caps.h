@@ -1,0 +1,52 @@
+// The cap on each device's memory, and the allocations that have been let through it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <optional>
+
+#include "ledger/state/kinds.h"
+
+namespace gpumemtrace::preload {
+
+class Access;
+class Session;
+
+// What a call is about to take from a device.
+struct Demand {
+  int device = ledger::no_device;
+  uint64_t size_bytes = 0;
+  bool from_pool = false;  // It may be served from what pools hold idle.
+};
+
+using FreeAndTotal = std::pair<uint64_t, uint64_t>;
+
+class Caps {
+ public:
+  // All that an allocation pays without a cap. It is true until the settings have been looked at.
+  static bool any_possible() { return any_possible_.load(std::memory_order_relaxed); }
+
+  // 0 means none.
+  uint64_t limit_bytes(const Access& access, int device) const;
+  void set_limit(const Access& access, int device, uint64_t size_bytes);
+
+  // What the driver would answer if the device ended at the cap. These take the lock themselves.
+  std::optional<FreeAndTotal> apply(Session& session, int device,
+                                    std::optional<FreeAndTotal> real) const;
+  // An admitted demand holds its room until it is settled, by when the ledger has its block.
+  bool admit(Session& session, const Demand& demand);
+  void settle(Session& session, const Demand& demand);
+
+ private:
+  struct Device {
+    std::optional<uint64_t> limit_bytes;  // In place of the setting.
+    uint64_t admitted_bytes = 0;
+  };
+  uint64_t room_bytes(const Access& access, int device, bool from_pool) const;
+
+  static constinit std::atomic<bool> any_possible_;
+  bool any_set_ = false;
+  std::array<Device, ledger::limits::devices> devices_;
+};
+
+}  // namespace gpumemtrace::preload

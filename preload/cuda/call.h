@@ -1,0 +1,32 @@
+// One intercepted call, as a hook's body sees it.
+#pragma once
+
+#include "ledger/ledger.h"
+#include "preload/driver/cuda_api.h"
+#include "preload/stacks/unwinder.h"
+
+namespace gpumemtrace::preload {
+
+struct CallInfo {
+  Api api;
+  Caller caller;
+  void* target = nullptr;                         // Where the call goes on to.
+  decltype(&cudaGetDevice) get_device = nullptr;  // Of the runtime that a runtime call is for.
+  ledger::Ticket ticket{};
+  uint64_t start_ns = 0;
+  bool is_tensor = false;     // From a framework's allocator: `api` then means nothing.
+  bool seen_beneath = false;  // A driver hook has recorded this runtime call.
+
+  // In a per-thread variant, stream 0 is the thread's own stream.
+  CUstream stream(CUstream given) const {
+    return given == nullptr && api_names[index(api)].ends_with("_ptsz") ? CU_STREAM_PER_THREAD
+                                                                        : given;
+  }
+};
+
+template <class Function>
+struct Call : CallInfo {
+  Function* real;
+};
+
+}  // namespace gpumemtrace::preload

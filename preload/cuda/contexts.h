@@ -1,0 +1,78 @@
+// Contexts and devices: which device a handle is on, and what the end of a context takes with it.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "ledger/ledger.h"
+#include "preload/driver/cuda_api.h"
+#include "preload/driver/nvml.h"
+
+namespace gpumemtrace::preload {
+
+class Access;
+class Recorder;
+struct Place;
+
+enum class Ending : uint8_t { release, at_once };
+
+// Functions that take a Recorder take the lock themselves; the others need it held.
+class Contexts {
+ public:
+  // Before a context may be made: starts the gauge, unless the device's first one was measured.
+  void before_making(Recorder& recorder, int device, std::optional<NvmlGauge>& gauge);
+  void created(Recorder& recorder, CUcontext handle, int device, bool primary,
+               const std::optional<NvmlGauge>& gauge);
+  void attached(Recorder& recorder, CUcontext handle);
+
+  // Looked up before the call, since its handle may be reused before we record it.
+  ledger::ContextId find(Recorder& recorder, CUcontext handle);
+  ledger::ContextId find(Recorder& recorder, int primary_device);
+  // These two enclose the call, whether or not it succeeds.
+  void begin_ending(Recorder& recorder, ledger::ContextId id, Ending ending);
+  static void finish_ending(Recorder& recorder, ledger::ContextId id);
+  void ended(Recorder& recorder, ledger::ContextId id, Ending ending);
+  void released_after_reset(Recorder& recorder, int primary_device);
+
+  bool any(Recorder& recorder) const;
+  bool any_ended_in_exit() const { return any_ended_in_exit_; }  // Needs no lock.
+  CUcontext any_on(Recorder& recorder, int device) const;        // Null if it has none.
+  ledger::ContextId id_of(const Place& place);
+  int guess_device(Recorder& recorder, CUcontext handle);
+  int device_of_stream(Recorder& recorder, CUstream stream);
+
+  bool takes_balance(const Access& access, int device);
+  std::optional<std::pair<uint64_t, uint64_t>> free_and_total_bytes(Recorder& recorder, int device);
+
+  bool is_described(int device) const { return devices_.at(static_cast<size_t>(device)).described; }
+  void set_described(int device) { devices_.at(static_cast<size_t>(device)).described = true; }
+
+ private:
+  struct Context {
+    CUcontext handle = nullptr;
+    int device = 0;
+    bool primary = false;
+    uint64_t references = 0;  // Of one that is not primary.
+    uint64_t cost_bytes = 0;
+  };
+  struct Device {
+    std::atomic<bool> described{false};
+    ledger::ContextId primary = ledger::ContextId::none;
+    ledger::ContextId latest = ledger::ContextId::none;
+    uint64_t primary_references = 0;  // A reset leaves them.
+    uint64_t next_balance_bytes = 0;
+    std::optional<uint64_t> context_cost_bytes;
+  };
+
+  Device& device(int ordinal) { return devices_.at(static_cast<size_t>(ordinal)); }
+  ledger::ContextId add(const Context& context);
+
+  std::array<Device, ledger::limits::devices> devices_;
+  ledger::Map<uint64_t, Context> by_id_;
+  ledger::Map<const void*, ledger::ContextId> by_handle_;
+  uint32_t last_id_ = 0;
+  int latest_device_ = 0;
+  std::atomic<bool> any_ended_in_exit_{false};
+};
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,194 @@
+// Keeps each graph's memory nodes in the order they were added, and plays them at each launch.
+#include "preload/cuda/graphs.h"
+
+#include <algorithm>
+#include <set>
+
+#include "preload/cuda/recorder.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using ledger::Space;
+
+// Every thread's own stream goes by the same handle.
+const void* stream_key(CUstream stream) {
+  return stream == CU_STREAM_PER_THREAD ? static_cast<const void*>(&this_thread) : stream;
+}
+
+}  // namespace
+
+void Graphs::outside_capture(const Driver& driver, const std::function<void()>& query) {
+  const std::lock_guard lock(queries_);
+  if (any_capture()) return;
+  // For a capture that began behind our back, on another thread.
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  const bool relaxed = Driver::ask(driver.cuThreadExchangeStreamCaptureMode, &mode);
+  query();
+  if (relaxed) driver.cuThreadExchangeStreamCaptureMode(&mode);
+}
+
+void Graphs::before_capture() {
+  const std::lock_guard lock(queries_);
+  ++capture_count_;
+}
+
+void Graphs::capture_began(Recorder& recorder, bool succeeded, CUstream stream) {
+  if (!succeeded) {
+    --capture_count_;
+    return;
+  }
+  const auto id = Driver::get().capture_id(stream);
+  const Access access(recorder.session);
+  captures_.push_back({stream_key(stream), &this_thread, id});
+}
+
+std::vector<Graphs::Capture>::iterator Graphs::capture_on(CUstream stream) {
+  return std::find_if(captures_.begin(), captures_.end(),
+                      [&](const Capture& capture) { return capture.stream == stream_key(stream); });
+}
+
+void Graphs::capture_ended(Recorder& recorder, CUstream stream, CUgraph graph) {
+  const Access access(recorder.session);
+  const auto capture = capture_on(stream);
+  if (capture == captures_.end()) return;
+  if (graph != nullptr && !capture->nodes.empty()) {
+    auto& nodes = graphs_[graph];
+    nodes.insert(nodes.end(), capture->nodes.begin(), capture->nodes.end());
+  }
+  captures_.erase(capture);
+  --capture_count_;
+}
+
+bool Graphs::is_capturing(Recorder& recorder, CUstream stream) {
+  if (!any_capture()) return false;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (Driver::ask(Driver::get().cuStreamIsCapturing, stream, &status)) {
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+  const Access access(recorder.session);
+  return capture_on(stream) != captures_.end();
+}
+
+// A stream can join another's capture through an event, and then only the id tells which.
+std::vector<Graphs::Node>* Graphs::nodes_of_capture(CUstream stream, std::optional<uint64_t> id) {
+  if (const auto own = capture_on(stream); own != captures_.end()) return &own->nodes;
+  Capture* likeliest = captures_.empty() ? nullptr : &captures_.front();
+  for (Capture& capture : captures_) {
+    if (id && capture.id == id) return &capture.nodes;
+    if (capture.thread == &this_thread) likeliest = &capture;
+  }
+  return likeliest != nullptr ? &likeliest->nodes : nullptr;
+}
+
+void Graphs::add_node(Recorder& recorder, CUgraph graph, CUstream stream, uint64_t address,
+                      uint64_t size_bytes, int device) {
+  const auto id = graph == nullptr ? Driver::get().capture_id(stream) : std::nullopt;
+  recorder.describe_device(device);
+  recorder.capture_stack();
+  recorder.claim();
+  const Access access(recorder.session);
+  any_memory_node_ = true;
+  if (auto* nodes = graph != nullptr ? &graphs_[graph] : nodes_of_capture(stream, id)) {
+    nodes->push_back({address, size_bytes, recorder.origin(access, Kind::graph, device)});
+  }
+  recorder.session.reconciler.own(address, size_bytes);
+}
+
+void Graphs::add_child(Recorder& recorder, CUgraph graph, CUgraph child) {
+  const Access access(recorder.session);
+  const std::vector<Node> moved = value_or_blank(graphs_, child);
+  if (graphs_.erase(child) == 0) return;
+  auto& nodes = graphs_[graph];
+  nodes.insert(nodes.end(), moved.begin(), moved.end());
+}
+
+void Graphs::forget_graph(Recorder& recorder, CUgraph graph) {
+  const Access access(recorder.session);
+  graphs_.erase(graph);
+}
+
+void Graphs::instantiated(Recorder& recorder, CUgraphExec executable, CUgraph graph,
+                          std::optional<bool> frees_on_launch) {
+  const Access access(recorder.session);
+  const auto found = graphs_.find(graph);
+  if (found == graphs_.end()) {
+    executables_.erase(executable);
+    return;
+  }
+  Executable& kept = executables_[executable];
+  kept = {found->second, frees_on_launch.value_or(kept.frees_on_launch)};
+}
+
+void Graphs::forget_executable(Recorder& recorder, CUgraphExec executable) {
+  const Access access(recorder.session);
+  executables_.erase(executable);
+}
+
+std::map<int, uint64_t> Graphs::launch_rise(Recorder& recorder, CUgraphExec handle) {
+  if (!any_memory_node()) return {};
+  const Access access(recorder.session);
+  const auto found = executables_.find(handle);
+  if (found == executables_.end()) return {};
+  std::map<int, int64_t> change_bytes;
+  std::map<int, uint64_t> rise_bytes;
+  std::map<uint64_t, const Node*> latest;  // By address.
+  for (const Node& node : found->second.nodes) {
+    // Whatever has the address ends here, whether by a free node or by being allocated again.
+    const Node* earlier = std::exchange(latest[node.address], &node);
+    const ledger::Block* live = access->find(Space::address, node.address);
+    if (earlier != nullptr) {
+      change_bytes[earlier->origin.device] -= static_cast<int64_t>(earlier->size_bytes);
+    } else if (live != nullptr) {
+      change_bytes[access->store.sites[live->site].device] -=
+          static_cast<int64_t>(live->size_bytes);
+    }
+    const int device = node.origin.device;
+    const int64_t level_bytes = change_bytes[device] += static_cast<int64_t>(node.size_bytes);
+    if (level_bytes > 0) rise_bytes[device] = std::max<uint64_t>(rise_bytes[device], level_bytes);
+  }
+  return rise_bytes;
+}
+
+void Graphs::launched(Recorder& recorder, int status, CUgraphExec handle) {
+  Session& session = recorder.session;
+  std::set<int> devices;
+  uint64_t asked_bytes = 0;
+  {
+    const Access access(session);
+    const auto found = executables_.find(handle);
+    if (found == executables_.end()) return;
+    Executable& executable = found.value();
+    for (const Node& node : executable.nodes) {
+      if (node.size_bytes == 0) continue;
+      asked_bytes += node.size_bytes;
+      if (status != CUDA_SUCCESS || !executable.was_launched) devices.insert(node.origin.device);
+      if (status == CUDA_SUCCESS && executable.frees_on_launch && executable.was_launched) {
+        access->free(Space::address, node.address, access.now_ns);
+      }
+    }
+    for (size_t at = 0; status == CUDA_SUCCESS && at < executable.nodes.size(); ++at) {
+      Node& node = executable.nodes[at];
+      if (node.size_bytes == 0) {
+        access->free(Space::address, node.address, access.now_ns);
+        continue;
+      }
+      node.origin.scope = recorder.origin(access, Kind::graph, node.origin.device).scope;
+      const ledger::PoolId pool = session.pools.graph_pool(access, node.origin.device);
+      if (access->store.pools[pool].reserved_bytes <
+          access->store.pools[pool].used_bytes + node.size_bytes) {
+        devices.insert(node.origin.device);
+      }
+      access->allocate(Space::address, node.address, node.size_bytes, node.origin,
+                       ledger::Parent(pool), access.now_ns);
+    }
+    executable.was_launched = executable.was_launched || status == CUDA_SUCCESS;
+  }
+  if (status != CUDA_SUCCESS) {
+    if (!devices.empty()) recorder.failed(status, Kind::graph, *devices.begin(), asked_bytes);
+    return;
+  }
+  for (const int device : devices) session.pools.refresh_graph_pool(recorder, device, false);
+}
+
+}  // namespace gpumemtrace::preload

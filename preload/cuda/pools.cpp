@@ -1,0 +1,250 @@
+// Used bytes come from the hooks. Reserved bytes must be asked for, which is done when a pool may
+// have grown or shrunk, and never during a capture.
+#include "preload/cuda/pools.h"
+
+#include "preload/cuda/recorder.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using ledger::PoolId;
+using ledger::PoolRow;
+using ledger::PoolType;
+
+// A fragmented pool can grow while its used bytes do not.
+constexpr uint32_t most_unasked_allocations = 256;
+
+}  // namespace
+
+Location locate(const CUmemLocation& location, CUmemAllocationType type, Kind on_device) {
+  const bool is_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE && is_ordinal(location.id);
+  const int device = is_device ? location.id : ledger::no_device;
+  if (type == CU_MEM_ALLOCATION_TYPE_MANAGED) return {Kind::managed, device};
+  return {is_device ? on_device : Kind::pinned, device};
+}
+
+PoolId Pools::add(const Access& access, Location location, PoolType type) {
+  const PoolId id = access->accounts.add_pool(location.kind, location.device, type);
+  pools_[id] = {nullptr, location};
+  any_ = true;
+  return id;
+}
+
+PoolId Pools::default_pool(const Access& access, Location location) {
+  const auto [slot, is_new] = defaults_.try_emplace(location);
+  if (is_new)
+    slot->second =
+        add(access, location, location.kind == Kind::graph ? PoolType::graph : PoolType::standard);
+  return slot->second;
+}
+
+PoolId Pools::graph_pool(const Access& access, int device) {
+  return default_pool(access, {Kind::graph, device});
+}
+
+PoolId Pools::find(const Access& access, CUmemoryPool handle, int stream_device) {
+  if (const auto current = current_.find(stream_device);
+      handle == nullptr && current != current_.end()) {
+    handle = current->second;
+  }
+  const auto known = by_handle_.find(handle);
+  return known != by_handle_.end() ? known->second
+                                   : default_pool(access, {Kind::pool, stream_device});
+}
+
+void Pools::created(Recorder& recorder, CUmemoryPool handle, Location location) {
+  recorder.describe_device(location.device);
+  recorder.capture_stack();
+  const Access access(recorder.session);
+  const PoolId id = add(access, location, PoolType::created);
+  pools_[id].handle = handle;
+  by_handle_[handle] = id;
+  recorder.add(access, Kind::pool_handle, ledger::Space::pool, key_of(handle), 1, location.device,
+               {});
+}
+
+void Pools::destroyed(Recorder& recorder, CUmemoryPool handle) {
+  const Access access(recorder.session);
+  if (access->free(ledger::Space::pool, key_of(handle), access.now_ns, recorder.call.ticket) !=
+      ledger::Freed::yes) {
+    return;
+  }
+  const PoolId id = value_or_blank(by_handle_, handle);
+  by_handle_.erase(handle);
+  std::erase_if(current_, [&](auto& entry) { return entry.second == handle; });
+  if (id == PoolId::none) return;
+  pools_.erase(id);
+  PoolRow& row = access->store.pools[id];
+  row.destroyed = 1;
+  access->accounts.set_pool(id, row.used_bytes, row.reserved_bytes);
+}
+
+void Pools::found(Recorder& recorder, CUmemoryPool handle, Location location) {
+  recorder.describe_device(location.device);
+  const Access access(recorder.session);
+  if (by_handle_.contains(handle)) return;
+  const PoolId id = default_pool(access, location);
+  pools_[id].handle = handle;
+  by_handle_[handle] = id;
+}
+
+void Pools::made_current(Recorder& recorder, CUmemoryPool handle, int device) {
+  const Access access(recorder.session);
+  current_[device] = handle;
+}
+
+void Pools::trimmed(Recorder& recorder, CUmemoryPool handle) {
+  PoolId id = PoolId::none;
+  {
+    const Access access(recorder.session);
+    id = value_or_blank(by_handle_, handle);
+    if (id == PoolId::none) return;
+    ++access->store.pools[id].trims;
+  }
+  refresh(recorder, id);
+}
+
+void Pools::set_threshold(Recorder& recorder, CUmemoryPool handle, uint64_t threshold_bytes) {
+  const Access access(recorder.session);
+  const PoolId id = value_or_blank(by_handle_, handle);
+  if (id != PoolId::none) access->store.pools[id].release_threshold_bytes = threshold_bytes;
+}
+
+Location Pools::location_of(Recorder& recorder, CUmemoryPool handle, CUstream stream) {
+  const int stream_device = recorder.session.contexts.device_of_stream(recorder, stream);
+  const Access access(recorder.session);
+  const auto known = by_handle_.find(handle);
+  return known != by_handle_.end() ? pools_[known->second].location
+                                   : Location{Kind::pool, stream_device};
+}
+
+void Pools::allocated(Recorder& recorder, int status, uint64_t address, uint64_t size_bytes,
+                      CUmemoryPool handle, CUstream stream) {
+  const auto [kind, device] = location_of(recorder, handle, stream);
+  if (status != CUDA_SUCCESS) return recorder.failed(status, kind, device, size_bytes);
+  if (address == 0) return recorder.claim();
+  recorder.describe_device(device);
+  recorder.capture_stack();
+  PoolId id = PoolId::none;
+  bool may_have_grown = false;
+  bool balance_is_due = false;
+  {
+    const Access access(recorder.session);
+    id = find(access, handle, device);
+    const PoolRow& row = access->store.pools[id];
+    may_have_grown =
+        ++pools_[id].unasked_allocations >= most_unasked_allocations ||
+        row.used_bytes + size_bytes > std::min(row.reserved_bytes, row.peak_used_bytes);
+    recorder.add(access, kind, ledger::Space::address, address, size_bytes, device,
+                 ledger::Parent(id));
+    balance_is_due = kind == Kind::pool && recorder.session.contexts.takes_balance(access, device);
+  }
+  if (may_have_grown) refresh(recorder, id);
+  if (balance_is_due) recorder.balance(device);
+}
+
+void Pools::refresh(Recorder& recorder, PoolId id) {
+  Pool pool;
+  {
+    const Access access(recorder.session);
+    const auto found = pools_.find(id);
+    if (id == PoolId::none || found == pools_.end()) return;
+    pool = found->second;
+  }
+  const Driver& driver = Driver::get();
+  // The answer is stored inside, so that two threads' answers cannot swap places.
+  recorder.session.graphs.outside_capture(driver, [&] {
+    cuuint64_t reserved_bytes = 0;
+    if (pool.location.kind == Kind::pool && pool.handle == nullptr) {
+      Driver::ask(driver.cuDeviceGetDefaultMemPool, &pool.handle, pool.location.device);
+    }
+    {
+      const Access access(recorder.session);
+      if (!pools_.contains(id) || pools_[id].being_destroyed) return;
+    }
+    const bool known = pool.location.kind == Kind::graph
+                           ? Driver::ask(driver.cuDeviceGetGraphMemAttribute, pool.location.device,
+                                         CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &reserved_bytes)
+                           : pool.handle != nullptr &&
+                                 Driver::ask(driver.cuMemPoolGetAttribute, pool.handle,
+                                             CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved_bytes);
+    const Access access(recorder.session);
+    if (!known || !pools_.contains(id)) return;
+    pools_[id].handle = pool.handle;
+    pools_[id].unasked_allocations = 0;
+    if (pool.handle != nullptr) by_handle_[pool.handle] = id;
+    const PoolRow& row = access->store.pools[id];
+    access->accounts.set_pool(id, row.used_bytes, reserved_bytes);
+    access->accounts.raise_reserved(row.account);
+  });
+}
+
+void Pools::set_being_destroyed(Recorder& recorder, CUmemoryPool handle, bool is_so) {
+  {
+    const Access access(recorder.session);
+    const PoolId id = value_or_blank(by_handle_, handle);
+    if (access->store.pools[id].type == PoolType::created) pools_[id].being_destroyed = is_so;
+  }
+  recorder.session.graphs.wait_for_queries();
+}
+
+void Pools::refresh_graph_pool(Recorder& recorder, int device, bool trimmed) {
+  PoolId id = PoolId::none;
+  {
+    const Access access(recorder.session);
+    const auto found = defaults_.find({Kind::graph, device});
+    if (found == defaults_.end()) return;
+    id = found->second;
+    if (trimmed) ++access->store.pools[id].trims;
+  }
+  refresh(recorder, id);
+}
+
+void Pools::refresh_where(Recorder& recorder,
+                          const std::function<bool(const Pool&, const PoolRow&)>& wanted) {
+  std::vector<PoolId> ids;
+  {
+    const Access access(recorder.session);
+    for (const auto& [id, pool] : pools_) {
+      if (wanted(pool, access->store.pools[id])) ids.push_back(id);
+    }
+  }
+  for (const PoolId id : ids) refresh(recorder, id);
+}
+
+void Pools::synchronized(Recorder& recorder) {
+  refresh_where(recorder, [](const Pool& pool, const PoolRow& row) {
+    const bool may_shrink =
+        row.reserved_bytes > std::max(row.used_bytes, row.release_threshold_bytes);
+    return row.type != PoolType::graph && (pool.unasked_allocations > 0 || may_shrink);
+  });
+}
+
+bool Pools::trim_all(Recorder& recorder, int device) {
+  const Driver& driver = Driver::get();
+  refresh_all(recorder);  // This also finds the handles of default pools.
+  bool trimmed = false;
+  recorder.session.graphs.outside_capture(driver, [&] {
+    std::vector<Pool> chosen;
+    {
+      const Access access(recorder.session);
+      for (const auto& [id, pool] : pools_) {
+        if (pool.location.device == device && !pool.being_destroyed) chosen.push_back(pool);
+      }
+    }
+    for (const Pool& pool : chosen) {
+      if (pool.location.kind == Kind::graph) Driver::ask(driver.cuDeviceGraphMemTrim, device);
+      if (pool.handle != nullptr) Driver::ask(driver.cuMemPoolTrimTo, pool.handle, size_t{0});
+    }
+    trimmed = true;
+  });
+  refresh_all(recorder);
+  return trimmed;
+}
+
+void Pools::refresh_all(Recorder& recorder) {
+  refresh_where(recorder,
+                [](const Pool&, const PoolRow& row) { return row.peak_reserved_bytes > 0; });
+}
+
+}  // namespace gpumemtrace::preload

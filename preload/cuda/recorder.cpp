@@ -1,0 +1,260 @@
+// Allocations, frees and failures of every kind that has no lifetime rules of its own.
+#include "preload/cuda/recorder.h"
+
+#include <fmt/format.h>
+
+#include "preload/host/log.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using cupti::Record;
+using ledger::Space;
+
+std::string error_text(Status status) {
+  const char* meaning = "error";
+  switch (status) {
+    case CUDA_ERROR_INVALID_VALUE: meaning = "invalid value"; break;
+    case CUDA_ERROR_OUT_OF_MEMORY: meaning = "out of memory"; break;
+    case CUDA_ERROR_NOT_INITIALIZED: meaning = "not initialized"; break;
+    case CUDA_ERROR_DEINITIALIZED: meaning = "CUDA had already shut down"; break;
+    case cudaErrorInsufficientDriver: meaning = "no suitable driver"; break;
+    case CUDA_ERROR_NO_DEVICE: meaning = "no device"; break;
+    case CUDA_ERROR_INVALID_CONTEXT: meaning = "invalid context"; break;
+    case CUDA_ERROR_ILLEGAL_ADDRESS: meaning = "illegal address in an earlier kernel"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED: meaning = "not permitted during capture"; break;
+    default: break;
+  }
+  return fmt::format("{} ({})", meaning, status);
+}
+
+ledger::ScopeId scope_of_thread(const Access& access) {
+  return access->ranges.scope(&thread_data().ranges_in(access.session));
+}
+
+}  // namespace
+
+Space space_of(Kind kind) {
+  switch (kind) {
+    case Kind::array: return Space::array;
+    case Kind::virtual_memory: return Space::physical;
+    case Kind::registered: return Space::registered;
+    case Kind::tensor: return Space::tensor;
+    case Kind::custom: return Space::custom;
+    case Kind::context: return Space::context;
+    case Kind::stream: return Space::stream;
+    case Kind::event: return Space::event;
+    case Kind::graph_exec: return Space::graph_exec;
+    case Kind::module: return Space::module;
+    case Kind::library: return Space::library;
+    case Kind::pool_handle: return Space::pool;
+    case Kind::ipc_mapping: return Space::ipc_mapping;
+    default: return Space::address;
+  }
+}
+
+Place Recorder::current_place() {
+  Place place;
+  const Driver& driver = Driver::get();
+  Driver::ask(driver.cuCtxGetCurrent, &place.context);
+  const bool known = Driver::ask(driver.cuCtxGetDevice, &place.device) ||
+                     (call.get_device != nullptr && call.get_device(&place.device) == cudaSuccess);
+  if (!known) place.device = session.contexts.guess_device(*this, place.context);
+  if (!is_ordinal(place.device)) place.device = 0;
+  return place;
+}
+
+void Recorder::describe_device(int device) {
+  if (device == ledger::no_device || session.contexts.is_described(device)) return;
+  const Driver& driver = Driver::get();
+  size_t total_bytes = 0;
+  Driver::ask(driver.cuDeviceTotalMem_v2, &total_bytes, device);
+  const std::string name = driver.device_name(device);
+  const std::string uuid = driver.device_uuid(device);
+  const Access access(session);
+  ledger::DeviceRow& row = access->accounts.device(device);
+  row.total_bytes = total_bytes;
+  row.limit_bytes = session.caps.limit_bytes(access, device);
+  row.name = access->catalog.text(name);
+  row.uuid = access->catalog.text(uuid);
+  session.contexts.set_described(device);
+}
+
+void Recorder::capture_stack() {
+  const size_t depth = session.settings.stack_depth;
+  const CallInfo& from = outermost();
+  const bool starts_in_program = this_thread.runtime_call != nullptr || from.is_tensor;
+  Unwinder& unwinder = thread_data().unwinder;
+  stack_.frames = unwinder.unwind(
+      from.caller,
+      depth == 0 ? 1 : depth + (starts_in_program ? 0 : ledger::limits::runtime_frames));
+  stack_.hash = unwinder.hash();
+  stack_.depth = depth;
+  stack_.interpreter = session.interpreter;
+  if (session.interpreter != nullptr) stack_.hash += session.interpreter->fingerprint(depth);
+}
+
+void Recorder::claim() {
+  if (this_thread.runtime_call != nullptr) this_thread.runtime_call->seen_beneath = true;
+}
+
+ledger::Origin Recorder::origin(const Access& access, Kind kind, int device) {
+  const StackTable::Entry stack = session.stacks.intern(stack_);
+  return {
+      .kind = kind,
+      .device = device,
+      .api = call.is_tensor ? ledger::StringId::none : session.api_strings[index(outermost().api)],
+      .stack = stack.id,
+      .scope = scope_of_thread(access),
+      .cached = is_cached(stack.caller_caches, kind)};
+}
+
+ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
+  const ledger::ScopeId scope = scope_of_thread(access);
+  const size_t what =
+      index(outermost().api) << 24 | ledger::index(kind) << 16 | static_cast<uint16_t>(device);
+  const StackTable::Site found = session.stacks.site(stack_, ledger::pack(scope, what), [&] {
+    const ledger::SiteId id = access->accounts.site(origin(access, kind, device));
+    return StackTable::Site{id, access->store.sites[id].trend};
+  });
+  access->accounts.prefetch(found.id, found.trend);
+  return found.id;
+}
+
+void Recorder::trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,
+                     int device) const {
+  if (!session.traces_events) return;
+  log(Level::trace,
+      fmt::format("hook {} api={} status={} kind={} address={} bytes={} device={}", event,
+                  api_names[index(call.api)], status, name_of(kind), key, size_bytes, device));
+}
+
+void Recorder::add(const Access& access, Kind kind, Space space, uint64_t key, uint64_t size_bytes,
+                   int device, ledger::Parent parent) {
+  trace("allocation", 0, kind, key, size_bytes, device);
+  access->allocate(space, key, size_bytes, site(access, kind, device), parent, access.now_ns);
+  if (is_handle(kind)) return;
+  claim();
+  if (!session.reconciler.active()) return;
+  if (space == Space::address) {
+    session.reconciler.expect(
+        {Record::Type::allocation, key, size_bytes, call.start_ns, access.now_ns, parent.pool()});
+  }
+  if (kind == Kind::array) session.reconciler.own_arrays();
+  if (kind == Kind::registered || kind == Kind::pool) session.reconciler.own(key, size_bytes);
+}
+
+void Recorder::allocated(Status status, Kind kind, uint64_t key, uint64_t size_bytes) {
+  if (status == CUDA_SUCCESS && key == 0) return claim();  // Nothing was asked for.
+  const bool has_context = kind != Kind::library && kind != Kind::pool_handle;
+  // After a failure, asking the runtime for its device could initialize it.
+  if (status != CUDA_SUCCESS) call.get_device = nullptr;
+  const Place place = has_context ? current_place() : Place{};
+  const int device = kind == Kind::pinned || kind == Kind::registered || !has_context
+                         ? ledger::no_device
+                         : place.device;
+  if (status != CUDA_SUCCESS) return failed(status, kind, device, is_handle(kind) ? 0 : size_bytes);
+  describe_device(device);
+  capture_stack();
+  bool balance_is_due = false;
+  {
+    const Access access(session);
+    const bool ends_with_context = has_context && kind != Kind::graph_exec && kind != Kind::pool;
+    add(access, kind, space_of(kind), key, size_bytes, device,
+        ledger::Parent(ends_with_context ? session.contexts.id_of(place)
+                                         : ledger::ContextId::none));
+    balance_is_due =
+        account_kind(kind) == Kind::device && session.contexts.takes_balance(access, device);
+  }
+  if (balance_is_due) balance(device);
+}
+
+void Recorder::balance(int device) {
+  const auto memory = session.contexts.free_and_total_bytes(*this, device);
+  if (!memory) return;
+  const Access access(session);
+  access->balance(device, memory->second - memory->first, access.now_ns);
+}
+
+void Recorder::free_address(const Access& access, uint64_t address) {
+  const ledger::Freed freed = access->free(Space::address, address, access.now_ns, call.ticket);
+  // Memory imported from another process's pool is freed like any other.
+  if (freed == ledger::Freed::unknown && session.shared_memory.close(access, address)) return;
+  const bool is_unknown = freed == ledger::Freed::unknown;
+  session.reconciler.expect(
+      {Record::Type::release, address, 0, call.start_ns, access.now_ns, {}, is_unknown});
+  if (!is_unknown) return;
+  session.hooks_were_bypassed = true;  // The program has an address that no hook gave it.
+  if (session.reconciler.active()) return;
+  if (access->free(Space::late_address, address, access.now_ns) == ledger::Freed::unknown) {
+    access->catalog.mark_incomplete(
+        "The program freed memory that no hook saw it allocate, and CUPTI was not on to see it "
+        "either.");
+  }
+}
+
+bool Recorder::came_late(Status status) const {
+  // A runtime that shuts down releases its context, and the driver's own errors then vary.
+  const bool is_about_context =
+      status == CUDA_ERROR_INVALID_CONTEXT || status == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+      status == CUDA_ERROR_INVALID_VALUE || status == CUDA_ERROR_INVALID_HANDLE;
+  return status == CUDA_ERROR_DEINITIALIZED ||
+         (is_about_context && session.contexts.any_ended_in_exit());
+}
+
+bool Recorder::freed_late(Status status, Kind kind, uint64_t key) {
+  if (!came_late(status)) return false;
+  const Access access(session);
+  const bool is_address = space_of(kind) == Space::address;
+  const auto ends = [&](Space space) {
+    return access->free(space, key, access.now_ns) == ledger::Freed::yes;
+  };
+  if (!ends(space_of(kind)) &&
+      !(is_address && (ends(Space::late_address) || session.shared_memory.close(access, key)))) {
+    return false;
+  }
+  trace("late_release", status, kind, key, 0, ledger::no_device);
+  if (!is_handle(kind)) ++session.late_frees;
+  claim();
+  return true;
+}
+
+void Recorder::freed(Status status, Kind kind, uint64_t key) {
+  if (key == 0) return;
+  thread_data();  // Counts this thread among those that use CUDA.
+  if (status != CUDA_SUCCESS) {
+    if (!freed_late(status, kind, key) && !is_handle(kind))
+      failed(status, kind, ledger::no_device, 0, true);
+    return;
+  }
+  trace("release", 0, kind, key, 0, ledger::no_device);
+  const Access access(session);
+  if (!is_handle(kind)) claim();
+  if (space_of(kind) == Space::address) return free_address(access, key);
+  access->free(space_of(kind), key, access.now_ns, call.ticket);
+}
+
+void Recorder::failed(Status status, Kind kind, int device, uint64_t size_bytes, bool is_free) {
+  const bool out_of_memory = status == CUDA_ERROR_OUT_OF_MEMORY;
+  // A module that does not load, say, is no concern of a memory profiler's.
+  if (is_handle(kind) && !out_of_memory) return;
+  trace("failure", status, kind, 0, size_bytes, device);
+  claim();
+  std::optional<std::pair<uint64_t, uint64_t>> memory;
+  if (out_of_memory) {
+    describe_device(device);
+    session.pools.refresh_all(*this);
+    memory =
+        session.caps.apply(session, device, session.contexts.free_and_total_bytes(*this, device));
+  } else if (device != ledger::no_device && !session.contexts.is_described(device)) {
+    device = ledger::no_device;  // There may be no such device.
+  }
+  capture_stack();
+  const Access access(session);
+  const std::string error = error_text(status);
+  access->fail({origin(access, kind, device), error, size_bytes, memory ? memory->first : 0,
+                memory ? memory->second : 0, is_free, out_of_memory},
+               access.now_ns);
+}
+
+}  // namespace gpumemtrace::preload

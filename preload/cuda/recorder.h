@@ -1,0 +1,74 @@
+// Turns one intercepted call into events for the ledger.
+#pragma once
+
+#include "preload/cuda/call.h"
+#include "preload/driver/driver.h"
+#include "preload/session/session.h"
+
+namespace gpumemtrace::preload {
+
+using ledger::Kind;
+
+// Where a call took effect.
+struct Place {
+  CUcontext context = nullptr;
+  int device = 0;
+};
+
+// The driver's and the runtime's codes agree on success and on running out of memory.
+using Status = int;
+
+class Recorder {
+ public:
+  Recorder(Session& owner, CallInfo& of) : session(owner), call(of) {}
+
+  // These ask the driver or walk the stack, so they come before the lock is taken.
+  Place current_place();
+  void describe_device(int device);
+  void capture_stack();
+
+  // For one of this call's blocks or handles.
+  ledger::Origin origin(const Access& access, Kind kind, int device);
+  ledger::SiteId site(const Access& access, Kind kind, int device);
+  void add(const Access& access, Kind kind, ledger::Space space, uint64_t key, uint64_t size_bytes,
+           int device, ledger::Parent parent);
+
+  // Whole events, for memory and handles that belong to the current context.
+  void allocated(Status status, Kind kind, uint64_t key, uint64_t size_bytes);
+  void freed(Status status, Kind kind, uint64_t key);
+  void failed(Status status, Kind kind, int device, uint64_t size_bytes, bool is_free = false);
+
+  // Asks the device how much is in use, to set beside what we have tracked.
+  void balance(int device);
+
+  // Keeps the runtime wrapper above from counting the same call again.
+  void claim();
+
+  Session& session;
+  CallInfo& call;
+
+ private:
+  const CallInfo& outermost() const {
+    return this_thread.runtime_call ? *this_thread.runtime_call : call;
+  }
+  // Whether a free failed only because CUDA had shut down, as it has in some exit handlers and
+  // destructors. The program did its part, so such a free counts.
+  bool came_late(Status status) const;
+  bool freed_late(Status status, Kind kind, uint64_t key);
+  void free_address(const Access& access, uint64_t address);
+  void trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,
+             int device) const;
+
+  CapturedStack stack_;
+};
+
+ledger::Space space_of(Kind kind);
+
+void record(CallInfo& call, auto&& work) {
+  with_cuda_session([&](Session& session) {
+    Recorder recorder(session, call);
+    work(recorder);
+  });
+}
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,165 @@
+// A physical block is live until its last handle and its last mapping are gone.
+#include "preload/cuda/virtual_and_ipc_memory.h"
+
+#include "preload/cuda/recorder.h"
+
+namespace gpumemtrace::preload {
+
+using ledger::Space;
+using PhysicalId = SharedMemory::PhysicalId;
+
+PhysicalId SharedMemory::add(uint64_t handle, bool imported) {
+  const PhysicalId id{++last_id_};
+  physicals_[id].imported = imported;
+  refer(id, handle);
+  return id;
+}
+
+void SharedMemory::refer(PhysicalId id, uint64_t handle) {
+  Physical& physical = physicals_.at(id);
+  ++physical.references;
+  if (std::exchange(by_handle_[handle], id) != id) physical.handles.push_back(handle);
+}
+
+void SharedMemory::drop(const Access& access, PhysicalId id) {
+  const auto found = physicals_.find(id);
+  if (found == physicals_.end() || --found->second.references > 0) return;
+  for (const uint64_t handle : found->second.handles) {
+    if (value_or_blank(by_handle_, handle) == id) by_handle_.erase(handle);
+  }
+  access->free(found->second.imported ? Space::ipc_mapping : Space::physical, key_of(id),
+               access.now_ns);
+  physicals_.erase(found);
+}
+
+void SharedMemory::created(Recorder& recorder, uint64_t handle, uint64_t size_bytes,
+                           Location location) {
+  recorder.describe_device(location.device);
+  recorder.capture_stack();
+  bool balance_is_due = false;
+  {
+    const Access access(recorder.session);
+    recorder.add(access, location.kind, Space::physical, key_of(add(handle, false)), size_bytes,
+                 location.device, {});
+    recorder.session.reconciler.own(handle, 1);
+    balance_is_due = location.kind == Kind::virtual_memory &&
+                     recorder.session.contexts.takes_balance(access, location.device);
+  }
+  if (balance_is_due) recorder.balance(location.device);
+}
+
+void SharedMemory::retained(Recorder& recorder, uint64_t handle, uint64_t address) {
+  const Access access(recorder.session);
+  const auto after = mappings_.upper_bound(address);
+  if (after == mappings_.begin()) return;
+  const Mapping& mapping = std::prev(after)->second;
+  if (address - mapping.address < mapping.size_bytes) refer(mapping.physical, handle);
+}
+
+void SharedMemory::mapped(Recorder& recorder, uint64_t address, uint64_t size_bytes,
+                          uint64_t handle) {
+  const Access access(recorder.session);
+  recorder.session.reconciler.own(address, size_bytes);
+  const PhysicalId id = value_or_blank(by_handle_, handle);
+  if (id == PhysicalId::none) return;  // A multicast object, which holds no memory of its own.
+  ++physicals_.at(id).references;
+  mappings_[address] = {address, size_bytes, id};
+}
+
+void SharedMemory::exported(Recorder& recorder, uint64_t handle, int descriptor) {
+  const auto identity = DescriptorIdentity::mark(descriptor);
+  const Access access(recorder.session);
+  const PhysicalId id = value_or_blank(by_handle_, handle);
+  exports_.erase(descriptor);
+  if (id != PhysicalId::none && identity) exports_.emplace(descriptor, Export{*identity, id});
+}
+
+PhysicalId SharedMemory::exported_as(int descriptor) const {
+  const auto identity = DescriptorIdentity::of(descriptor);
+  for (const auto& [number, exported] : exports_) {
+    if (exported.identity == identity && physicals_.contains(exported.physical))
+      return exported.physical;
+  }
+  return PhysicalId::none;
+}
+
+void SharedMemory::warn_of_open_descriptors(const Access& access) const {
+  for (const auto& [number, exported] : exports_) {
+    if (physicals_.contains(exported.physical) ||
+        DescriptorIdentity::of(number) != exported.identity)
+      continue;
+    return access->catalog.warn(
+        "Virtual memory was released while a descriptor that it was exported as stayed open. The "
+        "descriptor keeps the memory on the device, which these figures do not count.");
+  }
+}
+
+void SharedMemory::imported(Recorder& recorder, uint64_t handle, int descriptor) {
+  recorder.capture_stack();
+  const Access access(recorder.session);
+  PhysicalId id = value_or_blank(by_handle_, handle);
+  if (id == PhysicalId::none) id = exported_as(descriptor);
+  if (id != PhysicalId::none) return refer(id, handle);
+  // Ids are small numbers, so they cannot meet the addresses in the same space.
+  recorder.add(access, Kind::ipc_mapping, Space::ipc_mapping, key_of(add(handle, true)), 1,
+               ledger::no_device, {});
+}
+
+PhysicalId SharedMemory::find(Recorder& recorder, uint64_t handle) {
+  const Access access(recorder.session);
+  return value_or_blank(by_handle_, handle);
+}
+
+void SharedMemory::released(Recorder& recorder, PhysicalId id) {
+  drop(Access(recorder.session), id);
+}
+
+std::vector<SharedMemory::Mapping> SharedMemory::take_mappings(Recorder& recorder, uint64_t address,
+                                                               uint64_t size_bytes) {
+  const Access access(recorder.session);
+  std::vector<Mapping> taken;
+  for (auto at = mappings_.lower_bound(address);
+       at != mappings_.end() && at->first - address < size_bytes;) {
+    taken.push_back(at->second);
+    at = mappings_.erase(at);
+  }
+  return taken;
+}
+
+void SharedMemory::unmapped(Recorder& recorder, bool succeeded,
+                            const std::vector<Mapping>& mappings) {
+  const Access access(recorder.session);
+  for (const Mapping& mapping : mappings) {
+    if (succeeded) {
+      drop(access, mapping.physical);
+    } else {
+      mappings_[mapping.address] = mapping;
+    }
+  }
+}
+
+void SharedMemory::opened(Recorder& recorder, uint64_t address) {
+  const Place place = recorder.current_place();
+  recorder.describe_device(place.device);
+  recorder.capture_stack();
+  const Access access(recorder.session);
+  if (access->find(Space::ipc_mapping, address) != nullptr) {
+    ++open_counts_[address];
+    return;
+  }
+  open_counts_[address] = 1;
+  recorder.session.reconciler.own(address, 1);
+  recorder.add(access, Kind::ipc_mapping, Space::ipc_mapping, address, 1, place.device,
+               ledger::Parent(recorder.session.contexts.id_of(place)));
+}
+
+bool SharedMemory::close(const Access& access, uint64_t address) {
+  const auto found = open_counts_.find(address);
+  if (found == open_counts_.end()) return false;
+  if (--found.value() > 0) return true;
+  open_counts_.erase(address);
+  access->free(Space::ipc_mapping, address, access.now_ns);
+  return true;
+}
+
+}  // namespace gpumemtrace::preload

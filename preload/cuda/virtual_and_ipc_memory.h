@@ -1,0 +1,66 @@
+// Memory that lives by reference counts: virtual memory's physical blocks, and other processes'.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "preload/cuda/pools.h"
+#include "preload/host/descriptor_identity.h"
+
+namespace gpumemtrace::preload {
+
+// Functions that take a Recorder take the lock themselves.
+class SharedMemory {
+ public:
+  enum class PhysicalId : uint64_t { none };
+  struct Mapping {
+    uint64_t address;
+    uint64_t size_bytes;
+    PhysicalId physical;
+  };
+
+  void created(Recorder& recorder, uint64_t handle, uint64_t size_bytes, Location location);
+  void retained(Recorder& recorder, uint64_t handle, uint64_t address);
+  void mapped(Recorder& recorder, uint64_t address, uint64_t size_bytes, uint64_t handle);
+  void exported(Recorder& recorder, uint64_t handle, int descriptor);
+  // The descriptor is -1 for any other kind of shareable handle.
+  void imported(Recorder& recorder, uint64_t handle, int descriptor);
+  // Warns of blocks that the program has released, but keeps alive through an open descriptor.
+  void warn_of_open_descriptors(const Access& access) const;
+
+  // Handles and addresses are reused at once, so these are taken before the call is forwarded,
+  // and settled after it.
+  PhysicalId find(Recorder& recorder, uint64_t handle);
+  void released(Recorder& recorder, PhysicalId id);
+  std::vector<Mapping> take_mappings(Recorder& recorder, uint64_t address, uint64_t size_bytes);
+  void unmapped(Recorder& recorder, bool succeeded, const std::vector<Mapping>& mappings);
+
+  // Opening the same memory again gives the same address, and needs another close.
+  void opened(Recorder& recorder, uint64_t address);
+  bool close(const Access& access, uint64_t address);
+
+ private:
+  struct Physical {
+    uint64_t references = 0;  // Of handles and mappings together.
+    bool imported = false;
+    std::vector<uint64_t> handles;
+  };
+  struct Export {
+    DescriptorIdentity identity;
+    PhysicalId physical;
+  };
+
+  PhysicalId add(uint64_t handle, bool imported);
+  PhysicalId exported_as(int descriptor) const;
+  void refer(PhysicalId id, uint64_t handle);
+  void drop(const Access& access, PhysicalId id);
+
+  uint64_t last_id_ = 0;
+  std::map<PhysicalId, Physical> physicals_;
+  ledger::Map<uint64_t, PhysicalId> by_handle_;
+  std::map<int, Export> exports_;  // The latest under each descriptor's number.
+  std::map<uint64_t, Mapping> mappings_;
+  ledger::Map<uint64_t, uint64_t> open_counts_;
+};
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,100 @@
+// CUDA's declarations, with every ABI generation under its exported name, and the list of hooks.
+#pragma once
+
+// This makes cuda.h declare the old and per-thread variants, in place of renaming to the newest.
+#define __CUDA_API_VERSION_INTERNAL
+#include <cuda.h>
+#undef __CUDA_API_VERSION_INTERNAL
+#define CUDA_ENABLE_DEPRECATED
+#include <cuda_runtime_api.h>
+#undef CUDA_ENABLE_DEPRECATED
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "ledger/state/kinds.h"
+
+extern "C" {
+decltype(cudaMallocAsync) cudaMallocAsync_ptsz;
+decltype(cudaMallocFromPoolAsync) cudaMallocFromPoolAsync_ptsz;
+decltype(cudaFreeAsync) cudaFreeAsync_ptsz;
+decltype(cudaGetDeviceProperties) cudaGetDeviceProperties_v2;
+decltype(cudaGetDriverEntryPoint) cudaGetDriverEntryPoint_ptsz;
+decltype(cudaGetDriverEntryPointByVersion) cudaGetDriverEntryPointByVersion_ptsz;
+#if CUDA_VERSION < 13020
+CUresult cuStreamBeginCaptureToCig(CUstream stream, void* parameters);
+CUresult cuStreamEndCaptureToCig(CUstream stream);
+#endif
+decltype(cuStreamBeginCaptureToCig) cuStreamBeginCaptureToCig_ptsz;
+decltype(cuStreamEndCaptureToCig) cuStreamEndCaptureToCig_ptsz;
+}
+
+namespace gpumemtrace::preload {
+
+enum class Api : uint8_t {
+#define HOOK(name, body) name,
+#include "preload/driver/hook_table.inc"
+#undef HOOK
+};
+
+inline constexpr auto api_names = std::to_array<std::string_view>({
+#define HOOK(name, body) #name,
+#include "preload/driver/hook_table.inc"
+#undef HOOK
+});
+inline constexpr size_t api_count = api_names.size();
+
+enum class Library : uint8_t { driver, runtime, cupti };
+
+constexpr size_t index(Api api) { return static_cast<size_t>(api); }
+
+// The name that a program's source uses: cuMemAlloc for cuMemAlloc_v2.
+constexpr std::string_view base_name(Api api) {
+  const std::string_view name = api_names[index(api)];
+  return name.substr(0, name.find('_'));
+}
+
+constexpr Library library_of(Api api) {
+  const std::string_view name = api_names[index(api)];
+  if (name.starts_with("cuda")) return Library::runtime;
+  return name.starts_with("cupti") ? Library::cupti : Library::driver;
+}
+
+// Whether memory would go uncounted if a call to this driver function were not seen.
+constexpr bool moves_memory(Api api) {
+  const std::string_view name = base_name(api);
+  const bool is_bookkeeping = name.find("Pool") != name.npos && name.find("Async") == name.npos;
+  return name == "cuGetProcAddress" || name.starts_with("cuArray") ||
+         name.starts_with("cuMipmapped") ||
+         (name.starts_with("cuMem") && !is_bookkeeping && name != "cuMemGetInfo");
+}
+
+constexpr bool ends_context(Api api) {
+  const std::string_view name = base_name(api);
+  return name == "cuCtxDestroy" || name == "cuCtxDetach" || name == "cuDevicePrimaryCtxRelease" ||
+         name == "cuDevicePrimaryCtxReset";
+}
+
+// Whether the function gives back memory, a stream or an event.
+constexpr bool gives_back(Api api) {
+  const std::string_view name = base_name(api);
+  return name.starts_with("cuMemFree") || name.starts_with("cudaFree") || name == "cuMemRelease" ||
+         name == "cuMemUnmap" || name.ends_with("HostUnregister") ||
+         name.ends_with("ArrayDestroy") || name.ends_with("StreamDestroy") ||
+         name.ends_with("EventDestroy");
+}
+
+constexpr bool is_ordinal(int device) { return device >= 0 && device < ledger::limits::devices; }
+
+// Pointers, handles and device addresses, as the ledger's keys.
+template <class T>
+uint64_t key_of(T value) {
+  if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<uintptr_t>(value);
+  } else {
+    return static_cast<uint64_t>(value);
+  }
+}
+
+}  // namespace gpumemtrace::preload

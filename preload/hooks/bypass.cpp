@@ -1,0 +1,199 @@
+// A library opened with RTLD_DEEPBIND binds to the real functions, which its relocations show.
+#include "preload/hooks/bypass.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <cstring>
+#include <set>
+
+#include "preload/driver/driver.h"
+#include "preload/hooks/loader_hooks.h"
+#include "preload/host/loader.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+constinit std::atomic<bool> unseen_init;
+constinit std::atomic<const char*> unknown_function;
+
+constexpr const char* put_us_first =
+    "Put libgpumemtrace.so first in LD_PRELOAD, or use `gpumemtrace run`.";
+
+// Which is how a static runtime, or any code that finds the driver with dlsym, can be told.
+bool mentions_the_driver(const Module& module) {
+  for (const auto& header : std::span(module.headers, module.header_count)) {
+    if (header.p_type != PT_LOAD || (header.p_flags & PF_R) == 0 || (header.p_flags & PF_W) != 0)
+      continue;
+    const std::string_view name = "libcuda.so";
+    if (memmem(reinterpret_cast<const void*>(module.bias + header.p_vaddr), header.p_filesz,
+               name.data(), name.size())) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether NVIDIA's CUPTI has records for the memory that this function makes is not known.
+bool may_escape_cupti(Api api) {
+  return base_name(api) == "cuMemCreate" || base_name(api).ends_with("ArrayCreate") ||
+         base_name(api) == "cuArray3DCreate";
+}
+
+enum class Bypass : uint8_t { none, seen_by_cupti, beyond_cupti };
+
+__attribute__((no_sanitize("address", "thread"))) Bypass bypass_of(const Module& module,
+                                                                   const Driver& driver) {
+  Bypass found = Bypass::none;
+  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(module.dynamic_address(DT_SYMTAB));
+  const char* names = module.dynamic_address(DT_STRTAB);
+  const auto* real_lookup = reinterpret_cast<const void*>(real_dlsym_function());
+  for (const auto& [table, size, skipped] :
+       {std::tuple(DT_JMPREL, DT_PLTRELSZ, uintptr_t{0}),
+        std::tuple(DT_RELA, DT_RELASZ, module.dynamic_value(DT_RELACOUNT))}) {
+    const std::span relocations(reinterpret_cast<const ElfW(Rela)*>(module.dynamic_address(table)),
+                                module.dynamic_value(size) / sizeof(ElfW(Rela)));
+    for (const auto& relocation : relocations.subspan(std::min(skipped, relocations.size()))) {
+      const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
+      const char* name = names + symbol.st_name;
+      if (symbol.st_shndx != SHN_UNDEF || (name[0] != 'c' && name[0] != 'd')) continue;
+      const auto bound = [&] {
+        return *reinterpret_cast<const void* const*>(module.bias + relocation.r_offset);
+      };
+      if (std::strcmp(name, "dlsym") == 0 && bound() == real_lookup && mentions_the_driver(module))
+        found = Bypass::seen_by_cupti;
+      if (name[1] != 'u') continue;
+      const auto hook = std::find(api_names.begin(), api_names.end(), name);
+      const auto api = static_cast<Api>(hook - api_names.begin());
+      if (hook != api_names.end() && moves_memory(api) && bound() != nullptr &&
+          bound() == driver.exported(api)) {
+        if (may_escape_cupti(api)) return Bypass::beyond_cupti;
+        found = Bypass::seen_by_cupti;
+      }
+    }
+  }
+  return found;
+}
+
+void report_unknown_function(Session& session) {
+  if (const char* name = unknown_function) {
+    const Access access(session);
+    session.hooks_were_bypassed = true;
+    access->catalog.mark_incomplete(
+        fmt::format("A look-up of {} gave a function that could not be identified, so calls to it "
+                    "were not seen.",
+                    name));
+  }
+}
+
+void keep_evidence(Session& session, const std::string& evidence) {
+  const Access access(session);
+  session.hooks_were_bypassed = true;
+  access->catalog.warn(evidence);
+  if (access->store.summary().cupti_state == ledger::CuptiState::on) return;
+  access->catalog.mark_incomplete(
+      "CUPTI was not on to see the calls that the hooks missed. GPUMEMTRACE_CUPTI=on asks for it.");
+}
+
+void check_modules(Session& session, auto&& is_candidate) {
+  const Driver& driver = Driver::get();
+  Bypass worst = Bypass::none;
+  std::string culprit;
+  for_each_module([&](const Module& module) {
+    if (!is_candidate(module) || module.is_driver() || module.is_drivers_helper()) return false;
+    if (const Bypass bypass = bypass_of(module, driver); bypass > worst) {
+      worst = bypass;
+      culprit = module.path.empty() ? "The program" : ledger::file_name(module.path);
+    }
+    return worst == Bypass::beyond_cupti;
+  });
+  if (worst == Bypass::none) return;
+  keep_evidence(session, culprit + " reached the driver past the hooks, as RTLD_DEEPBIND does.");
+  if (worst != Bypass::beyond_cupti) return;
+  Access(session)->catalog.mark_incomplete(
+      culprit + " can make arrays or virtual memory that way, which CUPTI may not report.");
+}
+
+bool hooks_saw_memory(const Access& access) {
+  return std::ranges::any_of(access->store.sites.rows(), [](const ledger::SiteRow& site) {
+    return site.source == ledger::Source::hooks && can_leak(site.kind) && site.allocations > 0;
+  });
+}
+
+}  // namespace
+
+void note_unseen_init(const Caller& caller) {
+  // A profiler's CUPTI starts the driver by ways of its own, and allocates nothing of the
+  // program's.
+  for (const Unwinder::Frame& frame : thread_data().unwinder.unwind(caller, 64)) {
+    const auto module = module_at(frame.return_address);
+    if (module && module->is_drivers_helper()) return;
+  }
+  unseen_init = true;
+}
+
+void note_unknown_function(Api api) {
+  unknown_function = api_names[index(api)].data();
+  if (Session* session = Session::existing(); session != nullptr && session->uses_cuda()) {
+    with_session(report_unknown_function);
+  }
+}
+
+std::string preload_ahead() {
+  const DlerrorKeeper keeper;
+  for (const char* name : {"dlsym", "cuMemAlloc_v2", "cuGetProcAddress_v2", "cuInit"}) {
+    void* first = first_symbol(name);
+    const auto module = is_own_code(first) ? std::nullopt : module_at(key_of(first));
+    if (module && !module->path.empty()) return std::string(ledger::file_name(module->path));
+  }
+  return {};
+}
+
+void check_at_start(Session& session) {
+  report_unknown_function(session);
+  const std::string ahead = preload_ahead();
+  if (!ahead.empty() && (unseen_init || !look_ups_reach_us())) {
+    keep_evidence(session, fmt::format("{} is preloaded ahead of the profiler, and does not pass "
+                                       "every call on to it. {}",
+                                       ahead, put_us_first));
+  } else if (unseen_init) {
+    keep_evidence(session, "Some code started the driver past the hooks, as RTLD_DEEPBIND does.");
+  }
+}
+
+// Only the library and its own dependencies can be unloaded, and they follow it in the list.
+void check_before_closing(Session& session, void* library_handle) {
+  link_map* closing = nullptr;
+  if (library_handle == nullptr ||
+      dlinfo(library_handle, RTLD_DI_LINKMAP, static_cast<void*>(&closing)) != 0 ||
+      *closing->l_name == '\0') {
+    return;
+  }
+  std::set<std::string, std::less<>> names{std::string(ledger::file_name(closing->l_name))};
+  check_modules(session, [&](const Module& module) {
+    if (!names.contains(ledger::file_name(module.path))) return false;
+    for (const std::string& name : module.needed()) names.emplace(ledger::file_name(name));
+    return true;
+  });
+}
+
+void check_at_exit(Session& session) {
+  check_at_start(session);
+  check_modules(session, [](const Module&) { return true; });
+  const std::string ahead = preload_ahead();
+  const Access access(session);
+  const ledger::Summary& summary = access->store.summary();
+  if (!ahead.empty() && !session.hooks_were_bypassed && !hooks_saw_memory(access)) {
+    session.hooks_were_bypassed = summary.cupti_added > 0;
+    access->catalog.warn(fmt::format(
+        "The hooks saw no allocation, and {} is preloaded ahead of them. {}", ahead, put_us_first));
+  }
+  if (!session.hooks_were_bypassed) return access->catalog.note(ledger::NoteRow::Type::no_bypass);
+  if (summary.cupti_state == ledger::CuptiState::on && !session.reconciler.judged_every_record()) {
+    access->catalog.mark_incomplete(
+        "Some of CUPTI's records could not be read or matched, so allocations that the hooks "
+        "missed may be missing.");
+  }
+}
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,234 @@
+// Makes a wrapper and an export from each line of the hook table.
+#include <fmt/format.h>
+
+#include "preload/driver/definitions.h"
+#include "preload/hooks/cap_hooks.h"
+#include "preload/hooks/routes.h"
+#include "preload/hooks/runtime_hooks.h"
+#include "preload/hooks/static_runtimes.h"
+#include "preload/host/loader.h"
+#include "preload/host/log.h"
+
+// These have CUPTI's signatures, with its types reduced to what the ABI needs. Its headers cannot
+// be included beside the driver's older declarations.
+extern "C" {
+int cuptiSubscribe(void* subscriber, void* callback, void* data);
+int cuptiSubscribe_v2(void* subscriber, void* callback, void* data, void* parameters);
+int cuptiActivityRegisterCallbacks(void* requested, void* completed);
+int cuptiFinalize();
+}
+
+namespace gpumemtrace::preload {
+namespace hooks {
+
+CUresult get_proc_address(auto& call, const char* name, void** function, int version,
+                          cuuint64_t flags, auto... outcome) {
+  const CUresult status = call.real(name, function, version, flags, outcome...);
+  if (status != CUDA_SUCCESS || name == nullptr || function == nullptr) return status;
+  const uintptr_t asker = call.caller.return_address;
+  if (name == base_name(call.api)) as_profiler([&] { note_runtime_at(asker); });
+  *function = substitute({name, asker, version, flags}, *function);
+  return status;
+}
+
+// A runtime that asks through its own cuGetProcAddress has been given our wrapper already.
+cudaError_t get_entry_point_by_version(auto& call, const char* name, void** function,
+                                       unsigned version, unsigned long long flags, auto* outcome) {
+  const cudaError_t status = call.real(name, function, version, flags, outcome);
+  if (status != cudaSuccess || function == nullptr) return status;
+  *function =
+      substitute({name, call.caller.return_address, static_cast<int>(version), flags}, *function);
+  return status;
+}
+
+// This form asks for the runtime's own version. Only the answer's address can tell its ABI.
+cudaError_t get_entry_point(auto& call, const char* name, void** function, unsigned long long flags,
+                            auto* outcome) {
+  const cudaError_t status = call.real(name, function, flags, outcome);
+  if (status != cudaSuccess || function == nullptr) return status;
+  *function = substitute({name, call.caller.return_address, 0, flags}, *function);
+  return status;
+}
+
+CUresult init(auto& call, unsigned flags) {
+  before_driver_init();
+  const CUresult status = call.real(flags);
+  after_driver_init(status);
+  return status;
+}
+
+int cupti_wanted(auto& call, auto... arguments) {
+  yield_cupti(call.api);
+  return call.real(arguments...);
+}
+
+}  // namespace hooks
+
+namespace {
+
+// Tells the user, once for each function, that we have changed a call or may have.
+[[gnu::cold]] void announce(Api api, const char* what_happened, int status = 0) {
+  static constinit std::array<std::atomic<bool>, api_count> announced{};
+  if (announced[index(api)].exchange(true)) return;
+  as_profiler([&] {
+    const std::string text =
+        fmt::format(fmt::runtime(what_happened), api_names[index(api)], status);
+    write_to_stderr("gpumemtrace: " + text + '\n');
+    with_session([&](Session& session) { Access(session)->catalog.warn(text); });
+  });
+}
+
+[[gnu::cold]] void* look_again(Api api, uintptr_t caller) {
+  const auto [function, is_doubtful] = Definitions::look_again(api, caller);
+  if (is_doubtful) {
+    announce(api,
+             "Several libraries define {}, and a call gave no sign of which it was meant for. It "
+             "went to the one that was loaded first.");
+  }
+  return function;
+}
+
+// Sets the call's target to the definition that its caller would have been bound to.
+template <Library library>
+void find_target(CallInfo& call) noexcept {
+  const CallInfo* above = this_thread.driver_call;
+  // What we forwarded to has come back to us, so going there again would never end.
+  if (above != nullptr && above->api == call.api) call.target = Driver::get().exported(call.api);
+  if (call.target != nullptr) return;
+  try {
+    const Definitions& definitions = Definitions::of(library, call.caller.return_address);
+    call.target = definitions.functions[index(call.api)].load(std::memory_order_relaxed);
+    if (call.target == nullptr) call.target = look_again(call.api, call.caller.return_address);
+    call.get_device = definitions.get_device.load(std::memory_order_relaxed);
+  } catch (const std::exception&) {
+    call.target = next_symbol(api_names[index(call.api)].data());
+  }
+}
+
+// What CUDA itself answers when the driver or the function is not there.
+template <Library library>
+constexpr int not_there = library == Library::driver    ? int{CUDA_ERROR_NOT_FOUND}
+                          : library == Library::runtime ? int{cudaErrorInsufficientDriver}
+                                                        : int{CUDA_ERROR_UNKNOWN};
+
+// A library may free its memory from a callback that the driver makes while it ends a context.
+[[gnu::cold]] bool is_freed_by_callback(const CallInfo& call) {
+  const CallInfo* above = this_thread.driver_call;
+  const uintptr_t caller = call.caller.return_address;
+  return !this_thread.in_profiler && above != nullptr && ends_context(above->api) &&
+         !is_own_code(reinterpret_cast<const void*>(caller)) && !is_drivers_code(caller);
+}
+
+template <Api api, class Function, auto body>
+struct Hook;
+
+template <Api api, class Result, class... Arguments, auto body>
+struct Hook<api, Result(Arguments...), body> {
+  static constexpr Library library = library_of(api);
+  static constexpr bool only_waits =
+      library == Library::cupti || base_name(api).ends_with("Synchronize");
+
+  static Result enter_export(Arguments... arguments) {
+    Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER()}};
+    find_target<library>(call);
+    if (call.target != nullptr) return run(call, arguments...);
+    announce(api, "The program called {}, which only the profiler defines here, and got error {}.",
+             not_there<library>);
+    return static_cast<Result>(not_there<library>);
+  }
+
+  template <size_t slot>
+  static Result enter_slot(Arguments... arguments) {
+    Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER(), slot_targets[index(api)][slot]}};
+    return run(call, arguments...);
+  }
+
+  template <size_t... slots>
+  static void* in_slot(size_t slot, std::index_sequence<slots...>) {
+    return reinterpret_cast<void*>(std::array{&enter_slot<slots>...}.at(slot));
+  }
+
+  // A call from beneath another hook is as a rule part of that hook's call.
+  static bool only_forwards(const CallInfo& call) {
+    if constexpr (library == Library::runtime) {
+      return this_thread.busy || this_thread.runtime_call != nullptr;
+    } else if constexpr (base_name(api) == "cuGetProcAddress") {
+      return this_thread.busy && !gets_wrappers(call.caller.return_address);
+    } else if constexpr (gives_back(api)) {
+      return this_thread.busy && !is_freed_by_callback(call);
+    } else {
+      return this_thread.busy;
+    }
+  }
+
+  [[gnu::noinline]] static Result run(Call<Result(Arguments...)>& call, Arguments... arguments) {
+    call.real = reinterpret_cast<decltype(call.real)>(call.target);
+    const bool forwards = only_forwards(call);
+    const Scoped innermost(this_thread.driver_call,
+                           library == Library::driver ? &call : this_thread.driver_call);
+    if (forwards) return call.real(arguments...);
+    std::optional<TimedCalls::Running> timed;
+    if (Session* session = Session::existing()) {
+      call.ticket = session->ledger.ticket();
+      if (!only_waits && session->times_calls.load(std::memory_order_relaxed)) {
+        timed.emplace(session->timed_calls);
+        call.start_ns = session->now_ns();
+      }
+    }
+    if constexpr (library == Library::runtime) {
+      const Scoped running(this_thread.runtime_call, &call);
+      return body(call, arguments...);
+    } else {
+      const Scoped busy(this_thread.busy, true);
+      return body(call, arguments...);
+    }
+  }
+};
+
+#define HOOK(name, body)                                                                          \
+  constexpr auto name##_body = [](auto& call, auto... all) { return hooks::body(call, all...); }; \
+  using name##_hook = Hook<Api::name, decltype(::name), name##_body>;
+#include "preload/driver/hook_table.inc"
+#undef HOOK
+
+}  // namespace
+
+// An export is one jump to its wrapper, which saves writing each parameter list out again.
+#if defined(__aarch64__)
+#define JUMP(slot) "adrp x16, " slot "\nldr x16, [x16, :lo12:" slot "]\nbr x16\n"
+#else
+#define JUMP(slot) "endbr64\njmp *" slot "(%rip)\n"
+#endif
+
+extern "C" {
+#define HOOK(name, body)                                                                        \
+  __attribute__((used)) extern const auto gpumemtrace_slot_##name = &name##_hook::enter_export; \
+  extern const char gpumemtrace_export_##name __attribute__((visibility("hidden")));            \
+  asm(".pushsection .text\n.balign 16\n.globl " #name "\n.type " #name ", %function\n" #name    \
+      ":\ngpumemtrace_export_" #name                                                            \
+      ":\n" JUMP("gpumemtrace_slot_" #name) ".size " #name ", . - " #name "\n.popsection");
+#include "preload/driver/hook_table.inc"
+#undef HOOK
+}
+
+void* export_of(Api api) {
+  static constexpr std::array exports{
+#define HOOK(name, body) &gpumemtrace_export_##name,
+#include "preload/driver/hook_table.inc"
+#undef HOOK
+  };
+  return const_cast<char*>(exports.at(index(api)));
+}
+
+void* wrapper_in_slot(Api api, size_t slot) {
+  switch (api) {
+#define HOOK(name, body) \
+  case Api::name:        \
+    return name##_hook::in_slot(slot, std::make_index_sequence<slots_per_hook>());
+#include "preload/driver/hook_table.inc"
+#undef HOOK
+  }
+  return nullptr;
+}
+
+}  // namespace gpumemtrace::preload

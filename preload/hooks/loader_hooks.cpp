@@ -1,0 +1,107 @@
+// Every look-up goes on to the next dlsym, which may be another preload's. Only its answer changes.
+#include "preload/hooks/loader_hooks.h"
+
+#include <dlfcn.h>
+
+#include "preload/cuda/cupti_policy.h"
+#include "preload/driver/definitions.h"
+#include "preload/hooks/bypass.h"
+#include "preload/hooks/routes.h"
+#include "preload/host/loader.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+constinit const char* const test_look_up = "gpumemtrace_version";
+constinit bool test_look_up_arrived = false;
+
+// The function that the dlsym hook jumps to gets the asker's return address as its own.
+#define ASKER() reinterpret_cast<uintptr_t>(__builtin_return_address(0))
+
+// Sanitizers call dlsym before their interceptors work, so not even strcmp may be called here.
+UNINSTRUMENTED int find_hook(const char* name) {
+  static constexpr const char* names[] = {
+#define HOOK(name, body) #name,
+#include "preload/driver/hook_table.inc"
+#undef HOOK
+  };
+  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return -1;
+  for (int at = 0; at < static_cast<int>(api_count); ++at) {
+    int letter = 2;
+    while (name[letter] != '\0' && name[letter] == names[at][letter]) ++letter;
+    if (name[letter] == names[at][letter]) return at;
+  }
+  return -1;
+}
+
+// Repeats the look-up from after our own exports, where it fails and sets dlerror().
+void* look_up_nothing(void*, const char* name) { return next_symbol(name); }
+
+void* look_up_and_wrap(void* handle, const char* name) {
+  void* answer = next_dlsym_function()(handle, name);
+  if (!is_own_code(answer)) return substitute({name, ASKER()}, answer);
+  const bool exists = handle == RTLD_DEFAULT
+                          ? Definitions::is_in_scope(static_cast<Api>(find_hook(name)), ASKER())
+                          : next_symbol(name) != nullptr;
+  return exists ? (dlerror(), answer) : look_up_nothing(handle, name);
+}
+
+DlsymFunction route_hooked_name(void* handle, Api api, uintptr_t return_address) {
+  const Scoped keeps_errno(errno, errno);
+  const char* name = api_names[index(api)].data();
+  const bool is_chained = next_dlsym_function() != real_dlsym_function();
+  // Another preload's dlsym may answer RTLD_DEFAULT with a function of its own, which we must wrap.
+  if (handle == RTLD_NEXT || (handle == RTLD_DEFAULT && !is_chained)) {
+    if (Definitions::is_in_scope(api, return_address)) return next_dlsym_function();
+    void* first = first_symbol(name);
+    return handle == RTLD_DEFAULT && !is_own_code(first) ? next_dlsym_function() : look_up_nothing;
+  }
+  if (!gets_wrappers(return_address)) return next_dlsym_function();
+  // A look-up of cuptiFinalize is no call to it yet, so it weighs like one of cuptiSubscribe.
+  if (library_of(api) == Library::cupti && handle != RTLD_DEFAULT && !this_thread.busy)
+    yield_cupti(api == Api::cuptiFinalize ? Api::cuptiSubscribe : api);
+  return look_up_and_wrap;
+}
+
+}  // namespace
+
+bool look_ups_reach_us() {
+  const DlerrorKeeper keeper;
+  reinterpret_cast<DlsymFunction>(first_symbol("dlsym"))(RTLD_DEFAULT, test_look_up);
+  return __atomic_load_n(&test_look_up_arrived, __ATOMIC_RELAXED);
+}
+
+// Chooses the function that the dlsym hook jumps to, with the caller's arguments and return
+// address.
+extern "C" __attribute__((used)) UNINSTRUMENTED DlsymFunction
+gpumemtrace_route_dlsym(void* handle, const char* name, uintptr_t return_address) {
+  if (name == test_look_up) __atomic_store_n(&test_look_up_arrived, true, __ATOMIC_RELAXED);
+  if (is_own_code(reinterpret_cast<const void*>(return_address))) return real_dlsym_function();
+  const int hook = find_hook(name);
+  if (hook < 0) return next_dlsym_function();
+  try {
+    return route_hooked_name(handle, static_cast<Api>(hook), return_address);
+  } catch (const std::exception&) {
+    return next_dlsym_function();
+  }
+}
+
+}  // namespace gpumemtrace::preload
+
+// Addresses mean something else once a library is gone, so what was cached about them must go too.
+extern "C" __attribute__((visibility("default"))) int dlclose(void* handle) noexcept {
+  using namespace gpumemtrace::preload;
+  const Session* existing = Session::existing();
+  const bool uses_cuda = existing != nullptr && existing->uses_cuda();
+  if (this_thread.in_profiler || (!uses_cuda && !Definitions::any())) return real_dlclose(handle);
+  if (uses_cuda) with_session([&](Session& session) { check_before_closing(session, handle); });
+  const uint64_t unloads_before = unload_count();
+  as_profiler(begin_unload);
+  const int status = real_dlclose(handle);
+  const bool unloaded = unload_count() != unloads_before;
+  as_profiler([&] {
+    end_unload(unloaded);
+    if (unloaded) Definitions::forget_unloaded();
+  });
+  return status;
+}

@@ -1,0 +1,123 @@
+// Works out which function, with which ABI, the answer to a look-up is.
+#include "preload/hooks/routes.h"
+
+#include <algorithm>
+
+#include "preload/cuda/call.h"
+#include "preload/driver/definitions.h"
+#include "preload/driver/driver.h"
+#include "preload/hooks/bypass.h"
+#include "preload/host/dynamic_symbols.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+bool is_named(Api api, std::string_view asked) {
+  return api_names[index(api)] == asked || base_name(api) == asked;
+}
+
+// The last of the driver's hooks that is right for the name, since later ones have wider arguments.
+std::optional<Api> last_hook(std::string_view asked, auto&& is_right) {
+  std::optional<Api> found;
+  for (size_t at = 0; at < api_count; ++at) {
+    const auto api = static_cast<Api>(at);
+    if (!api_names[at].starts_with(asked) || library_of(api) != Library::driver) continue;
+    if (is_right(api)) found = api;
+    if (found == api && api_names[at] == asked && asked != base_name(api)) break;
+  }
+  return found;
+}
+
+// The address decides the ABI. The name only keeps apart functions that share an address.
+std::optional<Api> hook_at(std::string_view asked, void* address, auto&& export_named) {
+  const auto is_there = [&](Api api) { return export_named(api) == address; };
+  const auto named =
+      last_hook(asked, [&](Api api) { return is_named(api, asked) && is_there(api); });
+  return named ? named : last_hook(asked, is_there);
+}
+
+void* leave_unwrapped(Api api, void* answer) {
+  if (moves_memory(api)) note_unknown_function(api);
+  return answer;
+}
+
+void* wrap_known(const LookUp& look_up, Api api, void* answer) {
+  // Where our export leads to the same place, the function keeps one address by every route.
+  if (Definitions::of(Library::driver, look_up.asker).functions[index(api)] == answer)
+    return export_of(api);
+  void* wrapper = wrapper_around(api, answer);
+  return wrapper != nullptr ? wrapper : leave_unwrapped(api, answer);
+}
+
+// Under WSL the answers lie in a second driver, and under another preload, in that preload.
+std::optional<Api> hook_exported_at(std::string_view asked, void* address) {
+  const auto module = module_at(key_of(address));
+  if (!module) return {};
+  const DynamicSymbols symbols(*module);
+  return hook_at(asked, address, [&](Api it) { return symbols.exported(api_names[index(it)]); });
+}
+
+// Another preload may answer with a function that it does not export. That function must have the
+// ABI of the one which the driver itself gives for the same question.
+std::optional<Api> hook_the_driver_means(const LookUp& look_up, int version) {
+  const Driver& driver = Driver::get();
+  void* meant = nullptr;
+  if (!Driver::ask(driver.cuGetProcAddress_v2, look_up.name, &meant, version, look_up.flags,
+                   nullptr))
+    Driver::ask(driver.cuGetProcAddress, look_up.name, &meant, version, look_up.flags);
+  return meant != nullptr ? hook_exported_at(look_up.name, meant) : std::nullopt;
+}
+
+// The answer is none of the driver's exports.
+void* wrap_foreign(const LookUp& look_up, Api named, void* answer) {
+  const DlerrorKeeper keeper;
+  const std::string_view asked = look_up.name;
+  // A driver that binds its own names through the loader may answer with the program's stub for us.
+  const auto module = module_at(key_of(answer));
+  const auto is_first = [&](Api api) {
+    return first_symbol(api_names[index(api)].data()) == answer;
+  };
+  if (module && module->path.empty() && last_hook(asked, is_first)) return answer;
+
+  std::optional<Api> api = hook_exported_at(asked, answer);
+  if (!api && look_up.version) api = hook_the_driver_means(look_up, *look_up.version);
+  if (!api && !look_up.version)
+    api = last_hook(asked, [&](Api it) { return api_names[index(it)] == asked; });
+  return api ? wrap_known(look_up, *api, answer) : leave_unwrapped(named, answer);
+}
+
+}  // namespace
+
+void* wrapper_around(Api api, void* target) {
+  for (size_t slot = 0; slot < slots_per_hook; ++slot) {
+    void* held = nullptr;
+    if (slot_targets[index(api)][slot].compare_exchange_strong(held, target) || held == target)
+      return wrapper_in_slot(api, slot);
+  }
+  return nullptr;
+}
+
+bool gets_wrappers(uintptr_t asker) {
+  if (this_thread.in_profiler) return false;
+  // The driver loads other tools from inside cuInit. A stub or a preload beneath us is no tool.
+  const CallInfo* running = this_thread.driver_call;
+  if (running != nullptr && running->target == Driver::get().exported(running->api)) return false;
+  return !is_drivers_code(asker);
+}
+
+void* substitute(const LookUp& look_up, void* answer) noexcept {
+  if (answer == nullptr || is_own_code(answer) || look_up.name == nullptr) return answer;
+  const auto named = last_hook(look_up.name, [&](Api api) { return is_named(api, look_up.name); });
+  if (!named) return answer;
+  void* result = answer;
+  const auto wrap = [&] {
+    // The usual answer needs no call into the loader, which would disturb a pending dlerror().
+    const Driver& driver = Driver::get();
+    const auto api = hook_at(look_up.name, answer, [&](Api it) { return driver.exported(it); });
+    result = api ? wrap_known(look_up, *api, answer) : wrap_foreign(look_up, *named, answer);
+  };
+  as_profiler(wrap, [&](const std::exception&) { leave_unwrapped(*named, answer); });
+  return result;
+}
+
+}  // namespace gpumemtrace::preload

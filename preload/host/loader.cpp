@@ -1,0 +1,210 @@
+// Finds the real dlsym, and reads the loaded modules' headers.
+#include "preload/host/loader.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+#include <memory>
+#include <span>
+
+#include "base/descriptor.h"
+#include "base/libraries.h"
+#include "preload/host/process_state.h"
+#include "report/symbols/elf_file.h"
+
+extern "C" const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern "C" const char _end[] __attribute__((visibility("hidden")));
+
+namespace gpumemtrace::preload {
+namespace {
+
+constinit void* the_dlsym = nullptr;
+constinit void* the_next_dlsym = nullptr;
+
+// The kernel's name for a mapped file is absolute, whatever chdir has happened since.
+std::string mapped_path(uintptr_t address) {
+  const ledger::CancellationOff uncancellable;
+  const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
+  std::string line(PATH_MAX + 128, '\0');
+  while (maps && fgets(line.data(), static_cast<int>(line.size()), maps.get()) != nullptr) {
+    char* rest = nullptr;
+    const uintptr_t start = strtoull(line.c_str(), &rest, 16);
+    if (address < start || address >= strtoull(rest + 1, nullptr, 16)) continue;
+    std::string_view path(line.c_str());
+    path = path.substr(0, path.find('\n'));
+    if (path.ends_with(" (deleted)")) path = path.substr(0, path.rfind(' '));
+    return std::string(path.substr(std::min(path.find('/'), path.size())));
+  }
+  return {};
+}
+
+dl_phdr_info first_modules_info() {
+  dl_phdr_info first{};
+  const LoaderWalk walk;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* into) {
+        *static_cast<dl_phdr_info*>(into) = *info;
+        return 1;
+      },
+      &first);
+  return first;
+}
+
+}  // namespace
+
+UNINSTRUMENTED DlsymFunction real_dlsym_function() {
+  void* found = __atomic_load_n(&the_dlsym, __ATOMIC_RELAXED);
+  if (found == nullptr) {
+#if defined(__aarch64__)
+    found = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
+#else
+    found = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+#endif
+    __atomic_store_n(&the_dlsym, found, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<DlsymFunction>(found);
+}
+
+UNINSTRUMENTED DlsymFunction next_dlsym_function() {
+  void* found = __atomic_load_n(&the_next_dlsym, __ATOMIC_RELAXED);
+  if (found == nullptr) {
+    found = real_dlsym_function()(RTLD_NEXT, "dlsym");
+    __atomic_store_n(&the_next_dlsym, found, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<DlsymFunction>(found);
+}
+
+void* real_dlsym(void* handle, const char* name) {
+  // Were this a tail call, RTLD_NEXT could be taken from our caller's place and not from ours.
+  void* volatile found = real_dlsym_function()(handle, name);
+  return found;
+}
+
+void* next_symbol(const char* name) { return real_dlsym(RTLD_NEXT, name); }
+
+void* first_symbol(const char* name) { return real_dlsym(dlopen(nullptr, RTLD_LAZY), name); }
+
+int real_dlclose(void* handle) {
+  return reinterpret_cast<int (*)(void*)>(next_symbol("dlclose"))(handle);
+}
+
+void* open_if_loaded(const std::string& name) {
+  return name.empty() ? nullptr : dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+}
+
+DlerrorKeeper::DlerrorKeeper() {
+  if (const char* pending = dlerror()) pending_ = pending;
+}
+
+DlerrorKeeper::~DlerrorKeeper() {
+  dlerror();
+  if (!pending_.empty()) next_symbol(pending_.c_str());
+}
+
+std::string Module::absolute_path() const {
+  if (path.starts_with('/')) return path;
+  const std::string mapped = mapped_path(start);
+  return mapped.empty() ? path : mapped;
+}
+
+std::string Module::build_id() const {
+  for (const auto& header : std::span(headers, header_count)) {
+    if (header.p_type != PT_NOTE) continue;
+    std::string id =
+        report::build_id_in({reinterpret_cast<const char*>(bias + header.p_vaddr), header.p_memsz});
+    if (!id.empty()) return id;
+  }
+  return {};
+}
+
+uintptr_t Module::dynamic_value(ElfW(Sxword) tag) const {
+  for (const auto& header : std::span(headers, header_count)) {
+    if (header.p_type != PT_DYNAMIC) continue;
+    for (auto* entry = reinterpret_cast<const ElfW(Dyn)*>(bias + header.p_vaddr);
+         entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == tag) return entry->d_un.d_val;
+    }
+  }
+  return 0;
+}
+
+const char* Module::dynamic_address(ElfW(Sxword) tag) const {
+  // The loader relocates these entries only where they are writable.
+  const uintptr_t value = dynamic_value(tag);
+  return reinterpret_cast<const char*>(value == 0 || contains(value) ? value : bias + value);
+}
+
+std::vector<std::string> Module::needed() const {
+  std::vector<std::string> found;
+  const char* names = dynamic_address(DT_STRTAB);
+  for (const auto& header : std::span(headers, header_count)) {
+    if (header.p_type != PT_DYNAMIC || names == nullptr) continue;
+    for (auto* entry = reinterpret_cast<const ElfW(Dyn)*>(bias + header.p_vaddr);
+         entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == DT_NEEDED) found.emplace_back(names + entry->d_un.d_val);
+    }
+  }
+  return found;
+}
+
+std::string_view Module::soname() const {
+  const uintptr_t offset = dynamic_value(DT_SONAME);
+  return offset != 0 ? dynamic_address(DT_STRTAB) + offset : "";
+}
+
+bool Module::is_driver() const { return ledger::file_name(path).starts_with("libcuda.so"); }
+
+bool Module::is_drivers_helper() const {
+  const std::string_view name = ledger::file_name(path);
+  return name.starts_with("libcupti") || name.starts_with("libnvidia-") ||
+         name.starts_with("libnvperf");
+}
+
+void for_each_module(const std::function<bool(const Module&)>& visit) {
+  const auto on_module = [](dl_phdr_info* info, size_t, void* context) {
+    Module module{info->dlpi_name, info->dlpi_addr, UINTPTR_MAX, 0,
+                  info->dlpi_phdr, info->dlpi_phnum};
+    for (const auto& header : std::span(module.headers, module.header_count)) {
+      if (header.p_type != PT_LOAD) continue;
+      module.start = std::min(module.start, module.bias + header.p_vaddr);
+      module.end = std::max(module.end, module.bias + header.p_vaddr + header.p_memsz);
+    }
+    return static_cast<int>((*static_cast<decltype(&visit)>(context))(module));
+  };
+  const LoaderWalk walk;
+  dl_iterate_phdr(on_module, const_cast<void*>(static_cast<const void*>(&visit)));
+}
+
+std::optional<Module> module_at(uintptr_t address) {
+  std::optional<Module> found;
+  for_each_module(
+      [&](const Module& module) { return module.contains(address) && (found = module); });
+  return found;
+}
+
+std::optional<Module> module_named(std::string_view file_name_prefix) {
+  std::optional<Module> found;
+  for_each_module([&](const Module& module) {
+    return ledger::file_name(module.path).starts_with(file_name_prefix) && (found = module);
+  });
+  return found;
+}
+
+UNINSTRUMENTED bool is_own_code(const void* address) {
+  const auto value = reinterpret_cast<uintptr_t>(address);
+  return value >= reinterpret_cast<uintptr_t>(__ehdr_start) &&
+         value < reinterpret_cast<uintptr_t>(_end);
+}
+
+bool is_drivers_code(uintptr_t address) {
+  const auto module = module_at(address);
+  return module && (module->is_driver() || module->is_drivers_helper());
+}
+
+uint64_t load_count() { return first_modules_info().dlpi_adds; }
+uint64_t unload_count() { return first_modules_info().dlpi_subs; }
+
+}  // namespace gpumemtrace::preload

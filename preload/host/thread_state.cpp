@@ -1,0 +1,44 @@
+// Makes a thread's data on first use, and closes its ranges when it ends.
+#include "preload/host/thread_state.h"
+
+#include <pthread.h>
+
+#include "preload/session/session.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+constinit pthread_key_t key;
+constinit pthread_once_t key_once = PTHREAD_ONCE_INIT;
+constinit std::atomic<int> threads_with_data;
+
+// A key's destructor runs after the host's thread_local ones, which may still allocate.
+void end_thread(void*) {
+  ThreadData* data = this_thread.data;
+  if (data == nullptr) return;
+  if (data->ranges.open_count > 0 && Session::existing() != nullptr) {
+    with_session([&](Session& session) {
+      const Access access(session);
+      access->ranges.end_thread(data->ranges_in(session), access.now_ns);
+    });
+  }
+  this_thread.data = nullptr;
+  --threads_with_data;
+  delete data;
+}
+
+}  // namespace
+
+constinit thread_local ThreadState this_thread __attribute__((tls_model("initial-exec"))){};
+
+ThreadData& make_thread_data() {
+  pthread_once(&key_once, [] { pthread_key_create(&key, end_thread); });
+  this_thread.data = new ThreadData;
+  pthread_setspecific(key, this_thread.data);
+  ++threads_with_data;
+  return *this_thread.data;
+}
+
+bool other_threads_use_cuda() { return threads_with_data > (this_thread.data != nullptr ? 1 : 0); }
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,244 @@
+// The callbacks that each NVTX instance in the process is given. None of them calls CUDA, since
+// ranges are also opened from CUDA's host functions.
+#include "preload/nvtx/ranges.h"
+
+#include <cstring>
+
+#include "preload/lifecycle.h"
+#include "preload/nvtx/names.h"
+#include "preload/nvtx/payloads.h"
+#include "preload/session/session.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using Attributes = const nvtxEventAttributes_t*;
+
+// A domain's handle is its name, so every instance agrees on it.
+ledger::StringId domain_id(const Access& access, nvtxDomainHandle_t domain) {
+  return domain == nullptr ? ledger::StringId::none
+                           : access->catalog.text(reinterpret_cast<const char*>(domain));
+}
+
+std::string_view name_of(const char* text, std::string&) {
+  return text == nullptr ? "" : std::string_view(text, strnlen(text, ledger::limits::name_bytes));
+}
+
+std::string_view name_of(const wchar_t* text, std::string& storage) {
+  return storage = to_utf8(text);
+}
+
+struct Payloads {
+  const nvtxPayloadData_t* first;
+  size_t count;
+};
+
+std::string_view name_in(nvtxDomainHandle_t domain, Payloads payloads, std::string& storage) {
+  return storage = name_in_payloads(domain, payloads.first, payloads.count);
+}
+
+std::string_view name_in(nvtxDomainHandle_t, const auto* text, std::string& storage) {
+  return name_of(text, storage);
+}
+
+std::string_view name_in(nvtxDomainHandle_t domain, Attributes attributes, std::string& storage) {
+  if (attributes == nullptr) return "";
+  switch (attributes->messageType) {
+    case NVTX_MESSAGE_TYPE_ASCII: return name_of(attributes->message.ascii, storage);
+    case NVTX_MESSAGE_TYPE_UNICODE: return name_of(attributes->message.unicode, storage);
+    case NVTX_MESSAGE_TYPE_REGISTERED:
+      return name_of(reinterpret_cast<const char*>(attributes->message.registered), storage);
+    default: break;
+  }
+  if (attributes->payloadType != NVTX_PAYLOAD_TYPE_EXT) return "";
+  const auto* first = reinterpret_cast<const nvtxPayloadData_t*>(attributes->payload.ullValue);
+  return name_in(domain, Payloads{first, static_cast<size_t>(std::max(attributes->reserved0, 0))},
+                 storage);
+}
+
+// A signal handler may call NVTX while its thread is in our code.
+bool can_serve() { return !this_thread.in_profiler && may_allocate(); }
+
+void with_ranges(auto&& work) {
+  if (!can_serve()) return;
+  with_session([&](Session& session) {
+    ledger::ThreadRanges& thread = thread_data().ranges_in(session);
+    const Access access(session);
+    work(access, thread);
+  });
+}
+
+template <class Message>
+int domain_push(nvtxDomainHandle_t domain, Message message) {
+  int depth = NVTX_NO_PUSH_POP_TRACKING;
+  with_ranges([&](const Access& access, ledger::ThreadRanges& thread) {
+    std::string storage;
+    depth = access->ranges.push(thread, domain_id(access, domain),
+                                name_in(domain, message, storage), access.now_ns);
+  });
+  return depth;
+}
+
+int domain_pop(nvtxDomainHandle_t domain) {
+  int depth = NVTX_NO_PUSH_POP_TRACKING;
+  with_ranges([&](const Access& access, ledger::ThreadRanges& thread) {
+    depth = access->ranges.pop(thread, domain_id(access, domain), access.now_ns);
+  });
+  return depth;
+}
+
+template <class Message>
+nvtxRangeId_t domain_start(nvtxDomainHandle_t domain, Message message) {
+  nvtxRangeId_t id = 0;
+  with_ranges([&](const Access& access, ledger::ThreadRanges&) {
+    std::string storage;
+    id = access->ranges.start(domain_id(access, domain), name_in(domain, message, storage),
+                              access.now_ns);
+  });
+  return id;
+}
+
+void domain_end(nvtxDomainHandle_t, nvtxRangeId_t id) {
+  with_ranges(
+      [&](const Access& access, ledger::ThreadRanges&) { access->ranges.end(id, access.now_ns); });
+}
+
+template <class Text>
+const char* keep(Text text, NameType type) {
+  const char* kept = nullptr;
+  std::string storage;
+  if (can_serve()) as_profiler([&] { kept = keep_name(name_of(text, storage), type); });
+  return kept;
+}
+
+template <class Text>
+const char* create_domain(Text name) {
+  return keep(name, NameType::domain);
+}
+
+template <class Text>
+const char* register_string(nvtxDomainHandle_t, Text text) {
+  return keep(text, NameType::message);
+}
+
+template <auto function, class... Arguments>
+auto in_default_domain(Arguments... arguments) {
+  return function(nullptr, arguments...);
+}
+
+// Older NVTX libraries have shorter tables.
+class CallbackTable {
+ public:
+  CallbackTable(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module) {
+    if (callbacks.GetModuleFunctionTable(module, &table_, &size_) == 0) size_ = 0;
+  }
+  void set(unsigned id, auto* function) const {
+    if (id < size_ && table_[id] != nullptr) {
+      *table_[id] = reinterpret_cast<NvtxFunctionPointer>(reinterpret_cast<void*>(function));
+    }
+  }
+
+ private:
+  NvtxFunctionTable table_ = nullptr;
+  unsigned size_ = 0;
+};
+
+template <class Message>
+void set_ranges(const CallbackTable& core, unsigned push, unsigned start) {
+  core.set(push, &in_default_domain<domain_push<Message>, Message>);
+  core.set(start, &in_default_domain<domain_start<Message>, Message>);
+}
+
+void install(const NvtxExportTableCallbacks& callbacks) {
+  const CallbackTable core(callbacks, NVTX_CB_MODULE_CORE);
+  set_ranges<const char*>(core, NVTX_CBID_CORE_RangePushA, NVTX_CBID_CORE_RangeStartA);
+  set_ranges<const wchar_t*>(core, NVTX_CBID_CORE_RangePushW, NVTX_CBID_CORE_RangeStartW);
+  set_ranges<Attributes>(core, NVTX_CBID_CORE_RangePushEx, NVTX_CBID_CORE_RangeStartEx);
+  core.set(NVTX_CBID_CORE_RangePop, &in_default_domain<domain_pop>);
+  core.set(NVTX_CBID_CORE_RangeEnd, &in_default_domain<domain_end, nvtxRangeId_t>);
+
+  const CallbackTable domains(callbacks, NVTX_CB_MODULE_CORE2);
+  domains.set(NVTX_CBID_CORE2_DomainRangePushEx, &domain_push<Attributes>);
+  domains.set(NVTX_CBID_CORE2_DomainRangePop, &domain_pop);
+  domains.set(NVTX_CBID_CORE2_DomainRangeStartEx, &domain_start<Attributes>);
+  domains.set(NVTX_CBID_CORE2_DomainRangeEnd, &domain_end);
+  domains.set(NVTX_CBID_CORE2_DomainRegisterStringA, &register_string<const char*>);
+  domains.set(NVTX_CBID_CORE2_DomainRegisterStringW, &register_string<const wchar_t*>);
+  domains.set(NVTX_CBID_CORE2_DomainCreateA, &create_domain<const char*>);
+  domains.set(NVTX_CBID_CORE2_DomainCreateW, &create_domain<const wchar_t*>);
+}
+
+uint64_t register_schema(nvtxDomainHandle_t domain, const nvtxPayloadSchemaAttr_t* attributes) {
+  uint64_t id = 0;
+  if (attributes != nullptr && can_serve())
+    as_profiler([&] { id = keep_schema(domain, *attributes); });
+  return id;
+}
+
+int push_payload(nvtxDomainHandle_t domain, const nvtxPayloadData_t* first, size_t count) {
+  return domain_push(domain, Payloads{first, count});
+}
+
+int pop_payload(nvtxDomainHandle_t domain, const nvtxPayloadData_t*, size_t) {
+  return domain_pop(domain);
+}
+
+nvtxRangeId_t start_payload(nvtxDomainHandle_t domain, const nvtxPayloadData_t* first,
+                            size_t count) {
+  return domain_start(domain, Payloads{first, count});
+}
+
+void end_payload(nvtxDomainHandle_t domain, nvtxRangeId_t id, const nvtxPayloadData_t*, size_t) {
+  domain_end(domain, id);
+}
+
+uint8_t domain_is_enabled(nvtxDomainHandle_t) { return 1; }
+
+void install_payload_extension(const nvtxExtModuleSegment_t& segment) {
+  const auto set = [&](size_t id, auto* function) {
+    if (id < segment.slotCount) segment.functionSlots[id] = reinterpret_cast<intptr_t>(function);
+  };
+  set(NVTX3EXT_CBID_nvtxPayloadSchemaRegister, &register_schema);
+  set(NVTX3EXT_CBID_nvtxRangePushPayload, &push_payload);
+  set(NVTX3EXT_CBID_nvtxRangePopPayload, &pop_payload);
+  set(NVTX3EXT_CBID_nvtxRangeStartPayload, &start_payload);
+  set(NVTX3EXT_CBID_nvtxRangeEndPayload, &end_payload);
+  set(NVTX3EXT_CBID_nvtxDomainIsEnabled, &domain_is_enabled);
+}
+
+// NCCL has 0x0103 and CUDA 13.0 has 0x0104, with the same slots. The high byte is the major
+// version.
+bool is_known_payload_extension(const nvtxExtModuleInfo_t& module) {
+  return module.moduleId == NVTX_EXT_PAYLOAD_MODULEID && module.compatId >= 0x0103 &&
+         module.compatId < 0x0200 && module.segmentsCount > 0;
+}
+
+}  // namespace
+
+std::string rival_nvtx_tool() {
+  const char* path = std::getenv(nvtx_variable);
+  return path == nullptr || names_a_gpumemtrace(path) ? "" : path;
+}
+
+}  // namespace gpumemtrace::preload
+
+// Called once by each program or library that has NVTX compiled in.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(
+    NvtxGetExportTableFunc_t get_table) {
+  if (!gpumemtrace::preload::is_preloaded()) return 0;
+  const auto* callbacks =
+      static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS));
+  if (callbacks == nullptr || callbacks->struct_size < sizeof *callbacks) return 0;
+  gpumemtrace::preload::install(*callbacks);
+  return 1;
+}
+
+// Called once for each extension that a program or library uses. The functions of any other
+// extension do nothing, as they do with no tool.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(
+    nvtxExtModuleInfo_t* module) {
+  using namespace gpumemtrace::preload;
+  if (!is_preloaded() || module == nullptr) return 0;
+  if (is_known_payload_extension(*module)) install_payload_extension(module->segments[0]);
+  return 1;
+}

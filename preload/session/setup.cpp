@@ -1,0 +1,62 @@
+// Reads the settings, the command line and the launcher's variables.
+#include "preload/session/setup.h"
+
+#include <unistd.h>
+
+#include <climits>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "preload/host/event_clock.h"
+#include "preload/host/process_state.h"
+#include "run/destination.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+constinit std::array<char, PATH_MAX> first_folder{};
+
+std::vector<std::string> command_line() {
+  try {
+    return report::split_at_nul(report::read_file("/proc/self/cmdline", size_t{16} << 20));
+  } catch (const report::Error&) {
+    return {program_invocation_name};
+  }
+}
+
+// A relative path means the folder that the program was started in, wherever it goes later.
+std::string place(const std::string& pattern, const report::Process& process) {
+  const std::string path = report::expand_path(pattern, process).value_or(pattern);
+  return path.starts_with('/') || first_folder[0] != '/' ? path
+                                                         : first_folder.data() + ('/' + path);
+}
+
+}  // namespace
+
+void note_process_start() {
+  ProcessState& state = process_state();
+  if (state.started_monotonic_ns != 0) return;
+  state.started_monotonic_ns = read_clock(CLOCK_MONOTONIC);
+  state.started_unix_ns = read_clock(CLOCK_REALTIME);
+  if (first_folder[0] == '\0' && getcwd(first_folder.data(), first_folder.size()) == nullptr)
+    first_folder[0] = '\0';
+}
+
+Setup Setup::read() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  const char* job = std::getenv(report::job_variable);
+  Setup setup{report::settings_from_environment(),
+              {.pid = getpid(),
+               .job = job != nullptr ? job : report::new_job_id(),
+               .rank = report::rank_from_environment(),
+               .host = host.data(),
+               .started_unix_s = static_cast<double>(process_state().started_unix_ns) / 1e9,
+               .command = command_line()}};
+  const std::string& summary = setup.settings.summary;
+  setup.report_path = place(setup.settings.output, setup.process);
+  setup.summary = summary == "stderr" || summary == "off" ? summary : place(summary, setup.process);
+  return setup;
+}
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,210 @@
+// Reads CPython's frames in place. Its public functions for this allocate, and so need the GIL.
+#include "preload/stacks/python_frames.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+
+#include "base/hash.h"
+#include "base/libraries.h"
+#include "ledger/state/kinds.h"
+#include "preload/host/loader.h"
+#include "preload/nvtx/names.h"
+
+namespace gpumemtrace::preload {
+
+// Offsets in bytes, from each version's headers for a 64-bit build with the GIL.
+struct Interpreter::Layout {
+  static constexpr int absent = -1;
+  int minor;
+  int thread_frame;    // In PyThreadState: the frame, or the _PyCFrame that points to it.
+  int cframe_frame;    // In _PyCFrame.
+  int frame_previous;  // These four are in the frame.
+  int frame_code;
+  int frame_position;    // An index in 3.10, and then a pointer into the bytecode.
+  int frame_owner;       // is_entry in 3.11.
+  int first_shim_owner;  // From 3.12, a frame with such an owner marks a native call.
+  int code_file;         // These five are in PyCodeObject.
+  int code_name;
+  int code_first_line;
+  int code_line_table;
+  int code_bytecode;
+  int ascii_text;  // Where a compact string's characters start.
+  int wide_text;
+};
+
+namespace {
+
+using Layout = Interpreter::Layout;
+constexpr int absent = Layout::absent;
+
+constexpr auto layouts = std::to_array<Layout>({
+    {10, 24, absent, 24, 32, 96, absent, absent, 104, 112, 40, 120, absent, 48, 72},
+    {11, 56, 8, 48, 32, 56, 68, absent, 112, 120, 72, 136, 184, 48, 72},
+    {12, 56, 0, 8, 0, 56, 70, 3, 112, 120, 68, 136, 192, 40, 56},
+    {13, 72, absent, 8, 0, 56, 70, 3, 112, 120, 68, 136, 200, 40, 56},
+    {14, 72, absent, 8, 0, 56, 74, 3, 112, 120, 68, 136, 208, 40, 56},
+});
+
+// The same in every version.
+constexpr int object_type = 8;
+constexpr int object_length = 16;
+constexpr int string_state = 32;
+constexpr int bytes_content = 32;
+
+template <class T = const char*>
+T field(const char* object, int offset_bytes) {
+  T value;
+  std::memcpy(&value, object + offset_bytes, sizeof value);
+  return value;
+}
+
+struct Text {
+  const char* characters;
+  size_t length;
+  size_t character_bytes;
+};
+
+Text text_of(const Layout& layout, const char* string) {
+  const auto state = field<uint8_t>(string, string_state);
+  if ((state & 0x20) == 0) return {"?", 1, 1};  // Not compact: an instance of a subclass.
+  return {string + (state & 0x40 ? layout.ascii_text : layout.wide_text),
+          field<size_t>(string, object_length), static_cast<size_t>(state >> 2 & 7)};
+}
+
+std::string decode(const Text& text) {
+  std::wstring wide;
+  for (size_t at = 0; at < std::min(text.length, ledger::limits::name_bytes); ++at) {
+    uint32_t code = 0;
+    std::memcpy(&code, text.characters + at * text.character_bytes,
+                std::min(text.character_bytes, sizeof code));
+    wide += static_cast<wchar_t>(code);
+  }
+  return to_utf8(wide.c_str());
+}
+
+// The length and the last eight bytes. Those before a short text are its object's own header.
+uint64_t glance(const Text& text) {
+  const size_t size_bytes = text.length * text.character_bytes;
+  if (text.length <= 1) return static_cast<uint8_t>(*text.characters);
+  const auto tail = field<uint64_t>(text.characters + size_bytes, -8);
+  return (size_bytes < 8 ? tail >> 8 * (8 - size_bytes) : tail) + text.length;
+}
+
+const Layout* layout_for(const char* version) {
+  unsigned minor = 0;
+  char after = 0;
+  // Pre-releases and free-threaded builds have other layouts.
+  if (std::sscanf(version, "3.%u.%*u%c", &minor, &after) != 2 || (after != ' ' && after != '+') ||
+      std::strstr(version, "free-thread") != nullptr) {
+    return nullptr;
+  }
+  for (const Layout& layout : layouts) {
+    if (static_cast<unsigned>(layout.minor) == minor) return &layout;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool has_python() {
+  const DlerrorKeeper keeper;
+  return first_symbol("Py_IsInitialized") != nullptr || module_named("libpython");
+}
+
+const Interpreter* Interpreter::find() {
+  const DlerrorKeeper keeper;
+  const auto library = module_named("libpython3");
+  void* scope = library ? open_if_loaded(library->path) : RTLD_DEFAULT;
+  const auto load = [&]<class T>(T& into, const char* name) {
+    return (into = reinterpret_cast<T>(real_dlsym(scope, name))) != nullptr;
+  };
+  Interpreter found;
+  const char* (*version)() = nullptr;
+  void* evaluator = nullptr;
+  const bool has_all = load(version, "Py_GetVersion") &&
+                       load(found.thread_state_, "PyGILState_GetThisThreadState") &&
+                       load(found.line_at_, "PyCode_Addr2Line") &&
+                       load(found.code_type_, "PyCode_Type") &&
+                       load(evaluator, "_PyEval_EvalFrameDefault") &&
+                       (load(found.is_finalizing_, "Py_IsFinalizing") ||
+                        load(found.is_finalizing_, "_Py_IsFinalizing"));
+  found.layout_ = has_all ? layout_for(version()) : nullptr;
+  if (found.layout_ == nullptr) return nullptr;
+
+  const auto start = reinterpret_cast<uintptr_t>(evaluator);
+  Dl_info info{};
+  void* symbol = nullptr;
+  if (dladdr1(evaluator, &info, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr) {
+    found.evaluator_ = {start, start + static_cast<const ElfW(Sym)*>(symbol)->st_size};
+  }
+  // A program that links Python statically shares its module with it, and must not be hidden.
+  found.internals_ = found.evaluator_;
+  if (const auto module = module_at(start)) {
+    const std::string path = module->absolute_path();
+    if (library || ledger::file_name(path).starts_with("python"))
+      found.internals_ = {module->start, module->end};
+  }
+  return new Interpreter(found);
+}
+
+// Calls visit(code, offset in bytes, is_entry) for each frame.
+void Interpreter::walk(size_t most_frames, auto&& visit) const {
+  // Finalization frees the states of threads that are still running native code.
+  const char* thread = is_finalizing_() != 0 ? nullptr : thread_state_();
+  if (thread == nullptr) return;
+  const Layout& at = *layout_;
+  const auto is_shim = [&](const char* frame) {
+    return at.first_shim_owner != absent && frame != nullptr &&
+           field<char>(frame, at.frame_owner) >= at.first_shim_owner;
+  };
+  const char* frame = field(thread, at.thread_frame);
+  if (frame != nullptr && at.cframe_frame != absent) frame = field(frame, at.cframe_frame);
+  for (const char* previous = nullptr; frame != nullptr && most_frames > 0; frame = previous) {
+    previous = field(frame, at.frame_previous);
+    if (is_shim(frame)) continue;
+    // From 3.14 the lowest bits are tags.
+    const auto* code =
+        reinterpret_cast<const char*>(field<uintptr_t>(frame, at.frame_code) & ~uintptr_t{3});
+    if (code == nullptr || field(code, object_type) != code_type_) return;
+    const int offset_bytes =
+        at.code_bytecode == absent
+            ? 2 * field<int>(frame, at.frame_position)
+            : static_cast<int>(field(frame, at.frame_position) - (code + at.code_bytecode));
+    const bool is_entry =
+        at.minor == 10 || (at.minor == 11 ? field<bool>(frame, at.frame_owner) : is_shim(previous));
+    visit(code, offset_bytes, is_entry);
+    --most_frames;
+  }
+}
+
+uint64_t Interpreter::fingerprint(size_t most_frames) const {
+  uint64_t hash = 0;
+  walk(most_frames, [&](const char* code, int offset_bytes, bool) {
+    // A new code object can take a dead one's address, so some of its content goes in too.
+    const char* lines = field(code, layout_->code_line_table);
+    const uint64_t place =
+        ledger::mix(reinterpret_cast<uintptr_t>(code),
+                    ledger::pack(offset_bytes, field<int>(code, layout_->code_first_line)) * 31);
+    const uint64_t names = glance(text_of(*layout_, field(code, layout_->code_file))) * 33 +
+                           glance(text_of(*layout_, field(code, layout_->code_name)));
+    hash = ledger::mix(hash + place,
+                       ledger::mix(names, 0) +
+                           glance({lines + bytes_content, field<size_t>(lines, object_length), 1}));
+  });
+  return hash;
+}
+
+std::vector<PythonFrame> Interpreter::frames(size_t most_frames) const {
+  std::vector<PythonFrame> found;
+  walk(most_frames, [&](const char* code, int offset_bytes, bool is_entry) {
+    found.push_back({decode(text_of(*layout_, field(code, layout_->code_name))),
+                     decode(text_of(*layout_, field(code, layout_->code_file))),
+                     static_cast<uint32_t>(std::max(line_at_(code, offset_bytes), 0)), is_entry});
+  });
+  return found;
+}
+
+}  // namespace gpumemtrace::preload

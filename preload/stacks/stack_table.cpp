@@ -1,0 +1,71 @@
+// A stack is resolved when it is first seen, while its libraries are sure to be loaded.
+#include "preload/stacks/stack_table.h"
+
+#include <algorithm>
+
+#include "preload/host/loader.h"
+
+namespace gpumemtrace::preload {
+
+StackTable::KnownModule StackTable::module_of(uintptr_t address) {
+  for (const KnownModule& known : modules_) {
+    if (address >= known.start && address < known.end) return known;
+  }
+  const MappedCode* code = known_code_at(address);
+  if (code == nullptr) return {};
+  return modules_.emplace_back(KnownModule{code->start, code->end, code->bias,
+                                           catalog_.module(code->path, code->build_id),
+                                           caches_of(code->path)});
+}
+
+// Each native call of the interpreter gives way to the Python frames that it is running.
+std::vector<ledger::FrameRow> StackTable::rows_of(const CapturedStack& stack) {
+  const auto python =
+      stack.interpreter ? stack.interpreter->frames(stack.depth) : std::vector<PythonFrame>();
+  auto next = python.begin();
+  const auto take_python = [&] {
+    const PythonFrame& frame = *next++;
+    return catalog_.text_frame(frame.function, frame.file, frame.line);
+  };
+  std::vector<ledger::FrameRow> rows;
+  size_t interpreter_end = SIZE_MAX;
+  for (const Unwinder::Frame& frame : stack.frames) {
+    const uintptr_t address = frame.return_address - 1;  // Inside the call.
+    // A wrapper of ours can be further up, when a library calls back into the program.
+    if (is_own_code(reinterpret_cast<const void*>(address))) continue;
+    if (python.empty() || !stack.interpreter->is_internal(address)) {
+      const KnownModule module = module_of(address);
+      rows.push_back({address - module.bias, index(module.id)});
+      continue;
+    }
+    for (bool more = stack.interpreter->runs_bytecode(address); more && next != python.end();) {
+      more = !next->is_entry;
+      rows.push_back(take_python());
+    }
+    interpreter_end = rows.size();
+  }
+  // The native stack was cut short, or an optimizer moved part of the evaluator elsewhere.
+  for (size_t at = std::min(interpreter_end, rows.size()); next != python.end(); ++at) {
+    rows.insert(rows.begin() + static_cast<ptrdiff_t>(at), take_python());
+  }
+  return rows;
+}
+
+void StackTable::forget() {
+  generation_ = code_generation();
+  modules_.clear();
+  known_ = {};
+  sites_ = {};
+}
+
+StackTable::Entry StackTable::intern(const CapturedStack& stack) {
+  if (stack.frames.empty()) return {};
+  if (code_generation() != generation_ || generation_ == 0 || known_.size() > most_remembered)
+    forget();
+  if (const auto found = known_.find(stack.hash); found != known_.end()) return found->second;
+  return known_[stack.hash] = {
+             stack.depth == 0 ? ledger::StackId::none : catalog_.stack(rows_of(stack)),
+             module_of(stack.frames.front().return_address - 1).caches};
+}
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,192 @@
+// Every frame is really unwound on every call; only the rules are remembered. They come from the
+// thread's previous stack where that has the same address at the same depth, and else from a table
+// that is read without a lock.
+#include "preload/stacks/unwinder.h"
+
+#include <malloc.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <mutex>
+
+#include "base/hash.h"
+#include "preload/host/dynamic_symbols.h"
+#include "preload/host/process_state.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+struct Entry {
+  std::atomic<uintptr_t> return_address;
+  std::atomic<FrameRule> rule;
+};
+
+constexpr unsigned table_bits = 17;
+constexpr size_t most_probes = 8;
+constinit std::array<Entry, size_t{1} << table_bits> table;
+constinit bool table_is_used = false;
+constinit uint64_t generations = 1;
+constinit int unloads_in_progress = 0;
+
+// Neighbouring code stays in neighbouring entries, so a small program touches few pages.
+Entry& entry_for(uintptr_t address, size_t probe) {
+  const uint64_t region = (address >> 12) * 0x9e3779b97f4a7c15 >> (64 - table_bits);
+  return table[(region + ((address & 0xFFF) >> 4) + probe) % table.size()];
+}
+
+[[gnu::noinline]] FrameRule learn_rule(uintptr_t address) {
+  FrameRule rule;
+  // Generated code can be replaced with no dlclose, so its rules are never kept.
+  if (learn_code_at(address - 1)) {
+    const LoaderWalk walk;
+    rule = read_frame_rule(address);
+  }
+  const std::lock_guard lock(process_state().tables_lock);
+  Entry* entry = &entry_for(address, address % most_probes);
+  for (size_t probe = most_probes; probe-- > 0;) {
+    if (entry_for(address, probe).return_address.load() == 0) entry = &entry_for(address, probe);
+  }
+  // Pairs with the two loads of the address in rule_for().
+  entry->return_address.store(1);
+  entry->rule.store(rule);
+  entry->return_address.store(address);
+  table_is_used = true;
+  return rule;
+}
+
+inline FrameRule rule_for(uintptr_t address) {
+  for (size_t probe = 0; probe < most_probes; ++probe) {
+    const Entry& entry = entry_for(address, probe);
+    if (entry.return_address.load(std::memory_order_acquire) != address) continue;
+    const FrameRule rule = entry.rule.load(std::memory_order_acquire);
+    if (entry.return_address.load(std::memory_order_relaxed) == address) return rule;
+  }
+  return learn_rule(address);
+}
+
+// The terms do not depend on each other, so hashing adds nothing to the walk's critical path.
+inline uint64_t hash_term(size_t depth, uintptr_t address) {
+  return ledger::mix(depth * 0xd6e8feb86659fd93, address);
+}
+
+bool is_called_by(std::initializer_list<void*> functions) {
+  struct Wanted {
+    std::initializer_list<void*> functions;
+    bool found;
+  } wanted{functions, false};
+  const LoaderWalk walk;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* state) {
+        auto& [starts, found] = *static_cast<Wanted*>(state);
+        auto* start = reinterpret_cast<void*>(_Unwind_GetRegionStart(context));
+        found = std::ranges::find(starts, start) != starts.end();
+        return found ? _URC_END_OF_STACK : _URC_NO_REASON;
+      },
+      &wanted);
+  return wanted.found;
+}
+
+}  // namespace
+
+void begin_unload() {
+  const std::lock_guard lock(process_state().tables_lock);
+  ++unloads_in_progress;
+  current_generation = 0;
+}
+
+void end_unload(bool unloaded) {
+  const std::lock_guard lock(process_state().tables_lock);
+  if (unloaded) {
+    for (size_t at = 0; table_is_used && at < table.size(); ++at) {
+      if (table[at].return_address.load() != 0) table[at].return_address.store(0);
+    }
+    table_is_used = false;
+    ++generations;
+  }
+  if (--unloads_in_progress == 0) current_generation = generations;
+}
+
+__attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Frame> Unwinder::unwind(
+    const Caller& caller, size_t most_frames) {
+  const uint64_t now = code_generation();
+  if (now == 0) return unwind_plainly(caller, most_frames);
+  if (now != generation_ || frames_.size() < most_frames) frames_.assign(most_frames, {});
+  generation_ = now;
+
+  auto [address, stack, frame_pointer] = caller;
+  Frame* const frames = frames_.data();
+  uint64_t hash = 0;
+  size_t depth = 0;
+  while (depth < most_frames && address != 0) {
+    Frame& frame = frames[depth];
+    if (frame.return_address != address) frame = {address, rule_for(address)};
+    hash += hash_term(depth++, address);
+    const FrameRule rule = frame.rule;
+    if (rule.type == FrameRule::Type::outermost) break;
+    const uintptr_t base = rule.type == FrameRule::Type::from_frame_pointer ? frame_pointer : stack;
+    const uintptr_t above = base + static_cast<uintptr_t>(rule.cfa_offset);
+    if (rule.type == FrameRule::Type::unusual || above <= stack)
+      return unwind_plainly(caller, most_frames);
+    stack = above;
+    const auto* slots = reinterpret_cast<const uintptr_t*>(stack);
+    if (rule.frame_pointer_slot != 0) frame_pointer = slots[rule.frame_pointer_slot];
+#if defined(__aarch64__)
+    slots += rule.frame_pointer_slot;
+#endif
+    address = slots[rule.return_address_slot];
+  }
+  hash_ = hash;
+  return {frames, depth};
+}
+
+std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
+                                                          size_t most_frames) {
+  struct Walk {
+    const Caller& caller;
+    size_t most_frames;
+    std::vector<Frame>& frames;
+  } walk{caller, most_frames, frames_};
+  frames_.clear();
+  frames_.reserve(most_frames + 1);
+  generation_ = 0;
+  const auto on_frame = [](_Unwind_Context* context, void* state) {
+    auto& [from, most, frames] = *static_cast<Walk*>(state);
+    int was_interrupted = 0;
+    const uintptr_t address = _Unwind_GetIPInfo(context, &was_interrupted);
+    if (frames.empty() &&
+        (address != from.return_address || _Unwind_GetCFA(context) != from.stack_pointer)) {
+      return _URC_NO_REASON;
+    }
+    if (address == 0 || frames.size() == most) return _URC_END_OF_STACK;
+    // A signal stops at an instruction, where a call returns to the one after.
+    frames.push_back({address + static_cast<uintptr_t>(was_interrupted)});
+    return _URC_NO_REASON;
+  };
+  {
+    const LoaderWalk walks;
+    _Unwind_Backtrace(on_frame, &walk);
+  }
+  if (frames_.empty()) frames_.push_back({caller.return_address});
+  hash_ = 0;
+  for (size_t depth = 0; depth < frames_.size(); ++depth) {
+    learn_code_at(frames_[depth].return_address - 1);
+    hash_ += hash_term(depth, frames_[depth].return_address);
+  }
+  return frames_;
+}
+
+bool is_exiting() {
+  const auto libc = module_named("libc.so");
+  return libc && is_called_by({DynamicSymbols(*libc).exported("exit")});
+}
+
+bool is_inside_malloc() {
+  const auto start = [](auto* function) { return reinterpret_cast<void*>(function); };
+  return is_called_by({start(&malloc), start(&free), start(&calloc), start(&realloc),
+                       start(&posix_memalign), start(&memalign), start(&malloc_trim)});
+}
+
+}  // namespace gpumemtrace::preload

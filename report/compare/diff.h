@@ -1,0 +1,45 @@
+// The Diff value: what changed between two builds. Sites are matched by their functions, so moved
+// lines and new addresses change nothing.
+#pragma once
+
+#include "report/compare/job.h"
+
+namespace gpumemtrace::report {
+
+// One figure of the whole run, such as "device peak". Of a job, it is the highest process's.
+struct FigureChange {
+  std::string name;
+  std::string unit;  // "bytes" or "handles"
+  uint64_t before = 0;
+  uint64_t after = 0;
+};
+
+struct SiteFigures {
+  uint64_t leaked_bytes = 0;  // Summed over processes, less what is suppressed.
+  uint64_t growth_bytes_per_call = 0;
+  uint64_t at_peak_bytes = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t live_handles = 0;  // Summed over processes.
+};
+
+// The origin is the new build's, unless the site is gone.
+struct SiteChange : Origin {
+  std::string status;  // new, grown, shrunk or gone
+  SiteFigures before;
+  SiteFigures after;
+  FigureChange headline;  // The one of its figures that says most.
+};
+
+struct Diff {
+  std::vector<std::string> warnings;  // Reasons why the two may not be comparable.
+  std::vector<FigureChange> figures;
+  std::vector<SiteChange> sites;  // In the order of `status` above, largest change first.
+  uint64_t unchanged_sites = 0;
+};
+
+Diff diff(const Job& before, const Job& after);
+
+std::string format_amount(uint64_t amount, std::string_view unit);
+std::string format_change(const FigureChange& change);  // "+4.00 MiB", "-2" or "0"
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,133 @@
+// A job's totals, GPUs, leaks and growth, from its ranks.
+#include "report/compare/job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "report/query/describe.h"
+#include "report/query/site_keys.h"
+#include "report/suppress/suppressions.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+std::vector<Gpu> gpus_of(const std::vector<Report>& ranks) {
+  std::vector<Gpu> gpus;
+  std::map<std::string, size_t> places;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    const Report& report = ranks[rank];
+    for (const Device& device : report.devices) {
+      // Simulated GPUs have the same UUIDs on every host, and an ordinal means nothing outside its
+      // process.
+      const std::string key = device.uuid.empty() ? fmt::format("{} {}", rank, device.ordinal)
+                              : report.simulated  ? report.process.host + ' ' + device.uuid
+                                                  : device.uuid;
+      const auto [place, is_new] = places.try_emplace(key, gpus.size());
+      if (is_new)
+        gpus.push_back({device.uuid, report.process.host, device.name, device.total_bytes});
+      Gpu& gpu = gpus[place->second];
+      gpu.ranks.push_back(rank);
+      add_to(gpu.live_bytes, device.live_bytes);
+      add_to(gpu.leaked_bytes, device.leaked_bytes);
+      add_to(gpu.sum_of_peaks_bytes, device.peak_bytes);
+      gpu.highest_peak_bytes = std::max(gpu.highest_peak_bytes, device.peak_bytes);
+    }
+  }
+  return gpus;
+}
+
+// One row for each line of code, over all ranks and devices.
+template <class Row>
+std::vector<Row> joined(const std::vector<Report>& ranks, std::vector<Row> Report::*list,
+                        auto&& join_into) {
+  std::vector<Row> rows;
+  std::unordered_map<std::string, size_t> places;
+  for (const Report& report : ranks) {
+    for (const Row& row : report.*list) {
+      const auto [place, is_new] = places.try_emplace(line_key(row), rows.size());
+      if (is_new) rows.push_back(row);
+      Row& sum = rows[place->second];
+      if (!is_new) join_into(sum, row);
+      fold_differing_numbers(sum.region, row.region);
+      sum.device.reset();
+    }
+  }
+  return rows;
+}
+
+std::pair<uint64_t, double> rate(const Growth& growth) {
+  return {growth.bytes_per_call, growth.handles_per_call};
+}
+
+std::vector<std::string> warnings_of(const std::vector<Report>& ranks) {
+  std::map<std::string, std::vector<const Process*>> sources;
+  std::vector<std::string> warnings;
+  std::optional<int64_t> last_rank;
+  for (const Report& report : ranks) {
+    const Process& process = report.process;
+    for (const std::string& warning : report.warnings) sources[warning].push_back(&process);
+    if (process.ended != "exit") {
+      sources["It had not exited, so its leaks are not known."].push_back(&process);
+    }
+    if (last_rank && process.rank && *process.rank > *last_rank && *process.rank - 1 > *last_rank) {
+      warnings.push_back(
+          fmt::format("There is no report between ranks {} and {}.", *last_rank, *process.rank));
+    }
+    last_rank = process.rank;
+  }
+  for (const auto& [warning, processes] : sources) {
+    const std::string others =
+        processes.size() > 1 ? " and " + count_of(processes.size() - 1, "other") : "";
+    warnings.push_back(fmt::format("{}{}: {}", describe(*processes.front()), others, warning));
+  }
+  return warnings;
+}
+
+size_t index_of_highest(const std::vector<Report>& ranks, auto&& figure) {
+  return static_cast<size_t>(std::ranges::max_element(ranks, {}, figure) - ranks.begin());
+}
+
+}  // namespace
+
+void summarize(Job& job) {
+  job = {.sites = std::move(job.sites), .ranks = std::move(job.ranks)};
+  for (const Report& report : job.ranks) {
+    job.simulated = job.simulated || report.simulated;
+    job.complete = job.complete && report.complete;
+    add_to(job.totals.leaked_bytes, report.totals.leaked_bytes);
+    add_to(job.totals.leaked_allocations, report.totals.leaked_allocations);
+    for (const SuppressionUse& use : report.suppressions) add_use(job.suppressions, use);
+  }
+  job.warnings = warnings_of(job.ranks);
+  job.highest_peak_index = index_of_highest(job.ranks, highest_peak_bytes);
+  job.most_leaked_index =
+      index_of_highest(job.ranks, [](const Report& report) { return report.totals.leaked_bytes; });
+  job.gpus = gpus_of(job.ranks);
+  job.leaks = joined(job.ranks, &Report::leaks, [](Holding& sum, const Holding& leak) {
+    add_to(sum.bytes, leak.bytes);
+    add_to(sum.count, leak.count);
+  });
+  std::ranges::stable_sort(job.leaks, std::greater(), &Holding::bytes);
+  job.growth = joined(job.ranks, &Report::growth, [](Growth& fastest, const Growth& growth) {
+    if (rate(growth) > rate(fastest)) fastest = growth;
+  });
+  std::ranges::stable_sort(job.growth, std::greater(), rate);
+}
+
+void suppress(Job& job, const Suppressions& suppressions) {
+  for (Report& report : job.ranks) suppress(report, suppressions);
+  summarize(job);
+}
+
+std::string doubt_about(const Job& job) {
+  if (!job.complete) return "is incomplete";
+  if (std::ranges::none_of(job.ranks, traced_something)) return "traced nothing";
+  const auto exited = [](const Report& report) { return report.process.ended == "exit"; };
+  return std::ranges::all_of(job.ranks, exited) ? "" : "has a process that did not exit";
+}
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,93 @@
+// The Job value: the reports of many processes as one. Members carry the names of their JSON
+// fields, which docs/ci.md explains. Nothing here is a sum of peaks unless its name says so.
+#pragma once
+
+#include <set>
+#include <unordered_map>
+#include <variant>
+
+#include "report/report.h"
+#include "report/suppress/suppressions.h"
+
+namespace gpumemtrace::report {
+
+// One physical device, whatever ordinal each process knew it by.
+struct Gpu {
+  std::string uuid;
+  std::string host;
+  std::string name;
+  uint64_t total_bytes = 0;
+  std::vector<size_t> ranks;  // Indices into Job::ranks.
+  uint64_t live_bytes = 0;
+  uint64_t leaked_bytes = 0;
+  // The processes may peak at different times, so the device's own peak lies between these two.
+  uint64_t highest_peak_bytes = 0;
+  uint64_t sum_of_peaks_bytes = 0;
+};
+
+// One line of code over all processes and devices.
+struct JobSite : Origin {
+  uint64_t processes = 0;
+  uint64_t allocations = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t live_bytes = 0;
+  uint64_t leaked_bytes = 0;
+  uint64_t highest_peak_bytes = 0;     // In any one process.
+  uint64_t highest_at_peak_bytes = 0;  // Its largest part in any one process's device peak.
+};
+
+struct Job {
+  bool simulated = false;  // Any process was.
+  bool complete = true;    // Every process's report was.
+  std::vector<std::string> warnings;
+  Totals totals;
+  size_t highest_peak_index = 0;  // The worst rank, as an index into `ranks`.
+  size_t most_leaked_index = 0;
+  std::vector<Gpu> gpus;
+  std::vector<Holding> leaks;  // Summed over processes, largest first.
+  std::vector<SuppressionUse> suppressions;
+  std::vector<Growth> growth;  // Each site at its fastest in any one process.
+  std::vector<JobSite> sites;  // Highest peak first.
+
+  // Never empty, and in order of rank. Each keeps what the gate needs: it has no timelines or
+  // spans, and only its largest sites.
+  std::vector<Report> ranks;
+};
+
+// What a FILE on the command line holds.
+using Document = std::variant<Report, Job>;
+
+// A JSON report, a merged report or a state file, told apart by content. Throws Error, naming the
+// file.
+Document load_document(const std::string& path);
+
+// Builds a job one file at a time, so that the full reports are never all in memory.
+class Merger {
+ public:
+  void add(Document document);  // Throws Error for a process that is already in.
+  Job finish() &&;
+
+ private:
+  void add_rank(Report report);
+  void add_sites(const Report& report);
+  size_t site_like(const Origin& origin);
+  void share_frames(Origin& origin);
+
+  Job job_;
+  std::set<std::string> processes_;
+  std::unordered_map<std::string, size_t> site_indices_;
+  std::unordered_map<std::string, std::shared_ptr<const Frame>> frames_;
+};
+
+// A single report becomes a job of one process.
+Job as_job(Document document);
+
+// Works out everything but `sites` from `ranks`, after those have changed.
+void summarize(Job& job);
+
+void suppress(Job& job, const Suppressions& suppressions);
+
+// Why the figures may be too low, as in "is incomplete". Empty if there is no reason.
+std::string doubt_about(const Job& job);
+
+}  // namespace gpumemtrace::report

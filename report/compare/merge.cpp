@@ -1,0 +1,177 @@
+// Adds processes to a job.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "base/sizes.h"
+#include "ledger/catalog.h"
+#include "report/compare/job.h"
+#include "report/query/describe.h"
+#include "report/query/site_keys.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+constexpr size_t most_sites_per_rank = 16;
+constexpr size_t most_unfolded_regions = 256;
+
+void add_figures(JobSite& sum, const JobSite& part) {
+  add_to(sum.processes, part.processes);
+  add_to(sum.allocations, part.allocations);
+  add_to(sum.allocated_bytes, part.allocated_bytes);
+  add_to(sum.live_bytes, part.live_bytes);
+  add_to(sum.leaked_bytes, part.leaked_bytes);
+  sum.highest_peak_bytes = std::max(sum.highest_peak_bytes, part.highest_peak_bytes);
+  sum.highest_at_peak_bytes = std::max(sum.highest_at_peak_bytes, part.highest_at_peak_bytes);
+}
+
+void add_call(RegionUsage& sum, const RegionUsage& call) {
+  add_to(sum.allocated_bytes, call.allocated_bytes);
+  add_to(sum.live_bytes, call.live_bytes);
+  sum.peak_bytes = std::max(sum.peak_bytes, call.peak_bytes);
+  sum.device_peak_bytes = std::max(sum.device_peak_bytes, call.device_peak_bytes);
+  sum.after_bytes = call.after_bytes;
+}
+
+void add_call(std::optional<RegionUsage>& sum, const std::optional<RegionUsage>& call) {
+  if (sum && call) add_call(*sum, *call);
+  if (!sum) sum = call;
+}
+
+// Ten thousand numbered steps in each of a thousand ranks would not fit in a file.
+std::vector<Region> folded(std::vector<Region> regions) {
+  std::vector<Region> sums;
+  std::map<std::pair<std::string, RegionPath>, size_t> places;
+  for (Region& region : regions) {
+    for (std::string& name : region.path) name = ledger::without_numbers(name);
+    const auto [place, is_new] = places.try_emplace({region.domain, region.path}, sums.size());
+    if (is_new) {
+      sums.push_back(std::move(region));
+      continue;
+    }
+    Region& sum = sums[place->second];
+    add_to(sum.calls, region.calls);
+    sum.elapsed_s += region.elapsed_s;
+    add_call(sum.pinned, region.pinned);
+    add_call(sum.managed, region.managed);
+    for (const RegionDevice& device : region.devices) {
+      auto known = std::ranges::find(sum.devices, device.ordinal, &RegionDevice::ordinal);
+      if (known == sum.devices.end()) known = sum.devices.insert(known, {{}, device.ordinal});
+      add_call(*known, device);
+      add_call(known->framework, device.framework);
+    }
+  }
+  return sums;
+}
+
+void drop_detail(Report& report) {
+  for (Device& device : report.devices) {
+    device.timeline = {};
+    if (device.framework) device.framework->timeline = {};
+  }
+  if (report.regions.size() > most_unfolded_regions) {
+    report.regions = folded(std::move(report.regions));
+  }
+  for (Region& region : report.regions) region.spans = std::vector<Span>();
+  for (Handles& handles : report.handles) {
+    std::erase_if(handles.sites, [](const HandleSite& site) { return site.live == 0; });
+    handles.sites.shrink_to_fit();
+  }
+  std::ranges::stable_sort(report.sites, std::greater(), &Site::peak_bytes);
+  report.sites.resize(std::min(report.sites.size(), most_sites_per_rank));
+  report.sites.shrink_to_fit();
+}
+
+}  // namespace
+
+void Merger::share_frames(Origin& origin) {
+  for (auto& frame : origin.stack)
+    frame = frames_.try_emplace(frame_key(*frame), frame).first->second;
+}
+
+size_t Merger::site_like(const Origin& origin) {
+  const auto [place, is_new] = site_indices_.try_emplace(line_key(origin), job_.sites.size());
+  if (is_new) {
+    JobSite& site = job_.sites.emplace_back(JobSite{origin});
+    site.device.reset();
+    share_frames(site);
+  }
+  fold_differing_numbers(job_.sites[place->second].region, origin.region);
+  return place->second;
+}
+
+void Merger::add_sites(const Report& report) {
+  // What numbered regions held at one device's peak, they held together.
+  std::map<std::pair<size_t, std::optional<int>>, uint64_t> at_peak;
+  std::set<size_t> seen;
+  for (const Site& site : report.sites) {
+    const size_t index = site_like(site);
+    uint64_t& at_peak_bytes = at_peak[{index, site.device}];
+    add_to(at_peak_bytes, site.at_peak_bytes);
+    add_figures(job_.sites[index], {{},
+                                    seen.insert(index).second,
+                                    site.allocations,
+                                    site.allocated_bytes,
+                                    site.live_bytes,
+                                    site.leaked_bytes,
+                                    std::max(site.peak_bytes, at_peak_bytes),
+                                    at_peak_bytes});
+  }
+}
+
+void Merger::add_rank(Report report) {
+  const Process& process = report.process;
+  if (!processes_
+           .insert(fmt::format("{} {} {} {}", process.host, process.pid, process.rank.value_or(-1),
+                               process.started_unix_s))
+           .second) {
+    throw Error(describe(process) + " was given twice");
+  }
+  drop_detail(report);
+  const auto share = [&](auto& origins) {
+    for (Origin& origin : origins) share_frames(origin);
+  };
+  share(report.leaks), share(report.suppressed_leaks), share(report.idle_contexts);
+  share(report.failures), share(report.growth), share(report.sites);
+  for (Failure& failure : report.failures) share(failure.holders);
+  for (Handles& handles : report.handles) share(handles.sites);
+  for (Device& device : report.devices) {
+    share(device.peak.holders);
+    if (device.framework) share(device.framework->peak.holders);
+  }
+  job_.ranks.push_back(std::move(report));
+}
+
+void Merger::add(Document document) {
+  if (Report* report = std::get_if<Report>(&document)) {
+    add_sites(*report);
+    return add_rank(std::move(*report));
+  }
+  Job& job = std::get<Job>(document);
+  for (const JobSite& site : job.sites) {
+    const size_t index = site_like(site);
+    add_figures(job_.sites[index], site);
+  }
+  for (Report& rank : job.ranks) add_rank(std::move(rank));
+}
+
+Job Merger::finish() && {
+  std::ranges::stable_sort(job_.sites, std::greater(), &JobSite::highest_peak_bytes);
+  std::ranges::stable_sort(job_.ranks, {}, [](const Report& report) {
+    const Process& it = report.process;
+    return std::tuple(it.rank.value_or(INT64_MAX), std::string_view(it.host), it.pid);
+  });
+  summarize(job_);
+  return std::move(job_);
+}
+
+Job as_job(Document document) {
+  if (Job* job = std::get_if<Job>(&document)) return std::move(*job);
+  Merger merger;
+  merger.add(std::move(document));
+  return std::move(merger).finish();
+}
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,328 @@
+// Builds the report's process, leaks, sites, handles and failures.
+#include "report/from_state/build.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <set>
+
+#include "ledger/accounts.h"
+#include "report/from_state/builder.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+using ledger::Kind;
+using Joined = Origins::Joined;
+
+constexpr size_t most_listed_sites = 20'000;
+constexpr size_t most_listed_handle_sites = 200;
+
+std::vector<std::string> notes(const ledger::StateImage& image, ledger::NoteRow::Type type) {
+  std::vector<std::string> texts;
+  for (const ledger::NoteRow note : image.notes.filled()) {
+    if (note.type == type) texts.emplace_back(image.text(note.text));
+  }
+  return texts;
+}
+
+Process process_of(const Builder& from) {
+  const ledger::Summary& summary = from.image.summary;
+  return {.pid = summary.pid,
+          .job = from.image.text(summary.job),
+          .rank = summary.rank >= 0 ? std::optional(summary.rank) : std::nullopt,
+          .host = from.image.text(summary.host),
+          .ended = from.exited          ? "exit"
+                   : from.image.running ? "running"
+                                        : "killed",
+          .started_unix_s = seconds(summary.started_unix_ns),
+          .elapsed_s = seconds(from.end_ns),
+          .command = notes(from.image, ledger::NoteRow::Type::argument)};
+}
+
+CuptiSource cupti_of(const Builder& from) {
+  const ledger::StateImage& image = from.image;
+  constexpr std::array states{"off", "on", "unavailable", "yielded"};
+  const ledger::Summary& summary = image.summary;
+  return {states.at(static_cast<size_t>(summary.cupti_state)),
+          image.text(summary.cupti_reason),
+          summary.cupti_records,
+          summary.cupti_confirmed,
+          summary.cupti_added,
+          summary.cupti_dropped,
+          from.cupti_alone_can_leak ? 0 : summary.cupti_added};
+}
+
+// Whether the call came from one of these modules. Without a stack, it may have.
+bool may_come_from(const ledger::StateImage& image, const ledger::SiteRow& site,
+                   const std::vector<std::string>& modules) {
+  const ledger::StackRow& stack = image.stacks[site.stack];
+  if (stack.depth == 0) return !modules.empty();
+  const ledger::FrameRow caller = image.frames[stack.first_frame];
+  return caller.module != ledger::FrameRow::text_module &&
+         std::ranges::count(modules, image.text(image.modules[caller.module].path)) > 0;
+}
+
+void collect_leaks(const Builder& from, Report& report) {
+  const bool stopped_early = !notes(from.image, ledger::NoteRow::Type::stopped_early).empty();
+  const auto unwatched = notes(from.image, ledger::NoteRow::Type::unwatched_runtime);
+  const auto doubt_about = [&](const ledger::SiteRow& site) {
+    if (site.live_bytes == 0) return "";  // A reset took it, long before the exit.
+    if (stopped_early) return "a free in an exit handler or a destructor could not be seen";
+    if (site.source == ledger::Source::cupti) return "a free after CUDA shut down cannot be seen";
+    return may_come_from(from.image, site, unwatched)
+               ? "a free after its static CUDA runtime shut down cannot be seen"
+               : "";
+  };
+  for (const Joined& site : from.origins.sites()) {
+    const uint64_t bytes = from.leaked_bytes(site);
+    if (bytes == 0) continue;
+    const uint64_t count = site.sum.live_count + site.sum.reclaimed_count;
+    report.leaks.push_back(from.holding(site.first, bytes, count));
+    report.leaks.back().doubt = doubt_about(site.sum);
+    report.totals.leaked_bytes += bytes;
+    report.totals.leaked_allocations += count;
+  }
+  sort_largest_first(report.leaks, &Holding::bytes);
+}
+
+std::vector<const Joined*> sites_where(const Builder& from, auto&& wanted) {
+  std::vector<const Joined*> sites;
+  for (const Joined& site : from.origins.sites()) {
+    if (site.sum.allocations > 0 && wanted(site.sum)) sites.push_back(&site);
+  }
+  return sites;
+}
+
+std::vector<Site> memory_sites(const Builder& from) {
+  auto rows = sites_where(from, [](auto& site) { return !is_handle(site.kind); });
+  sort_largest_first(rows, [](const Joined* site) {
+    return std::pair(
+        std::max(site->sum.at_peak_bytes, site->sum.live_bytes + site->sum.reclaimed_bytes),
+        site->sum.allocated_bytes);
+  });
+  std::vector<Site> sites;
+  std::map<std::pair<Kind, int>, size_t> rest;
+  for (const Joined* row : rows) {
+    const ledger::SiteRow& sum = row->sum;
+    size_t at = sites.size();
+    if (at >= most_listed_sites) at = rest.try_emplace({sum.kind, sum.device}, at).first->second;
+    if (at == sites.size()) sites.push_back({from.origins.origin(row->first)});
+    Site& site = sites[at];
+    if (at >= most_listed_sites) {
+      static_cast<Origin&>(site) = {site.kind, site.device,
+                                    std::string(ledger::overflow_site_name)};
+    }
+    site.allocations += sum.allocations;
+    site.allocated_bytes += sum.allocated_bytes;
+    site.live_bytes += sum.live_bytes;
+    site.live_count += sum.live_count;
+    site.at_peak_bytes += sum.at_peak_bytes;
+    site.at_peak_count += sum.at_peak_count;
+    site.leaked_bytes += from.leaked_bytes(*row);
+    site.peak_bytes = std::max({site.peak_bytes, sum.peak_bytes, site.at_peak_bytes});
+  }
+  return sites;
+}
+
+std::vector<Handles> handles_of(const Builder& from) {
+  std::vector<Handles> all;
+  for (const ledger::AccountRow& account : from.image.accounts.filled()) {
+    if (!is_handle(account.kind) || account.allocations == 0) continue;
+    Handles& handles =
+        all.emplace_back(Handles{std::string(name_of(account.kind)), account.allocations,
+                                 account.live_bytes, account.peak_bytes});
+    auto rows = sites_where(from, [&](auto& site) { return site.kind == account.kind; });
+    sort_largest_first(
+        rows, [](auto* site) { return std::pair(site->sum.live_bytes, site->sum.peak_bytes); });
+    rows.resize(std::min(rows.size(), most_listed_handle_sites));
+    for (const Joined* row : rows) {
+      handles.sites.push_back({from.origins.origin(row->first), row->sum.allocations,
+                               row->sum.live_bytes, row->sum.peak_bytes});
+    }
+  }
+  return all;
+}
+
+std::vector<Origin> idle_contexts_of(const Builder& from) {
+  std::set<int> used;
+  for (const ledger::SiteRow& site : from.image.sites) {
+    const bool is_use = account_kind(site.kind) == Kind::device || site.kind == Kind::managed;
+    if (is_use && site.allocations > 0) used.insert(site.device);
+  }
+  std::vector<Origin> contexts;
+  for (const Joined* site : sites_where(from, [&](auto& site) {
+         return site.kind == Kind::context && !used.contains(site.device);
+       })) {
+    contexts.push_back(from.origins.origin(site->first));
+  }
+  return contexts;
+}
+
+Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
+  Failure failure{from.origins.origin(row.site)};
+  const ledger::SiteRow& site = from.image.sites[row.site];
+  const uint64_t allocations =
+      from.image.accounts[site.account].allocations +
+      (site.cached ? from.account(Kind::tensor, site.device).allocations : 0);
+  failure.operation = row.is_free ? "free" : "allocate";
+  failure.error = from.image.text(row.error);
+  failure.out_of_memory = row.out_of_memory != 0;
+  failure.recovered = !row.is_free && allocations > row.account_allocations;
+  failure.bytes = row.bytes;
+  failure.count = row.count;
+  failure.time_s = seconds(row.time_ns);
+  failure.live_bytes = row.live_bytes;
+  if (row.total_bytes != 0) {
+    failure.free_bytes = row.free_bytes;
+    failure.total_bytes = row.total_bytes;
+  }
+  if (row.framework_reserved_bytes != 0) {
+    failure.framework_allocated_bytes = row.tensor_bytes;
+    failure.framework_reserved_bytes = row.framework_reserved_bytes;
+  }
+  for (const ledger::PoolRow& pool : row.pools) {
+    if (pool.reserved_bytes != 0) failure.pools.push_back(pool_of(pool));
+  }
+  std::map<size_t, size_t> listed;
+  for (const auto& holder : row.holders) {
+    if (holder.bytes == 0) continue;
+    const auto [at, is_new] =
+        listed.try_emplace(from.origins.joined_index(holder.site), listed.size());
+    if (is_new) failure.holders.push_back(from.holding(holder.site, 0, 0));
+    failure.holders[at->second].bytes += holder.bytes;
+    failure.holders[at->second].count += holder.count;
+  }
+  sort_largest_first(failure.holders, &Holding::bytes);
+  return failure;
+}
+
+std::vector<Failure> failures_of(const Builder& from) {
+  // A loop that the compiler unrolled fails at several addresses.
+  std::map<std::tuple<size_t, ledger::StringId, bool>, ledger::FailureRow> joined;
+  for (ledger::FailureRow row : from.image.failures.filled()) {
+    auto& latest = joined[{from.origins.joined_index(row.site), row.error, row.is_free}];
+    const uint64_t count = latest.count + row.count;
+    if (row.time_ns >= latest.time_ns) latest = row;
+    latest.count = count;
+  }
+  std::vector<Failure> failures;
+  failures.reserve(joined.size());
+  for (const auto& [key, row] : joined) failures.push_back(failure_of(from, row));
+  sort_largest_first(failures, [](const Failure& failure) {
+    const bool fatal = failure.operation == "allocate" && !failure.recovered;
+    return std::tuple(fatal, fatal && failure.out_of_memory, failure.time_s);
+  });
+  return failures;
+}
+
+void add_warnings(const Builder& from, Report& report) {
+  if (from.image.summary.abandoned) {
+    report.complete = false;
+    report.warnings.emplace_back(
+        "The state file could not grow, so it misses everything that happened after that.");
+  }
+  if (!notes(from.image, ledger::NoteRow::Type::stopped_early).empty()) {
+    report.warnings.emplace_back(
+        "A signal handler never returned to the profiler's code that it had interrupted, as when "
+        "it "
+        "calls exit(). Recording stopped there, so later frees are missing.");
+  }
+  const auto any_site = [&](auto&& holds) {
+    return std::any_of(from.image.sites.begin(), from.image.sites.end(), holds);
+  };
+  const auto is_frameworks = [](const ledger::SiteRow& site) {
+    return site.owner == ledger::Owner::framework && account_kind(site.kind) == Kind::device &&
+           site.allocations > 0;
+  };
+  if (any_site(is_frameworks) && !any_site([](auto& site) { return site.kind == Kind::tensor; })) {
+    report.warnings.emplace_back(
+        "The framework's allocator is not one that is recognised, so this report shows its "
+        "segments and not its tensors.");
+  }
+  if (from.image.summary.cupti_state == ledger::CuptiState::on &&
+      report.process.ended == "killed") {
+    report.warnings.emplace_back(
+        "CUPTI's last records were lost with the process. They matter only for static variables "
+        "and for code that bypasses the hooks.");
+  }
+  if (const uint64_t added = from.image.summary.cupti_added) {
+    const bool exact =
+        std::none_of(from.image.accounts.begin(), from.image.accounts.end(),
+                     [](auto& row) { return row.peak_inexact && can_leak(row.kind); });
+    report.warnings.push_back(fmt::format(
+        "CUPTI alone saw {} of the allocations. They have no stack, and were placed in regions and "
+        "peaks by their timestamps{}.",
+        added, exact ? "" : "; some came too late for that, so peaks are a bound and not exact"));
+    if (!from.cupti_alone_can_leak) {
+      report.warnings.emplace_back(
+          "Nothing shows that the program bypassed the hooks, so the blocks that CUPTI alone saw "
+          "are taken for the driver's own, and are not counted as leaks.");
+    }
+  }
+}
+
+uint64_t end_of(const ledger::StateImage& image) {
+  if (!image.running) return image.summary.latest_ns;
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const auto now_ns = static_cast<uint64_t>(std::chrono::nanoseconds(now).count());
+  return std::max(image.summary.latest_ns,
+                  now_ns - std::min(now_ns, image.summary.started_unix_ns));
+}
+
+}  // namespace
+
+const ledger::AccountRow& Builder::account(Kind kind, int device) const {
+  for (const ledger::AccountRow& row : image.accounts.filled()) {
+    if (row.kind == kind && row.device == device) return row;
+  }
+  return image.accounts.front();
+}
+
+uint64_t Builder::leaked_bytes(const Joined& site) const {
+  const bool is_programs = site.sum.source == ledger::Source::hooks || cupti_alone_can_leak;
+  return exited && is_programs && can_leak(site.sum.kind) && !site.sum.cached
+             ? site.sum.live_bytes + site.sum.reclaimed_bytes
+             : 0;
+}
+
+Holding Builder::holding(ledger::SiteId site, uint64_t bytes, uint64_t count) const {
+  return {origins.origin(site), bytes, count};
+}
+
+Usage Builder::usage(const ledger::AccountRow& account) const {
+  Usage usage{account.live_bytes, account.peak_bytes, 0, account.allocations, account.frees};
+  for (const Joined& site : origins.sites()) {
+    if (is_in(account, site.sum.account)) usage.leaked_bytes += leaked_bytes(site);
+  }
+  return usage;
+}
+
+Report build_report(const ledger::StateImage& image, const Progress& progress) {
+  const Symbols symbols(image, progress);
+  const Origins origins(image, symbols);
+  const Builder from{image, origins, end_of(image), image.summary.exited != 0,
+                     notes(image, ledger::NoteRow::Type::no_bypass).empty()};
+  Report report{.process = process_of(from),
+                .simulated = image.summary.simulated != 0,
+                .complete = image.summary.incomplete == 0,
+                .warnings = notes(image, ledger::NoteRow::Type::warning),
+                .sources = {cupti_of(from)},
+                .devices = from.devices(),
+                .pinned = from.usage(from.account(Kind::pinned)),
+                .managed = from.usage(from.account(Kind::managed)),
+                .registered = from.usage(from.account(Kind::registered)),
+                .regions = from.regions(),
+                .handles = handles_of(from),
+                .idle_contexts = idle_contexts_of(from),
+                .failures = failures_of(from),
+                .growth = from.growth(),
+                .sites = memory_sites(from)};
+  collect_leaks(from, report);
+  add_warnings(from, report);
+  report.warnings.insert(report.warnings.end(), symbols.warnings().begin(),
+                         symbols.warnings().end());
+  return report;
+}
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,68 @@
+// Builds the report's regions.
+#include "report/from_state/builder.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+using ledger::Kind;
+
+RegionDevice& entry_for(Region& region, int ordinal) {
+  auto& devices = region.devices;
+  auto at =
+      std::find_if(devices.begin(), devices.end(), [&](auto& it) { return it.ordinal >= ordinal; });
+  if (at == devices.end() || at->ordinal != ordinal) at = devices.insert(at, {{}, ordinal});
+  return *at;
+}
+
+void add_use(const ledger::StateImage& image, const ledger::UseRow& use, Region& region) {
+  const ledger::AccountRow& account = image.accounts[use.account];
+  const bool still_open = image.regions[use.region].open_calls > 0;
+  const RegionUsage usage{use.allocated_bytes, use.live_bytes,
+                          use.peak_bytes,      use.device_peak_bytes,
+                          use.before_bytes,    still_open ? account.live_bytes : use.after_bytes};
+  if (account.kind == Kind::device) {
+    static_cast<RegionUsage&>(entry_for(region, account.device)) = usage;
+  } else if (account.kind == Kind::tensor) {
+    entry_for(region, account.device).framework = usage;
+  } else if (use.allocated_bytes > 0) {
+    (account.kind == Kind::pinned ? region.pinned : region.managed) = usage;
+  }
+}
+
+}  // namespace
+
+std::vector<Region> Builder::regions() const {
+  std::vector<Region> by_id(image.regions.size());
+  std::vector<std::vector<uint32_t>> children(by_id.size());
+  for (uint32_t id = 1; id < by_id.size(); ++id) {
+    const ledger::RegionRow& row = image.regions[id];
+    children[index(row.parent)].push_back(id);
+    // A kill between two stores could leave the sum of times a little negative.
+    const auto elapsed_ns = static_cast<int64_t>(row.elapsed_ns + row.open_calls * end_ns);
+    Region& region = by_id[id];
+    region = {image.text(row.domain), origins.path(ledger::RegionId{id}), row.calls,
+              seconds(static_cast<uint64_t>(std::max<int64_t>(elapsed_ns, 0)))};
+    if (row.rss_before_bytes != 0) region.host_rss = {row.rss_before_bytes, row.rss_after_bytes};
+    // A device that was first used after the region ended still gets its row of zeros.
+    for (const ledger::AccountRow& account : image.accounts.filled()) {
+      if (account.kind == Kind::device && account.device >= 0) entry_for(region, account.device);
+    }
+  }
+  for (const ledger::UseRow& use : image.uses.filled())
+    add_use(image, use, by_id[index(use.region)]);
+  for (const ledger::SpanRow& span : image.spans.filled()) {
+    by_id[index(span.region)].spans.push_back({seconds(span.start_ns), seconds(span.end_ns)});
+  }
+
+  std::vector<Region> in_order;
+  std::vector<uint32_t> pending(children[0].rbegin(), children[0].rend());
+  while (!pending.empty()) {
+    const uint32_t id = pending.back();
+    pending.pop_back();
+    pending.insert(pending.end(), children[id].rbegin(), children[id].rend());
+    in_order.push_back(std::move(by_id[id]));
+  }
+  return in_order;
+}
+
+}  // namespace gpumemtrace::report

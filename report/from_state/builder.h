@@ -1,0 +1,41 @@
+// What the parts of build_report() share.
+#pragma once
+
+#include <algorithm>
+
+#include "report/from_state/origins.h"
+
+namespace gpumemtrace::report {
+
+struct Builder {
+  const ledger::StateImage& image;
+  const Origins& origins;
+  uint64_t end_ns;
+  bool exited;
+  bool cupti_alone_can_leak;  // There is evidence that the program bypassed the hooks.
+
+  // A blank row where there is none.
+  const ledger::AccountRow& account(ledger::Kind kind, int device = ledger::no_device) const;
+  bool is_in(const ledger::AccountRow& account, ledger::AccountId id) const {
+    return &image.accounts[id] == &account && id != ledger::AccountId::none;
+  }
+  uint64_t leaked_bytes(const Origins::Joined& site) const;
+  Holding holding(ledger::SiteId site, uint64_t bytes, uint64_t count) const;
+  Usage usage(const ledger::AccountRow& account) const;
+
+  std::vector<Device> devices() const;
+  std::vector<Region> regions() const;
+  std::vector<Growth> growth() const;
+};
+
+inline double seconds(uint64_t time_ns) { return static_cast<double>(time_ns) / 1e9; }
+Pool pool_of(const ledger::PoolRow& row);
+
+template <class Row>
+void sort_largest_first(std::vector<Row>& rows, auto&& size) {
+  std::stable_sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) {
+    return std::invoke(size, a) > std::invoke(size, b);
+  });
+}
+
+}  // namespace gpumemtrace::report

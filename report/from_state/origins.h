@@ -1,0 +1,38 @@
+// The ledger's sites as a report shows them: named, and joined where they are the same place.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "ledger/state/image.h"
+#include "report/symbols/symbols.h"
+
+namespace gpumemtrace::report {
+
+class Origins {
+ public:
+  Origins(const ledger::StateImage& image, const Symbols& symbols);
+
+  // Sites that differ only in machine addresses, or in ranges that do not name them, are one.
+  struct Joined {
+    ledger::SiteId first;
+    ledger::SiteRow sum;  // at_peak_bytes and at_peak_count are up to date here.
+  };
+  const std::vector<Joined>& sites() const { return joined_; }
+  size_t joined_index(ledger::SiteId site) const { return joined_index_[index(site)]; }
+
+  Origin origin(ledger::SiteId site) const;
+  const std::string& owner(ledger::SiteId site) const { return call(image_.sites[site]).owner; }
+  RegionPath path(ledger::RegionId region) const;
+
+ private:
+  const Origin& call(const ledger::SiteRow& site) const;
+
+  const ledger::StateImage& image_;
+  const Symbols& symbols_;
+  mutable std::map<std::pair<ledger::StackId, ledger::StringId>, Origin> calls_;
+  std::vector<Joined> joined_;
+  std::vector<size_t> joined_index_;
+};
+
+}  // namespace gpumemtrace::report

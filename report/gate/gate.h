@@ -1,0 +1,88 @@
+// The gate: whether processes are within their budgets. The library, `run` and `check` all use it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/compare/job.h"
+#include "report/suppress/suppressions.h"
+
+namespace gpumemtrace::report {
+
+struct RegionBudget {
+  std::string pattern;
+  uint64_t max_peak_bytes = 0;
+};
+
+// Each budget is for one process, and a figure that equals its budget passes.
+struct Budgets {
+  std::optional<uint64_t> max_leak_bytes;
+  std::optional<uint64_t> max_peak_bytes;
+  std::vector<RegionBudget> regions;
+  std::optional<uint64_t> max_growth_bytes;
+  std::optional<uint64_t> max_handles;
+  std::optional<Job> baseline;
+  uint64_t tolerance_ppm = 0;  // Millionths of the baseline's figure.
+  std::optional<uint64_t> ranks;
+
+  bool limits_anything() const {
+    return max_leak_bytes || max_peak_bytes || !regions.empty() || max_growth_bytes ||
+           max_handles || baseline;
+  }
+  bool any() const { return limits_anything() || ranks; }
+};
+
+// In rising order of weight: a budget that was surely broken outweighs a doubt. An error is a
+// mistake in what the gate was given.
+enum class Outcome : uint8_t { passed, cannot_vouch, failed, error };
+
+struct Finding {
+  Outcome outcome;
+  std::string check;
+  std::string message;
+  std::vector<std::string> blame;
+  std::vector<std::string> rules;  // Suppressions to paste.
+  std::string subject;             // The file or the process. Empty for the whole run.
+};
+
+// Takes one file at a time, and keeps only what its verdict needs.
+class Gate {
+ public:
+  explicit Gate(Budgets budgets, Suppressions suppressions = {});
+
+  void add(const std::string& subject, Document document);
+  void add(Finding finding) { findings_.push_back(std::move(finding)); }
+  std::vector<Finding> finish() &&;
+
+ private:
+  struct Untraced {
+    Process process;
+    Finding finding;
+  };
+
+  void add_process(const std::string& subject, const Report& report);
+  void add_untraced();
+  void add_missing_ranks();
+
+  Budgets budgets_;
+  Suppressions suppressions_;
+  std::vector<Finding> findings_;
+  std::vector<Process> traced_;
+  std::vector<Untraced> untraced_;
+  std::set<std::string> matched_patterns_;
+  std::vector<SuppressionUse> uses_;
+  std::optional<Merger> compared_;  // The processes so far, where there is a baseline.
+};
+
+Outcome worst(const std::vector<Finding>& findings);
+
+// The exit status of a traced process, or of `run`, whose program ended with `own_status`.
+int traced_exit_status(Outcome outcome, int own_status);
+
+std::string to_text(const std::vector<Finding>& findings);
+std::string to_junit(const std::vector<Finding>& findings);
+std::string to_markdown(const std::vector<Finding>& findings);
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,201 @@
+// Lists each structure's JSON fields once, for the reader and the writer alike.
+#pragma once
+
+#include <type_traits>
+
+#include "report/compare/diff.h"
+
+namespace gpumemtrace::report {
+
+// A visitor is called as visit(name, member, rule).
+enum class Rule : uint8_t {
+  always,    // Written always; may be absent when read.
+  required,  // A report without it is refused.
+  if_set,    // Left out when blank.
+};
+
+// Stands for a stack that is written as indices into the report's table of frames.
+template <class S>
+struct Indexed {
+  S& stack;
+};
+
+template <class T, class Plain>
+concept Is = std::is_same_v<std::remove_const_t<T>, Plain>;
+
+#define FIELD(member) visit(#member, it.member, Rule::always)
+#define REQUIRED(member) visit(#member, it.member, Rule::required)
+#define IF_SET(member) visit(#member, it.member, Rule::if_set)
+
+void fields(Is<Frame> auto& it, auto& visit) {
+  FIELD(function), FIELD(file), FIELD(line), FIELD(module), FIELD(offset);
+  IF_SET(build_id), IF_SET(signature), IF_SET(inlined), IF_SET(python);
+}
+
+void origin_fields(auto& it, auto& visit) {
+  FIELD(kind), FIELD(device), FIELD(api), FIELD(owner), FIELD(domain), FIELD(region);
+  FIELD(source), IF_SET(name), IF_SET(estimated);
+}
+
+void fields(Is<Origin> auto& it, auto& visit) { origin_fields(it, visit), FIELD(stack); }
+
+void fields(Is<Holding> auto& it, auto& visit) {
+  REQUIRED(bytes), FIELD(count), IF_SET(suppressed_by), IF_SET(doubt);
+  origin_fields(it, visit), FIELD(stack);
+}
+
+void fields(Is<Site> auto& it, auto& visit) {
+  origin_fields(it, visit);
+  FIELD(allocations), FIELD(allocated_bytes), FIELD(live_bytes), FIELD(live_count);
+  FIELD(peak_bytes), FIELD(at_peak_bytes), FIELD(at_peak_count), FIELD(leaked_bytes);
+  Indexed<std::remove_reference_t<decltype((it.stack))>> frames{it.stack};
+  visit("frames", frames, Rule::always);
+}
+
+void usage_fields(auto& it, auto& visit) {
+  FIELD(live_bytes), REQUIRED(peak_bytes), FIELD(leaked_bytes), FIELD(allocations), FIELD(frees);
+}
+
+void fields(Is<Usage> auto& it, auto& visit) { usage_fields(it, visit); }
+
+void fields(Is<Pool> auto& it, auto& visit) {
+  FIELD(type), FIELD(used_bytes), FIELD(peak_used_bytes), FIELD(reserved_bytes);
+  FIELD(peak_reserved_bytes), FIELD(release_threshold_bytes), FIELD(trims), FIELD(destroyed);
+}
+
+void fields(Is<Owner> auto& it, auto& visit) {
+  FIELD(name), FIELD(live_bytes), FIELD(at_peak_bytes), FIELD(leaked_bytes);
+}
+
+void fields(Is<Balance> auto& it, auto& visit) {
+  FIELD(time_s), FIELD(used_bytes), FIELD(tracked_bytes), FIELD(pool_idle_bytes);
+  IF_SET(context_estimate_bytes), FIELD(untracked_or_other_processes_bytes);
+}
+
+void fields(Is<Timeline::Layer> auto& it, auto& visit) { FIELD(owner), FIELD(bytes); }
+
+void fields(Is<Timeline> auto& it, auto& visit) {
+  FIELD(bucket_s), FIELD(peak_bytes), FIELD(owners);
+}
+
+void fields(Is<Peak> auto& it, auto& visit) {
+  FIELD(time_s), FIELD(exact), FIELD(domain), FIELD(region), FIELD(holders);
+}
+
+void fields(Is<Framework> auto& it, auto& visit) {
+  FIELD(name), FIELD(allocated_bytes), FIELD(peak_allocated_bytes), FIELD(reserved_bytes);
+  FIELD(peak), FIELD(timeline);
+}
+
+void fields(Is<Device> auto& it, auto& visit) {
+  REQUIRED(ordinal), FIELD(uuid), FIELD(name), FIELD(total_bytes), usage_fields(it, visit);
+  FIELD(reserved_bytes), FIELD(peak_reserved_bytes), FIELD(static_bytes), FIELD(ballast_bytes);
+  FIELD(limit_bytes), FIELD(pools), FIELD(owners), IF_SET(balance), FIELD(peak);
+  IF_SET(framework), FIELD(timeline);
+}
+
+void region_usage_fields(auto& it, auto& visit) {
+  FIELD(allocated_bytes), FIELD(live_bytes), REQUIRED(peak_bytes), FIELD(device_peak_bytes);
+  FIELD(before_bytes), FIELD(after_bytes);
+}
+
+void fields(Is<RegionUsage> auto& it, auto& visit) { region_usage_fields(it, visit); }
+
+void fields(Is<RegionDevice> auto& it, auto& visit) {
+  FIELD(ordinal), region_usage_fields(it, visit), IF_SET(framework);
+}
+
+void fields(Is<Span> auto& it, auto& visit) { FIELD(start_s), FIELD(end_s); }
+void fields(Is<HostRss> auto& it, auto& visit) { FIELD(before_bytes), FIELD(after_bytes); }
+
+void fields(Is<Region> auto& it, auto& visit) {
+  FIELD(domain), REQUIRED(path), FIELD(calls), FIELD(elapsed_s), FIELD(devices);
+  IF_SET(pinned), IF_SET(managed), IF_SET(host_rss), FIELD(spans);
+}
+
+void fields(Is<HandleSite> auto& it, auto& visit) {
+  FIELD(created), FIELD(live), FIELD(peak), origin_fields(it, visit), FIELD(stack);
+}
+
+void fields(Is<Handles> auto& it, auto& visit) {
+  REQUIRED(type), FIELD(created), REQUIRED(live), FIELD(peak), FIELD(sites);
+}
+
+void fields(Is<Failure> auto& it, auto& visit) {
+  FIELD(operation), FIELD(error), FIELD(out_of_memory), FIELD(recovered), FIELD(bytes);
+  FIELD(count), FIELD(time_s), FIELD(live_bytes), IF_SET(free_bytes), IF_SET(total_bytes);
+  IF_SET(framework_allocated_bytes), IF_SET(framework_reserved_bytes);
+  origin_fields(it, visit), FIELD(stack), FIELD(pools), FIELD(holders);
+}
+
+void fields(Is<Growth> auto& it, auto& visit) {
+  FIELD(bytes_per_call), FIELD(handles_per_call), FIELD(calls), FIELD(peak);
+  origin_fields(it, visit), FIELD(stack);
+}
+
+void fields(Is<SuppressionUse> auto& it, auto& visit) {
+  FIELD(rule), FIELD(builtin), FIELD(bytes), FIELD(count);
+}
+
+void fields(Is<Process> auto& it, auto& visit) {
+  FIELD(pid), FIELD(job), FIELD(rank), FIELD(host), REQUIRED(ended), FIELD(started_unix_s);
+  FIELD(elapsed_s), FIELD(command);
+}
+
+void fields(Is<CuptiSource> auto& it, auto& visit) {
+  FIELD(state), FIELD(reason), FIELD(records), FIELD(confirmed), FIELD(added), FIELD(dropped);
+  IF_SET(unexplained);
+}
+
+void fields(Is<Sources> auto& it, auto& visit) { FIELD(cupti); }
+
+void fields(Is<Totals> auto& it, auto& visit) { REQUIRED(leaked_bytes), FIELD(leaked_allocations); }
+
+void fields(Is<Report> auto& it, auto& visit) {
+  REQUIRED(process), FIELD(simulated), REQUIRED(complete), FIELD(warnings), FIELD(sources);
+  REQUIRED(totals), REQUIRED(devices), FIELD(pinned), FIELD(managed), FIELD(registered);
+  FIELD(regions), REQUIRED(leaks), FIELD(suppressed_leaks), FIELD(suppressions), FIELD(handles);
+  FIELD(idle_contexts), FIELD(failures), FIELD(growth), FIELD(sites);
+}
+
+void fields(Is<Gpu> auto& it, auto& visit) {
+  FIELD(uuid), FIELD(host), FIELD(name), FIELD(total_bytes), FIELD(ranks), FIELD(live_bytes);
+  FIELD(leaked_bytes), FIELD(highest_peak_bytes), FIELD(sum_of_peaks_bytes);
+}
+
+void fields(Is<JobSite> auto& it, auto& visit) {
+  FIELD(processes), FIELD(allocations), FIELD(allocated_bytes), FIELD(live_bytes);
+  FIELD(leaked_bytes), FIELD(highest_peak_bytes), FIELD(highest_at_peak_bytes);
+  origin_fields(it, visit), FIELD(stack);
+}
+
+// Its ranks follow, with stacks as indices into the table of frames.
+void fields(Is<Job> auto& it, auto& visit) {
+  FIELD(simulated), FIELD(complete), FIELD(warnings), FIELD(totals), FIELD(highest_peak_index);
+  FIELD(most_leaked_index), FIELD(gpus), FIELD(leaks), FIELD(suppressions), FIELD(growth);
+  FIELD(sites);
+}
+
+void fields(Is<FigureChange> auto& it, auto& visit) {
+  FIELD(name), FIELD(unit), FIELD(before), FIELD(after);
+}
+
+void fields(Is<SiteFigures> auto& it, auto& visit) {
+  FIELD(leaked_bytes), FIELD(growth_bytes_per_call), FIELD(at_peak_bytes), FIELD(peak_bytes);
+  FIELD(live_handles);
+}
+
+void fields(Is<SiteChange> auto& it, auto& visit) {
+  FIELD(status), FIELD(headline), FIELD(before), FIELD(after);
+  origin_fields(it, visit), FIELD(stack);
+}
+
+void fields(Is<Diff> auto& it, auto& visit) {
+  FIELD(warnings), FIELD(figures), FIELD(sites), FIELD(unchanged_sites);
+}
+
+#undef FIELD
+#undef REQUIRED
+#undef IF_SET
+
+}  // namespace gpumemtrace::report

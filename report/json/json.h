@@ -1,0 +1,27 @@
+// A report as JSON, both ways.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "report/compare/diff.h"
+
+namespace gpumemtrace::report {
+
+// What the reader refuses, before it builds anything.
+inline constexpr size_t most_json_bytes = size_t{256} << 20;
+inline constexpr size_t most_json_depth = 64;
+inline constexpr size_t most_json_values = 32'000'000;
+inline constexpr size_t most_json_objects = 4'000'000;
+
+std::string to_json(const Report& report);
+std::string to_json(const Job& job);
+std::string to_json(const Diff& diff);
+
+// Throws Error, naming the field at fault. Unknown fields are ignored.
+Document from_json(std::string_view text);
+
+// A JSON string in plain ASCII. Invalid UTF-8 becomes U+FFFD.
+std::string json_string(std::string_view text);
+
+}  // namespace gpumemtrace::report

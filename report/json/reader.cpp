@@ -1,0 +1,183 @@
+// Reads a JSON report, checking the type of every field that it knows.
+#include <fmt/format.h>
+
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "report/json/fields.h"
+#include "report/json/json.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+using Json = nlohmann::json;
+
+class Reader {
+ public:
+  Document document(const Json& root) {
+    if (!root.is_object() || !root.contains("schema_version")) {
+      throw Error("not a gpumemtrace report: it has no schema_version");
+    }
+    object_ = &root;
+    int64_t version = 0;
+    (*this)("schema_version", version, Rule::required);
+    if (version != schema_version) {
+      throw Error(fmt::format("schema version {} is not supported: this gpumemtrace reads {}{}",
+                              version, schema_version,
+                              version > schema_version ? ". Upgrade gpumemtrace" : ""));
+    }
+    Stack frames;
+    (*this)("frames", frames, Rule::always);
+    frames_ = std::move(frames);
+    if (!root.contains("ranks") || root.contains("process")) {
+      Report report;
+      fields(report, *this);
+      check_ending(report);
+      return report;
+    }
+    Job job;
+    fields(job, *this);
+    (*this)("ranks", job.ranks, Rule::required);
+    expect(!job.ranks.empty(), "a merged report: it has no ranks");
+    for (const Report& report : job.ranks) check_ending(report);
+    // The gate goes by the ranks, so what is shown must too.
+    summarize(job);
+    return job;
+  }
+
+  void operator()(const char* name, auto& member, Rule rule) {
+    const auto found = object_->find(name);
+    path_.push_back(name);
+    if (found != object_->end()) {
+      read(*found, member);
+    } else if (rule == Rule::required) {
+      throw Error(fmt::format("field {} is missing", fmt::join(path_, ".")));
+    }
+    path_.pop_back();
+  }
+
+ private:
+  void expect(bool holds, const char* what) const {
+    if (holds) return;
+    if (path_.empty()) throw Error(fmt::format("this is not {}", what));
+    throw Error(fmt::format("field {} must be {}", fmt::join(path_, "."), what));
+  }
+
+  void check_ending(const Report& report) const {
+    const std::string& ended = report.process.ended;
+    expect(ended == "exit" || ended == "running" || ended == "killed",
+           "a report whose process.ended is exit, running or killed");
+  }
+
+  void read(const Json& json, bool& value) {
+    expect(json.is_boolean(), "true or false");
+    value = json.get<bool>();
+  }
+
+  template <std::integral T>
+  void read(const Json& json, T& value) {
+    const bool fits = json.is_number_unsigned()
+                          ? std::in_range<T>(json.get<uint64_t>())
+                          : json.is_number_integer() && std::in_range<T>(json.get<int64_t>());
+    expect(fits, std::is_signed_v<T> ? "a whole number" : "a whole number, 0 or more");
+    value = json.get<T>();
+  }
+
+  void read(const Json& json, double& value) {
+    expect(json.is_number(), "a number");
+    value = json.get<double>();
+  }
+
+  void read(const Json& json, std::string& value) {
+    expect(json.is_string(), "a string");
+    value = json.get<std::string>();
+  }
+
+  template <class T>
+  void read(const Json& json, std::optional<T>& value) {
+    if (!json.is_null()) read(json, value.emplace());
+  }
+
+  template <class T>
+  void read(const Json& json, std::vector<T>& values) {
+    expect(json.is_array(), "a list");
+    values.reserve(json.size());
+    for (const Json& element : json) read(element, values.emplace_back());
+  }
+
+  void read(const Json& json, std::shared_ptr<const Frame>& shared) {
+    if (json.is_number_unsigned()) {
+      expect(json.get<uint64_t>() < frames_.size(), "a list of indices into frames");
+      shared = frames_[json.get<uint64_t>()];
+      return;
+    }
+    Frame frame;
+    read(json, frame);
+    shared = std::make_shared<const Frame>(std::move(frame));
+  }
+
+  void read(const Json& json, Indexed<Stack>& indexed) { read(json, indexed.stack); }
+
+  template <class T>
+  requires std::is_class_v<T>
+  void read(const Json& json, T& value) {
+    expect(json.is_object(), "an object");
+    const Json* outer = std::exchange(object_, &json);
+    fields(value, *this);
+    object_ = outer;
+  }
+
+  const Json* object_ = nullptr;
+  std::vector<const char*> path_;
+  Stack frames_;
+};
+
+// A few bytes of text can ask for a great deal of memory, so the shape is checked first.
+void check_limits(std::string_view text) {
+  size_t depth = 0;
+  size_t values = 0;
+  size_t objects = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') {
+      while (++at < text.size() && text[at] != '"') at += text[at] == '\\';
+    } else if (letter == '[' || letter == '{') {
+      if (++depth > most_json_depth) {
+        throw Error(fmt::format("it is nested more than {} levels deep", most_json_depth));
+      }
+      ++values;
+      objects += letter == '{';
+    } else if (letter == ']' || letter == '}') {
+      depth -= depth > 0;
+    } else {
+      values += letter == ',';
+    }
+  }
+  if (values > most_json_values || objects > most_json_objects) {
+    throw Error(fmt::format("it is over the limit of {} values or {} objects", most_json_values,
+                            most_json_objects));
+  }
+}
+
+}  // namespace
+
+Document from_json(std::string_view text) {
+  if (text.substr(0, 4).find('\0') != text.npos) {
+    throw Error("this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
+  }
+  check_limits(text);
+  Json root;
+  try {
+    root = Json::parse(text);
+  } catch (const Json::exception& error) {
+    const std::string_view what = error.what();
+    const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
+    if (syntax != nullptr && syntax->byte > text.size()) {
+      throw Error("not valid JSON: the file is truncated");
+    }
+    throw Error(fmt::format("not valid JSON: {:.200}", what.substr(what.find("] ") + 2)));
+  }
+  return Reader().document(root);
+}
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,56 @@
+// Builds the keys. A NUL parts their fields, since no name holds one.
+#include "report/query/site_keys.h"
+
+#include <algorithm>
+
+#include "base/libraries.h"
+#include "ledger/catalog.h"
+#include "report/query/describe.h"
+#include "report/query/user_code.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+// In place, since a merge does this millions of times.
+void append_key(std::string& key, const Frame& frame) {
+  key.append(frame.signature.empty() ? frame.function : frame.signature).push_back('\0');
+  key.append(frame.file).push_back('\0');
+  key.append(frame.module).push_back('\0');
+  // Without a line, only the address tells two calls in one function apart.
+  key.append(std::to_string(frame.line != 0 ? frame.line : frame.offset)).push_back('\0');
+}
+
+}  // namespace
+
+std::string frame_key(const Frame& frame) {
+  std::string key;
+  append_key(key, frame);
+  return key;
+}
+
+std::string line_key(const Origin& origin) {
+  std::string key = origin.kind + '\0' + origin.api + '\0' + origin.name + '\0' +
+                    ledger::without_numbers(region_label(origin.domain, origin.region)) + '\0';
+  for (const auto& frame : origin.stack) append_key(key, *frame);
+  return key;
+}
+
+std::string function_key(const Origin& origin) {
+  std::string key = origin.kind + '\0' + origin.api + '\0' + origin.owner + '\0';
+  if (origin.kind == "static") key += origin.name;
+  const Frame* first = first_user_frame(origin.stack);
+  // An interpreter's and the C library's own frames differ from one machine to the next.
+  const bool has_python = std::ranges::any_of(origin.stack, [](auto& it) { return it->python; });
+  bool reached = false;
+  for (const auto& frame : origin.stack) {
+    reached = reached || frame.get() == first;
+    if (!reached || frame->function.empty() || ledger::is_plumbing(frame->module)) continue;
+    if (has_python && !frame->python && frame.get() != first) continue;
+    key += frame->function + '\0';
+    if (frame->python) (key += ledger::file_name(frame->file)) += '\0';
+    if (!frame->python && frame->function == "main") break;
+  }
+  return key;
+}
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,49 @@
+// Lines of terminal text. Whatever goes in is made printable and fits the width.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/summary/summary.h"
+
+namespace gpumemtrace::report {
+
+class Page {
+ public:
+  enum class Tone : uint8_t { plain, heading, good, caution, bad, quiet };
+
+  explicit Page(TableOptions options) : options_(std::move(options)) {}
+
+  // How many entries a list shows, given the summary's share.
+  size_t most(size_t in_summary) const { return options_.full ? 5 * in_summary : in_summary; }
+
+  void gap() { text_ += '\n'; }
+  void line(const std::string& text, Tone tone = Tone::plain);       // Cut to fit.
+  void paragraph(const std::string& text, Tone tone = Tone::plain);  // Wrapped to fit.
+  void verbatim(const std::string& text);                            // For text to be copied.
+  void heading(const std::string& text, Tone tone = Tone::heading);
+  void table(const std::vector<std::vector<std::string>>& rows);  // The first row is its heading.
+
+  // An amount, the call behind it, and below them the user's line or the stack.
+  void site(const std::string& amount, const std::string& what, const Origin& origin);
+  void place(const Origin& origin);
+  void holdings(const std::vector<Holding>& holdings, size_t in_summary);
+  void more(size_t hidden, const std::string& noun);
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  void add(std::string_view lines, Tone tone);
+
+  TableOptions options_;
+  std::string text_;
+};
+
+// The sections that more than one file needs.
+void add_title(Page& page, const Report& report);
+void add_devices(Page& page, const Report& report);
+void add_regions(Page& page, const Report& report);
+void add_fatal_failure(Page& page, const Report& report);
+void add_other_failures(Page& page, const Report& report);
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,56 @@
+// Each rule needs proof in the stack that the block belongs to nothing that the program could
+// destroy. A rule by library name would also hide every forgotten handle and plan.
+#include "report/suppress/builtin_suppressions.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/libraries.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+bool is_nvidia_library(const Frame& frame) {
+  const ledger::Owner owner = ledger::owner_of_module(frame.module);
+  return owner > ledger::Owner::framework && owner != ledger::Owner::mpi;
+}
+
+// pthread_once() jumps to a function that a stripped C library does not name.
+bool is_once(const Frame& frame) {
+  return (frame.module.starts_with("libc.") || frame.module.starts_with("libpthread")) &&
+         (frame.function.empty() || frame.function.find("once") != std::string::npos);
+}
+
+// PyTorch makes these handles on first use, and keeps them for the life of the process.
+constexpr auto pytorch_handle_getters = std::to_array<std::string_view>(
+    {"at::cuda::getCurrentCUDABlasHandle", "at::cuda::getCurrentCUDABlasLtHandle",
+     "at::cuda::getCurrentCUDASparseHandle", "at::cuda::getCurrentCUDASolverDnHandle",
+     "at::native::getCudnnHandle"});
+
+bool is_pytorch_handle_getter(const std::shared_ptr<const Frame>& frame) {
+  // By prefix: releases add variants, such as ...HandleWithWorkspace.
+  return std::ranges::any_of(pytorch_handle_getters,
+                             [&](auto getter) { return frame->function.starts_with(getter); });
+}
+
+}  // namespace
+
+std::string_view builtin_rule_for(const Origin& leak) {
+  const Stack& stack = leak.stack;
+  const auto caller =
+      std::ranges::find_if(stack, [](const auto& frame) { return !is_nvidia_library(*frame); });
+  if (caller == stack.begin() || caller == stack.end()) return {};
+  if ((*caller)->module.starts_with("ld-linux")) return "builtin:library-load";
+  const auto beyond =
+      std::find_if(caller, stack.end(), [](const auto& frame) { return !is_once(*frame); });
+  if (beyond != stack.end() && is_nvidia_library(**beyond)) return "builtin:library-once";
+  if (std::any_of(caller, stack.end(), is_pytorch_handle_getter)) return "builtin:pytorch-handles";
+  // A script never holds a cuFFT plan: PyTorch keeps each one in a cache of bounded size.
+  if ((*caller)->module.starts_with("libtorch_cuda") &&
+      ledger::owner_of_module((*std::prev(caller))->module) == ledger::Owner::cufft) {
+    return "builtin:pytorch-fft-plans";
+  }
+  return {};
+}
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,142 @@
+// Finds each module's symbols and debug information, on this machine only.
+#include "report/symbols/symbols.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "report/symbols/dwarf_lines.h"
+#include "report/symbols/elf_file.h"
+#include "report/symbols/names.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+using ledger::FrameRow;
+
+uint64_t key_of(uint64_t module, uint64_t offset) { return module << 48 | offset; }
+
+// The places where distributions and `objcopy --only-keep-debug` leave debug information.
+std::unique_ptr<ElfFile> separate_debug_file(const ElfFile& module, const std::string& build_id) {
+  std::vector<std::string> candidates;
+  if (build_id.size() > 2) {
+    candidates.push_back(fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", build_id.substr(0, 2),
+                                     build_id.substr(2)));
+  }
+  const std::string_view link = module.section(".gnu_debuglink");
+  if (const std::string_view name = link.substr(0, link.find('\0')); !name.empty()) {
+    const std::string folder = module.path().substr(0, module.path().rfind('/') + 1);
+    for (const std::string& place : {folder, folder + ".debug/", "/usr/lib/debug" + folder}) {
+      candidates.push_back(place + std::string(name));
+    }
+  }
+  for (const std::string& path : candidates) {
+    auto file = std::make_unique<ElfFile>(path);
+    if (*file && file->build_id() == build_id && !file->section(".debug_info").empty()) return file;
+  }
+  return nullptr;
+}
+
+// The C library's debug information is large and compressed, and no leak is ever its fault.
+bool is_worth_lines(const std::string& path) {
+  const std::string_view name = ledger::file_name(path);
+  return !name.starts_with("libc.so") && !name.starts_with("ld-linux");
+}
+
+}  // namespace
+
+Symbols::Symbols(const ledger::StateImage& image, const Progress& progress) : image_(image) {
+  std::map<uint32_t, std::vector<uint64_t>> offsets;
+  for (const FrameRow frame : image.frames.filled()) {
+    const auto [slot, is_new] = frames_at_.try_emplace(key_of(frame.module, frame.offset));
+    if (!is_new) continue;
+    if (frame.module != FrameRow::text_module) {
+      offsets[frame.module].push_back(frame.offset);
+      continue;
+    }
+    const ledger::TextFrameRow& row = image.text_frames[frame.offset];
+    slot->second.push_back(share({.function = image.text(row.function),
+                                  .file = image.text(row.file),
+                                  .line = row.line,
+                                  .module = "python",
+                                  .python = true}));
+  }
+  size_t done = 0;
+  for (auto& [module, in_module] : offsets) {
+    if (progress) progress(done++, offsets.size(), image.text(image.modules[module].path));
+    std::sort(in_module.begin(), in_module.end());
+    read_module(module, in_module);
+  }
+}
+
+std::shared_ptr<const Frame> Symbols::share(Frame frame) {
+  auto& shared = shared_[fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", frame.module, frame.function,
+                                     frame.signature, frame.file, frame.line, frame.inlined,
+                                     frame.line == 0 ? frame.offset : 0)];
+  if (!shared) shared = std::make_shared<const Frame>(std::move(frame));
+  return shared;
+}
+
+void Symbols::read_module(uint32_t module, const std::vector<uint64_t>& offsets) {
+  const std::string path = image_.text(image_.modules[module].path);
+  const std::string build_id = image_.text(image_.modules[module].build_id);
+  const ElfFile file(path);
+  const bool usable = file && file.build_id() == build_id;
+  if (!usable && path.starts_with('/')) {
+    warnings_.push_back(fmt::format("{} {}, so its frames have no names.", path,
+                                    file ? "has changed since the run" : "cannot be read"));
+  }
+  const bool wants_lines = is_worth_lines(path);
+  const bool has_own_lines = usable && !file.section(".debug_info").empty();
+  const auto separate =
+      has_own_lines || !wants_lines ? nullptr : separate_debug_file(file, build_id);
+  const ElfFile* best = separate ? separate.get() : usable ? &file : nullptr;
+
+  const auto symbols =
+      best ? best->functions_at(offsets) : std::vector<std::string_view>(offsets.size());
+  std::vector<std::vector<SourceLine>> lines(offsets.size());
+  if (wants_lines && (has_own_lines || separate)) {
+    lines = source_lines(best->path(), offsets);
+    const std::string missing = "Stacks have no files or lines: install libdw (elfutils).";
+    if (!has_line_reader() && std::count(warnings_.begin(), warnings_.end(), missing) == 0) {
+      warnings_.push_back(missing);
+    }
+  }
+
+  for (size_t at = 0; at < offsets.size(); ++at) {
+    if (lines[at].empty()) lines[at].emplace_back();
+    // A symbol has the namespaces that a static function's debug entry leaves out.
+    std::string& outermost = lines[at].back().function;
+    if (outermost.empty() || (symbols[at].starts_with("_Z") && !outermost.starts_with("_Z"))) {
+      outermost = symbols[at];
+    }
+    for (SourceLine& line : lines[at]) {
+      const std::string signature = demangle(line.function);
+      const std::string function = without_parameters(signature);
+      frames_at_[key_of(module, offsets[at])].push_back(
+          share({.function = function,
+                 .signature = signature == function ? "" : signature,
+                 .file = std::move(line.file),
+                 .line = line.line,
+                 .module = std::string(ledger::file_name(path)),
+                 .offset = offsets[at],
+                 .build_id = build_id,
+                 .inlined = &line != &lines[at].back()}));
+    }
+  }
+}
+
+Stack Symbols::stack(ledger::StackId id) const {
+  const ledger::StackRow& row = image_.stacks[id];
+  Stack stack;
+  for (const FrameRow frame : std::span(image_.frames).subspan(row.first_frame, row.depth)) {
+    if (const auto found = frames_at_.find(key_of(frame.module, frame.offset));
+        found != frames_at_.end()) {
+      stack.insert(stack.end(), found->second.begin(), found->second.end());
+    }
+  }
+  return stack;
+}
+
+}  // namespace gpumemtrace::report

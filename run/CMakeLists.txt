@@ -1,0 +1,2 @@
+add_component(run STATIC)
+target_link_libraries(run PUBLIC report)

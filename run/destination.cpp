@@ -1,0 +1,115 @@
+// Path patterns, and the rule that keeps one job's processes from overwriting each other.
+#include "run/destination.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/descriptor.h"
+#include "base/files.h"
+#include "base/libraries.h"
+#include "report/json/json.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+constexpr std::string_view json_suffix = ".json";
+
+std::string stem_of(const std::string& path) {
+  return path.ends_with(json_suffix) ? path.substr(0, path.size() - json_suffix.size()) : path;
+}
+
+std::string numbered(const std::string& path, int64_t pid, int attempt) {
+  std::string stem = stem_of(path);
+  if (!stem.ends_with(fmt::format("-{}", pid))) stem += fmt::format(".{}", pid);
+  return attempt > 1 ? fmt::format("{}-{}", stem, attempt) : stem;
+}
+
+// The process's fields come first in a report, so its first line or two settle this.
+bool is_a_sibling(int fd, const struct stat& status, const Process& process) {
+  std::string start(512, '\0');
+  start.resize(static_cast<size_t>(std::max<ssize_t>(pread(fd, start.data(), start.size(), 0), 0)));
+  if (start.find("\"process\": {") == std::string::npos) return false;
+  const auto has = [&](const std::string& text) { return start.find(text) != std::string::npos; };
+  const double written_unix_s = static_cast<double>(status.st_mtim.tv_sec) +
+                                static_cast<double>(status.st_mtim.tv_nsec) / 1e9;
+  const bool another_rank =
+      process.rank && !has("\"rank\": null") && !has(fmt::format("\"rank\": {},", *process.rank));
+  return has("\"job\": " + json_string(process.job)) || another_rank ||
+         written_unix_s > process.started_unix_s;
+}
+
+// Returns 0, EEXIST if the name belongs to a sibling, or another errno.
+int move_into_place(const std::string& temporary, const std::string& path, const Process& process) {
+  for (;;) {
+    if (link(temporary.c_str(), path.c_str()) == 0) return 0;
+    const ledger::Descriptor old(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+    if (old) {
+      // Of two processes that both mean to replace an earlier run's report, one waits here.
+      flock(old.get(), LOCK_EX);
+      struct stat opened {};
+      struct stat named {};
+      if (fstat(old.get(), &opened) != 0) return errno;
+      if (lstat(path.c_str(), &named) != 0 || named.st_ino != opened.st_ino) continue;
+      if (is_a_sibling(old.get(), opened, process)) return EEXIST;
+    }
+    return rename(temporary.c_str(), path.c_str()) == 0 ? 0 : errno;
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> expand_path(std::string_view pattern, const Process& process) {
+  std::string path;
+  for (size_t at = 0; at < pattern.size(); ++at) {
+    if (pattern[at] != '%') {
+      path += pattern[at];
+      continue;
+    }
+    const std::string_view rest = pattern.substr(++at);
+    if (rest.starts_with('%')) {
+      path += '%';
+    } else if (rest.starts_with('p')) {
+      path += std::to_string(process.pid);
+    } else if (rest.starts_with('h')) {
+      path += process.host;
+    } else if (rest.starts_with('e')) {
+      if (!process.command.empty()) path += ledger::file_name(process.command.front());
+    } else if (rest.starts_with('r')) {
+      path += std::to_string(process.rank.value_or(0));
+    } else if (const size_t end = rest.find('}'); rest.starts_with("q{") && end != rest.npos) {
+      if (const char* value = std::getenv(std::string(rest.substr(2, end - 2)).c_str())) {
+        path += value;
+      }
+      at += end;
+    } else {
+      return {};
+    }
+  }
+  return path;
+}
+
+std::string state_path(const std::string& report_path, int64_t pid, int attempt) {
+  return numbered(report_path, pid, attempt) + ".state";
+}
+
+std::string publish(const Report& report, const std::string& path) {
+  const std::string json = to_json(report);
+  if (is_stream(path)) {
+    append_file(path, json);
+    return path;
+  }
+  const std::string temporary = write_temporary(path, json);
+  std::string chosen = path;
+  int error = move_into_place(temporary, chosen, report.process);
+  for (int attempt = 1; error == EEXIST; ++attempt) {
+    chosen = numbered(path, report.process.pid, attempt) + std::string(json_suffix);
+    error = move_into_place(temporary, chosen, report.process);
+  }
+  unlink(temporary.c_str());
+  if (error != 0) throw_cannot_write(chosen, error);
+  return chosen;
+}
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,72 @@
+// Saves the report and prints the summary, with a fall-back for each.
+#include "run/ending.h"
+
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "report/summary/summary.h"
+#include "run/destination.h"
+#include "run/manifest.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+std::string problem_line(const std::string& text) {
+  return "gpumemtrace: " + printable(text) + '\n';
+}
+
+// Returns the path that the report got, or "" after adding the cause to `problems`.
+std::string try_to_publish(const Report& report, const std::string& path, std::string& problems) {
+  try {
+    return publish(report, path);
+  } catch (const Error& error) {
+    problems += problem_line(error.what());
+    return {};
+  }
+}
+
+// Returns a path that `gpumemtrace report` can open later, or "".
+std::string save(const Report& report, const Destinations& to, std::string& problems) {
+  const std::string run_folder = manifest_folder();
+  std::string path = try_to_publish(report, to.report_path, problems);
+  if (path.empty() && !run_folder.empty()) {
+    // This name is beside the folder, and not in it, since `run` removes the folder.
+    path = try_to_publish(report, run_folder + ".json", problems);
+    if (!path.empty()) problems += problem_line("the report was saved as " + path + " instead");
+  }
+  const bool is_saved = !path.empty();
+  const bool went_to_stream = is_saved && is_stream(path);
+  if (!is_saved && to.state_is_whole && access(to.state_path.c_str(), F_OK) == 0) {
+    path = to.state_path;
+    problems += problem_line("the figures are kept in the state file " + path);
+  }
+  // The gate of `run` cannot read a stream back, so it gets a copy of its own.
+  std::string for_gate = went_to_stream ? "" : path;
+  if (went_to_stream && !run_folder.empty())
+    for_gate = try_to_publish(report, run_folder + "/copy.json", problems);
+  add_to_manifest({report.process.pid, to.state_path, for_gate, true});
+  if (is_saved && !to.state_path.empty()) unlink(to.state_path.c_str());
+  return went_to_stream ? "" : path;
+}
+
+}  // namespace
+
+void deliver(const Report& report, const Destinations& to, bool (*write_stderr)(std::string_view)) {
+  std::string problems;
+  const std::string path = save(report, to, problems);
+  bool on_stderr = to.summary == "stderr";
+  if (!on_stderr && to.summary != "off") {
+    try {
+      append_file(to.summary, to_table(report, {.path = path}));
+    } catch (const Error& error) {
+      problems += problem_line(error.what());
+      on_stderr = true;
+    }
+  }
+  if (on_stderr)
+    write_stderr(to_table(report, {.colour = wants_colour(STDERR_FILENO), .path = path}));
+  write_stderr(problems);
+}
+
+}  // namespace gpumemtrace::report

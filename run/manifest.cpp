@@ -1,0 +1,80 @@
+// Each entry is four NUL-terminated fields, appended in one write.
+#include "run/manifest.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+constexpr const char* manifest_variable = "GPUMEMTRACE_MANIFEST";
+// The same file, as the link under /proc to the descriptor that `run` has for it.
+constexpr const char* manifest_link_variable = "GPUMEMTRACE_MANIFEST_LINK";
+
+// The link's text is checked, since another process may have the pid of a `run` that has ended.
+std::string reachable_path(const std::string& manifest) {
+  const char* link = std::getenv(manifest_link_variable);
+  std::string target(PATH_MAX, '\0');
+  const ssize_t length = link != nullptr ? readlink(link, target.data(), target.size()) : -1;
+  if (length < 0) return manifest;
+  target.resize(static_cast<size_t>(length));
+  return target == manifest + " (deleted)" ? link : manifest;
+}
+
+}  // namespace
+
+void add_to_manifest(const ManifestEntry& entry) {
+  const char* manifest = std::getenv(manifest_variable);
+  if (manifest == nullptr) return;
+  try {
+    append_file(reachable_path(manifest),
+                fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}", '\0', entry.pid, entry.state_path,
+                            entry.report_path, entry.finished));
+  } catch (const Error&) {
+    return;  // `run` has ended, or is on another machine.
+  }
+}
+
+std::string manifest_folder() {
+  const char* value = std::getenv(manifest_variable);
+  const std::string manifest = value != nullptr ? value : "";
+  return manifest.substr(0, manifest.rfind('/'));
+}
+
+Manifest::Manifest(const std::string& folder)
+    : file_(open((folder + "/manifest").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0666)) {
+  const std::string path = folder + "/manifest";
+  if (!file_) throw_cannot_write(path, errno);
+  setenv(manifest_variable, path.c_str(), 1);
+  setenv(manifest_link_variable, fmt::format("/proc/{}/fd/{}", getpid(), file_.get()).c_str(), 1);
+}
+
+std::vector<ManifestEntry> Manifest::entries() const {
+  std::string content = read_file(fmt::format("/proc/self/fd/{}", file_.get()), size_t{1} << 30);
+  content.resize(content.rfind('\0') + 1);  // A process may be in the middle of its write.
+  const std::vector<std::string> fields = split_at_nul(content);
+  std::vector<ManifestEntry> entries;
+  for (size_t at = 0; at + 4 <= fields.size(); at += 4) {
+    const ManifestEntry entry{std::atoll(fields[at].c_str()), fields[at + 1], fields[at + 2],
+                              fields[at + 3] == "1"};
+    const auto started =
+        std::find_if(entries.rbegin(), entries.rend(), [&](const ManifestEntry& earlier) {
+          return entry.finished && !earlier.finished && earlier.pid == entry.pid &&
+                 earlier.state_path == entry.state_path;
+        });
+    if (started == entries.rend()) {
+      entries.push_back(entry);
+    } else {
+      *started = entry;
+    }
+  }
+  return entries;
+}
+
+}  // namespace gpumemtrace::report

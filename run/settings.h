@@ -1,0 +1,62 @@
+// The settings, declared once for the library's variables and for the flags of `run`.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "report/suppress/suppressions.h"
+
+namespace gpumemtrace::report {
+
+enum class CuptiMode : uint8_t { automatic, on, off };
+
+struct Settings {
+  std::string output = "gpumemtrace-%p.json";
+  std::string summary = "stderr";
+  CuptiMode cupti = CuptiMode::automatic;
+  std::string cupti_library;
+  size_t stack_depth = 64;
+  bool fail_on_leak = false;
+  Suppressions suppressions{.builtin = true};
+  uint64_t limit_bytes = 0;  // 0: none.
+  uint64_t reserve_bytes = 0;
+  bool host_rss = false;
+  std::string log = "warn";
+
+  // One line for each bad value. A bad gate or limit also means that the run cannot pass.
+  std::vector<std::string> complaints;
+  bool cannot_pass = false;
+};
+
+struct SettingSpec {
+  enum class Role : uint8_t { plain, gate };
+  const char* variable;
+  const char* flag;
+  const char* value_name;  // Null for a switch.
+  const char* help;
+  const char* accepts;
+  Role role;
+  bool (*parse)(const std::string& text, Settings& into);  // May throw Error, to say why not.
+};
+
+bool parse_switch(const std::string& text, bool& into);
+std::optional<int64_t> parse_count(std::string_view text);
+
+std::span<const SettingSpec> setting_specs();
+// Reads just the variables in `only`, if it has any.
+Settings settings_from_environment(std::initializer_list<std::string_view> only = {});
+
+// The process's rank in its job, from the launcher's variables.
+std::optional<int64_t> rank_from_environment();
+
+std::string new_job_id();
+
+inline constexpr const char* suppressions_variable = "GPUMEMTRACE_SUPPRESSIONS";
+
+// Has one value in all the processes of a job.
+inline constexpr const char* job_variable = "GPUMEMTRACE_JOB";
+
+}  // namespace gpumemtrace::report

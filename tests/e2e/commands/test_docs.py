@@ -1,0 +1,98 @@
+"""The manual is true: its commands run, and it names every command, setting and page."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from harness import ROOT
+
+pytestmark = [pytest.mark.sim_only, pytest.mark.no_sanitizer]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def documented_commands():
+    for page in PAGES:
+        for block in re.findall(r"(?ms)^```\w*\n(.*?)^```", page.read_text()):
+            joined = re.sub(r"\\?\n +(?=--)", " ", block)
+            for line in joined.splitlines():
+                found = re.match(r"[ $-]*((mpirun .*)?gpumemtrace [a-z]+.*|LD_PRELOAD=.*)", line)
+                if found:
+                    yield re.split(r"  +#?|   ", found[1])[0]
+
+
+def script(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+@pytest.fixture
+def desk(lab):
+    """A folder with the programs and files that the manual takes for granted."""
+    folder, driver = lab.folder / "desk", lab.programs / "driver"
+    for name in ("app", "solver", "build/app", "bin/python", "bin/torchrun", "bin/pytest"):
+        folder.mkdir(exist_ok=True)
+        script(folder / name, f"exec {driver} no_leak")
+    script(folder / "bin/mpirun", 'shift 2; exec "$@"')
+    script(folder / "bin/flamegraph.pl", "cat")
+    (folder / "bin/gpumemtrace").symlink_to(lab.build / "bin/gpumemtrace")
+    report = lab.scenario("no_leak", RANK=0).path
+    for name in ("report", "main", "branch", "rank-0", "gpumemtrace-71"):
+        shutil.copy(report, folder / f"{name}.json")
+    with_tensors = json.loads(report.read_text())
+    device = with_tensors["devices"][0]
+    device["framework"] = {"name": "pytorch", "peak": device["peak"]}
+    with_tensors["sites"].append(with_tensors["sites"][0] | {"kind": "tensor"})
+    (folder / "run.json").write_text(json.dumps(with_tensors))
+    lab.cli("merge", report, "-o", folder / "job.json")
+    shutil.copy(ROOT / "tests/fixtures/version1.state", folder / "gpumemtrace-71.state")
+    return folder
+
+
+@pytest.mark.parametrize("command", sorted(set(documented_commands())))
+def test_documented_command_runs(lab, desk, command):
+    environment = os.environ | {
+        "PATH": f"{desk}/bin:{os.environ['PATH']}",
+        "LD_LIBRARY_PATH": f"{lab.sim}:{lab.library.parent}",
+        "GITHUB_STEP_SUMMARY": "summary.md",
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": desk}
+    traced = environment | {"LD_PRELOAD": str(lab.library), "GPUMEMTRACE_SUMMARY": "off"}
+    with subprocess.Popen([lab.programs / "driver", "serve"], env=traced, **pipes) as server:
+        server.stdout.readline()
+        command = re.sub(r"\$\{\{.*?\}\}|/var/lib/\S*/", "", command)
+        command = command.replace(" 71", f" {server.pid}").replace("--every 15", "--every 0.1")
+        watches = " top " in command or "--every" in command
+        shell = ["bash", "-o", "pipefail", "-c", f"timeout 1 {command}" if watches else command]
+        done = subprocess.run(shell, cwd=desk, env=environment, capture_output=True, text=True)
+    expected = 124 if watches else 3 if "--ranks 64" in command else 0
+    assert done.returncode == expected, done.stdout + done.stderr
+
+
+def test_every_command_has_an_example_and_is_in_the_man_page_and_the_completion(lab):
+    commands = re.findall(r"(?m)^  ([a-z]+)  ", lab.cli("--help").stdout)
+    complete = f"""source {ROOT}/packaging/completion.bash; COMP_WORDS=(g ''); COMP_CWORD=1
+        _gpumemtrace {lab.build}/bin/gpumemtrace; echo ${{COMPREPLY[*]}}"""
+    assert lab.execute("bash", "-c", complete).stdout.split() == commands
+    assert len(commands) == 8
+    for command in commands:
+        assert f"\n.B {command}\n" in (ROOT / "packaging/gpumemtrace.1").read_text()
+        assert re.search(f"Examples?:\n.*gpumemtrace {command}", lab.cli(command, "--help").stdout)
+
+
+def test_every_setting_is_documented():
+    declared = set(re.findall(r'"(GPUMEMTRACE_\w+)",', (ROOT / "run/settings.cpp").read_text()))
+    declared.add("GPUMEMTRACE_SUPPRESSIONS")  # A flag of the gate, so not in that table.
+    assert declared == set(
+        re.findall(r"\| `(GPUMEMTRACE_\w+)`", (ROOT / "docs/usage.md").read_text())
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
