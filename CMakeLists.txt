@@ -24,8 +24,8 @@ endif()
 include(cmake/install.cmake)
 
 if(GPUMEMTRACE_FUZZ OR BUILD_TESTING)
-  add_executable(state_fuzzer EXCLUDE_FROM_ALL tests/fuzz/state_fuzzer.cpp)
-  target_link_libraries(state_fuzzer PRIVATE report -fsanitize=fuzzer)
+  add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/fuzzer.cpp)
+  target_link_libraries(fuzzer PRIVATE report -fsanitize=fuzzer)
 endif()
 
 if(BUILD_TESTING)

@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
-namespace gpumemtrace::ledger {
+namespace gpumemtrace {
 
 class Descriptor {
  public:
@@ -16,7 +17,7 @@ class Descriptor {
     if (fd_ >= 0) close(fd_);
     errno = saved;
   }
-  Descriptor(const Descriptor&) = delete;
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Descriptor& operator=(const Descriptor&) = delete;
 
   explicit operator bool() const { return fd_ >= 0; }
@@ -38,4 +39,4 @@ class CancellationOff {
   int before_ = 0;
 };
 
-}  // namespace gpumemtrace::ledger
+}  // namespace gpumemtrace

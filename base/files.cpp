@@ -3,18 +3,17 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <csignal>
 #include <cstring>
 
 #include "base/descriptor.h"
+#include "base/error.h"
 #include "base/sizes.h"
-#include "report/report.h"
 
-namespace gpumemtrace::report {
-
-using ledger::Descriptor;
+namespace gpumemtrace {
 
 std::string read_file(const std::string& path, size_t most_bytes) {
   const auto refuse = [&](const std::string& cause) {
@@ -42,6 +41,17 @@ bool is_stream(const std::string& path) {
   if (path.starts_with("/dev/std") || path.starts_with("/dev/fd/")) return true;
   struct stat status {};
   return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
+bool is_being_written(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return file && flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+bool file_starts_with(const std::string& path, std::string_view start) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  std::string found(start.size(), '\0');
+  return file && pread(file.get(), found.data(), found.size(), 0) > 0 && found == start;
 }
 
 int write_all(int fd, std::string_view content) {
@@ -101,4 +111,4 @@ void write_file(const std::string& path, std::string_view content) {
   }
 }
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace

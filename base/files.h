@@ -4,12 +4,20 @@
 #include <string>
 #include <string_view>
 
-namespace gpumemtrace::report {
+#include "base/error.h"
+
+namespace gpumemtrace {
 
 std::string read_file(const std::string& path, size_t most_bytes);
 
 // Whether the path is a terminal, a pipe or the like, which is written to and never replaced.
 bool is_stream(const std::string& path);
+
+// Whether another process holds the file's lock, as the writer of a state file or a recording does.
+bool is_being_written(const std::string& path);
+
+// Whether the file can be read, and starts with these bytes.
+bool file_starts_with(const std::string& path, std::string_view start);
 
 // Returns 0 or an errno. It raises neither SIGPIPE nor SIGXFSZ.
 int write_all(int fd, std::string_view content);
@@ -23,4 +31,4 @@ void append_file(const std::string& path, std::string_view content);
 
 [[noreturn]] void throw_cannot_write(const std::string& path, int error);
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace

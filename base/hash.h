@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace gpumemtrace::ledger {
+namespace gpumemtrace {
 
 inline uint64_t mix(uint64_t state, uint64_t value) {
   const __uint128_t product =
@@ -52,4 +52,4 @@ Value value_or_blank(const Map<Key, Value>& map, const std::type_identity_t<Key>
   return found == map.end() ? Value{} : found->second;
 }
 
-}  // namespace gpumemtrace::ledger
+}  // namespace gpumemtrace

@@ -1,4 +1,4 @@
-// Tells, from a module's file name, which library a block belongs to.
+// The one table of the libraries that the profiler knows by name.
 #pragma once
 
 #include <array>
@@ -6,22 +6,74 @@
 #include <span>
 #include <string_view>
 
-namespace gpumemtrace::ledger {
+namespace gpumemtrace {
 
-enum class Owner : uint8_t { program, framework, cublas, cudnn, cufft, nccl, mpi, other_library };
+// Whose memory a block is. The numbers are part of the state file's format.
+enum class Owner : uint8_t {
+  program = 0,
+  framework = 1,
+  cublas = 2,
+  cudnn = 3,
+  cufft = 4,
+  nccl = 5,
+  mpi = 6,
+  other_library = 7,
+};
 
 inline constexpr auto owner_names = std::to_array<std::string_view>(
     {"program", "framework", "cuBLAS", "cuDNN", "cuFFT", "NCCL", "MPI", "other CUDA library"});
-inline constexpr size_t owner_count = owner_names.size();
+constexpr std::string_view name_of(Owner owner) {
+  return owner_names.at(static_cast<size_t>(owner));
+}
 
-std::string_view file_name(std::string_view path);
-Owner owner_of_module(std::string_view path);
+// What a library does in a process, where the profiler treats it apart for that.
+enum class Role : uint8_t {
+  other,
+  driver,
+  drivers_helper,
+  cupti,
+  runtime,
+  c_library,
+  threads,
+  loader,
+  language_support,
+  python,
+  profiler,
+};
 
-// The driver, the runtime and the C and C++ libraries, which only pass calls on.
+// The memory that a library keeps for reuse when it calls CUDA itself.
+enum class Caches : uint8_t { nothing, pinned_memory, all_memory };
+
+struct KnownLibrary {
+  std::string_view prefix;  // Its file name starts with this.
+  Role role = Role::other;
+  Owner owner = Owner::program;
+  std::string_view function_prefix;  // It tells the library's functions where it is linked in.
+  std::string_view allocator;        // The allocator whose segments the cached memory is.
+  Caches caches = Caches::nothing;
+};
+
+// Gives a blank row for a library that is not in the table.
+const KnownLibrary& known_library(std::string_view path);
+inline Role role_of(std::string_view path) { return known_library(path).role; }
+inline Owner owner_of_module(std::string_view path) { return known_library(path).owner; }
+
+// Gives Owner::program for a function that belongs to no library in the table.
+Owner owner_of_function(std::string_view function);
+
+// "cublasCreate" has the prefix "cublas", and a user's "cublas_test" does not.
+bool has_api_prefix(std::string_view function, std::string_view prefix);
+
+// Whether it is the driver, the runtime, or a C or C++ library, all of which only pass calls on.
 bool is_plumbing(std::string_view path);
 
-// Of a stack's modules, innermost first. The library that the program or its framework called
-// is the owner, so that cuBLAS working for cuDNN counts as cuDNN.
+// Whether the owner is a library that the program or its framework calls.
+constexpr bool is_library(Owner owner) {
+  return owner != Owner::program && owner != Owner::framework;
+}
+
+// Takes the owners of a stack's modules, innermost first. The library that the program or its
+// framework called is the owner, so that cuBLAS working for cuDNN counts as cuDNN.
 Owner owner_of_stack(std::span<const Owner> callers);
 
-}  // namespace gpumemtrace::ledger
+}  // namespace gpumemtrace

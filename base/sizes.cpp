@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace {
 namespace {
 
 std::optional<uint64_t> unit_bytes(std::string_view unit) {
@@ -62,4 +62,4 @@ std::string format_exact_size(uint64_t size_bytes) {
   return fmt::format("{} ({} bytes)", format_size(size_bytes), size_bytes);
 }
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace

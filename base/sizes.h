@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace gpumemtrace::report {
+namespace gpumemtrace {
 
 inline constexpr const char* size_examples = "a size such as 4096, 512MiB, 1.5 GB or 2g";
 
@@ -23,4 +23,4 @@ std::string format_size(uint64_t size_bytes);
 // With the exact figure too, where rounding would hide it: "4.00 MiB (4194305 bytes)".
 std::string format_exact_size(uint64_t size_bytes);
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace

@@ -4,9 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
-namespace gpumemtrace::report {
+namespace gpumemtrace {
 namespace {
 
 struct Character {
@@ -176,4 +177,30 @@ std::vector<std::string> split_at_nul(const std::string& text) {
   return pieces;
 }
 
-}  // namespace gpumemtrace::report
+std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string without_numbers(std::string_view name) {
+  std::string folded;
+  bool in_number = false;
+  for (const char letter : name) {
+    const bool is_digit = letter >= '0' && letter <= '9';
+    if (!is_digit || !in_number) folded += is_digit ? '#' : letter;
+    in_number = is_digit;
+  }
+  return folded;
+}
+
+std::string to_utf8(const wchar_t* text, size_t most_bytes) {
+  std::string bytes;
+  for (; text != nullptr && *text != 0 && bytes.size() < most_bytes; ++text) {
+    auto code = std::bit_cast<uint32_t>(*text);
+    if (code > 0x10FFFF) code = 0xFFFD;
+    const unsigned tail = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    bytes += static_cast<char>((tail == 0 ? 0 : 0xFF80U >> tail) | code >> 6 * tail);
+    for (unsigned left = tail; left-- > 0;)
+      bytes += static_cast<char>(0x80 | (code >> 6 * left & 0x3F));
+  }
+  return bytes;
+}
+
+}  // namespace gpumemtrace

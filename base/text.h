@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace gpumemtrace::report {
+namespace gpumemtrace {
 
 inline constexpr size_t terminal_columns = 100;
 
@@ -29,7 +29,15 @@ std::string wrap(std::string_view text, std::string_view indent);
 // right-aligned. Cells are made printable.
 std::string columns(const std::vector<std::vector<std::string>>& rows);
 
+std::string_view file_name(std::string_view path);
+
+// Replaces each run of digits with '#'.
+std::string without_numbers(std::string_view name);
+
+// Converts at most `most_bytes` bytes' worth of UTF-32 text. A null pointer gives "".
+std::string to_utf8(const wchar_t* text, size_t most_bytes);
+
 // The pieces of a text in which a NUL ends each piece.
 std::vector<std::string> split_at_nul(const std::string& text);
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace

@@ -3,6 +3,7 @@
 #include "cli/gate_flags.h"
 #include "cli/leftovers.h"
 #include "cli/output.h"
+#include "report/json/load.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -24,7 +25,7 @@ int check(CheckOptions& options) {
   for (const std::string& file : options.files) {
     try {
       gate.add(file, report::load_document(file));
-    } catch (const report::Error& error) {
+    } catch (const Error& error) {
       gate.add(
           {.outcome = Outcome::error, .check = "input", .message = error.what(), .subject = file});
     }
@@ -39,7 +40,7 @@ int check(CheckOptions& options) {
   if (options.gate.junit_path != "-" && options.gate.markdown_path != "-") {
     write_output("", to_text(findings));
   }
-  if (!errors.empty()) throw report::Error(errors);
+  if (!errors.empty()) throw Error(errors);
   return worst(findings) == Outcome::passed ? 0 : worst(findings) == Outcome::failed ? 1 : 3;
 }
 
@@ -47,7 +48,8 @@ int check(CheckOptions& options) {
 
 Action add_check(CLI::App& command) {
   const auto options = std::make_shared<CheckOptions>();
-  command.add_option("FILE", options->files, "Reports, merged reports or state files")->required();
+  command.add_option("FILE", options->files, "Reports, merged reports, state files or recordings")
+      ->required();
   add_gate_flags(command, options->gate);
   add_suppression_flags(command, options->suppressions);
   command.footer(

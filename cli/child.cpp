@@ -61,8 +61,8 @@ pid_t start(const std::vector<std::string>& command, const Inheritance& inherita
   arguments.push_back(nullptr);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0)
-    throw report::Error(std::string("cannot make a pipe: ") + std::strerror(errno));
-  const ledger::Descriptor failure(ends[0]);
+    throw Error(std::string("cannot make a pipe: ") + std::strerror(errno));
+  const Descriptor failure(ends[0]);
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child == 0) {
@@ -77,7 +77,7 @@ pid_t start(const std::vector<std::string>& command, const Inheritance& inherita
   int error = errno;
   close(ends[1]);
   if (child > 0 && read(failure.get(), &error, sizeof error) != sizeof error) return child;
-  throw report::Error("cannot run " + command.front() + ": " + std::strerror(error));
+  throw Error("cannot run " + command.front() + ": " + std::strerror(error));
 }
 
 bool includes(const std::vector<siginfo_t>& signals, const siginfo_t& wanted) {

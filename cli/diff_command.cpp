@@ -3,6 +3,7 @@
 #include "cli/format_flags.h"
 #include "cli/gate_flags.h"
 #include "cli/leftovers.h"
+#include "report/json/load.h"
 
 namespace gpumemtrace::cli {
 

@@ -14,7 +14,7 @@
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/probe.h"
-#include "report/from_state/build.h"
+#include "report/json/load.h"
 #include "report/symbols/dwarf_lines.h"
 #include "run/settings.h"
 
@@ -42,7 +42,7 @@ class Findings {
  private:
   static void add(const char* verdict, const std::string& subject, const std::string& text) {
     const std::string start = fmt::format("{:<8}{:<10}", verdict, subject);
-    write_output("", report::wrap(start + report::printable(text), std::string(start.size(), ' ')));
+    write_output("", wrap(start + printable(text), std::string(start.size(), ' ')));
   }
 };
 
@@ -68,9 +68,7 @@ std::vector<std::string> preloads_in(std::string list) {
   return {std::istream_iterator<std::string>(words), {}};
 }
 
-bool is_ours(const std::string& path) {
-  return ledger::file_name(path).starts_with("libgpumemtrace");
-}
+bool is_ours(const std::string& path) { return role_of(path) == Role::profiler; }
 
 struct Preloads {
   std::vector<std::string> others;  // In LD_PRELOAD.
@@ -88,7 +86,7 @@ Preloads preloads_in_environment() {
 }
 
 void check_environment(Findings& findings, std::vector<std::string> preloads) {
-  for (const std::string& complaint : report::settings_from_environment().complaints) {
+  for (const std::string& complaint : run::settings_from_environment().complaints) {
     findings.problem("settings", complaint, "correct the variable, or unset it");
   }
   const auto rival = [](const char* variable) -> std::string {
@@ -110,7 +108,7 @@ void check_environment(Findings& findings, std::vector<std::string> preloads) {
   }
   if (!preloads.empty()) {
     findings.note("rivals",
-                  report::join(preloads, ", ") +
+                  join(preloads, ", ") +
                       " is preloaded too, and may hide calls if it comes before the profiler",
                   put_ours_first);
   }
@@ -131,7 +129,7 @@ bool check_driver(Findings& findings, const std::string& library) {
                                       driver.version % 1000 / 10));
   for (size_t at = 0; at < driver.devices.size(); ++at) {
     findings.fine("device", fmt::format("{}: {}, {}", at, driver.devices[at].name,
-                                        report::format_size(driver.devices[at].total_bytes)));
+                                        format_size(driver.devices[at].total_bytes)));
   }
   if (!driver.devices.empty()) return true;
   findings.problem("device", driver.error,
@@ -146,7 +144,7 @@ struct Trial {
   bool was_seen() const {
     return traced && traced->complete &&
            std::ranges::any_of(traced->sites, [](const report::Site& site) {
-             return site.source == "hooks" && site.allocated_bytes == probe_bytes &&
+             return site.source == report::Source::hooks && site.allocated_bytes == probe_bytes &&
                     site.live_bytes == 0 && !site.stack.empty();
            });
   }
@@ -154,7 +152,7 @@ struct Trial {
 
 // Runs a process that allocates and frees one block, with the present LD_PRELOAD.
 Trial try_allocating(const std::string& report_path) {
-  for (const report::SettingSpec& spec : report::setting_specs()) {
+  for (const run::SettingSpec& spec : run::setting_specs()) {
     if (!std::string_view(spec.variable).starts_with("GPUMEMTRACE_CUPTI")) unsetenv(spec.variable);
   }
   setenv("GPUMEMTRACE_OUTPUT", report_path.c_str(), 1);
@@ -198,17 +196,17 @@ void check_tracing(Findings& findings, const ScratchFolder& scratch, const Prelo
     findings.fine("hooks", "a trial allocation and its free were traced, with a stack");
     check_order(findings, scratch, preloads);
   } else {
-    findings.problem("hooks",
-                     "a trial allocation was not seen. " + report::join(traced.warnings, " "),
+    findings.problem("hooks", "a trial allocation was not seen. " + join(traced.warnings, " "),
                      look_closer);
   }
   const report::CuptiSource& cupti = traced.sources.cupti;
-  if (cupti.state == "on")
-    return findings.fine(
-        "CUPTI", fmt::format("on, and it confirmed {}", report::count_of(cupti.confirmed, "call")));
+  if (cupti.state == report::CuptiState::on)
+    return findings.fine("CUPTI",
+                         fmt::format("on, and it confirmed {}", count_of(cupti.confirmed, "call")));
   findings.note(
       "CUPTI",
-      cupti.state + ": " + cupti.reason + ". Static variables and RTLD_DEEPBIND plug-ins need it",
+      std::string(ledger::cupti_state_names.at(index(cupti.state))) + ": " + cupti.reason +
+          ". Static variables and RTLD_DEEPBIND plug-ins need it",
       "set GPUMEMTRACE_CUPTI_LIBRARY to a libcupti no newer than the driver, and run no other "
       "profiler");
 }

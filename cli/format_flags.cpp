@@ -27,7 +27,7 @@ void FormatFlags::add_to(CLI::App& command, Subject subject, const std::string& 
   command.add_option("--measure", measure_, "pprof and folded: the bytes to show (default: peak)")
       ->check(CLI::IsMember(measure_names()));
   command.add_flag("--tensors", tensors_,
-                   "pprof and folded: a framework's tensors in place of CUDA's allocations");
+                   "pprof and folded: a framework's tensors alone, at their own peak");
 }
 
 const formats::Format& FormatFlags::format() const {
@@ -40,11 +40,11 @@ const formats::Format& FormatFlags::format() const {
   if (name.empty()) name = usual_format_;
   const formats::Format& chosen = *std::ranges::find(all, name, &formats::Format::name);
   if (!chosen.is_profile && (tensors_ || !measure_.empty())) {
-    throw report::Error("--measure and --tensors go with --format pprof or folded");
+    throw Error("--measure and --tensors go with --format pprof or folded");
   }
   if (chosen.is_binary && is_stdout(path_) && isatty(STDOUT_FILENO) == 1) {
-    throw report::Error(std::string(name) + " is a binary format, so name a file: -o memory" +
-                        std::string(chosen.suffix));
+    throw Error(std::string(name) + " is a binary format, so name a file: -o memory" +
+                std::string(chosen.suffix));
   }
   return chosen;
 }

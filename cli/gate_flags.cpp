@@ -6,6 +6,8 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "formats/findings.h"
+#include "report/json/load.h"
 #include "run/settings.h"
 
 namespace gpumemtrace::cli {
@@ -18,7 +20,7 @@ CLI::Option* add_flag(CLI::App& command, const std::string& flag, const char* va
   const auto parse_each = [=](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {
       if (!parse(text))
-        throw report::Error(fmt::format("{} {} is not valid: it accepts {}", flag, text, accepts));
+        throw Error(fmt::format("{} {} is not valid: it accepts {}", flag, text, accepts));
     }
     return true;
   };
@@ -29,15 +31,14 @@ CLI::Option* add_flag(CLI::App& command, const std::string& flag, const char* va
 
 void add_size(CLI::App& command, const std::string& flag, std::optional<uint64_t>& into,
               const char* help) {
-  add_flag(command, flag, "SIZE", help, report::size_examples, [&into](const std::string& text) {
-    return (into = report::parse_size(text)).has_value();
-  });
+  add_flag(command, flag, "SIZE", help, size_examples,
+           [&into](const std::string& text) { return (into = parse_size(text)).has_value(); });
 }
 
 void add_count(CLI::App& command, const std::string& flag, std::optional<uint64_t>& into,
                const char* help) {
   add_flag(command, flag, "N", help, "a whole number, 0 or more", [&into](const std::string& text) {
-    return (into = report::parse_count(text)).has_value();
+    return (into = run::parse_count(text)).has_value();
   });
 }
 
@@ -49,18 +50,18 @@ void add_path(CLI::App& command, const std::string& flag, std::string& into, con
 bool parse_region(const std::string& text, std::vector<report::RegionBudget>& into) {
   const size_t equals = text.rfind('=');
   if (equals == 0 || equals == std::string::npos) return false;
-  const auto bytes = report::parse_size(text.substr(equals + 1));
+  const auto bytes = parse_size(text.substr(equals + 1));
   if (bytes) into.push_back({text.substr(0, equals), *bytes});
   return bytes.has_value();
 }
 
 // The sign is needed, since a bare 0.05 could mean 5% or 0.05%.
 bool parse_tolerance(const std::string& text, uint64_t& into_ppm) {
-  std::string_view number = report::trim(text);
+  std::string_view number = trim(text);
   if (!number.ends_with('%') && number != "0") return false;
   if (number.ends_with('%')) number.remove_suffix(1);
   // Exact decimal arithmetic: a megabyte is a million, so this gives millionths of a percent.
-  const auto millionths = report::parse_size(std::string(number) + "MB");
+  const auto millionths = parse_size(std::string(number) + "MB");
   if (millionths) into_ppm = *millionths / 100;
   return millionths.has_value();
 }
@@ -108,16 +109,16 @@ void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions
   add_flag(command, "--builtin-suppressions", "SWITCH",
            "The rules for NVIDIA's libraries: on or off (default: as in the run)", "on or off",
            [&suppressions](const std::string& text) {
-             return report::parse_switch(text, suppressions.builtin.emplace());
+             return run::parse_switch(text, suppressions.builtin.emplace());
            });
 }
 
 void write_findings(const GateOptions& options, const std::vector<report::Finding>& findings) {
-  if (!options.junit_path.empty()) write_output(options.junit_path, to_junit(findings));
+  if (!options.junit_path.empty()) write_output(options.junit_path, formats::to_junit(findings));
   if (options.markdown_path.empty()) return;
   // A job summary is one file that every step adds to.
-  if (is_stdout(options.markdown_path)) return write_output("", to_markdown(findings));
-  report::append_file(options.markdown_path, to_markdown(findings));
+  if (is_stdout(options.markdown_path)) return write_output("", formats::to_markdown(findings));
+  append_file(options.markdown_path, formats::to_markdown(findings));
 }
 
 }  // namespace gpumemtrace::cli

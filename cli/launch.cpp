@@ -11,7 +11,6 @@ namespace gpumemtrace::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using report::Error;
 
 void add_to_list(const char* variable, const std::string& entry, bool first) {
   const char* old = std::getenv(variable);

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "base/files.h"
 #include "cli/output.h"
 #include "ledger/state/image.h"
 
@@ -20,8 +21,8 @@ std::set<fs::path> leftovers_in(const fs::path& folder) {
   for (fs::directory_iterator at(folder.empty() ? "." : folder, error);
        !error && at != fs::directory_iterator(); at.increment(error)) {
     const fs::path path = folder / at->path().filename();
-    if (path.extension() == ".state" && ledger::is_state_file(path) &&
-        !ledger::is_being_written(path)) {
+    if (path.extension() == ".state" && file_starts_with(path, ledger::state_magic) &&
+        !is_being_written(path)) {
       found.insert(path);
     }
   }
@@ -40,7 +41,7 @@ void point_to_leftover_states(const std::vector<std::string>& paths) {
   for (const fs::path& folder : folders) {
     std::vector<std::string> names;
     for (const fs::path& path : leftovers_in(folder)) {
-      if (!given.contains(path)) names.push_back(report::shell_quoted(path.string()));
+      if (!given.contains(path)) names.push_back(shell_quoted(path.string()));
     }
     if (names.empty()) continue;
     const size_t count = names.size();
@@ -48,9 +49,9 @@ void point_to_leftover_states(const std::vector<std::string>& paths) {
     if (count > most_named) names.push_back(fmt::format("and {} more", count - most_named));
     say(fmt::format(
         "{} left by {} that ended with no report: {}. Read {} with: gpumemtrace report {}",
-        report::count_of(count, "state file") + (count == 1 ? " was" : " were"),
-        count == 1 ? "a process" : "processes", report::join(names, ", "),
-        count == 1 ? "it" : "one", names.front()));
+        count_of(count, "state file") + (count == 1 ? " was" : " were"),
+        count == 1 ? "a process" : "processes", join(names, ", "), count == 1 ? "it" : "one",
+        names.front()));
   }
 }
 

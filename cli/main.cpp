@@ -64,7 +64,7 @@ int main(int argc, char** argv) {
   try {
     return gpumemtrace::cli::run_command(argc, argv);
   } catch (const std::exception& error) {
-    std::cerr << "gpumemtrace: " << gpumemtrace::report::printable(error.what()) << '\n';
+    std::cerr << "gpumemtrace: " << gpumemtrace::printable(error.what()) << '\n';
     return gpumemtrace::cli::bad_usage_status;
   }
 }

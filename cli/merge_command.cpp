@@ -6,6 +6,7 @@
 #include "cli/leftovers.h"
 #include "cli/output.h"
 #include "report/json/json.h"
+#include "report/json/load.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -24,8 +25,8 @@ report::Job merge(const std::vector<std::string>& files) {
     loading.pop_front();
     try {
       merger.add(std::move(document));
-    } catch (const report::Error& error) {
-      throw report::Error(file + ": " + error.what());
+    } catch (const Error& error) {
+      throw Error(file + ": " + error.what());
     }
   }
   return std::move(merger).finish();
@@ -39,7 +40,8 @@ Action add_merge(CLI::App& command) {
     std::string output;
   };
   const auto options = std::make_shared<Options>();
-  command.add_option("FILE", options->files, "Reports, merged reports or state files")->required();
+  command.add_option("FILE", options->files, "Reports, merged reports, state files or recordings")
+      ->required();
   command.add_option("-o,--output", options->output, "The job's report, or - for standard output")
       ->required();
   command.footer("Example:\n  gpumemtrace merge rank-*.json -o job.json");

@@ -11,7 +11,9 @@
 #include <iterator>
 #include <sstream>
 
-#include "report/from_state/build.h"
+#include "base/files.h"
+#include "ledger/state/layout.h"
+#include "report/json/load.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -32,7 +34,7 @@ Mappings read_mappings(int pid) {
     // In a container, the path means something only under the process's own root.
     const std::string path = line.substr(line.find('/'));
     for (const std::string& candidate : {fmt::format("/proc/{}/root{}", pid, path), path}) {
-      if (found.state_path.empty() && ledger::is_state_file(candidate))
+      if (found.state_path.empty() && file_starts_with(candidate, ledger::state_magic))
         found.state_path = candidate;
     }
   }
@@ -72,7 +74,7 @@ std::optional<report::Report> try_snapshot(int pid) {
   if (path.empty()) return {};
   try {
     return report::load_report(path);
-  } catch (const report::Error&) {
+  } catch (const Error&) {
     if (access(path.c_str(), F_OK) != 0) return {};  // It exited just now.
     throw;
   }
@@ -89,7 +91,7 @@ report::Report snapshot(int pid) {
   } else if (mappings.has_profiler) {
     reason = "has no state file: it has not used CUDA yet, or the file could not be kept";
   }
-  throw report::Error(fmt::format("process {} {}", pid, reason));
+  throw Error(fmt::format("process {} {}", pid, reason));
 }
 
 }  // namespace gpumemtrace::cli

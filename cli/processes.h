@@ -19,7 +19,7 @@ std::vector<int> traced_processes();
 // Empty if the process has ended or is not recording.
 std::optional<report::Report> try_snapshot(int pid);
 
-// Throws report::Error, with the likely reason, where that would be empty.
+// Throws Error, with the likely reason, where that would be empty.
 report::Report snapshot(int pid);
 
 }  // namespace gpumemtrace::cli

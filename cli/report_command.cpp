@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/format_flags.h"
 #include "cli/leftovers.h"
+#include "report/json/load.h"
 
 namespace gpumemtrace::cli {
 
@@ -13,7 +14,8 @@ Action add_report(CLI::App& command) {
     FormatFlags output;
   };
   const auto options = std::make_shared<Options>();
-  command.add_option("FILE", options->file, "A report, a merged report or a state file")
+  command
+      .add_option("FILE", options->file, "A report, a merged report, a state file or a recording")
       ->required();
   options->output.add_to(command, FormatFlags::Subject::report, "table");
   command.footer(
@@ -23,7 +25,7 @@ Action add_report(CLI::App& command) {
   return [options](const auto&) {
     if (std::error_code unequal;
         std::filesystem::equivalent(options->file, options->output.path(), unequal)) {
-      throw report::Error("-o names the input, " + options->file + ", which would be lost");
+      throw Error("-o names the input, " + options->file + ", which would be lost");
     }
     point_to_leftover_states({options->file});
     options->output.write(report::load_document(options->file), options->file);

@@ -9,7 +9,7 @@
 
 #include "cli/output.h"
 #include "cli/processes.h"
-#include "report/from_state/build.h"
+#include "report/json/load.h"
 #include "run/destination.h"
 #include "run/ending.h"
 
@@ -17,7 +17,7 @@ namespace gpumemtrace::cli {
 namespace {
 
 using namespace std::chrono_literals;
-using report::ManifestEntry;
+using run::ManifestEntry;
 
 // The kernel can take this long to release a process that has much memory.
 constexpr auto wait_for_the_dying = 60s;
@@ -26,25 +26,24 @@ constexpr auto wait_for_the_signalled = 5s;
 
 bool is_running(const ManifestEntry& entry) {
   return entry.state_path.empty() ? liveness_of(entry.pid) == Liveness::running
-                                  : ledger::is_being_written(entry.state_path);
+                                  : is_being_written(entry.state_path);
 }
 
-void rescue(const ManifestEntry& entry, const report::Settings& settings) {
+void rescue(const ManifestEntry& entry, const run::Settings& settings) {
   if (entry.state_path.empty()) {
-    throw report::Error(
-        fmt::format("process {} ended with no report and no state file", entry.pid));
+    throw Error(fmt::format("process {} ended with no report and no state file", entry.pid));
   }
   report::Report built = report::load_report(entry.state_path);
   suppress(built, settings.suppressions);
-  const auto summary = report::expand_path(settings.summary, built.process);
-  deliver(built, {entry.report_path, summary.value_or(settings.summary), entry.state_path},
-          write_stderr);
+  const auto summary = run::expand_path(settings.summary, built.process);
+  run::deliver(built, {entry.report_path, summary.value_or(settings.summary), entry.state_path},
+               write_stderr);
 }
 
 }  // namespace
 
-std::vector<ManifestEntry> rescue_unfinished(const report::Manifest& manifest,
-                                             const report::Settings& settings, bool job_is_ending) {
+std::vector<ManifestEntry> rescue_unfinished(const run::Manifest& manifest,
+                                             const run::Settings& settings, bool job_is_ending) {
   const auto start = std::chrono::steady_clock::now();
   std::set<size_t> ended;
   for (bool waits = true; waits;) {
@@ -69,7 +68,7 @@ std::vector<ManifestEntry> rescue_unfinished(const report::Manifest& manifest,
       ended.insert(at);
       try {
         if (!entries.at(at).finished) rescue(entries.at(at), settings);
-      } catch (const report::Error& error) {
+      } catch (const Error& error) {
         say(error.what());
       }
     }

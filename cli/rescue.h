@@ -8,8 +8,8 @@ namespace gpumemtrace::cli {
 
 // Writes each one's report and summary from its state file. It waits a while for processes that
 // are dying and, if `job_is_ending`, for all that still run. Returns the manifest's final entries.
-std::vector<report::ManifestEntry> rescue_unfinished(const report::Manifest& manifest,
-                                                     const report::Settings& settings,
-                                                     bool job_is_ending);
+std::vector<run::ManifestEntry> rescue_unfinished(const run::Manifest& manifest,
+                                                  const run::Settings& settings,
+                                                  bool job_is_ending);
 
 }  // namespace gpumemtrace::cli

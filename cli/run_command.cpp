@@ -13,6 +13,7 @@
 #include "cli/leftovers.h"
 #include "cli/output.h"
 #include "cli/rescue.h"
+#include "report/json/load.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -27,11 +28,10 @@ struct RunOptions {
   GateOptions gate;
 };
 
-void add_setting(CLI::App& command, const report::SettingSpec& spec) {
+void add_setting(CLI::App& command, const run::SettingSpec& spec) {
   const auto set = [&spec](const std::string& text) {
-    if (report::Settings scratch; text.empty() || !spec.parse(text, scratch)) {
-      throw report::Error(
-          fmt::format("{} {} is not valid: it accepts {}", spec.flag, text, spec.accepts));
+    if (run::Settings scratch; text.empty() || !spec.parse(text, scratch)) {
+      throw Error(fmt::format("{} {} is not valid: it accepts {}", spec.flag, text, spec.accepts));
     }
     setenv(spec.variable, text.c_str(), 1);
   };
@@ -51,36 +51,34 @@ void fix_output(const char* variable, const std::string& pattern) {
   const bool is_relative = !pattern.starts_with('/') && !pattern.starts_with("%q");
   setenv(variable, (is_relative ? here + '/' + pattern : pattern).c_str(), 1);
   const fs::path path = fs::absolute(pattern);
-  if (report::is_stream(path) ||
-      fs::path(pattern).parent_path().string().find('%') != std::string::npos)
+  if (is_stream(path) || fs::path(pattern).parent_path().string().find('%') != std::string::npos)
     return;
-  if (fs::is_directory(path)) report::throw_cannot_write(pattern, EISDIR);
-  if (access((path.parent_path() / ".").c_str(), W_OK) != 0)
-    report::throw_cannot_write(pattern, errno);
+  if (fs::is_directory(path)) throw_cannot_write(pattern, EISDIR);
+  if (access((path.parent_path() / ".").c_str(), W_OK) != 0) throw_cannot_write(pattern, errno);
 }
 
-std::vector<Finding> judge(const std::vector<report::ManifestEntry>& entries, report::Gate gate) {
+std::vector<Finding> judge(const std::vector<run::ManifestEntry>& entries, report::Gate gate) {
   if (entries.empty()) say("no process used CUDA, so there is no report");
-  for (const report::ManifestEntry& entry : entries) {
+  for (const run::ManifestEntry& entry : entries) {
     const std::string subject = entries.size() > 1 ? fmt::format("pid {}", entry.pid) : "";
     try {
       const std::string& path = entry.finished ? entry.report_path : entry.state_path;
-      if (path.empty()) throw report::Error("it left no report");
+      if (path.empty()) throw Error("it left no report");
       gate.add(subject, report::load_document(path));
-    } catch (const report::Error& error) {
+    } catch (const Error& error) {
       gate.add({Outcome::cannot_vouch, "trace", error.what(), {}, {}, subject});
     }
   }
   return std::move(gate).finish();
 }
 
-Outcome apply_gate(GateOptions& gate, const std::vector<report::ManifestEntry>& entries,
-                   const report::Settings& settings) {
+Outcome apply_gate(GateOptions& gate, const std::vector<run::ManifestEntry>& entries,
+                   const run::Settings& settings) {
   std::vector<Finding> findings =
       judge(entries, report::Gate(std::move(gate.budgets), settings.suppressions));
   try {
     write_findings(gate, findings);
-  } catch (const report::Error& error) {
+  } catch (const Error& error) {
     findings.push_back({Outcome::cannot_vouch, "output", error.what()});
   }
   write_stderr(to_text(findings));
@@ -95,10 +93,10 @@ void reserve_standard_descriptors() {
 }
 
 // Returns how the program ended, and the gate's verdict.
-std::pair<ChildEnding, Outcome> profile(RunOptions& options, const report::Settings& settings) {
+std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings& settings) {
   const ScratchFolder scratch;
-  const report::Manifest manifest(scratch.path());
-  setenv(report::job_variable, report::new_job_id().c_str(), 0);
+  const run::Manifest manifest(scratch.path());
+  setenv(run::job_variable, run::new_job_id().c_str(), 0);
   preload_profiler(scratch);
   if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
 
@@ -116,14 +114,22 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const report::Setti
 
 int run(RunOptions& options) {
   reserve_standard_descriptors();
-  const report::Settings settings = report::settings_from_environment();
-  if (!settings.complaints.empty()) throw report::Error(settings.complaints.front());
+  const run::Settings settings = run::settings_from_environment();
+  if (!settings.complaints.empty()) throw Error(settings.complaints.front());
   fix_output("GPUMEMTRACE_OUTPUT", settings.output);
   if (settings.summary != "stderr" && settings.summary != "off")
     fix_output("GPUMEMTRACE_SUMMARY", settings.summary);
+  if (!settings.record.empty()) {
+    if (is_stream(settings.record))
+      throw Error("--record needs a regular file, and " + settings.record + " is not one");
+    if (fs::absolute(settings.record).lexically_normal() ==
+        fs::absolute(settings.output).lexically_normal())
+      throw Error("--record and -o both name " + settings.record);
+    fix_output("GPUMEMTRACE_RECORD", settings.record);
+  }
   // A process may start in another folder.
-  if (const char* path = std::getenv(report::suppressions_variable); path && *path != '\0') {
-    setenv(report::suppressions_variable, fs::absolute(path).c_str(), 1);
+  if (const char* path = std::getenv(run::suppressions_variable); path && *path != '\0') {
+    setenv(run::suppressions_variable, fs::absolute(path).c_str(), 1);
   }
   // The gate is applied here, so that no process in the middle sees a status that is not its
   // child's.
@@ -146,7 +152,7 @@ Action add_run(CLI::App& command) {
   command.add_flag(
       "--sim{h100}", options->gpus,
       "Run on a simulated GPU; --sim=[COUNTx]MODEL[:SIZE] chooses it, as in 2xa100:16GiB");
-  for (const report::SettingSpec& spec : report::setting_specs()) add_setting(command, spec);
+  for (const run::SettingSpec& spec : run::setting_specs()) add_setting(command, spec);
   add_gate_flags(command, options->gate);
   command.footer(
       "Usage: gpumemtrace run [OPTIONS] -- PROGRAM [ARGUMENTS...]\n"
@@ -156,10 +162,10 @@ Action add_run(CLI::App& command) {
   return [options, &command](const std::vector<std::string>& program) {
     options->command = command.remaining();
     if (!options->command.empty()) {
-      throw report::Error("unexpected " + options->command.front() +
-                          ": the program goes after -- (see --help)");
+      throw Error("unexpected " + options->command.front() +
+                  ": the program goes after -- (see --help)");
     }
-    if (program.empty()) throw report::Error("no program was given: it goes after -- (see --help)");
+    if (program.empty()) throw Error("no program was given: it goes after -- (see --help)");
     options->command = program;
     return run(*options);
   };

@@ -19,8 +19,8 @@ struct SnapshotOptions {
 int take_snapshots(const SnapshotOptions& options) {
   const FormatFlags& output = options.output;
   const bool is_live_feed = output.format().is_live_feed;
-  if (options.every_s > 0 && (is_stdout(output.path()) || report::is_stream(output.path()))) {
-    throw report::Error("--every replaces a file each time, so name one with -o");
+  if (options.every_s > 0 && (is_stdout(output.path()) || is_stream(output.path()))) {
+    throw Error("--every replaces a file each time, so name one with -o");
   }
   for (std::optional taken = snapshot(options.pid); taken; taken = try_snapshot(options.pid)) {
     output.write(std::move(*taken), "");

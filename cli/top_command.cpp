@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/processes.h"
+#include "formats/live_view.h"
 #include "report/summary/summary.h"
 
 namespace gpumemtrace::cli {
@@ -21,8 +22,8 @@ struct TopOptions {
 int only_traced_process() {
   const std::vector<int> pids = traced_processes();
   if (pids.size() == 1) return pids.front();
-  if (pids.empty()) throw report::Error("no process of yours is using CUDA under gpumemtrace");
-  throw report::Error(
+  if (pids.empty()) throw Error("no process of yours is using CUDA under gpumemtrace");
+  throw Error(
       fmt::format("several processes are traced, so name one of: {}", fmt::join(pids, " ")));
 }
 
@@ -46,9 +47,8 @@ int watch(const TopOptions& options) {
   std::optional<report::Report> now = snapshot(pid);
   for (size_t shown = 1; now; ++shown) {
     const std::string view =
-        report::to_live_view(*now, before, report::wants_colour(STDOUT_FILENO));
-    if (report::write_all(STDOUT_FILENO, on_terminal ? as_screen(view) : view + '\n') != 0)
-      return 0;
+        formats::to_live_view(*now, before, report::wants_colour(STDOUT_FILENO));
+    if (write_all(STDOUT_FILENO, on_terminal ? as_screen(view) : view + '\n') != 0) return 0;
     if (shown == options.count) return 0;
     std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_s));
     before = std::move(*now);

@@ -26,11 +26,11 @@ constexpr size_t most_listed_signals = 256;
 void take_programs_name(const std::vector<std::string>& command) {
   prctl(PR_SET_NAME, "signal-witness");
   try {
-    const size_t room_bytes = report::read_file("/proc/self/cmdline", size_t{16} << 20).size();
-    const std::string title = "(witness) " + report::join(command, " ");
+    const size_t room_bytes = read_file("/proc/self/cmdline", size_t{16} << 20).size();
+    const std::string title = "(witness) " + join(command, " ");
     if (room_bytes <= title.size()) return;
     std::strncpy(program_invocation_name, title.c_str(), room_bytes);
-  } catch (const report::Error&) {
+  } catch (const Error&) {
     return;  // The witness then keeps our command line.
   }
 }

@@ -32,10 +32,10 @@ std::array<uint64_t, 2> tally_key(const auto& call_or_record) {
 
 }  // namespace
 
-void Reconciler::start(bool sets_pool_sizes) {
+void Reconciler::start(bool sets_pool_sizes, uint64_t now_ns) {
   active_ = true;
   sets_pool_sizes_ = sets_pool_sizes;
-  ledger_.history.enable();
+  ledger_.apply(ledger::event::LateEventsExpected{true}, now_ns);
 }
 
 void Reconciler::stop(uint64_t now_ns) {
@@ -44,7 +44,7 @@ void Reconciler::stop(uint64_t now_ns) {
   active_ = false;
   expected_.clear();
   tally_ = {};
-  ledger_.history = {};
+  ledger_.apply(ledger::event::LateEventsExpected{false}, now_ns);
 }
 
 void Reconciler::expect(const HookedCall& call) {
@@ -103,7 +103,7 @@ bool Reconciler::take_from_tally(const Record& record) {
   const auto found = tally_.find(tally_key(record));
   if (found == tally_.end()) return false;
   if (--found.value() == 0) tally_.erase(tally_key(record));
-  ++ledger_.store.summary().cupti_confirmed;
+  ++counts_.confirmed;
   return true;
 }
 
@@ -134,7 +134,7 @@ void Reconciler::set_aside(const Record& record, uint64_t now_ns) {
 }
 
 void Reconciler::confirm(Expected& expected, const Record& record) {
-  ++ledger_.store.summary().cupti_confirmed;
+  ++counts_.confirmed;
   expected.confirmed = true;
   expected.correlation = record.correlation;
   if (expected.call.frees_late_block) {
@@ -154,12 +154,12 @@ void Reconciler::apply_pool_size(const Record& record) {
   const auto found = pools_.find(record.pool_address);
   if (found == pools_.end()) return;
   auto& [id, latest_ns] = found->second;
-  ledger::PoolRow& pool = ledger_.store.pools[id];
-  pool.peak_reserved_bytes = std::max(pool.peak_reserved_bytes, record.pool_size_bytes);
+  using ledger::event::PoolChange;
+  if (record.pool_size_bytes > ledger_.state().pools[id].peak_reserved_bytes)
+    ledger_.apply(PoolChange{id, PoolChange::What::once_reserved, record.pool_size_bytes}, now_ns_);
   if (!sets_pool_sizes_ || record.time_ns < latest_ns) return;
   latest_ns = record.time_ns;
-  ledger_.accounts.set_pool(id, pool.used_bytes, record.pool_size_bytes);
-  ledger_.accounts.raise_reserved(pool.account);
+  ledger_.apply(PoolChange{id, PoolChange::What::reserved, record.pool_size_bytes}, now_ns_);
 }
 
 bool Reconciler::match_by_time(const Record& record) {
@@ -234,7 +234,8 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns,
                         uint64_t all_returned_ns) {
   if (!active_ || !takes_records_) return;
   all_returned_ns_ = all_returned_ns;
-  ledger_.store.summary().cupti_records += records.size();
+  now_ns_ = now_ns;
+  counts_.records += records.size();
   for (const Record& record : records) {
     if (record.type == Record::Type::pool) {
       apply_pool_size(record);
@@ -243,6 +244,7 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns,
       set_aside(record, now_ns);
     }
   }
+  ledger_.apply(std::exchange(counts_, {}), now_ns);
   // A buffer may end between two records of one call, and the second then comes much later.
   if (!records.empty() && records.back().correlation != 0) remember_for_duplicates(records.back());
   // A record stays while it may belong to a call that has not returned yet.
@@ -256,6 +258,7 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns,
 }
 
 void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) {
+  now_ns_ = now_ns;
   match_the_rest(until_ns, leaves_doubts);
   std::vector<LateEvent> events;
   std::erase_if(unmatched_, [&](const Unmatched& unmatched) {
@@ -270,14 +273,14 @@ void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) 
                       record.size_bytes,
                       {.kind = kind,
                        .device = kind == Kind::pinned ? ledger::no_device : record.device,
-                       .name = ledger_.catalog.text(record.name),
+                       .name = ledger_.apply(ledger::event::Text{record.name}, now_ns),
                        .source = ledger::Source::cupti},
                       record.type == Record::Type::allocation ? LateEvent::Type::allocation
                                                               : LateEvent::Type::release});
     return true;
   });
   // A free waits for its allocation's record, which may still be in another thread's buffer.
-  tsl::robin_set<uint64_t, ledger::MixingHash> arrived;
+  tsl::robin_set<uint64_t, MixingHash> arrived;
   for (const LateEvent& event : events) arrived.insert(event.address);
   const bool waits = until_ns != UINT64_MAX && hooks_events_.size() <= most_unconfirmed;
   std::erase_if(hooks_events_, [&](const LateEvent& event) {
@@ -288,7 +291,8 @@ void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) 
     events.push_back(event);
     return true;
   });
-  ledger_.merge_late(std::move(events), now_ns);
+  ledger_.apply(std::exchange(counts_, {}), now_ns);
+  if (!events.empty()) ledger_.apply(ledger::event::LateEvents{std::move(events)}, now_ns);
 }
 
 }  // namespace gpumemtrace::cupti

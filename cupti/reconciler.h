@@ -31,7 +31,7 @@ class Reconciler {
 
   bool active() const { return active_; }
   // `sets_pool_sizes`: the driver cannot be asked for them.
-  void start(bool sets_pool_sizes);
+  void start(bool sets_pool_sizes, uint64_t now_ns);
   void refuse_records() { takes_records_ = false; }
   // Gives the ledger everything that is still waiting.
   void stop(uint64_t now_ns);
@@ -59,7 +59,7 @@ class Reconciler {
     Record record;
     uint64_t arrived_ns;
   };
-  using Seen = tsl::robin_set<std::array<uint64_t, 2>, ledger::MixingHash>;
+  using Seen = tsl::robin_set<std::array<uint64_t, 2>, MixingHash>;
 
   bool is_duplicate(const Record& record) const;
   void set_aside(const Record& record, uint64_t now_ns);
@@ -75,6 +75,8 @@ class Reconciler {
   void settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns);
 
   ledger::Ledger& ledger_;
+  uint64_t now_ns_ = 0;
+  ledger::event::CuptiCounts counts_;  // Those that the ledger has not been given yet.
   bool active_ = false;
   bool takes_records_ = true;
   bool sets_pool_sizes_ = false;
@@ -83,7 +85,7 @@ class Reconciler {
   size_t tidy_at_size_ = 0;
   uint64_t all_returned_ns_ = 0;
   // Of the calls that have waited longest for a record, only a count by address and type is kept.
-  ledger::Map<std::array<uint64_t, 2>, uint64_t> tally_;
+  Map<std::array<uint64_t, 2>, uint64_t> tally_;
   uint64_t tallied_ns_ = 0;    // The last of them ended then.
   uint64_t forgotten_ns_ = 0;  // Of calls until then, not even the count is left.
   bool skipped_a_record_ = false;

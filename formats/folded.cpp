@@ -14,16 +14,16 @@ namespace {
 
 // The format has no escapes, so a name gives up its semicolons.
 std::string step(std::string_view name) {
-  std::string text = report::printable(name);
+  std::string text = printable(name);
   std::ranges::replace(text, ';', ':');
   return text + ';';
 }
 
 std::string path_of(const report::Origin& origin) {
-  std::string root = memory_of(origin);
-  if (origin.device && (root == "device" || root == "tensor")) {
-    root = fmt::format("GPU {}", *origin.device);
-  }
+  const report::Kind memory = memory_of(origin, false);
+  const std::string root = origin.device && memory == report::Kind::device
+                               ? fmt::format("GPU {}", *origin.device)
+                               : std::string(name_of(memory));
   std::string path = step(root);
   for (const std::string& region : origin.region) path += step('[' + region + ']');
   for (size_t at = origin.stack.size(); at-- > 0;) path += step(describe(*origin.stack[at]));

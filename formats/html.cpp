@@ -10,6 +10,7 @@
 #include "formats/writers.h"
 #include "report/json/fields.h"
 #include "report/query/describe.h"
+#include "report/query/in_use.h"
 #include "report/query/user_code.h"
 #include "report/symbols/names.h"
 
@@ -17,7 +18,6 @@ namespace gpumemtrace::formats {
 namespace {
 
 using nlohmann::json;
-using report::printable;
 
 constexpr char page_text[] =
 #include "page.inc"
@@ -39,6 +39,8 @@ class PageData {
   json convert(const T& value) {
     if constexpr (std::is_arithmetic_v<T>) {
       return value;
+    } else if constexpr (std::is_enum_v<T>) {
+      return report::json_name(value);
     } else {
       json object = json::object();
       auto visit = [&](const char* name, const auto& member, report::Rule) {
@@ -64,12 +66,16 @@ class PageData {
     return list;
   }
 
+  // The page shows only the regions that a report has in full.
+  json convert(const std::vector<report::BriefRegion>&) { return json::array(); }
+
   template <class T>
   static constexpr bool is_stack =
       std::is_same_v<T, report::Stack> || std::is_same_v<T, report::Indexed<const report::Stack>>;
 
   void add_origin(const report::Origin& origin, json& object) {
-    object["memory"] = printable(memory_of(origin));
+    object["memory"] = ledger::name_of(memory_of(origin, true));
+    object["in_use"] = report::counts_in_use(origin);
     object["call"] = printable(describe_call(origin));
     object["place"] = printable(describe_place(origin));
     const bool has_python = report::has_python(origin.stack);

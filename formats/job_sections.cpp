@@ -10,14 +10,15 @@
 #include "report/query/figures.h"
 #include "report/suppress/suppressions.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::formats {
 namespace {
+
+using namespace report;
 
 Section table_of(std::vector<std::string> heading) { return {.rows = {std::move(heading)}}; }
 
 std::string site_cell(const Origin& origin) {
-  return fmt::format("{} ({})", describe_place_and_caller(origin),
-                     origin.api.empty() ? origin.kind : origin.api);
+  return fmt::format("{} ({})", describe_place_and_caller(origin), call_of(origin));
 }
 
 Section overview(const Job& job) {
@@ -68,7 +69,7 @@ Section processes(const Job& job) {
     section.rows.push_back(
         {describe(report->process), format_size(highest_peak_bytes(*report)),
          format_size(report->pinned.peak_bytes),
-         report->process.ended == "exit" ? format_size(report->totals.leaked_bytes) : "?",
+         report->process.ended == Ending::exit ? format_size(report->totals.leaked_bytes) : "?",
          std::to_string(live_handles(*report))});
   }
   return section;
@@ -118,6 +119,7 @@ Sections sections_of(const Job& job) {
   }
   Section sites = table_of({"Site", "Highest peak", "Allocated", "Processes"});
   for (const JobSite& site : job.sites) {
+    if (site.carved) continue;
     sites.rows.push_back({site_cell(site), format_size(site.highest_peak_bytes),
                           format_size(site.allocated_bytes), std::to_string(site.processes)});
   }
@@ -138,10 +140,11 @@ Sections sections_of(const Diff& diff) {
                table_of({"Figure", "Old", "New", "Change"})};
   for (const FigureChange& figure : diff.figures)
     all.back().rows.push_back(row(figure.name, figure));
-  std::string_view status;
+  std::optional<Change> status;
   for (const SiteChange& site : diff.sites) {
     if (site.status != status) {
-      all.push_back(table_of({"Sites: " + site.status, "Figure", "Old", "New", "Change"}));
+      all.push_back(table_of(
+          {fmt::format("Sites: {}", name_of(site.status)), "Figure", "Old", "New", "Change"}));
     }
     status = site.status;
     auto& cells = all.back().rows.emplace_back(row(site.headline.name, site.headline));
@@ -150,4 +153,4 @@ Sections sections_of(const Diff& diff) {
   return all;
 }
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::formats

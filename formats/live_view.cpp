@@ -1,18 +1,22 @@
-// One screen of `gpumemtrace top`.
+// Compares two snapshots, site by site.
+#include "formats/live_view.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
 #include "base/sizes.h"
-#include "ledger/catalog.h"
+#include "base/text.h"
 #include "report/query/describe.h"
 #include "report/summary/terminal_text.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::formats {
 namespace {
 
-struct Change {
+using namespace report;
+
+struct LevelChange {
   const Origin* origin = nullptr;
   uint64_t live = 0;
   uint64_t live_before = 0;
@@ -20,30 +24,30 @@ struct Change {
 };
 
 // Keyed by what the screen shows of a site, so no two lines look alike.
-void add_levels(std::map<std::string, Change>& changes, const Report& report,
-                uint64_t Change::*level) {
+void add_levels(std::map<std::string, LevelChange>& changes, const Report& report,
+                uint64_t LevelChange::*level) {
   const auto add = [&](const Origin& origin, uint64_t live, bool is_handle) {
     if (live == 0) return;
-    Change& change =
-        changes[ledger::without_numbers(describe_call(origin)) +
+    LevelChange& change =
+        changes[without_numbers(describe_call(origin)) +
                 fmt::format(" {} {}", origin.device.value_or(-1), describe_place(origin))];
     change.origin = &origin;
     change.is_handle = is_handle;
     change.*level += live;
   };
   for (const Site& site : report.sites) {
-    if (site.kind != "segment" && site.kind != "static") add(site, site.live_bytes, false);
+    add(site, site.unplaced ? site.live_bytes : site.in_use_bytes, false);
   }
   for (const Handles& handles : report.handles) {
     for (const HandleSite& site : handles.sites) add(site, site.live, true);
   }
 }
 
-void add_rising_sites(Page& page, const Report& now, const Report& before) {
-  std::map<std::string, Change> changes;
-  add_levels(changes, before, &Change::live_before);
-  add_levels(changes, now, &Change::live);
-  std::vector<Change> rising;
+void add_rising_sites(TerminalText& out, const Report& now, const Report& before) {
+  std::map<std::string, LevelChange> changes;
+  add_levels(changes, before, &LevelChange::live_before);
+  add_levels(changes, now, &LevelChange::live);
+  std::vector<LevelChange> rising;
   for (const auto& [key, change] : changes) {
     // A context or a module made at start-up is no trend.
     const bool is_start_up = change.is_handle && before.process.pid == 0;
@@ -53,15 +57,15 @@ void add_rising_sites(Page& page, const Report& now, const Report& before) {
     return a.live - a.live_before > b.live - b.live_before;
   });
   const double interval_s = std::max(now.process.elapsed_s - before.process.elapsed_s, 1e-3);
-  page.heading(fmt::format("{} over the last {:.1f} s",
-                           rising.empty() ? "No site grew" : "Fastest-growing sites,", interval_s));
+  out.heading(fmt::format("{} over the last {:.1f} s",
+                          rising.empty() ? "No site grew" : "Fastest-growing sites,", interval_s));
   rising.resize(std::min<size_t>(rising.size(), 5));
-  for (const Change& change : rising) {
+  for (const LevelChange& change : rising) {
     const auto amount = [&](uint64_t value) {
       return change.is_handle ? std::to_string(value) : format_size(value);
     };
     const double per_second = static_cast<double>(change.live - change.live_before) / interval_s;
-    page.site(
+    out.site(
         amount(static_cast<uint64_t>(std::min(per_second, 1e19))),
         fmt::format("per second, now {}, {}", amount(change.live), describe_call(*change.origin)),
         *change.origin);
@@ -71,12 +75,12 @@ void add_rising_sites(Page& page, const Report& now, const Report& before) {
 }  // namespace
 
 std::string to_live_view(const Report& now, const Report& before, bool colour) {
-  Page page({.colour = colour});
-  add_title(page, now);
-  add_devices(page, now);
-  add_rising_sites(page, now, before);
-  add_regions(page, now);
-  return page.take();
+  TerminalText out({.colour = colour});
+  add_title(out, now);
+  add_devices(out, now);
+  add_rising_sites(out, now, before);
+  add_regions(out, now);
+  return out.take();
 }
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::formats

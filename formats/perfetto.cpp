@@ -14,7 +14,6 @@ namespace gpumemtrace::formats {
 namespace {
 
 using protozero::pbf_writer;
-using report::printable;
 using Tag = protozero::pbf_tag_type;
 
 constexpr Tag trace_packet = 1;
@@ -190,11 +189,10 @@ void add_marks(Trace& trace, const report::Report& report) {
   const TrackId peaks = trace.add_track("Peaks", false);
   for (const report::Device& device : report.devices) {
     if (device.peak_bytes == 0) continue;
-    trace.add_named(
-        peaks, device.peak.time_s, EventType::instant,
-        fmt::format("GPU {} peak: {}", device.ordinal, report::format_size(device.peak_bytes)),
-        {{{"bytes", device.peak_bytes}},
-         {{"region", report::region_label(device.peak.domain, device.peak.region)}}});
+    trace.add_named(peaks, device.peak.time_s, EventType::instant,
+                    fmt::format("GPU {} peak: {}", device.ordinal, format_size(device.peak_bytes)),
+                    {{{"bytes", device.peak_bytes}},
+                     {{"region", report::region_label(device.peak.domain, device.peak.region)}}});
   }
   if (report.failures.empty()) return;
   const TrackId failures = trace.add_track("Failures", false);
@@ -211,14 +209,16 @@ void add_marks(Trace& trace, const report::Report& report) {
 std::string to_perfetto(const report::Document& document, const Options&) {
   const auto* report = std::get_if<report::Report>(&document);
   if (report == nullptr) {
-    throw report::Error("a merged report has no timelines: give --format perfetto one process's");
+    throw Error("a merged report has no timelines: give --format perfetto one process's");
   }
-  Trace trace(report->process.pid, report::join(report->process.command, " ") +
+  Trace trace(report->process.pid, join(report->process.command, " ") +
                                        (report->simulated ? " (simulated GPU)" : "") +
                                        (report->complete ? "" : " (incomplete)"));
   for (const report::Device& device : report->devices) {
     const std::string name = fmt::format("GPU {}", device.ordinal);
     add_counters(trace, name, device.timeline, device.live_bytes);
+    if (device.in_use)
+      add_counters(trace, name + " in use", device.in_use->timeline, device.in_use_bytes);
     if (const auto& framework = device.framework) {
       add_counters(trace, name + " tensors", framework->timeline, framework->allocated_bytes);
     }

@@ -61,7 +61,7 @@ std::string gzip(std::string_view plain) {
   z_stream stream{};
   if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, window_with_gzip_header,
                    MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
-    throw report::Error("cannot start zlib");
+    throw Error("cannot start zlib");
   }
   std::string packed(deflateBound(&stream, plain.size()), '\0');
   stream.next_in = reinterpret_cast<const Bytef*>(plain.data());
@@ -71,7 +71,7 @@ std::string gzip(std::string_view plain) {
   const int status = deflate(&stream, Z_FINISH);
   deflateEnd(&stream);
   if (status != Z_STREAM_END || stream.total_in != plain.size()) {
-    throw report::Error("the profile is too large to compress");
+    throw Error("the profile is too large to compress");
   }
   packed.resize(stream.total_out);
   return packed;
@@ -79,7 +79,8 @@ std::string gzip(std::string_view plain) {
 
 class Profile {
  public:
-  Profile(std::vector<Column> columns, Measure shown_first) : columns_(std::move(columns)) {
+  Profile(std::vector<Column> columns, Measure shown_first, bool of_tensors)
+      : of_tensors_(of_tensors), columns_(std::move(columns)) {
     text("");
     for (const Column& column : columns_) {
       pbf_writer type(out_, profile::sample_type);
@@ -94,7 +95,7 @@ class Profile {
   void add_process(const report::Process& process) {
     out_.add_int64(profile::time_nanos, nanoseconds(process.started_unix_s));
     out_.add_int64(profile::duration_nanos, nanoseconds(process.elapsed_s));
-    add_comment(report::join(process.command, " "));
+    add_comment(join(process.command, " "));
     // pprof names the profile after the first mapping.
     if (!process.command.empty()) mapping_id(process.command.front());
   }
@@ -126,14 +127,15 @@ class Profile {
     // Not a bare number, which -tagfocus would take for a range of numeric labels.
     add_label("device", origin.device ? "gpu" + std::to_string(*origin.device) : "");
     add_label("region", report::region_label(origin.domain, origin.region));
-    add_label("memory", memory_of(origin));
+    add_label("memory", std::string(name_of(memory_of(origin, of_tensors_))));
+    add_label("allocator", origin.allocator);
     add_label("owner", origin.owner);
     add_label("api", origin.api);
   }
 
   std::string finish() {
     for (const std::string* entry : strings_) {
-      out_.add_string(profile::strings, report::printable(*entry));
+      out_.add_string(profile::strings, printable(*entry));
     }
     return gzip(bytes_);
   }
@@ -182,6 +184,7 @@ class Profile {
     return entry->second;
   }
 
+  bool of_tensors_;
   std::vector<Column> columns_;
   std::string bytes_;
   pbf_writer out_{bytes_};
@@ -206,7 +209,7 @@ std::string to_pprof(const report::Document& document, const Options& options) {
     }
     columns.push_back({measure, false});
   }
-  Profile profile(std::move(columns), options.measure);
+  Profile profile(std::move(columns), options.measure, options.tensors);
   if (single != nullptr) profile.add_process(single->process);
   std::visit(
       [&](const auto& it) {

@@ -6,15 +6,14 @@
 
 #include "base/text.h"
 #include "formats/writers.h"
-#include "ledger/catalog.h"
 #include "report/query/describe.h"
 #include "report/query/figures.h"
 
 namespace gpumemtrace::formats {
 namespace {
 
-// Each series costs the server memory, and a program can make regions without end.
-constexpr size_t most_regions = 200;
+// Each series costs the server memory, and a program can make regions and pools without end.
+constexpr size_t most_series = 200;
 
 struct Metric {
   std::string_view name;  // A counter's ends in _total.
@@ -33,8 +32,12 @@ constexpr Metric frees{"frees_total", "Blocks freed."};
 constexpr Metric leaked{"leaked_bytes", "Bytes never freed, less what is suppressed."};
 constexpr Metric tensors_live{"tensor_live_bytes", "The part of live bytes that tensors use."};
 constexpr Metric tensors_peak{"tensor_peak_bytes", "The most bytes that tensors used at once."};
+constexpr Metric in_use{"in_use_bytes", "The innermost blocks, and the memory outside allocators."};
+constexpr Metric in_use_peak{"peak_in_use_bytes", "The most bytes that were ever in use at once."};
+constexpr Metric allocator_live{"allocator_live_bytes", "The bytes in an allocator's blocks."};
+constexpr Metric allocator_reserved{"allocator_reserved_bytes", "The bytes in its segments."};
 constexpr Metric owner_live{"owner_live_bytes", "Live bytes by the library that allocated them."};
-constexpr Metric region_live{"region_live_bytes", "Live bytes allocated in a region."};
+constexpr Metric region_live{"region_live_bytes", "Bytes in use that a region allocated."};
 constexpr Metric region_peak{"region_peak_bytes", "The most bytes that a region held at once."};
 constexpr Metric growth{"growth_per_call_bytes", "The gain per call of the fastest-rising site."};
 constexpr Metric handles{"live_handles", "Handles created and not yet destroyed."};
@@ -42,7 +45,7 @@ constexpr Metric failures{"failures_total", "Allocations and frees that failed."
 
 std::string metric_label(std::string_view key, std::string_view value) {
   std::string text = fmt::format(",{}=\"", key);
-  for (const char letter : report::printable(value)) {
+  for (const char letter : printable(value)) {
     if (letter == '\\' || letter == '"') text += '\\';
     text += letter;
   }
@@ -98,8 +101,15 @@ void add_device(Exposition& out, const report::Device& device) {
   add_usage(out, metric_label("memory", "device") + labels, device);
   out.add(reserved, labels, device.reserved_bytes);
   if (device.total_bytes != 0) out.add(capacity, labels, device.total_bytes);
-  for (const report::Owner& owner : device.owners) {
+  for (const report::OwnerUsage& owner : device.owners) {
     out.add(owner_live, labels + metric_label("owner", owner.name), owner.live_bytes);
+  }
+  out.add(in_use, labels, device.in_use_bytes);
+  out.add(in_use_peak, labels, device.peak_in_use_bytes);
+  for (const report::Allocator& it :
+       std::span(device.allocators).first(std::min(device.allocators.size(), most_series))) {
+    out.add(allocator_live, labels + metric_label("allocator", it.name), it.allocated_bytes);
+    out.add(allocator_reserved, labels + metric_label("allocator", it.name), it.reserved_bytes);
   }
   if (const auto& framework = device.framework) {
     out.add(tensors_live, labels, framework->allocated_bytes);
@@ -115,21 +125,19 @@ void add_region_metrics(Exposition& out, const std::vector<report::Region>& regi
   };
   std::map<std::string, Row> rows;
   for (const report::Region& region : regions) {
-    const std::string name =
-        ledger::without_numbers(report::region_label(region.domain, region.path));
+    const std::string name = without_numbers(report::region_label(region.domain, region.path));
     for (const report::RegionDevice& device : region.devices) {
-      const report::RegionUsage& usage = own_usage(device);
-      if (usage.allocated_bytes == 0) continue;
+      if (device.allocated_in_use_bytes == 0) continue;
       Row& row = rows[metric_label("device", std::to_string(device.ordinal)) +
                       metric_label("region", name)];
-      row.live_bytes += usage.live_bytes;
-      row.peak_bytes = std::max(row.peak_bytes, usage.peak_bytes);
+      row.live_bytes += device.in_use_bytes;
+      row.peak_bytes = std::max(row.peak_bytes, device.peak_in_use_bytes);
     }
   }
   std::vector<std::pair<std::string, Row>> largest(rows.begin(), rows.end());
   std::ranges::stable_sort(largest, std::greater(),
                            [](const auto& row) { return row.second.peak_bytes; });
-  largest.resize(std::min(largest.size(), most_regions));
+  largest.resize(std::min(largest.size(), most_series));
   for (const auto& [labels, row] : largest) {
     out.add(region_live, labels, row.live_bytes);
     out.add(region_peak, labels, row.peak_bytes);
@@ -138,16 +146,16 @@ void add_region_metrics(Exposition& out, const std::vector<report::Region>& regi
 
 void add_process(Exposition& out, const report::Report& report) {
   out.start_process(report.process);
-  out.add(running, "", report.process.ended == "running" ? 1 : 0);
+  out.add(running, "", report.process.ended == report::Ending::running ? 1 : 0);
   out.add(complete, "", report.complete ? 1 : 0);
   out.add(simulated, "", report.simulated ? 1 : 0);
-  if (report.process.ended == "exit") out.add(leaked, "", report.totals.leaked_bytes);
+  if (report.process.ended == report::Ending::exit) out.add(leaked, "", report.totals.leaked_bytes);
   for (const report::Device& device : report.devices) add_device(out, device);
   add_usage(out, metric_label("memory", "pinned"), report.pinned);
   add_usage(out, metric_label("memory", "managed"), report.managed);
   add_region_metrics(out, report.regions);
   for (const report::Handles& kind : report.handles) {
-    out.add(handles, metric_label("type", kind.type), kind.live);
+    out.add(handles, metric_label("type", name_of(kind.type)), kind.live);
   }
   uint64_t fastest_bytes = 0;
   for (const report::Growth& site : report.growth) {

@@ -10,30 +10,30 @@
 namespace gpumemtrace::formats {
 namespace {
 
-Sample sample_of(const report::Site& site) {
+Sample sample_of(const report::Site& site, bool by_use) {
   return {&site,
-          {{{site.at_peak_bytes, site.at_peak_count},
-            {site.live_bytes, site.live_count},
+          {{by_use ? Weight{site.at_peak_in_use_bytes, site.at_peak_in_use_count}
+                   : Weight{site.at_peak_bytes, site.at_peak_count},
+            by_use ? Weight{site.in_use_bytes, site.in_use_count}
+                   : Weight{site.live_bytes, site.live_count},
             {},
             {site.allocated_bytes, site.allocations}}}};
 }
 
-Sample sample_of(const report::JobSite& site) {
+Sample sample_of(const report::JobSite& site, bool by_use) {
   return {&site,
-          {{{site.highest_at_peak_bytes},
-            {site.live_bytes},
+          {{{by_use ? site.highest_at_peak_in_use_bytes : site.highest_at_peak_bytes},
+            {by_use ? site.in_use_bytes : site.live_bytes},
             {},
             {site.allocated_bytes, site.allocations}}}};
 }
 
 }  // namespace
 
-std::string memory_of(const report::Origin& origin) {
-  return counts_in_peak(origin, false) ? "device" : origin.kind;
-}
-
-std::string call_of(const report::Origin& origin) {
-  return origin.api.empty() ? origin.kind : origin.api;
+report::Kind memory_of(const report::Origin& origin, bool of_tensors) {
+  return is_device_memory(origin.kind) || (is_block(origin.kind) && !of_tensors)
+             ? report::Kind::device
+             : origin.kind;
 }
 
 std::string name_of(const report::Frame& frame) {
@@ -46,7 +46,11 @@ std::vector<Sample> samples_of(const report::Document& document, bool of_tensors
   std::vector<Sample> samples;
   std::visit(
       [&](const auto& it) {
-        for (const auto& site : it.sites) samples.push_back(sample_of(site));
+        for (const auto& site : it.sites) {
+          const bool is_counted =
+              !site.unplaced && (!site.carved || site.kind == report::Kind::pinned);
+          if (of_tensors || is_counted) samples.push_back(sample_of(site, !of_tensors));
+        }
         // Not the sites' own figure, since `leaks` has counts and leaves out what is suppressed.
         for (const report::Holding& leak : it.leaks) {
           samples.push_back({&leak, {{{}, {}, {leak.bytes, leak.count}, {}}}});
@@ -54,11 +58,12 @@ std::vector<Sample> samples_of(const report::Document& document, bool of_tensors
       },
       document);
   std::erase_if(samples, [&](const Sample& sample) {
-    const std::string memory = memory_of(*sample.origin);
-    if (of_tensors) return memory != "tensor";
-    return memory != "device" && memory != "pinned" && memory != "managed";
+    using report::Kind;
+    const Kind memory = memory_of(*sample.origin, of_tensors);
+    if (of_tensors) return memory != Kind::tensor;
+    return memory != Kind::device && memory != Kind::pinned && memory != Kind::managed;
   });
-  if (of_tensors && samples.empty()) throw report::Error("--tensors: this report has no tensors");
+  if (of_tensors && samples.empty()) throw Error("--tensors: this report has no tensors");
   return samples;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/formats.h"
+#include "report/query/describe.h"
 
 namespace gpumemtrace::formats {
 
@@ -21,11 +22,9 @@ struct Sample {
   const Weight& of(Measure measure) const { return weights.at(static_cast<size_t>(measure)); }
 };
 
-// Which total a site is part of: "device", or else its kind.
-std::string memory_of(const report::Origin& origin);
-
-// "cuMemAlloc", or the kind where no call is known.
-std::string call_of(const report::Origin& origin);
+// Which total a site is part of: Kind::device, or else its own kind. An allocator's blocks are part
+// of their device's, unless only tensors are being shown.
+report::Kind memory_of(const report::Origin& origin, bool of_tensors);
 
 // The function, or "app+0x1a2b" without one.
 std::string name_of(const report::Frame& frame);
@@ -33,8 +32,8 @@ std::string name_of(const report::Frame& frame);
 // Any time that a file may hold comes out between 0 and a few centuries.
 int64_t nanoseconds(double time_s);
 
-// Device, pinned and managed memory, or else tensors, so that no byte is in two samples. They
-// point into the document. Throws Error if tensors are asked for and there are none.
+// The bytes in use, with pinned and managed memory, or else the tensors, so that no byte is in two
+// samples. They point into the document. Throws Error if tensors are asked for and there are none.
 std::vector<Sample> samples_of(const report::Document& document, bool of_tensors);
 
 }  // namespace gpumemtrace::formats

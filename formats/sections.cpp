@@ -9,8 +9,10 @@
 #include "base/text.h"
 #include "report/summary/terminal_text.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::formats {
 namespace {
+
+using namespace report;
 
 constexpr size_t most_rows = 40;
 
@@ -57,15 +59,15 @@ std::string markdown_text(std::string_view text) {
 }
 
 std::string to_table(const Sections& sections, const TableOptions& options) {
-  Page page(options);
+  TerminalText out(options);
   for (const Section& section : sections) {
-    if (&section != sections.data() && section.rows.empty()) page.gap();
-    if (!section.title.empty()) page.line(section.title, Page::Tone::heading);
+    if (&section != sections.data() && section.rows.empty()) out.gap();
+    if (!section.title.empty()) out.line(section.title, TerminalText::Tone::heading);
     if (section.rows.size() == 1) continue;
-    if (!section.rows.empty()) page.table(shown_rows(section));
-    for (const std::string& note : section.notes) page.paragraph(note);
+    if (!section.rows.empty()) out.table(shown_rows(section));
+    for (const std::string& note : section.notes) out.paragraph(note);
   }
-  return page.take();
+  return out.take();
 }
 
 std::string to_markdown(const Sections& sections) {
@@ -89,4 +91,4 @@ std::string to_markdown(const Sections& sections) {
   return text;
 }
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::formats

@@ -7,7 +7,7 @@
 #include "report/compare/diff.h"
 #include "report/summary/summary.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::formats {
 
 struct Section {
   std::string title;
@@ -17,13 +17,13 @@ struct Section {
 };
 using Sections = std::vector<Section>;
 
-Sections sections_of(const Job& job);
-Sections sections_of(const Diff& diff);
+Sections sections_of(const report::Job& job);
+Sections sections_of(const report::Diff& diff);
 
-std::string to_table(const Sections& sections, const TableOptions& options);
+std::string to_table(const Sections& sections, const report::TableOptions& options);
 std::string to_markdown(const Sections& sections);
 
 // Text that Markdown shows as it is, on one line.
 std::string markdown_text(std::string_view text);
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::formats

@@ -1,79 +1,59 @@
-// The counters: accounts, the sites that make them up, and the pools that hold bytes idle.
+// The totals: accounts with their timelines, devices, allocators, and the driver's pools.
 #pragma once
 
-#include <vector>
-
-#include "ledger/peaks.h"
-#include "ledger/ranges.h"
+#include "ledger/regions.h"
 
 namespace gpumemtrace::ledger {
 
-inline constexpr std::string_view overflow_site_name = "(other sites)";
-
-// Everything that tells one site from another.
-struct Origin {
-  Kind kind = Kind::device;
-  int device = no_device;
-  StringId api = StringId::none;
-  StackId stack = StackId::none;
-  ScopeId scope = ScopeId::none;
-  StringId name = StringId::none;
-  Source source = Source::hooks;
-  bool cached = false;  // A framework's segment, which is never a leak.
-};
+inline constexpr std::string_view overflow_allocator_name = "(other pools)";
 
 class Accounts {
  public:
-  Accounts(StateStore& store, Catalog& catalog, Regions& regions, Ranges& ranges)
-      : store_(store), catalog_(catalog), regions_(regions), ranges_(ranges) {}
+  Accounts(StateStore& store, Catalog& catalog, Regions& regions)
+      : store_(store), catalog_(catalog), regions_(regions) {}
 
+  // These make the account if need be. The first is not for the kinds of allocators' blocks.
   AccountId account(Kind kind, int device);
-  // A blank row where nothing of the kind has been seen.
-  const AccountRow& find(Kind kind, int device) const;
-  const DeviceRow& find_device(int ordinal) const;
-  DeviceRow& device(int ordinal);
-  SiteId site(const Origin& origin);
-  SiteId overflow_site(const Origin& origin);
+  AccountId account(AllocatorId allocator, int device);
+  LayerId layer(AccountId account, std::string_view name);
 
-  // With thousands of sites these rows are seldom in the cache, and the misses can overlap.
-  void prefetch(SiteId site, TrendId trend) const {
-    const auto fetch = [](const auto& row) {
-      for (size_t at = 0; at < sizeof row; at += 64)
-        __builtin_prefetch(reinterpret_cast<const char*>(&row) + at);
-    };
-    fetch(store_.sites[site]);
-    __builtin_prefetch(&store_.sites[site].kind);
-    fetch(store_.trends[trend]);
+  // These give a blank row where nothing of the kind has been seen.
+  const AccountRow& find(Kind kind, int device) const {
+    return store_.accounts[by_kind_[index(account_kind(kind))][device_slot(kind, device)]];
   }
+  // The account of the device's first framework.
+  const AccountRow& find_framework(int device) const {
+    return store_.accounts[frameworks_[device + 1]];
+  }
+  const DeviceRow& find_device(int ordinal) const { return store_.devices[devices_[ordinal + 1]]; }
+  DeviceRow& device(int ordinal);
 
-  // These two move live bytes and peaks, and can be undone and redone.
-  void rise(SiteId site, uint64_t size_bytes, uint64_t time_ns, bool sets_peaks = true);
-  void fall(SiteId site, uint64_t size_bytes, uint64_t time_ns);
-
-  // These count each block once.
-  void count_allocation(SiteId site, uint64_t size_bytes, uint64_t time_ns);
-  void count_end(SiteId site, uint64_t size_bytes, bool freed);
+  AllocatorId allocator(std::string_view name, Kind kind);
+  AllocatorId find_allocator(std::string_view name, Kind kind) const;
+  // An allocator has taken a segment, or given one back.
+  void add_segment(AccountId account, uint64_t size_bytes);
+  void remove_segment(AccountId account, uint64_t size_bytes);
 
   PoolId add_pool(Kind kind, int device, PoolType type);
   void set_pool(PoolId pool, uint64_t used_bytes, uint64_t reserved_bytes);
-  void raise_reserved(AccountId account);
-
-  Peaks peaks{*this};
 
  private:
-  SiteId add_site(const Origin& origin);
-  TrendId trend_of(const SiteRow& site, SiteId id);
-  AccountRow& prepare_change(SiteRow& site, uint64_t time_ns);
-  void for_each_use(const SiteRow& site, auto&& visit);
+  static size_t device_slot(Kind kind, int device) {
+    return is_handle(kind) || is_host_side(kind) ? 0 : device + 1;
+  }
+  AccountId add(AccountRow row, bool has_timeline, bool has_regions);
+  uint32_t add_buckets();
 
   StateStore& store_;
   Catalog& catalog_;
   Regions& regions_;
-  Ranges& ranges_;
-  std::array<std::array<AccountId, 1 + limits::devices>, kind_names.size()> accounts_{};
-  Map<std::array<uint64_t, 3>, SiteId> sites_;
-  Map<std::array<uint64_t, 2>, TrendId> trends_;
-  std::vector<UseId> leaves_;
+  template <class T>
+  using ByDevice = std::array<T, 1 + limits::devices>;
+  std::array<ByDevice<AccountId>, kind_traits.size()> by_kind_{};
+  ByDevice<AccountId> frameworks_{};
+  ByDevice<uint32_t> devices_{};
+  Map<uint64_t, AccountId> by_allocator_;
+  Map<uint64_t, AllocatorId> allocators_;
 };
 
 }  // namespace gpumemtrace::ledger

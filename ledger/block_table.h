@@ -1,28 +1,15 @@
-// Live blocks by key, in under 64 bytes each.
+// Live blocks by key, in under 64 bytes each, and under 80 once they are also kept in order.
 #pragma once
 
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "base/hash.h"
-#include "ledger/state/kinds.h"
+#include "ledger/events/events.h"
+#include "ledger/ordered_keys.h"
 
 namespace gpumemtrace::ledger {
-
-// What a block belongs to: a context, whose end reclaims it, a pool, or neither.
-class Parent {
- public:
-  Parent() = default;
-  explicit Parent(ContextId context) : value_(index(context)) {}
-  explicit Parent(PoolId pool) : value_(index(pool) | pool_bit) {}
-
-  ContextId context() const { return ContextId{value_ & pool_bit ? 0 : value_}; }
-  PoolId pool() const { return PoolId{value_ & pool_bit ? value_ & ~pool_bit : 0}; }
-
- private:
-  static constexpr uint32_t pool_bit = 1U << 31;
-  uint32_t value_ = 0;
-};
 
 // Aligned to four bytes, which saves an eighth of each bucket of the map.
 #pragma pack(push, 4)
@@ -48,6 +35,7 @@ class BlockTable {
   std::pair<Block*, bool> insert(uint64_t key, const Block& block) {
     const uint64_t hash = hash_of(key);
     const auto [at, is_new] = shards_[hash >> shard_shift].try_emplace({key}, block);
+    if (ordered_ && is_new) ordered_->insert(key);
     return {&at.value(), is_new};
   }
 
@@ -58,17 +46,33 @@ class BlockTable {
     return at == shard.end() ? nullptr : &at->second;
   }
 
+  Block* find(uint64_t key) { return const_cast<Block*>(std::as_const(*this).find(key)); }
+
+  // Only the tables that hold segments, or lie in them, ever pay for keeping this order.
+  const OrderedKeys& ordered() {
+    if (ordered_) return *ordered_;
+    ordered_.emplace();
+    for (const Shard& shard : shards_) {
+      for (const auto& [key, block] : shard) ordered_->insert(key.value);
+    }
+    return *ordered_;
+  }
+
   // By key, since erasing by iterator searches the whole map for the next block.
   void erase(uint64_t key) {
     const uint64_t hash = hash_of(key);
     shards_[hash >> shard_shift].erase(BlockKey{key}, hash);
+    if (ordered_) ordered_->erase(key);
   }
 
   // Erases the blocks for which ends(key, block) is true.
   void erase_if(auto&& ends) {
     for (Shard& shard : shards_) {
       for (auto at = shard.begin(); at != shard.end();) {
-        at = ends(uint64_t{at->first.value}, at->second) ? shard.erase(at) : std::next(at);
+        const uint64_t key = at->first.value;
+        const bool is_ended = ends(key, at->second);
+        at = is_ended ? shard.erase(at) : std::next(at);
+        if (is_ended && ordered_) ordered_->erase(key);
       }
     }
   }
@@ -82,6 +86,7 @@ class BlockTable {
   using Shard = tsl::robin_map<BlockKey, Block, KeyHash>;
 
   std::array<Shard, 1U << (64 - shard_shift)> shards_;
+  std::optional<OrderedKeys> ordered_;
 };
 
 }  // namespace gpumemtrace::ledger

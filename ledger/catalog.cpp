@@ -12,17 +12,6 @@ std::string_view storable(std::string_view text) {
 
 }  // namespace
 
-std::string without_numbers(std::string_view name) {
-  std::string folded;
-  bool in_number = false;
-  for (const char letter : name) {
-    const bool is_digit = letter >= '0' && letter <= '9';
-    if (!is_digit || !in_number) folded += is_digit ? '#' : letter;
-    in_number = is_digit;
-  }
-  return folded;
-}
-
 StringId Catalog::find_text(std::string_view text) const {
   const auto found = texts_.find(text);
   return found == texts_.end() ? StringId::none : found->second;
@@ -60,13 +49,14 @@ Owner Catalog::owner_of(std::span<const FrameRow> frames) const {
     const char* path = store_.text(store_.modules[frame.module].path);
     if (is_plumbing(path)) continue;
     callers.push_back(owner_of_module(path));
-    if (callers.back() <= Owner::framework) break;
+    if (!is_library(callers.back())) break;
   }
   return owner_of_stack(callers);
 }
 
 StackId Catalog::stack(std::span<const FrameRow> frames) {
   if (frames.empty()) return StackId::none;
+  frames = frames.first(std::min(frames.size(), limits::recorded_frames));
   uint64_t hash = 0;
   for (const FrameRow frame : frames) hash = mix(hash, uint64_t{frame.module} << 48 | frame.offset);
   if (const StackId known = value_or_blank(stacks_, hash); known != StackId::none) return known;
@@ -80,22 +70,22 @@ StackId Catalog::stack(std::span<const FrameRow> frames) {
 }
 
 void Catalog::note(NoteRow::Type type, std::string_view content) {
-  if (!store_.notes.has_room()) return;
-  const NoteRow added{text(content), type};
-  const auto is_same = [&](NoteRow row) { return row.text == added.text && row.type == type; };
-  if (std::ranges::none_of(store_.notes.rows(), is_same)) store_.notes.append(added);
+  // Half of the room for notes stays free for warnings.
+  if (type == NoteRow::Type::argument) {
+    if (++arguments_ >= limits::notes / 2) return;
+  } else if (type == NoteRow::Type::suppression) {
+    // A rule that was cut would match more than its author meant.
+    if (content.size() >= limits::path_bytes || ++suppressions_ > limits::suppressions) return;
+  } else if (notes_.size() >= limits::notes / 2 ||
+             !notes_.emplace(pack(text(content), type), true).second) {
+    return;
+  }
+  store_.notes.append({text(content), type});
 }
 
 void Catalog::mark_incomplete(std::string_view warning) {
   store_.summary().incomplete = 1;
   warn(warning);
-}
-
-void Catalog::add_argument(std::string_view argument) {
-  // Half of the table stays free for warnings.
-  if (store_.notes.has_room(limits::notes / 2)) {
-    store_.notes.append({text(argument), NoteRow::Type::argument});
-  }
 }
 
 }  // namespace gpumemtrace::ledger

@@ -9,9 +9,6 @@
 
 namespace gpumemtrace::ledger {
 
-// Replaces each run of digits with '#'.
-std::string without_numbers(std::string_view name);
-
 class Catalog {
  public:
   explicit Catalog(StateStore& store) : store_(store) {}
@@ -24,12 +21,11 @@ class Catalog {
   // Innermost first. Gives StackId::none past the limits.
   StackId stack(std::span<const FrameRow> frames);
 
-  // Each note is kept once.
+  // Arguments and suppressions are kept as they come, and any other note once.
   void note(NoteRow::Type type, std::string_view content = {});
   void warn(std::string_view warning) { note(NoteRow::Type::warning, warning); }
   // A warning that also means that the numbers may be too low.
   void mark_incomplete(std::string_view warning);
-  void add_argument(std::string_view argument);
 
  private:
   Owner owner_of(std::span<const FrameRow> frames) const;
@@ -39,6 +35,9 @@ class Catalog {
   Map<uint64_t, ModuleId> modules_;
   Map<std::array<uint64_t, 2>, TextFrameId> text_frames_;
   Map<uint64_t, StackId> stacks_;
+  Map<uint64_t, bool> notes_;
+  size_t arguments_ = 0;
+  size_t suppressions_ = 0;
 };
 
 }  // namespace gpumemtrace::ledger

@@ -15,11 +15,29 @@ void keep_if_large(std::array<Row, count>& largest, const Row& row, uint64_t Row
                    [&](const Row& a, const Row& b) { return a.*size > b.*size; });
 }
 
+// The sites that are in use are to blame, unless CUDA refused a request that would have fitted into
+// what allocators hold idle. Their segments then stand in for the blocks inside them.
+bool blames_segments(const StateStore& store, const SiteRow& failed, uint64_t size_bytes) {
+  if (is_block(failed.kind) || failed.segment_of != AllocatorId::none) return false;
+  uint64_t live_bytes = 0;
+  uint64_t in_use_bytes = 0;
+  for (const SiteRow& site : store.sites.rows()) {
+    if (site.device != failed.device) continue;
+    if (is_device_memory(site.kind)) live_bytes += site.live_bytes;
+    if (is_in_use(site)) in_use_bytes += site.live_bytes;
+  }
+  return live_bytes >= in_use_bytes && live_bytes - in_use_bytes >= size_bytes;
+}
+
 void note_holders(const StateStore& store, AccountId account, FailureRow& row) {
+  const AccountRow& holder = store.accounts[account];
+  const bool by_use = holder.kind == Kind::device && holder.device != no_device &&
+                      !blames_segments(store, store.sites[row.site], row.bytes);
   row.holders = {};
   for (uint32_t id = 1; id < store.sites.size(); ++id) {
     const SiteRow& site = store.sites[id];
-    if (site.account != account) continue;
+    if (by_use ? !is_in_use(site) || site.device != holder.device : site.account != account)
+      continue;
     keep_if_large(row.holders, {site.live_bytes, site.live_count, SiteId{id}},
                   &FailureRow::Holder::bytes);
   }
@@ -31,47 +49,43 @@ void note_holders(const StateStore& store, AccountId account, FailureRow& row) {
 
 }  // namespace
 
-void Ledger::fail(const Failure& failure, uint64_t time_ns) {
+void Ledger::handle(const event::Failure& failure, uint64_t time_ns) {
   const Origin& origin = failure.origin;
-  const StringId error = catalog.text(failure.error);
-  SiteId site = accounts.site(origin);
+  const StringId error = catalog_.text(failure.error);
+  SiteId site = sites_.site(origin);
   if (!failures_.contains({pack(site, error), failure.is_free}) &&
-      store.failures.size() > limits::failures) {
-    site = accounts.overflow_site(origin);
+      store_.failures.size() > limits::failures) {
+    site = sites_.overflow_site(origin);
   }
   uint32_t& id = failures_[{pack(site, error), failure.is_free}];
   if (id == 0) {
-    id = store.failures.append({.site = site,
-                                .error = error,
-                                .is_free = failure.is_free,
-                                .out_of_memory = failure.out_of_memory});
+    id = store_.failures.append({.site = site,
+                                 .error = error,
+                                 .is_free = failure.is_free,
+                                 .out_of_memory = failure.out_of_memory});
   }
-  // A stream or a module that could not be made was short of its device's memory.
-  const bool needs_device = is_handle(origin.kind) && origin.device != no_device;
+  // A stream, a module or an allocator's block was short of its device's memory.
+  const bool needs_device =
+      (is_handle(origin.kind) || is_block(origin.kind)) && origin.device != no_device;
   const AccountId holder_account =
-      needs_device ? accounts.account(Kind::device, origin.device) : store.sites[site].account;
+      needs_device ? accounts_.account(Kind::device, origin.device) : store_.sites[site].account;
 
-  FailureRow& row = store.failures[id];
+  FailureRow& row = store_.failures[id];
   ++row.count;
   row.bytes = failure.size_bytes;
   row.time_ns = time_ns;
   row.free_bytes = failure.free_bytes;
   row.total_bytes = failure.total_bytes;
-  row.live_bytes = origin.kind == Kind::tensor
-                       ? accounts.find(Kind::device, origin.device).live_bytes
-                       : store.accounts[holder_account].live_bytes;
-  row.account_allocations = store.accounts[store.sites[site].account].allocations;
-  // A framework can also recover by serving tensors from the segments that it has.
-  if (origin.cached)
-    row.account_allocations += accounts.find(Kind::tensor, origin.device).allocations;
+  row.live_bytes = store_.accounts[holder_account].live_bytes;
+  row.account_allocations = allocations_after_failure(store_, store_.sites[site]);
   if (!failure.out_of_memory) return;
-  note_holders(store, holder_account, row);
+  note_holders(store_, holder_account, row);
   if (origin.device == no_device) return;
-  row.tensor_bytes = accounts.find(Kind::tensor, origin.device).live_bytes;
-  row.framework_reserved_bytes = accounts.device(origin.device).framework_reserved_bytes;
-  if (failure.total_bytes != 0) {
-    balance(origin.device, failure.total_bytes - failure.free_bytes, time_ns);
-  }
+  const AccountRow& framework = accounts_.find_framework(origin.device);
+  row.framework_allocated_bytes = framework.live_bytes;
+  row.framework_reserved_bytes = framework.segment_bytes;
+  if (failure.total_bytes != 0)
+    handle(event::Balance{{origin.device}, failure.total_bytes - failure.free_bytes}, time_ns);
 }
 
 }  // namespace gpumemtrace::ledger

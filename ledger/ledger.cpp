@@ -1,4 +1,4 @@
-// The live blocks.
+// The events about blocks.
 #include "ledger/ledger.h"
 
 #include <algorithm>
@@ -11,78 +11,93 @@ constexpr size_t most_displacements = 1 << 16;
 
 }  // namespace
 
-void Ledger::allocate(Space space, uint64_t key, uint64_t size_bytes, SiteId site, Parent parent,
-                      uint64_t time_ns) {
-  const Block block{size_bytes, site, parent};
-  const auto [slot, is_new] = blocks(space).insert(key, block);
-  if (!is_new) {
+AllocatorId Ledger::handle(const event::Allocator& it, uint64_t) {
+  const AllocatorId id = accounts_.allocator(it.name, it.kind);
+  if (knows(space_of(id))) return id;
+  blocks_.resize(index(space_of(id)) + 1);
+  in_use_.start();
+  if (is_frameworks(it.kind)) peaks_.watch();
+  return id;
+}
+
+void Ledger::handle(const event::Allocation& it, uint64_t time_ns) {
+  BlockTable& table = blocks_[index(it.space)];
+  Block block{it.size_bytes, it.site, it.parent};
+  if (const AllocatorId allocator = allocator_of(it.space); allocator != AllocatorId::none)
+    segments_.place(allocator, it.key, block, time_ns);
+  if (const auto [slot, is_new] = table.insert(it.key, block); !is_new) {
     const Block old = std::exchange(*slot, block);
-    const bool freed = std::ranges::count(ending_contexts, old.parent.context()) == 0;
-    end_block(key, old, freed, time_ns);
+    const bool freed = std::ranges::count(ending_contexts_, old.parent.context()) == 0;
+    end_block(it.space, it.key, old, freed, time_ns);
     if (displaced_at_.size() >= most_displacements) displaced_at_.clear();
     // Pairs with the load in ticket().
-    displaced_at_[{key, index(space)}] = displacements_.fetch_add(1, std::memory_order_release) + 1;
+    displaced_at_[{it.key, index(it.space)}] =
+        displacements_.fetch_add(1, std::memory_order_release) + 1;
   }
-  if (const PoolId pool = parent.pool(); pool != PoolId::none) {
-    const PoolRow& row = store.pools[pool];
-    accounts.set_pool(pool, row.used_bytes + size_bytes, row.reserved_bytes);
-  }
-  accounts.count_allocation(block.site, size_bytes, time_ns);
-  accounts.rise(block.site, size_bytes, time_ns);
-  accounts.raise_reserved(store.sites[block.site].account);
-  if (history.enabled()) {
-    history.add({time_ns, key, size_bytes, index(block.site), {}, PastEvent::Type::rise});
-  }
-}
-
-void Ledger::end_block(uint64_t key, Block block, bool freed, uint64_t time_ns) {
-  accounts.count_end(block.site, block.size_bytes, freed);
-  accounts.fall(block.site, block.size_bytes, time_ns);
   if (const PoolId pool = block.parent.pool(); pool != PoolId::none) {
-    const PoolRow& row = store.pools[pool];
-    accounts.set_pool(pool, row.used_bytes - block.size_bytes, row.reserved_bytes);
+    const PoolRow& row = store_.pools[pool];
+    accounts_.set_pool(pool, row.used_bytes + it.size_bytes, row.reserved_bytes);
   }
-  if (history.enabled()) {
-    history.add({time_ns, key, block.size_bytes, index(block.site), {}, PastEvent::Type::fall});
-  }
+  sites_.count_allocation(block.site, it.size_bytes, time_ns);
+  sites_.rise(block.site, it.size_bytes, time_ns);
+  in_use_.add({time_ns, it.key, it.size_bytes, block.site, ChangeRow::Type::rise});
+  raise_reserved(store_.sites[block.site].account);
+  if (history_.enabled())
+    history_.add({time_ns, it.key, it.size_bytes, index(block.site), {}, PastEvent::Type::rise});
 }
 
-Freed Ledger::free(Space space, uint64_t key, uint64_t time_ns, Ticket taken) {
-  if (taken < ticket() && Ticket{value_or_blank(displaced_at_, {key, index(space)})} > taken) {
+void Ledger::raise_reserved(AccountId id) {
+  AccountRow& account = store_.accounts[id];
+  account.peak_reserved_bytes =
+      std::max(account.peak_reserved_bytes, account.live_bytes + account.idle_bytes);
+  if (peaks_.watching() && !is_handle(account.kind)) peaks_.raise(account.device);
+}
+
+void Ledger::end_block(Space space, uint64_t key, Block block, bool freed, uint64_t time_ns) {
+  // A physical block has lost its addresses by now, since a mapping keeps it alive.
+  if (store_.sites[block.site].standing == Standing::carved && space != Space::physical)
+    segments_.end(space, key, block.size_bytes, time_ns);
+  if (block.parent.is_segment()) segments_.leave(allocator_of(space), key);
+  sites_.count_end(block.site, block.size_bytes, freed);
+  sites_.fall(block.site, block.size_bytes, time_ns);
+  in_use_.add({time_ns, key, block.size_bytes, block.site, ChangeRow::Type::fall});
+  if (const PoolId pool = block.parent.pool(); pool != PoolId::none) {
+    const PoolRow& row = store_.pools[pool];
+    accounts_.set_pool(pool, row.used_bytes - block.size_bytes, row.reserved_bytes);
+  }
+  if (history_.enabled())
+    history_.add({time_ns, key, block.size_bytes, index(block.site), {}, PastEvent::Type::fall});
+}
+
+Freed Ledger::handle(const event::Free& it, uint64_t time_ns) {
+  if (it.ticket < ticket() &&
+      Ticket{value_or_blank(displaced_at_, {it.key, index(it.space)})} > it.ticket) {
     return Freed::already;
   }
-  const Block* found = blocks(space).find(key);
+  BlockTable& table = blocks_[index(it.space)];
+  const Block* found = table.find(it.key);
   if (found == nullptr) return Freed::unknown;
-  end_block(key, *found, true, time_ns);
-  blocks(space).erase(key);
+  const Block block = *found;
+  table.erase(it.key);
+  end_block(it.space, it.key, block, true, time_ns);
   return Freed::yes;
 }
 
-const Block* Ledger::find(Space space, uint64_t key) const {
-  return blocks_[static_cast<size_t>(space)].find(key);
+void Ledger::handle(const event::ContextEnding& it, uint64_t) {
+  if (it.is_under_way) return ending_contexts_.push_back(it.context);
+  std::erase(ending_contexts_, it.context);
 }
 
-void Ledger::reclaim(ContextId context, uint64_t time_ns) {
-  if (context == ContextId::none) return;
-  for (BlockTable& table : blocks_) {
-    table.erase_if([&](uint64_t key, const Block& block) {
-      if (block.parent.context() != context) return false;
-      end_block(key, block, false, time_ns);
+void Ledger::handle(const event::ContextEnd& it, uint64_t time_ns) {
+  if (it.context == ContextId::none) return;
+  // An allocator's blocks belong to their segments, and not to a context.
+  for (uint32_t space = 0; space < index(Space::allocators); ++space) {
+    blocks_[space].erase_if([&](uint64_t key, const Block& block) {
+      if (block.parent.context() != it.context) return false;
+      end_block(Space{space}, key, block, false, time_ns);
       return true;
     });
   }
-}
-
-void Ledger::balance(int ordinal, uint64_t used_bytes, uint64_t time_ns) {
-  DeviceRow& device = accounts.device(ordinal);
-  if (used_bytes < device.balance_used_bytes) return;
-  const AccountRow& account = accounts.find(Kind::device, ordinal);
-  device.balance_ns = time_ns;
-  device.balance_used_bytes = used_bytes;
-  device.balance_tracked_bytes =
-      account.live_bytes + accounts.find(Kind::ballast, ordinal).live_bytes;
-  device.balance_idle_bytes = account.idle_bytes;
-  device.balance_context_bytes = device.context_bytes;
 }
 
 }  // namespace gpumemtrace::ledger

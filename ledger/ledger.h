@@ -1,114 +1,148 @@
-// The ledger: events in, numbers out. It is not thread-safe; its owner holds one lock.
+// The ledger: events in, figures out. It is not thread-safe, so its owner holds one lock.
 #pragma once
 
-#include <array>
 #include <atomic>
-#include <functional>
 
-#include "ledger/accounts.h"
-#include "ledger/block_table.h"
+#include "ledger/events/recording.h"
+#include "ledger/peaks.h"
+#include "ledger/segments.h"
 
 namespace gpumemtrace::ledger {
 
-// Keys from different spaces may be equal and still mean different things.
-enum class Space : uint8_t {
-  address,
-  late_address,  // Blocks that only CUPTI saw.
-  registered,
-  physical,
-  array,
-  tensor,
-  custom,
-  context,
-  stream,
-  event,
-  graph_exec,
-  module,
-  library,
-  pool,
-  ipc_mapping,
-};
-inline constexpr size_t space_count = static_cast<size_t>(Space::ipc_mapping) + 1;
-
-// Taken before a free is forwarded. The driver may hand the address to another thread before the
-// free returns; that thread's allocation then ends the old block, and the ticket tells the free
-// to leave the new one alone. A failed free thus never has anything to undo.
-enum class Ticket : uint64_t { now = UINT64_MAX };
-
-enum class Freed : uint8_t { yes, already, unknown };
-
-// An allocation or a release that was learnt of after the fact.
-struct LateEvent {
-  enum class Type : uint8_t { allocation, release, reset };
-  uint64_t time_ns;
-  uint64_t address;
-  uint64_t size_bytes;
-  Origin origin;  // Its scope is worked out from the time.
-  Type type;
-};
-
-// Whether a size that CUPTI reports can be that of a request: equal, or rounded up to a power of
-// two.
-inline bool may_round_to(uint64_t asked_bytes, uint64_t reported_bytes) {
-  const uint64_t granule_bytes = std::min<uint64_t>(reported_bytes & -reported_bytes, 2 << 20);
-  return reported_bytes >= asked_bytes &&
-         reported_bytes - asked_bytes < std::max<uint64_t>(granule_bytes, 1);
-}
-
-struct Failure {
-  Origin origin;
-  std::string_view error;
-  uint64_t size_bytes = 0;
-  uint64_t free_bytes = 0;
-  uint64_t total_bytes = 0;
-  bool is_free = false;
-  bool out_of_memory = false;
-};
-
 class Ledger {
  public:
-  // A block that still has the same key is ended first.
-  void allocate(Space space, uint64_t key, uint64_t size_bytes, SiteId site, Parent parent,
-                uint64_t time_ns);
-  void allocate(Space space, uint64_t key, uint64_t size_bytes, const Origin& origin, Parent parent,
-                uint64_t time_ns) {
-    allocate(space, key, size_bytes, accounts.site(origin), parent, time_ns);
+  // The recording, if there is one, gets every event that changes the ledger.
+  explicit Ledger(Recording* recording = nullptr) : recording_(recording) {}
+
+  // This is the only way to change the figures. Times never fall from one event to the next.
+  template <class Event>
+  auto apply(const Event& event, uint64_t time_ns) {
+    if constexpr (Definition<Event>) {
+      // A definition only adds rows, which a reader of the state file may see at any time.
+      if (recording_ == nullptr) return handle(event, time_ns);
+      const uint64_t before = definitions();
+      const auto id = handle(event, time_ns);
+      if (definitions() != before) recording_->add(event, time_ns);
+      return id;
+    } else {
+      if (recording_ != nullptr) recording_->add(event, time_ns);
+      const StateStore::Change change(store_, time_ns);
+      return handle(event, time_ns);
+    }
   }
-  Freed free(Space space, uint64_t key, uint64_t time_ns, Ticket ticket = Ticket::now);
-  const Block* find(Space space, uint64_t key) const;
 
-  // The one call that needs no lock.
+  const StateStore& state() const { return store_; }
+  const Accounts& accounts() const { return accounts_; }
+  const Peaks& peaks() const { return peaks_; }
+  const Block* find(Space space, uint64_t key) const { return blocks_[index(space)].find(key); }
+
+  // Whether an event may carry this id.
+  bool knows(std::same_as<ThreadId> auto thread) const { return ranges_.knows(thread); }
+  bool knows(std::same_as<ScopeId> auto scope) const { return ranges_.knows(scope); }
+  bool knows(std::same_as<Space> auto space) const { return index(space) < blocks_.size(); }
+
+  // With thousands of sites these rows are seldom in the cache, and the misses can overlap.
+  void prefetch(SiteId site, TrendId trend) const {
+    const auto fetch = [](const auto& row, size_t size_bytes) {
+      for (size_t at = 0; at < size_bytes; at += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(&row) + at);
+    };
+    fetch(store_.sites[site], 3 * 64);
+    fetch(store_.trends[trend], sizeof(TrendRow));
+  }
+
+  // Moves the tables into a new state file. Returns 0 or an errno.
+  int attach(const std::string& path) { return store_.attach(path); }
+
+  // These two need no lock. The second is for a profiler that has failed and may not get the lock.
   Ticket ticket() const { return Ticket{displacements_.load(std::memory_order_acquire)}; }
-
-  // Ends what belongs to the context. Its memory stays a leak.
-  void reclaim(ContextId context, uint64_t time_ns);
-
-  // Rewinds to the first of the events and plays everything since again, with them in place.
-  void merge_late(std::vector<LateEvent> events, uint64_t now_ns);
-
-  void fail(const Failure& failure, uint64_t time_ns);
-
-  // Notes what the device says is in use, if that is the most so far.
-  void balance(int device, uint64_t used_bytes, uint64_t time_ns);
-
-  StateStore store;
-  Catalog catalog{store};
-  History history;
-  Regions regions{store, catalog};
-  Ranges ranges{store, catalog, regions, history};
-  Accounts accounts{store, catalog, regions, ranges};
-
-  // Those that a call in progress is ending. If another thread is given the address of one of their
-  // blocks before that call returns, the block was reclaimed, not freed.
-  std::vector<ContextId> ending_contexts;
+  void mark_incomplete() { std::atomic_ref(store_.summary().incomplete).store(1); }
 
  private:
-  class Replay;
+  class LateMerge;
 
-  BlockTable& blocks(Space space) { return blocks_[static_cast<size_t>(space)]; }
-  void end_block(uint64_t key, Block block, bool freed, uint64_t time_ns);
+  StringId handle(const event::Text& it, uint64_t) { return catalog_.text(it.text); }
+  ModuleId handle(const event::Module& it, uint64_t) {
+    return catalog_.module(it.path, it.build_id);
+  }
+  FrameRow handle(const event::TextFrame& it, uint64_t) {
+    return catalog_.text_frame(it.function, it.file, it.line);
+  }
+  StackId handle(const event::Stack& it, uint64_t) { return catalog_.stack(it.frames); }
+  ScopeId handle(const event::Scope& it, uint64_t) { return ranges_.scope(it.thread); }
+  SiteId handle(const event::Site& it, uint64_t) { return sites_.site(it.origin); }
+  AllocatorId handle(const event::Allocator& it, uint64_t);
 
-  std::array<BlockTable, space_count> blocks_;
+  void handle(const event::Allocation& it, uint64_t time_ns);
+  Freed handle(const event::Free& it, uint64_t time_ns);
+  void handle(const event::Failure& it, uint64_t time_ns);
+  void handle(const event::Mapping& it, uint64_t time_ns) { segments_.map(it, time_ns); }
+  void handle(const event::Unmapping& it, uint64_t time_ns) {
+    segments_.unmap(it.address, time_ns);
+  }
+  void handle(const event::ContextEnding& it, uint64_t);
+  void handle(const event::ContextEnd& it, uint64_t time_ns);
+  void handle(const event::LateEvents& it, uint64_t time_ns);
+  void handle(const event::LateEventsExpected& it, uint64_t);
+
+  ThreadId handle(const event::ThreadStart&, uint64_t) { return ranges_.start_thread(); }
+  void handle(const event::ThreadEnd& it, uint64_t time_ns) {
+    ranges_.end_thread(it.thread, time_ns);
+  }
+  int handle(const event::Push& it, uint64_t time_ns) { return ranges_.push(it, time_ns); }
+  int handle(const event::Pop& it, uint64_t time_ns) { return ranges_.pop(it, time_ns); }
+  uint64_t handle(const event::RangeStart& it, uint64_t time_ns) {
+    return ranges_.start(it, time_ns);
+  }
+  void handle(const event::RangeEnd& it, uint64_t time_ns) { ranges_.end(it, time_ns); }
+
+  void handle(const event::DeviceFound& it, uint64_t);
+  void handle(const event::DeviceLimit& it, uint64_t);
+  void handle(const event::ContextCost& it, uint64_t);
+  void handle(const event::Balance& it, uint64_t time_ns);
+  PoolId handle(const event::PoolFound& it, uint64_t) {
+    return accounts_.add_pool(it.kind, it.device, it.type);
+  }
+  void handle(const event::PoolChange& it, uint64_t);
+
+  void handle(const event::PeakReset& it, uint64_t) {
+    peaks_.reset(it.device.value, it.of_allocated, it.of_reserved);
+  }
+  WindowId handle(const event::WindowOpen& it, uint64_t) {
+    return peaks_.open_window(it.device.value);
+  }
+  Levels handle(const event::WindowClose& it, uint64_t) {
+    return peaks_.close_window(it.device.value, it.window);
+  }
+
+  void handle(const event::ProcessStart& it, uint64_t);
+  void handle(const event::ProcessExit&, uint64_t) { store_.summary().exited = 1; }
+  void handle(const event::DriverFound& it, uint64_t) {
+    store_.summary().simulated = it.is_simulated;
+  }
+  void handle(const event::Note& it, uint64_t) { catalog_.note(it.type, it.text); }
+  void handle(const event::Warning& it, uint64_t) { catalog_.warn(it.text); }
+  void handle(const event::Loss& it, uint64_t) { catalog_.mark_incomplete(it.text); }
+  void handle(const event::CuptiChange& it, uint64_t);
+  void handle(const event::CuptiCounts& it, uint64_t);
+
+  void end_block(Space space, uint64_t key, Block block, bool freed, uint64_t time_ns);
+  void raise_reserved(AccountId account);
+  uint64_t definitions() const { return store_.appends + ranges_.combined_scopes(); }
+
+  Recording* recording_;
+  StateStore store_;
+  Catalog catalog_{store_};
+  History history_;
+  Regions regions_{store_, catalog_};
+  Ranges ranges_{store_, catalog_, regions_, history_};
+  Accounts accounts_{store_, catalog_, regions_};
+  Peaks peaks_{accounts_};
+  Sites sites_{store_, catalog_, regions_, ranges_, accounts_};
+  InUse in_use_{store_, accounts_, sites_};
+  BlockTables blocks_{index(Space::allocators)};
+  Segments segments_{store_, accounts_, sites_, in_use_, history_, blocks_};
+  std::vector<ContextId> ending_contexts_;
   Map<std::array<uint64_t, 2>, uint64_t> displaced_at_;
   Map<std::array<uint64_t, 2>, uint32_t> failures_;
   alignas(64) std::atomic<uint64_t> displacements_{0};

@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "ledger/accounts.h"
-
 namespace gpumemtrace::ledger {
 namespace {
 
@@ -16,24 +14,25 @@ void lift(Levels& peak, const Levels& to) {
 
 }  // namespace
 
+Levels Peaks::of_accounts(int device) const {
+  const AccountRow& account = accounts_.find(Kind::device, device);
+  return {account.peak_bytes, std::max(account.peak_reserved_bytes, account.peak_bytes),
+          account.peak_bytes};
+}
+
 void Peaks::watch() {
   if (std::exchange(watching_, true)) return;
-  for (int device = 0; device < limits::devices; ++device) {
-    const AccountRow& account = accounts_.find(Kind::device, device);
-    devices_.at(device).since_reset = {account.peak_bytes,
-                                       std::max(account.peak_reserved_bytes, account.peak_bytes),
-                                       account.peak_bytes};
-  }
+  for (int device = 0; device < limits::devices; ++device)
+    devices_.at(device).since_reset = of_accounts(device);
 }
 
 Levels Peaks::now(int device) const {
   const AccountRow& account = accounts_.find(Kind::device, device);
-  const uint64_t tensor_bytes = accounts_.find(Kind::tensor, device).live_bytes;
-  // Where the segments were not recognized, the tensors lie in bytes that are counted already.
-  const uint64_t segment_bytes =
-      std::max(accounts_.find_device(device).framework_reserved_bytes, tensor_bytes);
-  return {account.live_bytes - std::min(account.live_bytes, segment_bytes) + tensor_bytes,
-          account.live_bytes + account.idle_bytes, account.live_bytes, tensor_bytes};
+  const AccountRow& framework = accounts_.find_framework(device);
+  // Where the segments were not found, the tensors lie in bytes that are counted already.
+  const uint64_t segment_bytes = std::max(framework.segment_bytes, framework.live_bytes);
+  return {account.live_bytes - std::min(account.live_bytes, segment_bytes) + framework.live_bytes,
+          account.live_bytes + account.idle_bytes, account.live_bytes, framework.live_bytes};
 }
 
 void Peaks::raise(int device) {
@@ -50,7 +49,13 @@ Peaks::Device& Peaks::settle(int ordinal) {
   return device;
 }
 
-Levels Peaks::since_reset(int device) { return settle(device).since_reset; }
+Levels Peaks::since_reset(int device) const {
+  if (!watching_) return of_accounts(device);
+  Levels peak = devices_.at(device).since_reset;
+  lift(peak, devices_.at(device).recent);
+  lift(peak, now(device));
+  return peak;
+}
 
 void Peaks::reset(int device, bool allocated, bool reserved) {
   Levels& peak = settle(device).since_reset;

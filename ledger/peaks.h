@@ -4,11 +4,10 @@
 #include <array>
 #include <map>
 
-#include "ledger/state/layout.h"
+#include "ledger/accounts.h"
+#include "ledger/events/events.h"
 
 namespace gpumemtrace::ledger {
-
-class Accounts;
 
 // One device's figures, or their maxima.
 struct Levels {
@@ -18,9 +17,7 @@ struct Levels {
   uint64_t tensor_bytes = 0;
 };
 
-enum class WindowId : uint64_t { none };
-
-// The accounts' own peaks serve until something is reset or a framework appears. Only from then on
+// The accounts' own peaks serve until something is reset or an allocator appears. Only from then on
 // do events cost anything here.
 class Peaks {
  public:
@@ -32,7 +29,7 @@ class Peaks {
   void raise(int device);
 
   Levels now(int device) const;
-  Levels since_reset(int device);
+  Levels since_reset(int device) const;
   void reset(int device, bool allocated, bool reserved);
 
   // A window keeps a maximum of its own, which resets leave alone.
@@ -45,6 +42,7 @@ class Peaks {
     Levels since_reset;
     std::map<WindowId, Levels> windows;
   };
+  Levels of_accounts(int device) const;
   Device& settle(int device);
 
   const Accounts& accounts_;

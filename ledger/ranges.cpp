@@ -20,143 +20,170 @@ ThreadRanges::Domain& domain_of(ThreadRanges& thread, StringId name) {
 
 }  // namespace
 
-void Ranges::enter(const OpenRange& range) {
+void Ranges::enter(const OpenRange& range, uint64_t host_rss_bytes) {
   if (!range.counted) return;
   RegionRow& region = store_.regions[range.region];
   const bool first = region.calls++ == 0;
   ++store_.families[region.family].calls;
   region.elapsed_ns -= range.start_ns;
-  if (first && read_rss_bytes_) region.rss_before_bytes = read_rss_bytes_();
+  if (region.rss_before_bytes == 0) region.rss_before_bytes = host_rss_bytes;
   regions_.open(range.region, first);
   if (history_.enabled()) {
-    history_.add({range.start_ns, 0, 0, index(range.region), scope(nullptr),
+    history_.add({range.start_ns, 0, 0, index(range.region), scope(ThreadId::none),
                   first ? PastEvent::Type::first_entry : PastEvent::Type::entry});
   }
 }
 
-void Ranges::leave(const OpenRange& range, uint64_t time_ns) {
+void Ranges::leave(const OpenRange& range, uint64_t time_ns, uint64_t host_rss_bytes) {
   if (!range.counted) return;
   RegionRow& region = store_.regions[range.region];
   region.elapsed_ns += time_ns;
-  if (read_rss_bytes_) region.rss_after_bytes = read_rss_bytes_();
+  if (host_rss_bytes != 0) region.rss_after_bytes = host_rss_bytes;
   regions_.close(range.region, true);
   regions_.add_span({range.start_ns, time_ns, range.region});
   if (history_.enabled()) {
-    history_.add({time_ns, 0, 0, index(range.region), scope(nullptr), PastEvent::Type::exit});
+    history_.add(
+        {time_ns, 0, 0, index(range.region), scope(ThreadId::none), PastEvent::Type::exit});
   }
 }
 
-void Ranges::open(ThreadRanges& thread, ThreadRanges::Domain& domain, std::string_view name,
-                  uint64_t time_ns, uint64_t key) {
+ThreadId Ranges::start_thread() {
+  if (unused_threads_.empty()) {
+    threads_.emplace_back();
+    return ThreadId{static_cast<uint32_t>(threads_.size() - 1)};
+  }
+  const ThreadId id = unused_threads_.back();
+  unused_threads_.pop_back();
+  threads_[index(id)].has_ended = false;
+  return id;
+}
+
+void Ranges::end_thread(ThreadId id, uint64_t time_ns) {
+  ThreadRanges& thread = threads_[index(id)];
+  for (auto& domain : thread.domains) {
+    while (!domain.open.empty()) close(domain, {id, {}, 0, domain.open.back().key}, time_ns);
+  }
+  thread.domains.clear();
+  if (!std::exchange(thread.has_ended, true)) unused_threads_.push_back(id);
+}
+
+int Ranges::push(const event::Push& push, uint64_t time_ns) {
+  ThreadRanges& thread = threads_[index(push.thread)];
+  auto& domain = domain_of(thread, push.domain);
   const size_t depth = domain.open.size();
+  if (push.key == 0 && depth > limits::nesting) return static_cast<int>(depth + domain.excess++);
   const RegionId parent = depth == 0 ? RegionId::none : domain.open.back().region;
   // A range that closed from under the others leaves them deeper in the tree than in the stack.
   const size_t level = depth == 0 ? 0 : domain.open.back().level + 1;
-  const RegionId region = level < limits::nesting    ? regions_.child(parent, domain.name, name)
+  const RegionId region = level < limits::nesting ? regions_.child(parent, domain.name, push.name)
                           : level == limits::nesting ? regions_.overflow_child(parent, domain.name)
                                                      : parent;
-  domain.open.push_back({region, time_ns, region != parent, key, level});
+  domain.open.push_back({region, time_ns, region != parent, push.key, ++pushes_, level});
   if (thread.open_count++ == 0) threads_with_ranges_.push_back(&thread);
-  enter(domain.open.back());
-}
-
-int Ranges::close(ThreadRanges& thread, ThreadRanges::Domain& domain, uint64_t key,
-                  uint64_t time_ns) {
-  int depth = static_cast<int>(domain.open.size()) - 1;
-  while (depth >= 0 && domain.open[static_cast<size_t>(depth)].key != key) --depth;
-  if (depth < 0) return depth;
-  const OpenRange range = domain.open[static_cast<size_t>(depth)];
-  domain.open.erase(domain.open.begin() + depth);
-  if (--thread.open_count == 0) std::erase(threads_with_ranges_, &thread);
-  leave(range, time_ns);
-  return depth;
-}
-
-int Ranges::push(ThreadRanges& thread, StringId name_of_domain, std::string_view name,
-                 uint64_t time_ns) {
-  auto& domain = domain_of(thread, name_of_domain);
-  const size_t depth = domain.open.size();
-  if (depth > limits::nesting) return static_cast<int>(depth + domain.excess++);
-  open(thread, domain, name, time_ns, 0);
+  enter(domain.open.back(), push.host_rss_bytes);
   return static_cast<int>(depth);
 }
 
-int Ranges::pop(ThreadRanges& thread, StringId name_of_domain, uint64_t time_ns) {
-  auto& domain = domain_of(thread, name_of_domain);
-  if (domain.excess > 0) return static_cast<int>(domain.open.size() + --domain.excess);
-  const int depth = close(thread, domain, 0, time_ns);
-  if (depth < 0)
+int Ranges::close(ThreadRanges::Domain& domain, const event::Pop& pop, uint64_t time_ns) {
+  int depth = static_cast<int>(domain.open.size()) - 1;
+  while (depth >= 0 && domain.open[static_cast<size_t>(depth)].key != pop.key) --depth;
+  if (depth < 0) return depth;
+  const OpenRange range = domain.open[static_cast<size_t>(depth)];
+  domain.open.erase(domain.open.begin() + depth);
+  ThreadRanges& thread = threads_[index(pop.thread)];
+  if (--thread.open_count == 0) std::erase(threads_with_ranges_, &thread);
+  leave(range, time_ns, pop.host_rss_bytes);
+  return depth;
+}
+
+int Ranges::pop(const event::Pop& pop, uint64_t time_ns) {
+  auto& domain = domain_of(threads_[index(pop.thread)], pop.domain);
+  if (pop.key == 0 && domain.excess > 0)
+    return static_cast<int>(domain.open.size() + --domain.excess);
+  const int depth = close(domain, pop, time_ns);
+  if (depth < 0 && pop.key == 0)
     catalog_.warn("An NVTX range was popped on a thread that had none open. The pop was ignored.");
   return depth;
 }
 
-RegionId Ranges::open_own(ThreadRanges& thread, uint64_t key, std::string_view name,
-                          uint64_t time_ns) {
-  auto& domain = domain_of(thread, StringId::none);
-  open(thread, domain, name, time_ns, key);
-  return domain.open.back().region;
-}
-
-void Ranges::close_own(ThreadRanges& thread, uint64_t key, uint64_t time_ns) {
-  close(thread, domain_of(thread, StringId::none), key, time_ns);
-}
-
-void Ranges::end_thread(ThreadRanges& thread, uint64_t time_ns) {
-  for (auto& domain : thread.domains) {
-    domain.excess = 0;
-    while (!domain.open.empty()) close(thread, domain, domain.open.back().key, time_ns);
-  }
-}
-
-uint64_t Ranges::start(StringId domain, std::string_view name, uint64_t time_ns) {
+uint64_t Ranges::start(const event::RangeStart& start, uint64_t time_ns) {
   const uint64_t id = ++last_range_id_;
   if (started_.size() >= limits::open_process_ranges) {
     catalog_.warn("Too many start/end ranges were open at once: the excess was ignored.");
     return id;
   }
-  const OpenRange range{regions_.child(RegionId::none, domain, name), time_ns};
+  const OpenRange range{regions_.child(RegionId::none, start.domain, start.name), time_ns};
   started_.emplace(id, range);
   auto found = std::find_if(started_regions_.begin(), started_regions_.end(),
                             [&](auto& entry) { return entry.first == range.region; });
   if (found == started_regions_.end()) found = started_regions_.insert(found, {range.region, 0});
   ++found->second;
-  enter(range);
+  enter(range, start.host_rss_bytes);
   return id;
 }
 
-void Ranges::end(uint64_t id, uint64_t time_ns) {
-  const OpenRange range = value_or_blank(started_, id);
-  if (started_.erase(id) == 0) return;
+void Ranges::end(const event::RangeEnd& end, uint64_t time_ns) {
+  const OpenRange range = value_or_blank(started_, end.id);
+  if (started_.erase(end.id) == 0) return;
   const auto found = std::find_if(started_regions_.begin(), started_regions_.end(),
                                   [&](auto& entry) { return entry.first == range.region; });
   if (--found->second == 0) started_regions_.erase(found);
-  leave(range, time_ns);
+  leave(range, time_ns, end.host_rss_bytes);
 }
 
-ScopeId Ranges::scope(const ThreadRanges* thread) {
-  if (thread == nullptr || thread->open_count == 0) {
-    thread = threads_with_ranges_.size() == 1 ? threads_with_ranges_.front() : nullptr;
-  }
+ScopeId Ranges::scope_among_ranges(ThreadId id) {
+  const ThreadRanges& own = threads_[index(id)];
   if (started_regions_.empty()) {
-    if (thread == nullptr) return ScopeId::none;
-    const auto& open = thread->domains.front().open;
-    if (open.size() == thread->open_count) return ScopeId{index(open.back().region)};
+    // As a rule, the only ranges that matter are one thread's, and in one domain.
+    const bool is_alone = threads_with_ranges_.size() == 1;
+    const ThreadRanges& thread = is_alone ? *threads_with_ranges_.front() : own;
+    if (thread.open_count > 0) {
+      const auto& domain = thread.domains.front();
+      if (domain.open.size() == thread.open_count && (is_alone || domain.name == StringId::none))
+        return ScopeId{index(domain.open.back().region)};
+    }
   }
-  return combined_scope(thread);
+  return combined_scope(own);
 }
 
-ScopeId Ranges::combined_scope(const ThreadRanges* thread) {
-  const auto pushed = thread ? std::span(thread->domains) : std::span<const ThreadRanges::Domain>();
-  scratch_.clear();
-  for (const auto& domain : pushed) {
-    if (!domain.open.empty()) scratch_.push_back(domain.open.back().region);
+// A thread that is in no range of the default domain may be working for another thread. It borrows
+// the ranges of each domain that just one other thread has open. A named domain is not borrowed if
+// it was opened after the thread's own ranges, since it cannot then be the cause of their work.
+void Ranges::choose_pushed(const ThreadRanges& thread) {
+  chosen_.clear();
+  uint64_t own_serial = UINT64_MAX;
+  for (const auto& domain : thread.domains) {
+    if (domain.open.empty()) continue;
+    chosen_.push_back(&domain);
+    own_serial = std::min(own_serial, domain.open.front().serial);
   }
+  if (!chosen_.empty() && chosen_.front()->name == StringId::none) return;
+  const auto is_open_elsewhere = [&](const ThreadRanges::Domain& domain) {
+    return std::ranges::any_of(threads_with_ranges_, [&](const ThreadRanges* other) {
+      return std::ranges::any_of(other->domains, [&](const auto& it) {
+        return &it != &domain && it.name == domain.name && !it.open.empty();
+      });
+    });
+  };
+  for (const ThreadRanges* lender : threads_with_ranges_) {
+    for (const auto& domain : lender->domains) {
+      if (lender == &thread || domain.open.empty()) continue;
+      const bool encloses =
+          domain.name == StringId::none || domain.open.front().serial < own_serial;
+      if (encloses && !is_open_elsewhere(domain)) chosen_.push_back(&domain);
+    }
+  }
+}
+
+ScopeId Ranges::combined_scope(const ThreadRanges& thread) {
+  choose_pushed(thread);
+  scratch_.clear();
+  for (const auto* domain : chosen_) scratch_.push_back(domain->open.back().region);
   const size_t charged = std::min(started_regions_.size(), limits::charged_process_ranges);
   for (size_t back = 1; back <= charged; ++back) {
     const RegionId region = started_regions_[started_regions_.size() - back].first;
-    const bool also_pushed = std::any_of(pushed.begin(), pushed.end(), [&](auto& domain) {
-      return !domain.open.empty() && domain.open.front().region == region;
-    });
+    const bool also_pushed = std::ranges::any_of(
+        chosen_, [&](const auto* domain) { return domain->open.front().region == region; });
     if (!also_pushed) scratch_.push_back(region);
   }
   // A range of the user's names the site before any library's.
@@ -165,6 +192,7 @@ ScopeId Ranges::combined_scope(const ThreadRanges* thread) {
   });
   if (users != scratch_.end()) std::rotate(scratch_.begin(), users, users + 1);
 
+  if (scratch_.empty()) return ScopeId::none;
   if (scratch_.size() == 1) return ScopeId{index(scratch_.front())};
   if (const auto found = scope_ids_.find(scratch_); found != scope_ids_.end()) return found->second;
   if (scope_words_ > most_scope_words) {
@@ -175,6 +203,11 @@ ScopeId Ranges::combined_scope(const ThreadRanges* thread) {
   const ScopeId id{first_combined_scope + static_cast<uint32_t>(scopes_.size())};
   scopes_.push_back(&scope_ids_.emplace(scratch_, id).first->first);
   return id;
+}
+
+bool Ranges::knows(ScopeId scope) const {
+  return index(scope) >= first_combined_scope ? index(scope) - first_combined_scope < scopes_.size()
+                                              : index(scope) < store_.regions.size();
 }
 
 std::vector<RegionId> Ranges::leaves(ScopeId scope) const {

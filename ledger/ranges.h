@@ -1,10 +1,12 @@
 // The ranges that are open now, and the regions that a thread's allocation is charged to.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <span>
 #include <vector>
 
+#include "ledger/events/events.h"
 #include "ledger/history.h"
 #include "ledger/regions.h"
 
@@ -15,6 +17,7 @@ struct OpenRange {
   uint64_t start_ns;
   bool counted = true;  // False for a range that an overflow entry above it stands for.
   uint64_t key = 0;     // Not 0 for a range that no pop may close.
+  uint64_t serial = 0;  // Counts the pushes of all threads.
   size_t level = 0;     // How many ranges its path names before its own.
 };
 
@@ -27,6 +30,7 @@ struct ThreadRanges {
   };
   std::vector<Domain> domains;
   size_t open_count = 0;
+  bool has_ended = false;
 };
 
 class Ranges {
@@ -34,52 +38,51 @@ class Ranges {
   Ranges(StateStore& store, Catalog& catalog, Regions& regions, History& history)
       : store_(store), catalog_(catalog), regions_(regions), history_(history) {}
 
-  // Both return the range's depth from 0, as NVTX does. An unbalanced pop returns -1.
-  int push(ThreadRanges& thread, StringId domain, std::string_view name, uint64_t time_ns);
-  int pop(ThreadRanges& thread, StringId domain, uint64_t time_ns);
-  void end_thread(ThreadRanges& thread, uint64_t time_ns);
+  ThreadId start_thread();
+  void end_thread(ThreadId id, uint64_t time_ns);
+  int push(const event::Push& push, uint64_t time_ns);
+  int pop(const event::Pop& pop, uint64_t time_ns);
+  uint64_t start(const event::RangeStart& start, uint64_t time_ns);
+  void end(const event::RangeEnd& end, uint64_t time_ns);
 
-  // A range that nests like a pushed one in the default domain, but that only its key closes. Pops
-  // pass over it, so it can overlap the program's ranges in any way.
-  RegionId open_own(ThreadRanges& thread, uint64_t key, std::string_view name, uint64_t time_ns);
-  void close_own(ThreadRanges& thread, uint64_t key, uint64_t time_ns);
-
-  // Ranges of the whole process. The id is never 0.
-  uint64_t start(StringId domain, std::string_view name, uint64_t time_ns);
-  void end(uint64_t id, uint64_t time_ns);
-
-  // `thread` may be null, for one that has never had a range.
-  ScopeId scope(const ThreadRanges* thread);
+  ScopeId scope(ThreadId id) {
+    return threads_with_ranges_.empty() && started_regions_.empty() ? ScopeId::none
+                                                                    : scope_among_ranges(id);
+  }
+  size_t combined_scopes() const { return scopes_.size(); }
 
   // A scope's innermost regions. The first is the one that names the site.
   std::vector<RegionId> leaves(ScopeId scope) const;
 
-  // From now on, entries and exits also note the process's resident memory.
-  void measure_host_memory(uint64_t (*read_rss_bytes)()) { read_rss_bytes_ = read_rss_bytes; }
+  bool knows(ThreadId id) const { return index(id) < threads_.size(); }
+  bool knows(ScopeId scope) const;
 
  private:
-  void enter(const OpenRange& range);
-  void leave(const OpenRange& range, uint64_t time_ns);
-  void open(ThreadRanges& thread, ThreadRanges::Domain& domain, std::string_view name,
-            uint64_t time_ns, uint64_t key);
-  // Closes the innermost range that has this key, and returns its depth, or -1.
-  int close(ThreadRanges& thread, ThreadRanges::Domain& domain, uint64_t key, uint64_t time_ns);
-  ScopeId combined_scope(const ThreadRanges* thread);
+  void enter(const OpenRange& range, uint64_t host_rss_bytes);
+  void leave(const OpenRange& range, uint64_t time_ns, uint64_t host_rss_bytes);
+  // Closes the innermost range that has the pop's key, and returns its depth, or -1.
+  int close(ThreadRanges::Domain& domain, const event::Pop& pop, uint64_t time_ns);
+  ScopeId scope_among_ranges(ThreadId id);
+  void choose_pushed(const ThreadRanges& thread);
+  ScopeId combined_scope(const ThreadRanges& thread);
 
   StateStore& store_;
   Catalog& catalog_;
   Regions& regions_;
   History& history_;
-  uint64_t (*read_rss_bytes_)() = nullptr;
+  std::deque<ThreadRanges> threads_{1};
+  std::vector<ThreadId> unused_threads_;
   std::vector<const ThreadRanges*> threads_with_ranges_;
   Map<uint64_t, OpenRange> started_;
   std::vector<std::pair<RegionId, size_t>> started_regions_;  // With their open calls.
   uint64_t last_range_id_ = 0;
+  uint64_t pushes_ = 0;
 
   // A scope of one region has that region's number. Those of several follow all regions.
   std::map<std::vector<RegionId>, ScopeId> scope_ids_;
   std::vector<const std::vector<RegionId>*> scopes_;
   size_t scope_words_ = 0;
+  std::vector<const ThreadRanges::Domain*> chosen_;  // These two only save allocations.
   std::vector<RegionId> scratch_;
 };
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/text.h"
+
 namespace gpumemtrace::ledger {
 
 RegionId Regions::find(RegionId parent, StringId domain, StringId name) const {

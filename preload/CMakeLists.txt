@@ -11,13 +11,20 @@ target_include_directories(gpumemtrace PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(gpumemtrace PRIVATE -Wno-deprecated-declarations)
 target_compile_definitions(gpumemtrace PRIVATE GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
 
-# The export list comes from the hook table.
+# The export list comes from the hook table and the allocators' files.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/hook_table.inc)
 file(STRINGS driver/hook_table.inc hooks REGEX "^HOOK\\(")
 list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
 set(exports ${hooks} dlsym dlclose exit InitializeInjection InitializeInjectionNvtx2
             InitializeInjectionNvtxExtension gpumemtrace_version gpumemtrace_api_v1)
-list(APPEND exports _ZN3c1027reportMemoryUsageToProfiler* _ZN3c1027reportOutOfMemoryToProfiler*)
+file(GLOB allocators CONFIGURE_DEPENDS allocators/*.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${allocators})
+foreach(allocator ${allocators})
+  file(READ ${allocator} text)
+  string(REGEX MATCHALL "STANDS_IN_FOR\\([ \n]*\"[A-Za-z0-9_]+" symbols "${text}")
+  list(TRANSFORM symbols REPLACE ".*\"" "")
+  list(APPEND exports ${symbols})
+endforeach()
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *; };\n")
 

@@ -1,4 +1,6 @@
 // The exit report. It makes no CUDA call, since the driver may be gone.
+#include "preload/finish.h"
+
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -7,10 +9,10 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "preload/cuda/cuda_state.h"
 #include "preload/hooks/bypass.h"
 #include "preload/hooks/static_runtimes.h"
 #include "preload/host/log.h"
-#include "preload/lifecycle.h"
 #include "report/from_state/build.h"
 #include "report/gate/gate.h"
 #include "run/ending.h"
@@ -22,54 +24,31 @@ void add_closing_notes(Session& session) {
   check_at_exit(session);
   note_unwatched_runtimes(session);
   const Access access(session);
-  session.shared_memory.warn_of_open_descriptors(access);
-  if (const uint64_t count = session.late_frees) {
-    access->catalog.warn(fmt::format(
+  cuda_of(session).shared_memory.warn_of_open_descriptors(access);
+  if (const uint64_t count = cuda_of(session).late_frees) {
+    access.apply(event::Warning{fmt::format(
         "{} came late, after CUDA had shut down, as in the destructor of a global object. CUDA "
         "returned an error, but the memory is counted as freed.",
-        report::count_of(count, "free")));
+        count_of(count, "free"))});
   }
 }
 
-ledger::StateImage final_image(Session& session) {
-  with_session(add_closing_notes);
-  session.stop_recording();
-  ledger::StateStore& store = session.ledger.store;
-  std::optional<Access> access;
-  try {
-    access.emplace(session);
-    if (const int error = store.file_error(); error != 0 && !store.path().empty()) {
-      session.ledger.catalog.warn(
-          fmt::format("The state file could not grow ({}), so a kill would have lost the rest.",
-                      std::strerror(error)));
-    }
-  } catch (const LockAbandoned&) {
-    nap(10'000'000);  // Another thread may be the holder, and be about to finish its event.
-  }
-  store.summary().exited = 1;
-  ledger::StateImage image = store.image();
-  if (!access || session.stopped_early())
-    image.notes.push_back({.type = ledger::NoteRow::Type::stopped_early});
-  return image;
-}
-
-report::Report build_with_progress(const ledger::StateImage& image) {
+report::Report build_with_progress(ledger::StateImage image) {
   const auto start = std::chrono::steady_clock::now();
   bool shown = false;
-  report::Report built =
-      report::build_report(image, [&](size_t done, size_t total, std::string_view module) {
-        if (std::chrono::steady_clock::now() - start < std::chrono::seconds(1) ||
-            isatty(STDERR_FILENO) != 1)
-          return;
-        shown = write_to_stderr(
-            fmt::format("\r\x1b[Kgpumemtrace: reading symbols, {} of {}: {}", done + 1, total,
-                        report::fit(report::printable(ledger::file_name(module)), 40)));
-      });
+  report::Report built = report::build_report(std::move(image), [&](size_t done, size_t total,
+                                                                    std::string_view module) {
+    if (std::chrono::steady_clock::now() - start < std::chrono::seconds(1) ||
+        isatty(STDERR_FILENO) != 1)
+      return;
+    shown = write_to_stderr(fmt::format("\r\x1b[Kgpumemtrace: reading symbols, {} of {}: {}",
+                                        done + 1, total, fit(printable(file_name(module)), 40)));
+  });
   if (shown) write_to_stderr("\r\x1b[K");
   return built;
 }
 
-report::Outcome judge(report::Report built, const report::Settings& settings) {
+report::Outcome judge(report::Report built, const run::Settings& settings) {
   std::vector<report::Finding> findings;
   if (settings.fail_on_leak) {
     report::Gate gate({.max_leak_bytes = 0});
@@ -85,11 +64,14 @@ report::Outcome judge(report::Report built, const report::Settings& settings) {
 }
 
 report::Outcome write_report(Session& session) {
-  report::Report built = build_with_progress(final_image(session));
+  with_session(add_closing_notes);
+  report::Report built = build_with_progress(session.finish());
+  // The state has these rules too, unless they were too many or too long for it.
   suppress(built, session.settings.suppressions);
-  const ledger::StateStore& store = session.ledger.store;
-  deliver(built, {session.report_path, session.summary, store.path(), store.file_error() == 0},
-          write_to_stderr);
+  run::deliver(
+      built,
+      {session.report_path, session.summary, session.state_path(), session.state_file_is_whole()},
+      write_to_stderr);
   return judge(std::move(built), session.settings);
 }
 
@@ -100,7 +82,7 @@ report::Outcome write_report_of_nothing() {
   empty.warnings = {
       fmt::format("The profiler could not start: {}.", process_state().start_failure.data())};
   empty.sources.cupti.reason = "the profiler could not start";
-  deliver(empty, {setup.report_path, setup.summary}, write_to_stderr);
+  run::deliver(empty, {setup.report_path, setup.summary}, write_to_stderr);
   return judge(std::move(empty), setup.settings);
 }
 
@@ -109,7 +91,7 @@ void explain_missing_report(const Session& session) {
   write_to_stderr(
       "gpumemtrace: exit() was called from a signal handler that had interrupted malloc(), so no "
       "report can be made here.\n");
-  const std::string& state = session.ledger.store.path();
+  const std::string& state = session.state_path();
   if (state.empty()) return;
   for (const char* piece : {"The figures are kept: gpumemtrace report ", state.c_str(), "\n"})
     write_to_stderr(piece);
@@ -119,7 +101,7 @@ void explain_missing_report(const Session& session) {
 bool may_be_gated() {
   const char* value = std::getenv("GPUMEMTRACE_FAIL_ON_LEAK");
   bool is_on = value != nullptr && *value != '\0';
-  if (is_on) as_profiler([&] { report::parse_switch(value, is_on); });
+  if (is_on) as_profiler([&] { run::parse_switch(value, is_on); });
   return is_on;
 }
 
@@ -128,7 +110,7 @@ struct Job {
   report::Outcome outcome;
 };
 
-void* run(void* argument) noexcept {
+void* run_job(void* argument) noexcept {
   Job& job = *static_cast<Job*>(argument);
   as_profiler(
       [&] { job.outcome = job.session ? write_report(*job.session) : write_report_of_nothing(); },
@@ -159,7 +141,7 @@ bool run_on_a_large_stack(Job& job) {
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, stack_bytes);
   pthread_t thread{};
-  const bool started = pthread_create(&thread, &attributes, run, &job) == 0;
+  const bool started = pthread_create(&thread, &attributes, run_job, &job) == 0;
   pthread_attr_destroy(&attributes);
   return started && pthread_join(thread, nullptr) == 0;
 }
@@ -171,7 +153,7 @@ int finish(int exit_status) noexcept {
   if (session != nullptr && !session->is_own_process()) return exit_status;
   if (session != nullptr && !session->uses_cuda()) session = nullptr;
   if (session == nullptr && !process_state().missed_cuda_use) return exit_status;
-  const ledger::CancellationOff uncancellable;
+  const CancellationOff uncancellable;
   const bool is_gated = session != nullptr
                             ? session->settings.fail_on_leak || session->settings.cannot_pass
                             : may_be_gated();
@@ -179,7 +161,7 @@ int finish(int exit_status) noexcept {
   if (process_state().exits_inside_malloc) {
     if (session != nullptr) explain_missing_report(*session);
   } else if (has_a_large_stack() || !run_on_a_large_stack(job)) {
-    run(&job);
+    run_job(&job);
   }
   return report::traced_exit_status(job.outcome, exit_status);
 }

@@ -1,35 +1,18 @@
 // The constructor runs in every process under the preload, shells included, so it does little.
-#include "preload/lifecycle.h"
-
-#include <dlfcn.h>
 #include <unistd.h>
 
-#include <climits>
-#include <cstring>
-
 #include "preload/driver/driver.h"
+#include "preload/finish.h"
 #include "preload/hooks/bypass.h"
 #include "preload/hooks/loader_hooks.h"
 #include "preload/host/loader.h"
 #include "preload/host/log.h"
-#include "preload/nvtx/ranges.h"
+#include "preload/host/own_library.h"
 
 namespace gpumemtrace::preload {
 namespace {
 
-constinit std::array<char, PATH_MAX> own_path{};
 constinit pid_t pid_behind_a_preload = 0;
-
-// bash has a setenv of its own, which does not work before its main().
-void set_variable(const char* name, const char* value) {
-  reinterpret_cast<int (*)(const char*, const char*, int)>(next_symbol("setenv"))(name, value, 1);
-}
-
-void claim_variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0' || names_a_gpumemtrace(value))
-    set_variable(name, own_path.data());
-}
 
 void* next_exit() {
   static constinit std::atomic<void*> known;
@@ -66,45 +49,15 @@ __attribute__((constructor)) void on_load() {
   if (!is_preloaded()) return;
   note_process_start();
   remember_stderr();
-  Dl_info info{};
-  if (dladdr(own_path.data(), &info) != 0 && realpath(info.dli_fname, own_path.data()) != nullptr) {
-    claim_variable(nvtx_variable);
-    claim_variable("CUDA_INJECTION64_PATH");
-  }
-  if (std::getenv(report::job_variable) == nullptr)
-    set_variable(report::job_variable, report::new_job_id().c_str());
+  claim_injection_variables();
+  if (std::getenv(run::job_variable) == nullptr)
+    set_variable(run::job_variable, run::new_job_id().c_str());
   if (!preload_ahead().empty()) pid_behind_a_preload = getpid();
   register_fork_handlers();
   on_exit(at_exit, nullptr);
 }
 
 }  // namespace
-
-void leave_interrupted_code() {
-  Session* session = Session::existing();
-  if (session == nullptr || !session->is_own_process()) return;
-  ProcessState& state = process_state();
-  state.exits_inside_malloc = is_inside_malloc();
-  // A flush could wait for a lock that the interrupted call holds.
-  if (this_thread.busy || this_thread.runtime_call != nullptr || state.exits_inside_malloc)
-    state.holds_cupti = false;
-  if (this_thread.in_profiler || state.exits_inside_malloc) return session->stop_early();
-  // The frees of exit handlers and destructors are the program's, and not part of that call.
-  this_thread = {.data = this_thread.data};
-}
-
-bool is_preloaded() {
-  static constinit std::atomic<bool> known{false};
-  if (known) return true;
-  const DlerrorKeeper keeper;
-  // A second copy, preloaded too, stays quiet.
-  return known = is_own_code(first_symbol("gpumemtrace_version"));
-}
-
-bool names_a_gpumemtrace(const char* path) {
-  return std::strcmp(path, own_path.data()) == 0 ||
-         ledger::file_name(path).starts_with("libgpumemtrace");
-}
 
 }  // namespace gpumemtrace::preload
 

@@ -5,18 +5,24 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
+
+#include "base/error.h"
+#include "base/libraries.h"
+#include "ledger/state/kinds.h"
 
 namespace gpumemtrace::report {
 
 inline constexpr int schema_version = 1;
 
-// Bad input or a failed write. The message names the file and the cause.
-struct Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+using ledger::CuptiState;
+using ledger::Kind;
+using ledger::PoolType;
+using ledger::Source;
+
+enum class Ending : uint8_t { exit, running, killed };
+enum class Operation : uint8_t { allocate, free };
 
 struct Frame {
   std::string function;   // Without its parameter list. Empty where there is no symbol.
@@ -36,16 +42,20 @@ using RegionPath = std::vector<std::string>;
 
 // Where something was made: one stack, in one region, on one device.
 struct Origin {
-  std::string kind;           // device, pitched, array, pool, graph, virtual, pinned, managed, ...
+  Kind kind = Kind::unknown;
   std::optional<int> device;  // Empty for host memory.
   std::string api;
   std::string owner;  // program, framework, cuBLAS, ...
   std::string domain;
   RegionPath region;
-  std::string source = "hooks";  // Or "cupti".
-  std::string name;              // A static variable's name, or the creating thread of a context.
-  bool estimated = false;        // The size is an estimate.
+  Source source = Source::hooks;
+  std::string name;        // A static variable's name, or the creating thread of a context.
+  bool estimated = false;  // The size is an estimate.
   Stack stack;
+  std::string allocator;   // The one that hands the blocks out. Empty for CUDA itself.
+  std::string segment_of;  // The allocator whose segments the blocks are.
+  bool carved = false;     // The blocks inside these segments are in use in their place.
+  bool unplaced = false;   // An allocator's blocks that lie in no device memory that is known.
 };
 
 // An amount that one site holds or held.
@@ -65,6 +75,10 @@ struct Site : Origin {
   uint64_t at_peak_bytes = 0;  // What it held when its device was at its peak.
   uint64_t at_peak_count = 0;
   uint64_t leaked_bytes = 0;
+  uint64_t in_use_bytes = 0;
+  uint64_t in_use_count = 0;
+  uint64_t at_peak_in_use_bytes = 0;  // Its part in the peak of its device's bytes in use.
+  uint64_t at_peak_in_use_count = 0;
 };
 
 struct Usage {
@@ -76,7 +90,7 @@ struct Usage {
 };
 
 struct Pool {
-  std::string type;  // default, created or graph
+  PoolType type = PoolType::standard;
   uint64_t used_bytes = 0;
   uint64_t peak_used_bytes = 0;
   uint64_t reserved_bytes = 0;
@@ -86,7 +100,7 @@ struct Pool {
   bool destroyed = false;
 };
 
-struct Owner {
+struct OwnerUsage {
   std::string name;
   uint64_t live_bytes = 0;
   uint64_t at_peak_bytes = 0;
@@ -132,6 +146,28 @@ struct Framework {
   Timeline timeline;
 };
 
+// Anything that takes segments and hands out blocks from them.
+struct Allocator {
+  std::string name;
+  std::optional<std::string> parent;  // The allocator that it takes its segments from.
+  bool sees_blocks = true;
+  uint64_t allocated_bytes = 0;
+  uint64_t peak_allocated_bytes = 0;
+  uint64_t reserved_bytes = 0;
+  uint64_t peak_reserved_bytes = 0;
+  uint64_t allocations = 0;
+  uint64_t frees = 0;
+  uint64_t unplaced_blocks = 0;
+  Peak peak;  // It has no holders, since each site names its allocator.
+};
+
+// The bytes in use, on a device where allocators make them differ from the live bytes.
+struct InUse {
+  Peak peak;
+  Timeline timeline;
+  bool inferred = false;  // From a file that has no such figures. The peaks are lower bounds.
+};
+
 struct Device : Usage {
   int ordinal = 0;
   std::string uuid;
@@ -144,10 +180,14 @@ struct Device : Usage {
   uint64_t limit_bytes = 0;  // 0: no limit.
   Peak peak;
   std::vector<Pool> pools;
-  std::vector<Owner> owners;
+  std::vector<OwnerUsage> owners;
   std::optional<Balance> balance;
   std::optional<Framework> framework;
   Timeline timeline;
+  uint64_t in_use_bytes = 0;
+  uint64_t peak_in_use_bytes = 0;
+  std::vector<Allocator> allocators;
+  std::optional<InUse> in_use;
 };
 
 struct RegionUsage {
@@ -162,6 +202,9 @@ struct RegionUsage {
 struct RegionDevice : RegionUsage {
   int ordinal = 0;
   std::optional<RegionUsage> framework;  // The same figures, for tensors.
+  uint64_t allocated_in_use_bytes = 0;
+  uint64_t in_use_bytes = 0;
+  uint64_t peak_in_use_bytes = 0;
 };
 
 struct Span {
@@ -186,6 +229,25 @@ struct Region {
   std::vector<Span> spans;  // Of a long run, only the longer calls.
 };
 
+struct RegionName {
+  std::string domain;
+  RegionPath path;
+};
+
+// What a large merged report keeps of a rank's smaller regions.
+struct BriefRegion {
+  std::shared_ptr<const RegionName> name;
+  int ordinal = 0;
+  uint64_t peak_in_use_bytes = 0;
+};
+
+// What a gate has to know about the entries that did not fit into a report.
+struct LeftOut {
+  uint64_t regions = 0;
+  uint64_t region_peak_bytes = 0;      // The highest peak of bytes in use among those regions.
+  uint64_t growth_bytes_per_call = 0;  // The sum over the growing sites that are not listed.
+};
+
 struct HandleSite : Origin {
   uint64_t created = 0;
   uint64_t live = 0;
@@ -193,7 +255,7 @@ struct HandleSite : Origin {
 };
 
 struct Handles {
-  std::string type;  // context, stream, event, graph_exec, module, library, pool or ipc_mapping
+  Kind type = Kind::unknown;
   uint64_t created = 0;
   uint64_t live = 0;
   uint64_t peak = 0;
@@ -202,7 +264,7 @@ struct Handles {
 
 // Failed calls of one site. Sizes and figures are those of the latest.
 struct Failure : Origin {
-  std::string operation = "allocate";  // Or "free".
+  Operation operation = Operation::allocate;
   std::string error;
   bool out_of_memory = false;
   bool recovered = false;  // A later allocation in the same place succeeded.
@@ -238,14 +300,14 @@ struct Process {
   std::string job;  // Equal in processes that descend from one traced process.
   std::optional<int64_t> rank;
   std::string host;
-  std::string ended = "exit";  // Or "running" or "killed".
+  Ending ended = Ending::exit;
   double started_unix_s = 0;
   double elapsed_s = 0;
   std::vector<std::string> command;
 };
 
 struct CuptiSource {
-  std::string state = "off";
+  CuptiState state = CuptiState::off;
   std::string reason;
   uint64_t records = 0;
   uint64_t confirmed = 0;
@@ -283,6 +345,8 @@ struct Report {
   std::vector<Failure> failures;      // Those not recovered from first.
   std::vector<Growth> growth;         // Largest first.
   std::vector<Site> sites;
+  std::vector<BriefRegion> brief_regions;
+  std::optional<LeftOut> left_out;
 };
 
 }  // namespace gpumemtrace::report

@@ -8,10 +8,10 @@
 
 #include "base/descriptor.h"
 #include "base/files.h"
-#include "base/libraries.h"
+#include "base/text.h"
 #include "report/json/json.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::run {
 namespace {
 
 constexpr std::string_view json_suffix = ".json";
@@ -26,33 +26,38 @@ std::string numbered(const std::string& path, int64_t pid, int attempt) {
   return attempt > 1 ? fmt::format("{}-{}", stem, attempt) : stem;
 }
 
+bool was_written_during(const report::Process& process, const struct stat& status) {
+  return static_cast<double>(status.st_mtim.tv_sec) +
+             static_cast<double>(status.st_mtim.tv_nsec) / 1e9 >
+         process.started_unix_s;
+}
+
 // The process's fields come first in a report, so its first line or two settle this.
-bool is_a_sibling(int fd, const struct stat& status, const Process& process) {
+bool is_a_sibling(int fd, const struct stat& status, const report::Process& process) {
   std::string start(512, '\0');
   start.resize(static_cast<size_t>(std::max<ssize_t>(pread(fd, start.data(), start.size(), 0), 0)));
   if (start.find("\"process\": {") == std::string::npos) return false;
   const auto has = [&](const std::string& text) { return start.find(text) != std::string::npos; };
-  const double written_unix_s = static_cast<double>(status.st_mtim.tv_sec) +
-                                static_cast<double>(status.st_mtim.tv_nsec) / 1e9;
   const bool another_rank =
       process.rank && !has("\"rank\": null") && !has(fmt::format("\"rank\": {},", *process.rank));
-  return has("\"job\": " + json_string(process.job)) || another_rank ||
-         written_unix_s > process.started_unix_s;
+  return has("\"job\": " + report::json_string(process.job)) || another_rank ||
+         was_written_during(process, status);
 }
 
 // Returns 0, EEXIST if the name belongs to a sibling, or another errno.
-int move_into_place(const std::string& temporary, const std::string& path, const Process& process) {
+int move_into_place(const std::string& temporary, const std::string& path, int lock,
+                    auto&& is_siblings) {
   for (;;) {
     if (link(temporary.c_str(), path.c_str()) == 0) return 0;
-    const ledger::Descriptor old(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+    const Descriptor old(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
     if (old) {
-      // Of two processes that both mean to replace an earlier run's report, one waits here.
-      flock(old.get(), LOCK_EX);
+      // Of two processes that both mean to replace an earlier run's file, only one gets past here.
+      if (flock(old.get(), lock) != 0 && errno == EWOULDBLOCK) return EEXIST;
       struct stat opened {};
       struct stat named {};
       if (fstat(old.get(), &opened) != 0) return errno;
       if (lstat(path.c_str(), &named) != 0 || named.st_ino != opened.st_ino) continue;
-      if (is_a_sibling(old.get(), opened, process)) return EEXIST;
+      if (is_siblings(old, opened)) return EEXIST;
     }
     return rename(temporary.c_str(), path.c_str()) == 0 ? 0 : errno;
   }
@@ -60,7 +65,7 @@ int move_into_place(const std::string& temporary, const std::string& path, const
 
 }  // namespace
 
-std::optional<std::string> expand_path(std::string_view pattern, const Process& process) {
+std::optional<std::string> expand_path(std::string_view pattern, const report::Process& process) {
   std::string path;
   for (size_t at = 0; at < pattern.size(); ++at) {
     if (pattern[at] != '%') {
@@ -75,7 +80,7 @@ std::optional<std::string> expand_path(std::string_view pattern, const Process& 
     } else if (rest.starts_with('h')) {
       path += process.host;
     } else if (rest.starts_with('e')) {
-      if (!process.command.empty()) path += ledger::file_name(process.command.front());
+      if (!process.command.empty()) path += file_name(process.command.front());
     } else if (rest.starts_with('r')) {
       path += std::to_string(process.rank.value_or(0));
     } else if (const size_t end = rest.find('}'); rest.starts_with("q{") && end != rest.npos) {
@@ -94,22 +99,50 @@ std::string state_path(const std::string& report_path, int64_t pid, int attempt)
   return numbered(report_path, pid, attempt) + ".state";
 }
 
-std::string publish(const Report& report, const std::string& path) {
+std::string publish(const report::Report& report, const std::string& path) {
   const std::string json = to_json(report);
   if (is_stream(path)) {
     append_file(path, json);
     return path;
   }
   const std::string temporary = write_temporary(path, json);
+  const auto is_siblings = [&](const Descriptor& file, const struct stat& status) {
+    return is_a_sibling(file.get(), status, report.process);
+  };
   std::string chosen = path;
-  int error = move_into_place(temporary, chosen, report.process);
+  int error = move_into_place(temporary, chosen, LOCK_EX, is_siblings);
   for (int attempt = 1; error == EEXIST; ++attempt) {
     chosen = numbered(path, report.process.pid, attempt) + std::string(json_suffix);
-    error = move_into_place(temporary, chosen, report.process);
+    error = move_into_place(temporary, chosen, LOCK_EX, is_siblings);
   }
   unlink(temporary.c_str());
   if (error != 0) throw_cannot_write(chosen, error);
   return chosen;
 }
 
-}  // namespace gpumemtrace::report
+void start_recording(ledger::Recording& recording, std::string& path,
+                     const report::Process& process) {
+  const size_t name_start = path.rfind('/') + 1;
+  const std::string temporary = fmt::format("{}.gpumemtrace-{}-{}.recording",
+                                            path.substr(0, name_start), process.host, process.pid);
+  unlink(temporary.c_str());
+  if (!recording.open(temporary, process.job)) return;
+  const auto is_siblings = [&](const Descriptor& file, const struct stat& status) {
+    return ledger::Recording::is_of_job(file, process.job) ||
+           (S_ISREG(status.st_mode) && status.st_size > 0 && was_written_during(process, status));
+  };
+  const size_t dot = path.rfind('.');
+  const std::string stem = path.substr(0, dot != path.npos && dot > name_start ? dot : path.size());
+  const std::string suffix = path.substr(stem.size());
+  int error = EEXIST;
+  for (int attempt = 0; error == EEXIST; ++attempt) {
+    if (attempt > 0) path = numbered(stem, process.pid, attempt) + suffix;
+    // A recording stays locked for as long as it is being written, so this must not wait.
+    error = move_into_place(temporary, path, LOCK_EX | LOCK_NB, is_siblings);
+  }
+  unlink(temporary.c_str());
+  if (error != 0) return recording.fail(error);
+  recording.moved_to(path);
+}
+
+}  // namespace gpumemtrace::run

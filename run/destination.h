@@ -5,18 +5,24 @@
 #include <string>
 #include <string_view>
 
+#include "ledger/events/recording.h"
 #include "report/report.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::run {
 
 // Fills in %p, %h, %e, %r, %q{VAR} and %%. Empty if the pattern holds any other.
-std::optional<std::string> expand_path(std::string_view pattern, const Process& process);
+std::optional<std::string> expand_path(std::string_view pattern, const report::Process& process);
 
 // "out.json" becomes "out.71.state", then "out.71-2.state"; "out-71.json" becomes "out-71.state".
 std::string state_path(const std::string& report_path, int64_t pid, int attempt);
 
 // Writes the JSON atomically and returns its path. That is `path`, replacing an earlier run's
 // report, unless another process of this job has put its own there: then the pid is added.
-std::string publish(const Report& report, const std::string& path);
+std::string publish(const report::Report& report, const std::string& path);
 
-}  // namespace gpumemtrace::report
+// Opens the recording's file under the same rule, and sets `path` to the name that it got. It
+// throws no Error: the recording keeps the cause of a failure.
+void start_recording(ledger::Recording& recording, std::string& path,
+                     const report::Process& process);
+
+}  // namespace gpumemtrace::run

@@ -9,7 +9,7 @@
 #include "run/destination.h"
 #include "run/manifest.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::run {
 namespace {
 
 std::string problem_line(const std::string& text) {
@@ -17,7 +17,8 @@ std::string problem_line(const std::string& text) {
 }
 
 // Returns the path that the report got, or "" after adding the cause to `problems`.
-std::string try_to_publish(const Report& report, const std::string& path, std::string& problems) {
+std::string try_to_publish(const report::Report& report, const std::string& path,
+                           std::string& problems) {
   try {
     return publish(report, path);
   } catch (const Error& error) {
@@ -27,7 +28,7 @@ std::string try_to_publish(const Report& report, const std::string& path, std::s
 }
 
 // Returns a path that `gpumemtrace report` can open later, or "".
-std::string save(const Report& report, const Destinations& to, std::string& problems) {
+std::string save(const report::Report& report, const Destinations& to, std::string& problems) {
   const std::string run_folder = manifest_folder();
   std::string path = try_to_publish(report, to.report_path, problems);
   if (path.empty() && !run_folder.empty()) {
@@ -52,7 +53,8 @@ std::string save(const Report& report, const Destinations& to, std::string& prob
 
 }  // namespace
 
-void deliver(const Report& report, const Destinations& to, bool (*write_stderr)(std::string_view)) {
+void deliver(const report::Report& report, const Destinations& to,
+             bool (*write_stderr)(std::string_view)) {
   std::string problems;
   const std::string path = save(report, to, problems);
   bool on_stderr = to.summary == "stderr";
@@ -65,8 +67,8 @@ void deliver(const Report& report, const Destinations& to, bool (*write_stderr)(
     }
   }
   if (on_stderr)
-    write_stderr(to_table(report, {.colour = wants_colour(STDERR_FILENO), .path = path}));
+    write_stderr(to_table(report, {.colour = report::wants_colour(STDERR_FILENO), .path = path}));
   write_stderr(problems);
 }
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::run

@@ -7,7 +7,7 @@
 
 #include "report/report.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::run {
 
 struct Destinations {
   std::string report_path;
@@ -18,6 +18,7 @@ struct Destinations {
 
 // Saves the report, tells `run` where it is, and prints the summary and any problem. The state
 // file is removed only once the report is safe somewhere else.
-void deliver(const Report& report, const Destinations& to, bool (*write_stderr)(std::string_view));
+void deliver(const report::Report& report, const Destinations& to,
+             bool (*write_stderr)(std::string_view));
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::run

@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/text.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::run {
 namespace {
 
 constexpr const char* manifest_variable = "GPUMEMTRACE_MANIFEST";
@@ -77,4 +77,4 @@ std::vector<ManifestEntry> Manifest::entries() const {
   return entries;
 }
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::run

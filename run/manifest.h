@@ -8,7 +8,7 @@
 #include "base/descriptor.h"
 #include "report/report.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::run {
 
 struct ManifestEntry {
   int64_t pid;
@@ -35,7 +35,7 @@ class Manifest {
   std::vector<ManifestEntry> entries() const;
 
  private:
-  ledger::Descriptor file_;
+  Descriptor file_;
 };
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::run

@@ -14,7 +14,7 @@
 #include "ledger/state/kinds.h"
 #include "run/destination.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::run {
 namespace {
 
 using Role = SettingSpec::Role;
@@ -73,7 +73,7 @@ bool parse_log(Text text, Settings& into) {
 }
 
 bool parse_suppressions(Text text, Settings& into) {
-  into.suppressions.rules = read_suppressions(text);
+  into.suppressions.rules = report::read_suppressions(text);
   return true;
 }
 
@@ -84,6 +84,8 @@ constexpr auto specs = std::to_array<SettingSpec>({
     {"GPUMEMTRACE_SUMMARY", "--summary", "WHERE",
      "Where the summary goes: stderr (default), off or a path", "stderr, off or a path",
      Role::plain, parse_summary},
+    {"GPUMEMTRACE_RECORD", "--record", "PATH", "Also write every event to this file", path_patterns,
+     Role::plain, [](Text text, Settings& into) { return parse_path(text, into.record); }},
     {"GPUMEMTRACE_CUPTI", "--cupti", "MODE", "CUPTI as a second source: auto (default), on or off",
      "auto, on or off", Role::plain, parse_cupti},
     {"GPUMEMTRACE_CUPTI_LIBRARY", "--cupti-library", "PATH",
@@ -168,4 +170,4 @@ std::optional<int64_t> rank_from_environment() {
   return {};
 }
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::run

@@ -9,18 +9,19 @@
 
 #include "report/suppress/suppressions.h"
 
-namespace gpumemtrace::report {
+namespace gpumemtrace::run {
 
 enum class CuptiMode : uint8_t { automatic, on, off };
 
 struct Settings {
   std::string output = "gpumemtrace-%p.json";
   std::string summary = "stderr";
+  std::string record;  // Empty if there is to be no recording.
   CuptiMode cupti = CuptiMode::automatic;
   std::string cupti_library;
   size_t stack_depth = 64;
   bool fail_on_leak = false;
-  Suppressions suppressions{.builtin = true};
+  report::Suppressions suppressions{.builtin = true};
   uint64_t limit_bytes = 0;  // 0: none.
   uint64_t reserve_bytes = 0;
   bool host_rss = false;
@@ -59,4 +60,4 @@ inline constexpr const char* suppressions_variable = "GPUMEMTRACE_SUPPRESSIONS";
 // Has one value in all the processes of a job.
 inline constexpr const char* job_variable = "GPUMEMTRACE_JOB";
 
-}  // namespace gpumemtrace::report
+}  // namespace gpumemtrace::run

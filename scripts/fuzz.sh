@@ -1,18 +1,21 @@
 #!/usr/bin/env bash
-# Fuzzes the state file's reader with libFuzzer. usage: scripts/fuzz.sh [SECONDS]
+# Fuzzes the readers of state files and of recordings with libFuzzer, for this long each.
+# usage: scripts/fuzz.sh [SECONDS]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
 "$root/scripts/setup.sh" lint
 use_unpacked_packages
-corpus=$root/build-fuzz/corpus
-mkdir -p "$corpus"
-cp "$root"/tests/fixtures/*.state "$corpus"
 
 build=$root/build-fuzz
 configure -DBUILD_TESTING=OFF -DGPUMEMTRACE_FUZZ=ON -DCMAKE_C_COMPILER=clang \
   -DCMAKE_CXX_COMPILER=clang++ -DGPUMEMTRACE_SANITIZE=address,undefined,fuzzer-no-link
-compile state_fuzzer
-"$build/bin/state_fuzzer" -seed=1 -max_total_time="${1:-600}" -timeout=20 -verbosity=0 -print_funcs=0 \
-  -print_final_stats=1 -artifact_prefix="$build/" "$corpus"
+compile fuzzer
+for format in state rec; do
+  corpus=$build/corpus-$format
+  mkdir -p "$corpus"
+  cp "$root"/tests/fixtures/*."$format" "$corpus"
+  "$build/bin/fuzzer" -seed=1 -max_total_time="${1:-600}" -timeout=20 -verbosity=0 -print_funcs=0 \
+    -print_final_stats=1 -artifact_prefix="$build/" "$corpus"
+done

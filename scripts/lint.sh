@@ -23,6 +23,8 @@ say ruff
 "$tools/ruff" format --quiet --diff
 say mypy
 over '*.py' ':!tests/' -- "$tools/mypy"
+say includes
+"$tools/python" scripts/check_includes.py .
 say shellcheck
 over '*.sh' '*.bash' .ci/run -- shellcheck --external-sources
 say biome

@@ -20,7 +20,7 @@ def pytest_addoption(parser):
     default_build = Path(__file__).resolve().parents[1] / "build"
     parser.addoption("--build-dir", type=absolute, default=default_build, help="what to test")
     parser.addoption("--real-gpu", action="store_true", help="use the GPU, not the simulator")
-    parser.addoption("--record", type=absolute, help="folder for raw hook and CUPTI events")
+    parser.addoption("--record", type=absolute, help="folder for recordings and raw events")
     parser.addoption("--emulator", help="the qemu-user command that runs a cross-compiled build")
     parser.addoption("--pytorch", metavar="PYTHON", help="run tests/pytorch with this interpreter")
     parser.addoption("--frameworks", action="store_true", help="run tests/frameworks with it too")

@@ -1,5 +1,13 @@
-// A process's memory as accounts that each add up by themselves: devices, tensors and host memory.
+// A process's memory as accounts that each add up by themselves: devices, their bytes in use,
+// tensors and host memory.
 import { regionLabel } from "./dom.js";
+
+const usageInUse = (row) => ({
+  allocated_bytes: row.allocated_in_use_bytes,
+  live_bytes: row.in_use_bytes,
+  peak_bytes: row.peak_in_use_bytes,
+  device_peak_bytes: row.device_peak_bytes,
+});
 
 function deviceAccounts(device) {
   const row = (region) => region.devices.find((it) => it.ordinal === device.ordinal);
@@ -10,8 +18,24 @@ function deviceAccounts(device) {
     capacity: device.limit_bytes || device.total_bytes,
     usageIn: row,
   };
+  const accounts = [whole];
+  if (device.in_use) {
+    whole.inner = {
+      ...device.in_use,
+      title: `${whole.title} in use`,
+      name: "the innermost blocks, and the memory outside allocators",
+      memory: "in_use",
+      ordinal: device.ordinal,
+      capacity: whole.capacity,
+      peak_bytes: device.peak_in_use_bytes,
+      live_bytes: device.in_use_bytes,
+      usageIn: (region) => row(region) && usageInUse(row(region)),
+      outer: whole,
+    };
+    accounts.push(whole.inner);
+  }
   const framework = device.framework;
-  if (!framework) return [whole];
+  if (!framework) return accounts;
   const tensors = {
     title: `${whole.title} tensors`,
     name: `${framework.name}, inside ${whole.title}'s bytes`,
@@ -25,8 +49,7 @@ function deviceAccounts(device) {
     usageIn: (region) => row(region)?.framework,
     outer: whole,
   };
-  whole.inner = tensors;
-  return [whole, tensors];
+  return [...accounts, tensors];
 }
 
 export function accountsOf(report) {
@@ -42,7 +65,21 @@ export function accountsOf(report) {
 
 export function isIn(account, origin) {
   const onDevice = account.ordinal === undefined || account.ordinal === origin.device;
-  return onDevice && origin.memory === account.memory;
+  return onDevice && hasMemory(origin, account.memory);
+}
+
+export const hasMemory = (origin, memory) =>
+  memory === "in_use" ? origin.in_use : origin.memory === memory;
+
+// The account's sites, with the figures that they have in it.
+export function sitesOf(account, sites) {
+  const own = sites.filter((site) => isIn(account, site));
+  if (account.memory !== "in_use") return own;
+  return own.map((site) => ({
+    ...site,
+    at_peak_bytes: site.at_peak_in_use_bytes,
+    live_bytes: site.in_use_bytes,
+  }));
 }
 
 // The device with the highest peak, else any account at all.

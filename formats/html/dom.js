@@ -123,7 +123,9 @@ export function regionLabel(domain, path) {
 // The class that gives an owner its colour.
 export function ownerClass(owner) {
   const owners = ["program", "framework", "cuBLAS", "cuDNN", "cuFFT", "NCCL", "MPI"];
-  return owners.includes(owner) ? `owner-${owner.toLowerCase()}` : "owner-other";
+  if (owners.includes(owner)) return `owner-${owner.toLowerCase()}`;
+  // Any other name is an allocator's, unless it stands for the rest.
+  return owner.startsWith("other") ? "owner-other" : "owner-framework";
 }
 
 export const swatch = (className, ...label) =>

@@ -1,5 +1,5 @@
 // The page of a merged report: its processes side by side, then what they have in common.
-import { accountsOf, fullest, isFatal } from "./accounts.js";
+import { accountsOf, fullest, hasMemory, isFatal } from "./accounts.js";
 import {
   choice,
   countOf,
@@ -65,7 +65,7 @@ function ranksSection(ranks) {
     { title: "Peak by owner", value: (it) => it.peak_bytes, cell: bar },
     bytesColumn("Peak", (it) => it.peak_bytes),
     ranks.some((it) => it.top?.inner) &&
-      minor(bytesColumn("Tensors", (it) => it.top?.inner?.peak_bytes)),
+      minor(bytesColumn("In use", (it) => it.top?.inner?.peak_bytes)),
     minor(bytesColumn("Leaked", (it) => (exited(it) ? it.report.totals.leaked_bytes : undefined))),
     minor(bytesColumn("Growth per call", (it) => it.report.growth[0]?.bytes_per_call ?? 0)),
   ].filter(Boolean);
@@ -90,7 +90,7 @@ function rankRegionsSection(ranks) {
       const name = regionLabel(region.domain, region.path);
       if (!rows.has(name)) rows.set(name, { name, peaks: new Map(), highest: 0 });
       const row = rows.get(name);
-      const bytes = most(region.devices, (it) => (it.framework ?? it).peak_bytes);
+      const bytes = most(region.devices, (it) => it.peak_in_use_bytes);
       row.peaks.set(rank, bytes);
       row.highest = Math.max(row.highest, bytes);
     }
@@ -144,15 +144,16 @@ function peakMeasure({ who, top }, memory) {
   return { label: `At the peak of ${who}`, origins: [...holders, rest], bytesOf: (it) => it.bytes };
 }
 
-// Tensors lie inside the device's bytes, so the two are never in one graph or table.
+// Blocks lie inside the device's bytes, so the two are never in one graph or table.
 function jobViews(job, worst, onchange) {
   const [graph, list] = [el("div"), el("div")];
   const memories = [
+    worst.top?.inner && { label: "In use", memory: "in_use" },
     { label: "Tensors", memory: "tensor" },
     { label: "Device", memory: "device" },
     { label: "Pinned host", memory: "pinned" },
     { label: "Managed", memory: "managed" },
-  ].filter(({ memory }) => job.sites.some((site) => site.memory === memory));
+  ].filter((it) => it && job.sites.some((site) => hasMemory(site, it.memory)));
   const columns = [
     withBar(bytesColumn("Highest peak", (site) => site.highest_peak_bytes)),
     minor(bytesColumn("Allocated", (site) => site.allocated_bytes)),
@@ -161,11 +162,11 @@ function jobViews(job, worst, onchange) {
   ];
   const choose = ({ label, memory }) => {
     const [origins, leaks] = [job.sites, job.leaks].map((all) =>
-      all.filter((it) => it.memory === memory),
+      all.filter((it) => hasMemory(it, memory)),
     );
     const measures = [
       peakMeasure(worst, memory),
-      memory === "tensor"
+      memory === "tensor" || memory === "in_use"
         ? { label: "Still live", origins, bytesOf: (site) => site.live_bytes }
         : { label: "Leaked", origins: leaks, bytesOf: (leak) => leak.bytes },
       { label: "Allocated in total", origins, bytesOf: (site) => site.allocated_bytes },

@@ -1,5 +1,5 @@
 // The page of one process. Its charts, regions and sites are those of the chosen account.
-import { accountsOf, fullest, isIn } from "./accounts.js";
+import { accountsOf, fullest, isIn, sitesOf } from "./accounts.js";
 import { duration, el, meter, percent, put, section, size } from "./dom.js";
 import {
   failuresSection,
@@ -30,7 +30,7 @@ function flameSection(report, account, origins) {
   const leaks = report.leaks.filter((leak) => isIn(account, leak));
   const measures = [
     { label: "At the peak", origins, bytesOf: (site) => site.at_peak_bytes },
-    report.process.ended === "exit" && account.memory !== "tensor"
+    report.process.ended === "exit" && !account.outer
       ? { label: "Leaked", origins: leaks, bytesOf: (leak) => leak.bytes }
       : { label: "Still live", origins, bytesOf: (site) => site.live_bytes },
     { label: "Allocated in total", origins, bytesOf: (site) => site.allocated_bytes },
@@ -101,6 +101,27 @@ function devicesSection(report, accounts) {
   return section("Devices", "", grid, accounts.map(balanceOf));
 }
 
+function allocatorsSection(devices) {
+  const rows = devices.flatMap(({ ordinal, allocators }) =>
+    allocators.map((it) => ({ ...it, ordinal })),
+  );
+  if (rows.length === 0) return undefined;
+  const name = ({ name, ordinal, parent }) => [
+    el("b", null, name),
+    el("span.call", null, `GPU ${ordinal}${parent === null ? "" : `, inside ${parent}`}`),
+  ];
+  const ofBlocks = (figure) => (it) => (it.sees_blocks ? it[figure] : undefined);
+  const columns = [
+    textColumn("Allocator", (it) => it.name, name),
+    bytesColumn("Peak of blocks", ofBlocks("peak_allocated_bytes")),
+    minor(bytesColumn("Peak of segments", (it) => it.peak_reserved_bytes)),
+    bytesColumn("Live blocks", ofBlocks("allocated_bytes")),
+    minor(bytesColumn("Live segments", (it) => it.reserved_bytes)),
+  ];
+  const note = "An allocator takes large segments, and hands out blocks from them.";
+  return section("Allocators", note, table({ label: "Allocators", columns, rows, pageRows: 10 }));
+}
+
 export function processPage(report, onchange) {
   const { process, failures } = report;
   const accounts = accountsOf(report);
@@ -108,7 +129,7 @@ export function processPage(report, onchange) {
   const traced = top?.peak_bytes > 0;
   const [charts, tables] = [el("div"), el("div")];
   const choose = (account) => {
-    const sites = report.sites.filter((site) => isIn(account, site));
+    const sites = sitesOf(account, report.sites);
     put(charts, timelineSection(report, account), flameSection(report, account, sites));
     put(tables, regionsSection(report.regions, account, sites), sitesSection(account, sites));
   };
@@ -145,6 +166,7 @@ export function processPage(report, onchange) {
       growthSection(report.growth),
       tables,
       accounts.length > 0 && devicesSection(report, accounts),
+      allocatorsSection(report.devices),
       handlesSection(report.handles),
       traced && idleContextsSection(report.idle_contexts),
     ],

@@ -89,7 +89,7 @@ class Timeline {
   }
 
   toolbar() {
-    const otherName = this.account.outer ? "device, with the cache" : "tensors";
+    const otherName = this.account.outer ? "device, with the cache" : "in use";
     return el(
       "div.toolbar",
       null,
@@ -107,7 +107,8 @@ class Timeline {
   }
 
   layerName(owner) {
-    return this.account.outer && this.series.owners.length === 1 ? "tensors" : owner;
+    const isAllTensors = this.account.memory === "tensor" && this.series.owners.length === 1;
+    return isAllTensors ? "tensors" : owner;
   }
 
   setView(from, to) {

@@ -1,6 +1,8 @@
-// What the ledger counts, and the identifiers of its rows.
+// What the ledger counts, and the identifiers of its rows. Every number in this file is part of the
+// formats of the state file and the recording, so none may change.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -8,13 +10,14 @@
 
 namespace gpumemtrace::ledger {
 
-// Row 0 of every table is blank, so `none` is safe to look up. The numbers in this file are part
-// of the state file's format.
+// Row 0 of every table is blank, so `none` is safe to look up.
 enum class StringId : uint32_t { none };
 enum class ModuleId : uint32_t { none };
 enum class TextFrameId : uint32_t { none };
 enum class StackId : uint32_t { none };
+enum class AllocatorId : uint32_t { none };
 enum class AccountId : uint32_t { none };
+enum class LayerId : uint32_t { none };
 enum class RegionId : uint32_t { none };
 enum class FamilyId : uint32_t { none };
 enum class UseId : uint32_t { none };
@@ -23,6 +26,7 @@ enum class TrendId : uint32_t { none };
 enum class PoolId : uint32_t { none };
 enum class ScopeId : uint32_t { none };
 enum class ContextId : uint32_t { none };
+enum class ThreadId : uint32_t { none };
 
 template <class Id>
 constexpr uint32_t index(Id id) {
@@ -31,48 +35,152 @@ constexpr uint32_t index(Id id) {
 
 inline constexpr int no_device = -1;
 
-// A handle is counted like a block of one byte.
-enum class Kind : uint8_t {
-  device,
-  pitched,
-  array,
-  pool,
-  graph,
-  virtual_memory,
-  pinned,
-  managed,
-  registered,
-  static_variable,
-  ballast,
-  tensor,
-  custom,
-  context,
-  stream,
-  event,
-  graph_exec,
-  module,
-  library,
-  pool_handle,
-  ipc_mapping,
+// Keys from different spaces may be equal and still mean different things.
+enum class Space : uint32_t {
+  address = 0,
+  late_address = 1,  // Blocks that only CUPTI saw.
+  registered = 2,
+  physical = 3,
+  array = 4,
+  context = 5,
+  stream = 6,
+  event = 7,
+  graph_exec = 8,
+  module = 9,
+  library = 10,
+  pool = 11,
+  ipc_mapping = 12,
+  allocators = 32,  // Each allocator has the space that lies its own index above this one.
 };
 
-inline constexpr auto kind_names = std::to_array<std::string_view>(
-    {"device",  "pitched",    "array",      "pool",    "graph",   "virtual", "pinned",
-     "managed", "registered", "static",     "ballast", "tensor",  "custom",  "context",
-     "stream",  "event",      "graph_exec", "module",  "library", "pool",    "ipc_mapping"});
+constexpr Space space_of(AllocatorId allocator) {
+  return Space{index(Space::allocators) + index(allocator)};
+}
+constexpr AllocatorId allocator_of(Space space) {
+  return AllocatorId{std::max(index(space), index(Space::allocators)) - index(Space::allocators)};
+}
 
-constexpr std::string_view name_of(Kind kind) { return kind_names[static_cast<size_t>(kind)]; }
-constexpr bool is_handle(Kind kind) { return kind >= Kind::context; }
-constexpr bool is_host_side(Kind kind) { return kind >= Kind::pinned && kind <= Kind::registered; }
-constexpr bool can_leak(Kind kind) { return kind <= Kind::managed; }
+enum class Kind : uint8_t {
+  device = 0,
+  pitched = 1,
+  array = 2,
+  pool = 3,
+  graph = 4,
+  virtual_memory = 5,
+  pinned = 6,
+  managed = 7,
+  registered = 8,
+  static_variable = 9,
+  ballast = 10,
+  tensor = 11,
+  custom = 12,
+  context = 13,
+  stream = 14,
+  event = 15,
+  graph_exec = 16,
+  module = 17,
+  library = 18,
+  pool_handle = 19,
+  ipc_mapping = 20,
+  segment = 21,
+  host_segment = 22,
+  in_use = 23,
+  unknown = 24,
+};
 
-// The kinds that make up a device's live bytes share one account.
-constexpr Kind account_kind(Kind kind) { return kind < Kind::pinned ? Kind::device : kind; }
+enum class Category : uint8_t {
+  device_memory,  // These kinds make up a device's live bytes.
+  host_memory,
+  block,   // An allocator hands it out from a segment.
+  handle,  // It is counted like a block of one byte.
+  apart,
+};
 
-enum class Source : uint8_t { hooks, cupti };
-enum class CuptiState : uint8_t { off, on, unavailable, yielded };
-enum class PoolType : uint8_t { standard, created, graph };
+struct KindTraits {
+  Kind kind;
+  std::string_view name;
+  Category category;
+  Space space = Space::address;
+  bool can_leak = false;
+  // For a kind of block: its allocator is a framework's cache. The addresses of such blocks are
+  // true ones, and their segments are never leaks.
+  bool is_frameworks = false;
+};
+
+inline constexpr auto kind_traits = std::to_array<KindTraits>({
+    {Kind::device, "device", Category::device_memory, Space::address, true},
+    {Kind::pitched, "pitched", Category::device_memory, Space::address, true},
+    {Kind::array, "array", Category::device_memory, Space::array, true},
+    {Kind::pool, "pool", Category::device_memory, Space::address, true},
+    {Kind::graph, "graph", Category::device_memory, Space::address, true},
+    {Kind::virtual_memory, "virtual", Category::device_memory, Space::physical, true},
+    {Kind::pinned, "pinned", Category::host_memory, Space::address, true},
+    {Kind::managed, "managed", Category::host_memory, Space::address, true},
+    {Kind::registered, "registered", Category::host_memory, Space::registered},
+    {Kind::static_variable, "static", Category::apart},
+    {Kind::ballast, "ballast", Category::apart, Space::physical},
+    {Kind::tensor, "tensor", Category::block, Space::allocators, false, true},
+    {Kind::custom, "custom", Category::block, Space::allocators},
+    {Kind::context, "context", Category::handle, Space::context},
+    {Kind::stream, "stream", Category::handle, Space::stream},
+    {Kind::event, "event", Category::handle, Space::event},
+    {Kind::graph_exec, "graph_exec", Category::handle, Space::graph_exec},
+    {Kind::module, "module", Category::handle, Space::module},
+    {Kind::library, "library", Category::handle, Space::library},
+    {Kind::pool_handle, "pool", Category::handle, Space::pool},
+    {Kind::ipc_mapping, "ipc_mapping", Category::handle, Space::ipc_mapping},
+    // A report gives these two kinds to the memory of a framework's cache.
+    {Kind::segment, "segment", Category::device_memory},
+    {Kind::host_segment, "host_segment", Category::host_memory},
+    // Only the account of a device's bytes in use has this kind.
+    {Kind::in_use, "in_use", Category::apart},
+    // A report that names no kind, or one of a later release, gets this one.
+    {Kind::unknown, "", Category::apart},
+});
+static_assert(std::ranges::all_of(kind_traits, [](const KindTraits& row) {
+  return &row == &kind_traits.at(index(row.kind));
+}));
+
+constexpr const KindTraits& traits_of(Kind kind) { return kind_traits[index(kind)]; }
+constexpr std::string_view name_of(Kind kind) { return traits_of(kind).name; }
+constexpr Space space_of(Kind kind) { return traits_of(kind).space; }
+constexpr bool can_leak(Kind kind) { return traits_of(kind).can_leak; }
+constexpr bool is_frameworks(Kind kind) { return traits_of(kind).is_frameworks; }
+constexpr bool is_handle(Kind kind) { return traits_of(kind).category == Category::handle; }
+constexpr bool is_block(Kind kind) { return traits_of(kind).category == Category::block; }
+constexpr bool is_host_side(Kind kind) { return traits_of(kind).category == Category::host_memory; }
+constexpr bool is_device_memory(Kind kind) {
+  return traits_of(kind).category == Category::device_memory;
+}
+
+// The kinds of device memory share one account.
+constexpr Kind account_kind(Kind kind) { return is_device_memory(kind) ? Kind::device : kind; }
+
+// Whether a site's blocks are part of the bytes in use.
+enum class Standing : uint8_t {
+  in_use = 0,
+  carved = 1,    // They are segments, and the blocks inside them count in their place.
+  apart = 2,     // They are an allocator's, and lie in no device memory that is known.
+  orphaned = 3,  // They are an allocator's, and their segment has ended.
+};
+
+enum class Source : uint8_t { hooks = 0, cupti = 1 };
+enum class CuptiState : uint8_t { off = 0, on = 1, unavailable = 2, yielded = 3 };
+enum class PoolType : uint8_t { standard = 0, created = 1, graph = 2 };
+
+// The names that reports give to the values, by number.
+inline constexpr std::array source_names{"hooks", "cupti"};
+inline constexpr std::array cupti_state_names{"off", "on", "unavailable", "yielded"};
 inline constexpr std::array pool_type_names{"default", "created", "graph"};
+
+constexpr bool is_known(Kind kind) { return index(kind) < kind_traits.size(); }
+constexpr bool is_known(Standing standing) { return index(standing) <= index(Standing::orphaned); }
+constexpr bool is_known(Source source) { return index(source) < source_names.size(); }
+constexpr bool is_known(CuptiState state) { return index(state) < cupti_state_names.size(); }
+constexpr bool is_known(PoolType type) { return index(type) < pool_type_names.size(); }
+
+// The name of the site that stands for those past a limit.
+inline constexpr std::string_view overflow_site_name = "(other sites)";
 
 // Set above what real programs reach. docs/limits.md says what happens past each.
 namespace limits {
@@ -100,6 +208,14 @@ inline constexpr size_t failures = 1024;
 inline constexpr size_t pools = 4096;
 inline constexpr size_t spans = 4096;
 inline constexpr size_t notes = 4096;
+inline constexpr size_t suppressions = 60'000;
+inline constexpr size_t allocators = 4096;
+inline constexpr size_t layers_per_account = 16;
+inline constexpr size_t pending_changes = 16'384;
 }  // namespace limits
+
+constexpr bool is_device_or_none(int device) {
+  return device >= no_device && device < limits::devices;
+}
 
 }  // namespace gpumemtrace::ledger

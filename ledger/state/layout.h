@@ -1,5 +1,8 @@
 // The state file's format: a header, and tables of plain rows that refer to each other by index.
-// Any change to a size, an offset or a meaning here needs a new state_version.
+//
+// The header gives each table's id and row size, and the size of the summary. A reader passes over
+// tables that it does not know, and takes the fields that a row lacks as 0. A new table, or a new
+// field at the end of a row, therefore needs no new version. Nothing else here may change.
 #pragma once
 
 #include <array>
@@ -10,8 +13,8 @@
 
 namespace gpumemtrace::ledger {
 
-inline constexpr std::array<char, 8> state_magic = {'G', 'P', 'U', 'M', 'E', 'M', 'S', 'T'};
-inline constexpr uint32_t state_version = 1;
+inline constexpr std::string_view state_magic = "GPUMEMST";
+inline constexpr uint32_t state_version = 2;
 
 // All times are nanoseconds since Summary::started_unix_ns.
 
@@ -40,9 +43,14 @@ struct StackRow {
   Owner owner;
 };
 
-using OwnerBytes = std::array<uint64_t, owner_count>;
+// Anything that takes segments and hands out blocks from them.
+struct AllocatorRow {
+  StringId name;
+  Kind kind;  // That of its blocks.
+};
 
-// One total that has a peak of its own: a device's bytes, pinned bytes, live streams...
+// One total that has a peak of its own: a device's bytes, pinned bytes, live streams, or one
+// allocator's blocks on one device.
 struct AccountRow {
   uint64_t live_bytes;
   uint64_t peak_bytes;
@@ -50,32 +58,40 @@ struct AccountRow {
   uint64_t frees;
   uint64_t idle_bytes;  // Held by the driver's pools.
   uint64_t peak_reserved_bytes;
-  uint64_t peak_serial;  // Counts new peaks. See SiteRow::at_peak_serial.
+  uint64_t peak_serial;  // Counts new peaks. See Share::at_peak_serial.
   uint64_t peak_ns;
   uint64_t lowest_open_peak_bytes;  // No open region's device_peak_bytes is below this.
-  uint64_t last_event_ns;
-  OwnerBytes owner_bytes;
   SiteId peak_site;
   uint32_t first_bucket;  // 0: no timeline.
   uint32_t current_bucket;
   uint32_t bucket_shift;  // A bucket is 2^bucket_shift ns wide.
+  LayerId first_layer;
   int32_t device;
+  AllocatorId allocator;
+  AllocatorId parent;  // The allocator that this one took its first segment from.
   Kind kind;
   uint8_t has_late_events;
   uint8_t peak_inexact;
+  uint64_t segment_bytes;
+  uint64_t peak_segment_bytes;
+  uint64_t unplaced_blocks;  // Those that lay in no memory that was known.
 };
 
+// A timeline is this many rows of the table of buckets, each of which is a count of bytes.
 inline constexpr uint32_t timeline_buckets = 512;
-struct BucketRow {
-  uint64_t peak_bytes;
-  OwnerBytes owner_bytes;
+
+// One named part of an account, with its share of each bucket's maximum.
+struct LayerRow {
+  uint64_t live_bytes;
+  StringId name;
+  uint32_t first_bucket;
+  LayerId next;  // The account's previous layer, whose index is lower.
 };
 
 struct DeviceRow {
   uint64_t total_bytes;
   uint64_t limit_bytes;
   uint64_t context_bytes;  // An estimate. 0: unknown.
-  uint64_t framework_reserved_bytes;
   // The moment at which the device, when asked, had the most in use.
   uint64_t balance_ns;
   uint64_t balance_used_bytes;
@@ -127,38 +143,62 @@ struct SpanRow {
   RegionId region;
 };
 
-struct SiteRow {
+// One site's part in one account.
+struct Share {
   uint64_t live_bytes;
   uint64_t live_count;
-  uint64_t peak_bytes;
-  uint64_t allocations;
-  uint64_t allocated_bytes;
-  uint64_t reclaimed_bytes;  // Ended with their context, and never freed.
-  uint64_t reclaimed_count;
-  // Saved just before the site first changes after a peak, which keeps every event O(1). While
-  // the serial differs from the account's, the site still holds what it held at the peak.
+  // These are saved just before the site first changes after a peak, which keeps every event O(1).
+  // While the serial differs from the account's, the site still holds what it held at the peak.
   uint64_t at_peak_serial;
   uint64_t at_peak_bytes;
   uint64_t at_peak_count;
   AccountId account;
-  StackId stack;
+  LayerId layer;
+  // The site charges these rows of the table of leaves, and the regions above them.
+  uint32_t first_leaf;
+  uint32_t leaf_count;
+};
+
+// The base is the site's share of the account of its kind.
+struct SiteRow : Share {
+  uint64_t peak_bytes;
+  uint64_t allocations;
+  uint64_t allocated_bytes;
   RegionId region;
   TrendId trend;
-  StringId api;
-  StringId name;
-  uint32_t first_leaf;  // With leaf_count, the writer's list of the regions that it charges.
-  uint16_t leaf_count;
+  AccountId segment_account;  // That of `segment_of`, on the site's device.
   int16_t device;
   Kind kind;
+  Standing standing;
+  Share in_use;              // Its account is none unless the site is part of the bytes in use.
+  uint64_t reclaimed_bytes;  // Ended with their context, and never freed.
+  uint64_t reclaimed_count;
+  StackId stack;
+  ScopeId scope;
+  StringId api;
+  StringId name;
+  AllocatorId allocator;   // The one that handed the blocks out. None means the driver.
+  AllocatorId segment_of;  // The one that took the blocks as its segments.
   Source source;
   Owner owner;
   uint8_t estimated;
-  uint8_t cached;
+  uint8_t cached;  // The blocks are the segments of a framework's cache.
 };
 
-inline bool is_segment(const SiteRow& site) {
-  return site.cached && account_kind(site.kind) == Kind::device;
+inline bool is_in_use(const SiteRow& site) {
+  return site.standing == Standing::in_use && site.device != no_device &&
+         (is_device_memory(site.kind) || is_block(site.kind));
 }
+
+// A change of the bytes in use that has not been added up yet. See ledger/in_use.h.
+struct ChangeRow {
+  enum class Type : uint32_t { none = 0, rise = 1, fall = 2 };
+  uint64_t time_ns;
+  uint64_t key;
+  uint64_t size_bytes;
+  SiteId site;
+  Type type;
+};
 
 // Live bytes of one stack across the calls of one family of regions, or, outside any region,
 // across its own allocations. Each step keeps the lowest level seen at the start of a call.
@@ -204,7 +244,7 @@ struct FailureRow {
   uint64_t live_bytes;
   uint64_t free_bytes;
   uint64_t total_bytes;  // 0: the device was not asked.
-  uint64_t tensor_bytes;
+  uint64_t framework_allocated_bytes;
   uint64_t framework_reserved_bytes;
   uint64_t account_allocations;  // More than this later on means that the program recovered.
   std::array<Holder, 8> holders;
@@ -215,20 +255,29 @@ struct FailureRow {
   uint8_t out_of_memory;
 };
 
+// The count that FailureRow::account_allocations is compared with. An allocator can also recover by
+// serving blocks from the segments that it has.
+uint64_t allocations_after_failure(const auto& tables, const SiteRow& site) {
+  return tables.accounts[site.account].allocations +
+         tables.accounts[site.segment_account].allocations;
+}
+
 struct NoteRow {
   // A reader passes over a type that it does not know, so adding one needs no new version.
   enum class Type : uint32_t {
-    warning,
-    argument,
-    no_bypass,          // Nothing showed that the program bypassed the hooks. It has no text.
-    unwatched_runtime,  // The path of a module whose static runtime may have hidden late frees.
-    stopped_early,      // Recording ended before the exit handlers ran. It has no text.
+    warning = 0,
+    argument = 1,
+    no_bypass = 2,          // Nothing showed that the program bypassed the hooks. It has no text.
+    unwatched_runtime = 3,  // The path of a module whose static runtime may have hidden late frees.
+    stopped_early = 4,      // Recording ended before the exit handlers ran. It has no text.
+    suppression = 5,        // A rule that the process was given.
+    builtin_suppressions = 6,  // The built-in rules were on. It has no text.
   };
   StringId text;
   Type type;
 };
 
-// The facts that there is one of.
+// What is true of the whole process.
 struct Summary {
   // Odd while an event is being applied, so that a reader can tell whether its copy is whole.
   uint64_t sequence;
@@ -244,7 +293,7 @@ struct Summary {
   StringId host;
   StringId job;
   StringId cupti_reason;
-  StringId framework;
+  uint32_t oldest_change;  // The table of changes is a ring, which starts after this many rows.
   CuptiState cupti_state;
   uint8_t simulated;
   uint8_t incomplete;
@@ -259,42 +308,51 @@ struct Tables {
   Table<FrameRow> frames;
   Table<TextFrameRow> text_frames;
   Table<StackRow> stacks;
+  Table<AllocatorRow> allocators;
   Table<AccountRow> accounts;
-  Table<BucketRow> buckets;
+  Table<LayerRow> layers;
+  Table<uint64_t> buckets;
   Table<DeviceRow> devices;
   Table<RegionRow> regions;
   Table<FamilyRow> families;
   Table<UseRow> uses;
+  Table<UseId> leaves;
   Table<SpanRow> spans;
   Table<SiteRow> sites;
+  Table<ChangeRow> changes;
   Table<TrendRow> trends;
   Table<PoolRow> pools;
   Table<FailureRow> failures;
   Table<NoteRow> notes;
 
-  // Calls visit(table, most rows) in the order of the header's directory. Tables that have
-  // overflow entries keep room for them past their limit.
+  // Calls visit(table, id, most rows) for each table. Tables that have overflow entries keep room
+  // for them past their limit.
   void for_each(auto&& visit) {
-    visit(strings, limits::string_bytes);
-    visit(modules, limits::modules);
-    visit(frames, limits::frames);
-    visit(text_frames, 4 * limits::sites);
-    visit(stacks, limits::sites);
-    visit(accounts, 8 * limits::devices);
-    visit(buckets, 1 + 2 * limits::devices * timeline_buckets);
-    visit(devices, 1 + limits::devices);
-    visit(regions, 2 * limits::regions);
-    visit(families, 2 * limits::regions);
-    visit(uses, 64 * limits::regions);
-    visit(spans, limits::spans);
-    visit(sites, limits::sites + 16'384);
-    visit(trends, limits::trends);
-    visit(pools, limits::pools);
-    visit(failures, limits::failures + 16'384);
-    visit(notes, limits::notes);
+    constexpr size_t most_layers = limits::devices * (2 * limits::layers_per_account + 8);
+    visit(strings, 1, limits::string_bytes);
+    visit(modules, 2, limits::modules);
+    visit(frames, 3, limits::frames);
+    visit(text_frames, 4, 4 * limits::sites);
+    visit(stacks, 5, limits::sites);
+    visit(allocators, 6, limits::allocators + 64);
+    visit(accounts, 7, 8 * limits::allocators);
+    visit(layers, 8, most_layers);
+    visit(buckets, 9, 1 + (most_layers + 3 * limits::devices) * timeline_buckets);
+    visit(devices, 10, 1 + limits::devices);
+    visit(regions, 11, 2 * limits::regions);
+    visit(families, 12, 2 * limits::regions);
+    visit(uses, 13, 64 * limits::regions);
+    visit(leaves, 14, 32 * limits::sites);
+    visit(spans, 15, limits::spans);
+    visit(sites, 16, limits::sites + 16'384);
+    visit(changes, 17, 1 + limits::pending_changes);
+    visit(trends, 18, limits::trends);
+    visit(pools, 19, limits::pools);
+    visit(failures, 20, limits::failures + 16'384);
+    visit(notes, 21, limits::notes + limits::suppressions);
   }
 };
-inline constexpr size_t table_count = 17;
+inline constexpr size_t table_count = 21;
 
 // A table grows by doubling, so it lies in a few pieces of the file.
 struct TableEntry {
@@ -302,17 +360,35 @@ struct TableEntry {
     uint64_t offset_bytes;
     uint64_t size_bytes;
   };
+  uint32_t id;
+  uint32_t row_bytes;
   uint64_t rows;
   uint64_t extent_count;
   std::array<Extent, 24> extents;
 };
 
-struct Header {
+// The file starts with this, followed by the summary and then by the tables' entries.
+struct Preamble {
   std::array<char, 8> magic;
   uint32_t version;
-  uint32_t header_bytes;
+  uint32_t summary_bytes;
+  uint32_t table_count;
+  uint32_t entry_bytes;
+};
+
+struct Header {
+  Preamble preamble;
   Summary summary;
   std::array<TableEntry, table_count> tables;
 };
+
+// A row may only grow, so a size that is changed here must rise.
+static_assert(sizeof(ModuleRow) == 8 && sizeof(FrameRow) == 8 && sizeof(TextFrameRow) == 12);
+static_assert(sizeof(StackRow) == 8 && sizeof(AllocatorRow) == 8 && sizeof(AccountRow) == 136);
+static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 80 && sizeof(RegionRow) == 64);
+static_assert(sizeof(FamilyRow) == 8 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
+static_assert(sizeof(SiteRow) == 200 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 320);
+static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 504 && sizeof(NoteRow) == 8);
+static_assert(sizeof(Summary) == 104 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
 
 }  // namespace gpumemtrace::ledger

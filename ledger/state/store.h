@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ledger/state/fences.h"
+#include "ledger/state/guarded_file.h"
 #include "ledger/state/image.h"
 #include "ledger/state/layout.h"
 
@@ -39,8 +40,10 @@ class Table : public TableMemory {
 
   size_t size() const { return entry->rows; }
   bool has_room(size_t rows = 1) const { return size() + rows <= most_rows; }
-  std::span<Row> rows() const { return {reinterpret_cast<Row*>(base), size()}; }
-  Row& operator[](auto id) const { return reinterpret_cast<Row*>(base)[index(id)]; }
+  std::span<Row> rows() { return {reinterpret_cast<Row*>(base), size()}; }
+  std::span<const Row> rows() const { return {reinterpret_cast<const Row*>(base), size()}; }
+  Row& operator[](auto id) { return reinterpret_cast<Row*>(base)[index(id)]; }
+  const Row& operator[](auto id) const { return reinterpret_cast<const Row*>(base)[index(id)]; }
 
   // Both return the first new row's index, and throw std::bad_alloc when there is no room.
   uint32_t append(std::span<const Row> added);
@@ -54,23 +57,43 @@ class StateStore : public Tables<Table> {
   StateStore(const StateStore&) = delete;
   StateStore& operator=(const StateStore&) = delete;
 
-  // Moves the tables into a new file, which stays locked while this process maps it. No
-  // descriptor is kept, since the host may close it. Returns 0 or an errno.
+  // While one of these exists, a reader of the file can tell that the tables are changing.
+  class Change {
+   public:
+    Change(StateStore& store, uint64_t time_ns) : sequence_(store.summary().sequence) {
+      sequence_.store(sequence_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+      // Pairs with the reader, which compares the sequence before and after its copy.
+      order_stores();
+      store.summary().latest_ns = time_ns;
+    }
+    ~Change() {
+      sequence_.store(sequence_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    }
+    Change(const Change&) = delete;
+    Change& operator=(const Change&) = delete;
+
+   private:
+    std::atomic_ref<uint64_t> sequence_;
+  };
+
+  // Moves the tables into a new file, and returns 0 or an errno.
   int attach(const std::string& path);
-  const std::string& path() const { return path_; }
+  const std::string& path() const { return file_.path(); }
 
   // The errno that kept the file from growing, or 0.
   int file_error() const { return file_error_; }
 
-  Summary& summary() const { return header_->summary; }
+  Summary& summary() { return header_->summary; }
+  const Summary& summary() const { return header_->summary; }
   const char* text(StringId id) const { return &strings[id]; }
-  StateImage image();
+  StateImage image() const;
+
+  // Counts the calls of append(), so that a caller can tell whether anything was added.
+  uint64_t appends = 0;
 
   void grow(TableMemory& table, size_t needed_bytes);
 
  private:
-  int map_from_file(int fd, char* address, TableEntry::Extent extent);
-  int extend_file(char* address, TableEntry::Extent extent);
   void abandon_file(int error);
   void for_each_extent(auto&& visit);
 
@@ -78,8 +101,7 @@ class StateStore : public Tables<Table> {
   size_t reserved_bytes_ = 0;
   Header* header_ = nullptr;
   size_t file_bytes_ = 0;
-  std::string path_;
-  ino_t inode_ = 0;
+  GuardedFile file_;
   bool on_file_ = false;
   int file_error_ = 0;
 };
@@ -94,6 +116,7 @@ uint32_t Table<Row>::append(std::span<const Row> added) {
   // Pairs with the reader, which takes the counts before the rows.
   std::atomic_ref(entry->rows).store(first + added.size(), std::memory_order_release);
   order_stores();
+  ++store->appends;
   return static_cast<uint32_t>(first);
 }
 

@@ -1,33 +1,37 @@
-// Frameworks that carve blocks of their own out of cached segments. To add one, name its modules in
-// caches_of(), and pass its allocator's events to these functions.
+// What the file of each allocator calls. An allocator is anything that takes large segments and
+// hands out blocks from them. docs/architecture.md says how to add one.
 #pragma once
 
-#include <cstdint>
 #include <string_view>
 
-#include "ledger/state/kinds.h"
-#include "preload/stacks/unwinder.h"
+#include "preload/cuda/recorder.h"
+
+// Marks the name of a function that stands in front of an allocator's own. The build finds these
+// marks, and exports the functions.
+#define STANDS_IN_FOR(symbol) symbol
 
 namespace gpumemtrace::preload {
 
-// What a module keeps for reuse, and so never leaks, when it calls CUDA itself.
-enum class Caches : uint8_t { nothing, pinned_memory, all_memory };
-Caches caches_of(std::string_view module_path);
+struct Allocator {
+  std::string_view name;
+  Kind kind;              // That of its blocks. Its traits say what kind of allocator this is.
+  std::string_view call;  // The `api` of its sites, which may be empty.
+};
 
-inline bool is_cached(Caches caches, ledger::Kind kind) {
-  return caches == Caches::all_memory
-             ? can_leak(kind)
-             : caches == Caches::pinned_memory && kind == ledger::Kind::pinned;
-}
-
-struct FrameworkCall {
-  const char* framework;
+struct BlockRequest {
   int device;
+  uint64_t size_bytes;
   Caller caller;
 };
 
-void tensor_allocated(const FrameworkCall& call, uint64_t address, uint64_t size_bytes);
-void tensor_freed(uint64_t address);
-void tensor_failed(const FrameworkCall& call, uint64_t size_bytes);
+// A hook calls these three. The ledger finds the block's segment by its address.
+void block_allocated(const Allocator& allocator, uint64_t address, const BlockRequest& request);
+void block_freed(const Allocator& allocator, uint64_t address);
+void block_refused(const Allocator& allocator, const BlockRequest& request);
+
+// These do the same for code that is already inside the profiler.
+void add_block(Recorder& recorder, const Allocator& allocator, uint64_t address,
+               const BlockRequest& request);
+ledger::Freed remove_block(Session& session, const Allocator& allocator, uint64_t address);
 
 }  // namespace gpumemtrace::preload

@@ -21,6 +21,8 @@ namespace {
 
 using namespace gpumemtrace::preload;
 
+constexpr Allocator pytorch{"pytorch", Kind::tensor};
+
 // Python loads libc10 with RTLD_LOCAL, where RTLD_NEXT does not look.
 template <class... Arguments>
 void forward(std::atomic<void*>& real, const char* name, Arguments... arguments) {
@@ -43,24 +45,23 @@ EXPORTED void reportMemoryUsageToProfiler(void* address, int64_t change_bytes,
   static constinit std::atomic<void*> real;
   const auto key = reinterpret_cast<uintptr_t>(address);
   if (device.type == Device::cuda && change_bytes > 0) {
-    tensor_allocated({"pytorch", device.index, GPUMEMTRACE_CALLER()}, key,
-                     static_cast<uint64_t>(change_bytes));
+    block_allocated(pytorch, key,
+                    {device.index, static_cast<uint64_t>(change_bytes), GPUMEMTRACE_CALLER()});
   } else if (device.type == Device::cuda && change_bytes < 0) {
-    tensor_freed(key);
+    block_freed(pytorch, key);
   }
-  forward(real, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", address, change_bytes,
-          allocated_bytes, reserved_bytes, device);
+  forward(real, STANDS_IN_FOR("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"), address,
+          change_bytes, allocated_bytes, reserved_bytes, device);
 }
 
 EXPORTED void reportOutOfMemoryToProfiler(int64_t size_bytes, size_t allocated_bytes,
                                           size_t reserved_bytes, Device device) {
   static constinit std::atomic<void*> real;
   if (device.type == Device::cuda) {
-    tensor_failed({"pytorch", device.index, GPUMEMTRACE_CALLER()},
-                  static_cast<uint64_t>(size_bytes));
+    block_refused(pytorch, {device.index, static_cast<uint64_t>(size_bytes), GPUMEMTRACE_CALLER()});
   }
-  forward(real, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", size_bytes, allocated_bytes,
-          reserved_bytes, device);
+  forward(real, STANDS_IN_FOR("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"), size_bytes,
+          allocated_bytes, reserved_bytes, device);
 }
 
 }  // namespace c10

@@ -7,10 +7,13 @@
 #include "base/files.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "preload/allocators/allocator.h"
 #include "preload/api/api_error.h"
+#include "preload/api/ballast.h"
+#include "preload/api/measurements.h"
 #include "preload/api/statistics.h"
 #include "preload/cuda/on_device.h"
-#include "preload/lifecycle.h"
+#include "preload/host/own_library.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -25,7 +28,7 @@ const char* keep(std::string text) { return (thread_data().api_text = std::move(
 Result serve(Caller caller, auto&& work) {
   // A signal handler may have interrupted the profiler.
   if (this_thread.in_profiler) return GPUMEMTRACE_UNAVAILABLE;
-  const ledger::CancellationOff uncancellable;
+  const CancellationOff uncancellable;
   if (this_thread.data != nullptr) this_thread.data->api_error.clear();
   Result result = GPUMEMTRACE_UNAVAILABLE;
   with_session([&](Session& session) {
@@ -84,8 +87,9 @@ Result stats(gpumemtrace_stats* into, gpumemtrace_pool* pools, size_t capacity, 
 Result reset_peaks(unsigned which, int device) {
   return serve({}, [&](Recorder&, Session& session) {
     device = ordinal(device);
-    Access(session)->accounts.peaks.reset(device, (which & GPUMEMTRACE_PEAK_ALLOCATED) != 0,
-                                          (which & GPUMEMTRACE_PEAK_RESERVED) != 0);
+    Access(session).apply(event::PeakReset{{device},
+                                           (which & GPUMEMTRACE_PEAK_ALLOCATED) != 0,
+                                           (which & GPUMEMTRACE_PEAK_RESERVED) != 0});
   });
 }
 
@@ -94,11 +98,11 @@ Result mem_get_info(uint64_t* free_bytes, uint64_t* total_bytes, int device) {
     device = ordinal(device);
     const auto memory = free_and_total(recorder, device);
     if (!memory) {
-      throw ApiError(
-          GPUMEMTRACE_UNAVAILABLE,
-          fmt::format("Cannot ask GPU {} for its free memory: {}.", device,
-                      session.graphs.any_capture() ? "a stream capture is under way"
-                                                   : "the program has no usable context there"));
+      throw ApiError(GPUMEMTRACE_UNAVAILABLE,
+                     fmt::format("Cannot ask GPU {} for its free memory: {}.", device,
+                                 cuda_of(session).graphs.any_capture()
+                                     ? "a stream capture is under way"
+                                     : "the program has no usable context there"));
     }
     if (free_bytes != nullptr) *free_bytes = memory->first;
     if (total_bytes != nullptr) *total_bytes = memory->second;
@@ -115,7 +119,7 @@ Result empty_cache(int device) {
   return serve({}, [&](Recorder& recorder, Session& session) {
     device = ordinal(device);
     const OnDevice there(recorder, device);
-    if (!session.pools.trim_all(recorder, device)) {
+    if (!cuda_of(session).pools.trim_all(recorder, device)) {
       throw ApiError(GPUMEMTRACE_UNAVAILABLE, "Cannot trim pools: a stream capture is under way.");
     }
   });
@@ -127,7 +131,7 @@ Result snapshot(const char* path, const char** text) {
     session.note_cuda_use();
     try {
       std::string json = snapshot_of(session);
-      if (path != nullptr) report::write_file(path, json);
+      if (path != nullptr) write_file(path, json);
       if (text != nullptr) *text = keep(std::move(json));
     } catch (const std::runtime_error& error) {
       throw ApiError(GPUMEMTRACE_UNAVAILABLE, error.what());
@@ -140,85 +144,77 @@ Result measure_begin(gpumemtrace_measurement* result, const char* tag, unsigned 
     if ((flags & ~unsigned{GPUMEMTRACE_SYNCHRONIZE}) != 0) {
       throw ApiError(GPUMEMTRACE_INVALID, fmt::format("The flags {:#x} are not known.", flags));
     }
-    session.measurements.begin(recorder, given(result, "measurement"), name(tag, "tag"), flags != 0,
-                               ordinal(device));
+    session.part<Measurements>().begin(recorder, given(result, "measurement"), name(tag, "tag"),
+                                       flags != 0, ordinal(device));
   });
 }
 
 Result measure_end(gpumemtrace_measurement* result, const char** message) {
   return serve({}, [&](Recorder& recorder, Session& session) {
-    const char* line = keep(session.measurements.end(recorder, given(result, "measurement")));
+    const char* line =
+        keep(session.part<Measurements>().end(recorder, given(result, "measurement")));
     if (message != nullptr) *message = line;
   });
 }
 
 Result reserve(uint64_t size_bytes, int device) {
   return serve(GPUMEMTRACE_CALLER(), [&](Recorder& recorder, Session& session) {
-    session.ballast.reserve(recorder, ordinal(device), size_bytes);
+    session.part<Ballast>().reserve(recorder, ordinal(device), size_bytes);
   });
 }
 
 Result release(int device) {
   return serve({}, [&](Recorder& recorder, Session& session) {
-    session.ballast.release(recorder, ordinal(device));
+    session.part<Ballast>().release(recorder, ordinal(device));
   });
 }
 
 Result set_limit(uint64_t size_bytes, int device) {
   return serve({}, [&](Recorder&, Session& session) {
     device = ordinal(device);
-    session.caps.set_limit(Access(session), device, size_bytes);
+    session.part<Caps>().set_limit(Access(session), device, size_bytes);
   });
 }
 
 Result parse_size(const char* text, uint64_t* size_bytes) {
   return serve({}, [&](Recorder&, Session&) {
-    const auto parsed = report::parse_size(name(text, "size"));
+    const auto parsed = gpumemtrace::parse_size(name(text, "size"));
     if (!parsed) {
-      throw ApiError(GPUMEMTRACE_INVALID, fmt::format("\"{}\" is not {}.", report::printable(text),
-                                                      report::size_examples));
+      throw ApiError(GPUMEMTRACE_INVALID,
+                     fmt::format("\"{}\" is not {}.", printable(text), size_examples));
     }
     given(size_bytes, "result") = *parsed;
   });
 }
 
-// One pool may be carved from another, so two can have a block at the same address.
-uint64_t block_key(ledger::StringId pool, uint64_t address) {
-  return address + ledger::MixingHash()(uint64_t{index(pool)});
+Allocator pool_named(const char* text) {
+  const std::string_view pool = name(text, "pool's name");
+  return {pool, Kind::custom, pool};
 }
 
-Result block_allocated(const char* pool, uint64_t address, uint64_t size_bytes, int device) {
+Result announce_block(const char* pool, uint64_t address, uint64_t size_bytes, int device) {
   return serve(GPUMEMTRACE_CALLER(), [&](Recorder& recorder, Session& session) {
-    const std::string_view pool_name = name(pool, "pool's name");
+    const Allocator allocator = pool_named(pool);
     device = ordinal(device);
     session.note_cuda_use();
-    recorder.describe_device(device);
-    recorder.capture_stack();
-    const Access access(session);
-    ledger::Origin origin = recorder.origin(access, Kind::custom, device);
-    origin.api = access->catalog.text(pool_name);
-    access->allocate(ledger::Space::custom, block_key(origin.api, address), size_bytes, origin, {},
-                     access.now_ns);
+    add_block(recorder, allocator, address, {device, size_bytes});
   });
 }
 
-Result block_freed(const char* pool, uint64_t address) {
+Result withdraw_block(const char* pool, uint64_t address) {
   return serve({}, [&](Recorder&, Session& session) {
-    const std::string_view pool_name = name(pool, "pool's name");
-    const auto free_block = [&](const Access& access) {
-      const uint64_t key = block_key(access->catalog.find_text(pool_name), address);
-      return access->free(ledger::Space::custom, key, access.now_ns);
-    };
-    if (free_block(Access(session)) == ledger::Freed::unknown) {
+    const Allocator allocator = pool_named(pool);
+    if (remove_block(session, allocator, address) == ledger::Freed::unknown) {
       throw ApiError(GPUMEMTRACE_INVALID, fmt::format("The pool \"{}\" has no block at {:#x}.",
-                                                      report::printable(pool_name), address));
+                                                      printable(allocator.name), address));
     }
   });
 }
 
-constexpr gpumemtrace_api api{last_error,  stats,     reset_peaks,   mem_get_info,    summary,
-                              empty_cache, snapshot,  measure_begin, measure_end,     reserve,
-                              release,     set_limit, parse_size,    block_allocated, block_freed};
+constexpr gpumemtrace_api api{last_error,  stats,          reset_peaks,   mem_get_info,
+                              summary,     empty_cache,    snapshot,      measure_begin,
+                              measure_end, reserve,        release,       set_limit,
+                              parse_size,  announce_block, withdraw_block};
 
 }  // namespace
 }  // namespace gpumemtrace::preload

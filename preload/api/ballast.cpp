@@ -14,14 +14,13 @@ namespace {
 [[noreturn]] void cannot_reserve(gpumemtrace_status status, int device, uint64_t size_bytes,
                                  const std::string& cause) {
   throw ApiError(status, fmt::format("Cannot reserve {} of ballast on GPU {}: {}.",
-                                     report::format_size(size_bytes), device, cause));
+                                     format_size(size_bytes), device, cause));
 }
 
 std::string shortage(Recorder& recorder, int device) {
   const auto memory = free_and_total(recorder, device);
   if (!memory) return "the device is out of memory";
-  return fmt::format("{} of {} is free", report::format_size(memory->first),
-                     report::format_size(memory->second));
+  return fmt::format("{} of {} is free", format_size(memory->first), format_size(memory->second));
 }
 
 }  // namespace
@@ -52,21 +51,21 @@ void Ballast::reserve(Recorder& recorder, int device, uint64_t asked_bytes) {
   recorder.describe_device(device);
   recorder.capture_stack();
   std::optional<CUresult> status = CUDA_ERROR_OUT_OF_MEMORY;
-  if (session.caps.admit(session, demand)) {
+  if (session.part<Caps>().admit(session, demand)) {
     CUmemGenericAllocationHandle handle = 0;
     status.reset();
-    session.graphs.outside_capture(
+    cuda_of(session).graphs.outside_capture(
         driver, [&] { status = driver.cuMemCreate(&handle, demand.size_bytes, &where, 0); });
     if (status == CUDA_SUCCESS) {
       const Access access(session);
       devices_.at(device).pieces.push_back({handle, --last_key_});
       ledger::Origin origin = recorder.origin(access, Kind::ballast, device);
-      origin.api = access->catalog.text("ballast");
-      access->allocate(ledger::Space::physical, last_key_, demand.size_bytes, origin, {},
-                       access.now_ns);
-      session.reconciler.own(handle, 1);
+      origin.api = access.apply(event::Text{"ballast"});
+      access.apply(event::Allocation{ledger::Space::physical, last_key_, demand.size_bytes,
+                                     access.apply(event::Site{origin})});
+      cuda_of(session).reconciler.own(handle, 1);
     }
-    session.caps.settle(session, demand);
+    session.part<Caps>().settle(session, demand);
   }
   if (status == CUDA_SUCCESS) return;
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -84,7 +83,7 @@ void Ballast::release(Recorder& recorder, int device) {
   std::vector<Piece>& pieces = devices_.at(device).pieces;
   std::string cause = "a stream capture is under way";
   // Its lock also keeps two threads from releasing one piece.
-  session.graphs.outside_capture(driver, [&] {
+  cuda_of(session).graphs.outside_capture(driver, [&] {
     cause.clear();
     std::vector<Piece> held;
     {
@@ -97,7 +96,7 @@ void Ballast::release(Recorder& recorder, int device) {
         continue;
       }
       const Access access(session);
-      access->free(ledger::Space::physical, piece.key, access.now_ns);
+      access.apply(event::Free{ledger::Space::physical, piece.key});
       std::erase_if(pieces, [&](const Piece& other) { return other.key == piece.key; });
     }
   });
@@ -116,7 +115,7 @@ void Ballast::context_made(Recorder& recorder, int device) {
     const std::string text =
         fmt::format("{} The program runs without GPUMEMTRACE_RESERVE there.", error.what());
     log(Level::error, text);
-    Access(session)->catalog.warn(text);
+    Access(session).apply(event::Warning{text});
   }
 }
 

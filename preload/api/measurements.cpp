@@ -12,15 +12,13 @@
 namespace gpumemtrace::preload {
 namespace {
 
-using report::format_size;
-
 // The part of a moment that the ledger does not know.
 gpumemtrace_moment look_outside(Recorder& recorder, int device, bool synchronizes) {
-  if (synchronizes && !recorder.session.graphs.any_capture()) {
+  if (synchronizes && !recorder.cuda.graphs.any_capture()) {
     if (const OnDevice there(recorder, device); there) {
       // A kernel's error is sticky, so the program still gets it from its own next call.
       Driver::ask(Driver::get().cuCtxSynchronize);
-      recorder.session.pools.synchronized(recorder);
+      recorder.cuda.pools.synchronized(recorder);
     }
   }
   const auto [free_bytes, total_bytes] = free_and_total(recorder, device).value_or(FreeAndTotal());
@@ -28,7 +26,7 @@ gpumemtrace_moment look_outside(Recorder& recorder, int device, bool synchronize
 }
 
 void look_inside(const Access& access, int device, gpumemtrace_moment& moment) {
-  const ledger::Levels now = access->accounts.peaks.now(device);
+  const ledger::Levels now = access->peaks().now(device);
   moment.allocated_bytes = now.allocated_bytes;
   moment.reserved_bytes = now.reserved_bytes;
   moment.time_ns = access.now_ns;
@@ -47,7 +45,7 @@ std::string message_of(const std::string& tag, const gpumemtrace_measurement& re
   const auto free_at = [](const gpumemtrace_moment& moment) {
     return moment.total_bytes != 0 ? format_size(moment.free_bytes) : "?";
   };
-  std::string line = fmt::format("{}: GPU {} {}, peak {}", report::printable(tag), result.device,
+  std::string line = fmt::format("{}: GPU {} {}, peak {}", printable(tag), result.device,
                                  change(before.allocated_bytes, after.allocated_bytes),
                                  format_size(result.peak_bytes));
   if (const uint64_t total_bytes = after.total_bytes ? after.total_bytes : before.total_bytes) {
@@ -63,20 +61,19 @@ std::string message_of(const std::string& tag, const gpumemtrace_measurement& re
 void Measurements::begin(Recorder& recorder, gpumemtrace_measurement& result, std::string_view tag,
                          bool synchronizes, int device) {
   result = {.before = look_outside(recorder, device, synchronizes), .device = device};
-  ledger::ThreadRanges& thread = thread_data().ranges_in(recorder.session);
+  ThreadData& thread = thread_data();
   const Access access(recorder.session);
-  const ledger::WindowId id = access->accounts.peaks.open_window(device);
-  const ledger::RegionId region = access->ranges.open_own(thread, key_of(id), tag, access.now_ns);
-  uint64_t& rss_before_bytes = access->store.regions[region].rss_before_bytes;
-  if (rss_before_bytes == 0) rss_before_bytes = result.before.host_rss_bytes;
+  const ledger::WindowId id = access.apply(event::WindowOpen{{device}});
+  access.apply(
+      event::Push{thread.id_for_ranges(access), {}, tag, result.before.host_rss_bytes, key_of(id)});
   look_inside(access, device, result.before);
-  open_[id] = {std::string(tag), &thread, region, device, synchronizes};
+  open_[id] = {std::string(tag), &thread, device, synchronizes};
   result.id = key_of(id);
 }
 
 std::string Measurements::end(Recorder& recorder, gpumemtrace_measurement& result) {
   const ledger::WindowId id{result.id};
-  ledger::ThreadRanges& thread = thread_data().ranges_in(recorder.session);
+  ThreadData& thread = thread_data();
   Open open;
   const char* refusal = nullptr;
   {
@@ -96,11 +93,11 @@ std::string Measurements::end(Recorder& recorder, gpumemtrace_measurement& resul
   {
     const Access access(recorder.session);
     look_inside(access, open.device, result.after);
-    const ledger::Levels peak = access->accounts.peaks.close_window(open.device, id);
+    const ledger::Levels peak = access.apply(event::WindowClose{{open.device}, id});
     result.peak_bytes = peak.allocated_bytes;
     result.peak_reserved_bytes = peak.reserved_bytes;
-    access->ranges.close_own(thread, key_of(id), access.now_ns);
-    access->store.regions[open.region].rss_after_bytes = result.after.host_rss_bytes;
+    access.apply(
+        event::Pop{thread.id_for_ranges(access), {}, result.after.host_rss_bytes, key_of(id)});
   }
   result.id = 0;
   result.delta_bytes =

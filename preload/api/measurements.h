@@ -11,6 +11,7 @@
 namespace gpumemtrace::preload {
 
 class Recorder;
+struct ThreadData;
 
 // These take the lock themselves, and throw ApiError.
 class Measurements {
@@ -23,8 +24,7 @@ class Measurements {
  private:
   struct Open {
     std::string tag;
-    const ledger::ThreadRanges* thread = nullptr;
-    ledger::RegionId region{};
+    const ThreadData* thread = nullptr;
     int device = 0;
     bool synchronizes = false;
   };

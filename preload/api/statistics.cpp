@@ -13,21 +13,19 @@
 
 namespace gpumemtrace::preload {
 
-using report::format_size;
-
 Statistics statistics_of(Session& session, int device) {
   Statistics all;
   const Access access(session);
-  ledger::Accounts& accounts = access->accounts;
+  const ledger::Accounts& accounts = access->accounts();
   const ledger::AccountRow& account = accounts.find(Kind::device, device);
-  for (const ledger::PoolRow& pool : access->store.pools.rows().subspan(1)) {
-    if (&access->store.accounts[pool.account] != &account) continue;
+  for (const ledger::PoolRow& pool : access->state().pools.rows().subspan(1)) {
+    if (&access->state().accounts[pool.account] != &account) continue;
     if (pool.destroyed && pool.reserved_bytes == 0) continue;
     all.pools.push_back({ledger::pool_type_names.at(static_cast<size_t>(pool.type)),
                          pool.used_bytes, pool.reserved_bytes, pool.release_threshold_bytes});
   }
-  const ledger::Levels now = accounts.peaks.now(device);
-  const ledger::Levels peak = accounts.peaks.since_reset(device);
+  const ledger::Levels now = access->peaks().now(device);
+  const ledger::Levels peak = access->peaks().since_reset(device);
   all.device = {
       .device = device,
       .allocated_bytes = now.allocated_bytes,
@@ -40,13 +38,15 @@ Statistics statistics_of(Session& session, int device) {
       .pool_idle_bytes = account.idle_bytes,
       .framework_allocated_bytes = now.tensor_bytes,
       .peak_framework_allocated_bytes = peak.tensor_bytes,
-      .framework_reserved_bytes = accounts.find_device(device).framework_reserved_bytes,
-      .custom_bytes = accounts.find(Kind::custom, device).live_bytes,
+      .framework_reserved_bytes = accounts.find_framework(device).segment_bytes,
       .ballast_bytes = accounts.find(Kind::ballast, device).live_bytes,
-      .limit_bytes = session.caps.limit_bytes(access, device),
+      .limit_bytes = session.part<Caps>().limit_bytes(access, device),
       .allocations = account.allocations,
       .frees = account.frees,
       .pool_count = all.pools.size()};
+  for (const ledger::AccountRow& row : access->state().accounts.rows()) {
+    if (row.kind == Kind::custom && row.device == device) all.device.custom_bytes += row.live_bytes;
+  }
   return all;
 }
 
@@ -77,17 +77,17 @@ std::string summary_of(Recorder& recorder, int device) {
   if (const auto memory = free_and_total(recorder, device)) {
     rows.push_back({"Free, of " + format_size(memory->second), format_size(memory->first)});
   }
-  return report::columns(rows);
+  return columns(rows);
 }
 
 std::string snapshot_of(Session& session) {
-  ledger::StateImage image = Access(session)->store.image();
+  ledger::StateImage image = Access(session)->state().image();
   image.running = true;
   // Reading debug information recurses deeply, and the caller's stack may be small.
   return std::async(std::launch::async,
                     [&] {
                       const Scoped busy(this_thread.busy, true);
-                      return report::to_json(report::build_report(image));
+                      return report::to_json(report::build_report(std::move(image)));
                     })
       .get();
 }

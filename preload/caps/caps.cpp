@@ -29,15 +29,13 @@ uint64_t Caps::limit_bytes(const Access& access, int device) const {
 void Caps::set_limit(const Access& access, int device, uint64_t size_bytes) {
   devices_.at(device).limit_bytes = size_bytes;
   any_possible_ = any_set_ = true;
-  if (access.session.contexts.is_described(device)) {
-    access->accounts.device(device).limit_bytes = size_bytes;
-  }
+  access.apply(event::DeviceLimit{{device}, size_bytes});
 }
 
 uint64_t Caps::room_bytes(const Access& access, int device, bool from_pool) const {
-  const ledger::AccountRow& account = access->accounts.find(Kind::device, device);
+  const ledger::AccountRow& account = access->accounts().find(Kind::device, device);
   const uint64_t used_bytes = account.live_bytes + (from_pool ? 0 : account.idle_bytes) +
-                              access->accounts.find(Kind::ballast, device).live_bytes;
+                              access->accounts().find(Kind::ballast, device).live_bytes;
   const uint64_t cap_bytes = limit_bytes(access, device);
   return cap_bytes - std::min(cap_bytes, used_bytes);
 }
@@ -70,7 +68,7 @@ bool Caps::admit(Session& session, const Demand& demand) {
         return true;
       }
     }
-    const ledger::CancellationOff uncancellable;
+    const CancellationOff uncancellable;
     std::this_thread::sleep_for(50us);
   } while (std::chrono::steady_clock::now() < deadline);
   return false;

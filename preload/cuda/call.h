@@ -14,7 +14,6 @@ struct CallInfo {
   decltype(&cudaGetDevice) get_device = nullptr;  // Of the runtime that a runtime call is for.
   ledger::Ticket ticket{};
   uint64_t start_ns = 0;
-  bool is_tensor = false;     // From a framework's allocator: `api` then means nothing.
   bool seen_beneath = false;  // A driver hook has recorded this runtime call.
 
   // In a per-thread variant, stream 0 is the thread's own stream.

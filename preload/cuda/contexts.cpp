@@ -66,10 +66,11 @@ void Contexts::created(Recorder& recorder, CUcontext handle, int ordinal, bool p
   const uint64_t cost_bytes = device(ordinal).context_cost_bytes.value_or(rise_bytes);
   device(ordinal).context_cost_bytes = cost_bytes;
   const ContextId id = add({handle, ordinal, primary, 1, cost_bytes});
-  access->accounts.device(ordinal).context_bytes += cost_bytes;
+  access.apply(event::ContextCost{{ordinal}, cost_bytes, true});
   ledger::Origin origin = recorder.origin(access, Kind::context, ordinal);
-  origin.name = access->catalog.text(thread_name());
-  access->allocate(ledger::Space::context, index(id), 1, origin, {}, access.now_ns);
+  origin.name = access.apply(event::Text{thread_name()});
+  access.apply(
+      event::Allocation{ledger::Space::context, index(id), 1, access.apply(event::Site{origin})});
 }
 
 void Contexts::attached(Recorder& recorder, CUcontext handle) {
@@ -95,12 +96,12 @@ void Contexts::begin_ending(Recorder& recorder, ContextId id, Ending ending) {
   const Context& context = found->second;
   const uint64_t references =
       context.primary ? device(context.device).primary_references : context.references;
-  if (ending == Ending::at_once || references <= 1) access->ending_contexts.push_back(id);
+  if (ending == Ending::at_once || references <= 1) access.apply(event::ContextEnding{id, true});
 }
 
 void Contexts::finish_ending(Recorder& recorder, ContextId id) {
   const Access access(recorder.session);
-  std::erase(access->ending_contexts, id);
+  access.apply(event::ContextEnding{id, false});
 }
 
 void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
@@ -133,7 +134,7 @@ void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
   const bool is_last = std::count_if(by_id_.begin(), by_id_.end(), [&](auto& it) {
                          return it.second.device == context.device;
                        }) == 1;
-  session.reconciler.note_reset(
+  cuda_of(session).reconciler.note_reset(
       (context.primary || is_last) && !exiting ? context.device : ledger::no_device,
       recorder.call.start_ns, access.now_ns);
   if (exiting && context.primary) {
@@ -143,9 +144,9 @@ void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
   if (by_id_.erase(index(id)) == 0) return;
   if (value_or_blank(by_handle_, context.handle) == id) by_handle_.erase(context.handle);
   if (context.primary) device(context.device).primary = ContextId::none;
-  access->accounts.device(context.device).context_bytes -= context.cost_bytes;
-  access->reclaim(id, access.now_ns);
-  access->free(ledger::Space::context, index(id), access.now_ns);
+  access.apply(event::ContextCost{{context.device}, context.cost_bytes, false});
+  access.apply(event::ContextEnd{id});
+  access.apply(event::Free{ledger::Space::context, index(id)});
 }
 
 void Contexts::released_after_reset(Recorder& recorder, int primary_device) {
@@ -177,8 +178,8 @@ int Contexts::guess_device(Recorder& recorder, CUcontext handle) {
     return entry.second.device != latest_device_;
   });
   if (has_choice && driver.is_loaded() && driver.cuCtxGetDevice == nullptr) {
-    access->catalog.warn(
-        "The driver cannot say which device is current, so blocks may be on another.");
+    access.apply(event::Warning{
+        "The driver cannot say which device is current, so blocks may be on another."});
   }
   return latest_device_;
 }
@@ -188,7 +189,7 @@ int Contexts::device_of_stream(Recorder& recorder, CUstream stream) {
     {
       const Access access(recorder.session);
       if (const ledger::Block* known = access->find(ledger::Space::stream, key_of(stream))) {
-        return access->store.sites[known->site].device;
+        return access->state().sites[known->site].device;
       }
     }
     CUcontext handle = nullptr;
@@ -204,7 +205,7 @@ int Contexts::device_of_stream(Recorder& recorder, CUstream stream) {
 // Each time that live bytes have grown by a quarter, which is some fifty times for a full card.
 bool Contexts::takes_balance(const Access& access, int ordinal) {
   uint64_t& next_bytes = device(ordinal).next_balance_bytes;
-  const uint64_t live_bytes = access->accounts.find(Kind::device, ordinal).live_bytes;
+  const uint64_t live_bytes = access->accounts().find(Kind::device, ordinal).live_bytes;
   if (live_bytes < next_bytes) return false;
   next_bytes = live_bytes + live_bytes / 4 + (1 << 20);
   return true;
@@ -218,7 +219,7 @@ std::optional<std::pair<uint64_t, uint64_t>> Contexts::free_and_total_bytes(Reco
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   bool known = false;
-  recorder.session.graphs.outside_capture(
+  recorder.cuda.graphs.outside_capture(
       driver, [&] { known = Driver::ask(driver.cuMemGetInfo_v2, &free_bytes, &total_bytes); });
   if (!known || free_bytes > total_bytes) return {};
   return std::pair(free_bytes, total_bytes);

@@ -68,8 +68,8 @@ class Contexts {
   ledger::ContextId add(const Context& context);
 
   std::array<Device, ledger::limits::devices> devices_;
-  ledger::Map<uint64_t, Context> by_id_;
-  ledger::Map<const void*, ledger::ContextId> by_handle_;
+  Map<uint64_t, Context> by_id_;
+  Map<const void*, ledger::ContextId> by_handle_;
   uint32_t last_id_ = 0;
   int latest_device_ = 0;
   std::atomic<bool> any_ended_in_exit_{false};

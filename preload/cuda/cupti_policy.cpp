@@ -5,25 +5,21 @@
 
 #include "base/descriptor.h"
 #include "cupti/client.h"
+#include "preload/cuda/cuda_state.h"
 #include "preload/driver/driver.h"
-#include "preload/hooks/bypass.h"
 #include "preload/host/loader.h"
 #include "preload/host/log.h"
-#include "preload/lifecycle.h"
 
 namespace gpumemtrace::preload {
 namespace {
 
 using ledger::CuptiState;
-using report::CuptiMode;
+using run::CuptiMode;
 
-constinit std::atomic<int> inits_in_progress;
 constinit std::atomic<bool> cupti_was_tried;
 
 void set_cupti_state(Session& session, CuptiState state, const std::string& reason) {
-  const Access access(session);
-  access->store.summary().cupti_state = state;
-  access->store.summary().cupti_reason = access->catalog.text(reason);
+  Access(session).apply(event::CuptiChange{state, reason});
   if (!reason.empty()) log(Level::info, "CUPTI is not in use: " + reason);
 }
 
@@ -33,14 +29,14 @@ void deliver(const std::vector<cupti::Record>& records, uint64_t dropped) noexce
       log(Level::trace, describe(records[at]));
     }
     const Access access(session);
-    if (!session.reconciler.active()) return;
-    session.reconciler.accept(records, access.now_ns,
-                              session.timed_calls.all_returned_ns(access.now_ns));
-    access->store.summary().cupti_dropped += dropped;
+    if (!cuda_of(session).reconciler.active()) return;
+    cuda_of(session).reconciler.accept(records, access.now_ns,
+                                       cuda_of(session).timed_calls.all_returned_ns(access.now_ns));
     if (dropped == 0) return;
-    access->catalog.mark_incomplete(
+    access.apply(event::CuptiCounts{.dropped = dropped});
+    access.apply(event::Loss{
         "CUPTI dropped records, so allocations that only it can see may be missing. With "
-        "GPUMEMTRACE_CUPTI=off the report rests on the hooks alone.");
+        "GPUMEMTRACE_CUPTI=off the report rests on the hooks alone."});
   });
 }
 
@@ -48,15 +44,15 @@ void stop_cupti(Session& session, bool let_go) {
   const bool flushed = cupti::stop(let_go);
   {
     const Access access(session);
-    session.reconciler.refuse_records();
+    cuda_of(session).reconciler.refuse_records();
     session.times_calls = false;
   }
   // Another thread's record may be here before its hook is, and would count as a block of its own.
-  for (int waited_ms = 0; session.timed_calls.any() && waited_ms < 2000; ++waited_ms)
+  for (int waited_ms = 0; cuda_of(session).timed_calls.any() && waited_ms < 2000; ++waited_ms)
     nap(1'000'000);
   {
     const Access access(session);
-    session.reconciler.stop(access.now_ns);
+    cuda_of(session).reconciler.stop(access.now_ns);
   }
   if (!flushed) set_cupti_state(session, CuptiState::unavailable, "cuptiActivityFlushAll failed");
 }
@@ -66,19 +62,19 @@ void flush_at_exit(int, void*) {
   leave_interrupted_code();
   if (!process_state().holds_cupti.exchange(false)) return;
   with_session([](Session& session) {
-    const ledger::CancellationOff uncancellable;
+    const CancellationOff uncancellable;
     if (session.is_own_process()) stop_cupti(session, false);
   });
 }
 
 std::vector<std::string> cupti_candidates(const Session& session, const Driver& driver) {
   if (!session.settings.cupti_library.empty()) return {session.settings.cupti_library};
-  if (const auto loaded = module_named("libcupti")) return {loaded->path};
+  if (const auto loaded = module_with(Role::cupti)) return {loaded->path};
   // An older CUPTI works on a newer driver, and not the other way round.
   int version = 13000;
   Driver::ask(driver.cuDriverGetVersion, &version);
   std::vector<std::string> folders{""};
-  if (const auto runtime = module_named("libcudart")) {
+  if (const auto runtime = module_with(Role::runtime)) {
     const std::string path = runtime->absolute_path();
     folders.push_back(path.substr(0, path.rfind('/') + 1));
   }
@@ -95,12 +91,14 @@ std::vector<std::string> cupti_candidates(const Session& session, const Driver& 
   return candidates;
 }
 
+}  // namespace
+
 void start_cupti(Session& session, const Driver& driver) {
   if (cupti_was_tried.exchange(true)) return;
   if (session.settings.cupti == CuptiMode::off) {
     return set_cupti_state(session, CuptiState::off, "GPUMEMTRACE_CUPTI is off");
   }
-  if (session.settings.cupti == CuptiMode::automatic && module_named("libcupti")) {
+  if (session.settings.cupti == CuptiMode::automatic && module_with(Role::cupti)) {
     return set_cupti_state(session, CuptiState::off, "the program has loaded CUPTI itself");
   }
   // The first CUPTI to be loaded takes the name, and a package that is imported later may need its
@@ -111,7 +109,7 @@ void start_cupti(Session& session, const Driver& driver) {
   }
   {
     const Access access(session);
-    session.reconciler.start(driver.cuMemPoolGetAttribute == nullptr);
+    cuda_of(session).reconciler.start(driver.cuMemPoolGetAttribute == nullptr, access.now_ns);
     session.times_calls = true;
   }
   const std::string reason = cupti::start(cupti_candidates(session, driver), driver.is_nvidias(),
@@ -123,47 +121,12 @@ void start_cupti(Session& session, const Driver& driver) {
     return;
   }
   const Access access(session);
-  session.reconciler.stop(access.now_ns);
+  cuda_of(session).reconciler.stop(access.now_ns);
   session.times_calls = false;
 }
 
-void on_driver_ready(Session& session, bool can_trace) {
-  const ledger::CancellationOff uncancellable;
-  const DlerrorKeeper keeper;
-  const Driver& driver = Driver::get();
-  const bool simulated = driver.is_simulated();
-  Access(session)->store.summary().simulated = simulated;
-  if (can_trace && driver.is_loaded()) start_cupti(session, driver);
-  check_at_start(session);
-}
-
-}  // namespace
-
-void before_driver_init() { ++inits_in_progress; }
-
-void after_driver_init(CUresult status) {
-  --inits_in_progress;
-  Driver::note_init();
-  if (driver_was_initialized()) return;
-  with_cuda_session([&](Session& session) {
-    on_driver_ready(session, status == CUDA_SUCCESS);
-    if (status == CUDA_SUCCESS) {
-      process_state().driver_initialized = true;
-      return;
-    }
-    explain_unusable_cuda(session, status);
-    if (!cupti_was_tried) set_cupti_state(session, CuptiState::unavailable, "CUDA did not start");
-  });
-}
-
-bool driver_was_initialized() { return process_state().driver_initialized; }
-
-void explain_unusable_cuda(Session& session, int status) {
-  const char* cause = nullptr;
-  if (status == CUDA_ERROR_NO_DEVICE) cause = "CUDA found no device";
-  if (status == CUDA_ERROR_STUB_LIBRARY) cause = "CUDA found only the stub of a driver";
-  if (status == cudaErrorInsufficientDriver) cause = "CUDA found no driver, or too old a one";
-  if (cause != nullptr) Access(session)->catalog.warn(fmt::format("{} (error {}).", cause, status));
+void note_failed_start(Session& session) {
+  if (!cupti_was_tried) set_cupti_state(session, CuptiState::unavailable, "CUDA did not start");
 }
 
 void yield_cupti(Api function) {
@@ -180,15 +143,3 @@ void yield_cupti(Api function) {
 }
 
 }  // namespace gpumemtrace::preload
-
-// The driver calls this from cuInit, even from one that none of our hooks saw.
-extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
-  using namespace gpumemtrace::preload;
-  if (inits_in_progress > 0 || this_thread.busy || !is_preloaded()) return 1;
-  const Caller caller = GPUMEMTRACE_CALLER();
-  with_cuda_session([&](Session& session) {
-    note_unseen_init(caller);
-    on_driver_ready(session, true);
-  });
-  return 1;
-}

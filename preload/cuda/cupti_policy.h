@@ -1,16 +1,15 @@
-// What happens when CUDA starts, and when the host wants CUPTI for itself.
+// When CUPTI is started, and when it is given up to the host.
 #pragma once
 
+#include "preload/driver/driver.h"
 #include "preload/session/session.h"
 
 namespace gpumemtrace::preload {
 
-void before_driver_init();
-void after_driver_init(CUresult status);
-bool driver_was_initialized();
-
-// Adds a warning if the status means that there is no GPU or no driver.
-void explain_unusable_cuda(Session& session, int status);
+// Starts CUPTI, if the settings and the process allow it. Only the first call does anything.
+void start_cupti(Session& session, const Driver& driver);
+// Gives the failure of cuInit as the reason that CUPTI is not on.
+void note_failed_start(Session& session);
 
 // `function` is the CUPTI function that the host is calling or looking up.
 void yield_cupti(Api function);

@@ -92,7 +92,7 @@ void Graphs::add_node(Recorder& recorder, CUgraph graph, CUstream stream, uint64
   if (auto* nodes = graph != nullptr ? &graphs_[graph] : nodes_of_capture(stream, id)) {
     nodes->push_back({address, size_bytes, recorder.origin(access, Kind::graph, device)});
   }
-  recorder.session.reconciler.own(address, size_bytes);
+  recorder.cuda.reconciler.own(address, size_bytes);
 }
 
 void Graphs::add_child(Recorder& recorder, CUgraph graph, CUgraph child) {
@@ -140,7 +140,7 @@ std::map<int, uint64_t> Graphs::launch_rise(Recorder& recorder, CUgraphExec hand
     if (earlier != nullptr) {
       change_bytes[earlier->origin.device] -= static_cast<int64_t>(earlier->size_bytes);
     } else if (live != nullptr) {
-      change_bytes[access->store.sites[live->site].device] -=
+      change_bytes[access->state().sites[live->site].device] -=
           static_cast<int64_t>(live->size_bytes);
     }
     const int device = node.origin.device;
@@ -164,23 +164,23 @@ void Graphs::launched(Recorder& recorder, int status, CUgraphExec handle) {
       asked_bytes += node.size_bytes;
       if (status != CUDA_SUCCESS || !executable.was_launched) devices.insert(node.origin.device);
       if (status == CUDA_SUCCESS && executable.frees_on_launch && executable.was_launched) {
-        access->free(Space::address, node.address, access.now_ns);
+        access.apply(event::Free{Space::address, node.address});
       }
     }
     for (size_t at = 0; status == CUDA_SUCCESS && at < executable.nodes.size(); ++at) {
       Node& node = executable.nodes[at];
       if (node.size_bytes == 0) {
-        access->free(Space::address, node.address, access.now_ns);
+        access.apply(event::Free{Space::address, node.address});
         continue;
       }
       node.origin.scope = recorder.origin(access, Kind::graph, node.origin.device).scope;
-      const ledger::PoolId pool = session.pools.graph_pool(access, node.origin.device);
-      if (access->store.pools[pool].reserved_bytes <
-          access->store.pools[pool].used_bytes + node.size_bytes) {
+      const ledger::PoolId pool = cuda_of(session).pools.graph_pool(access, node.origin.device);
+      if (access->state().pools[pool].reserved_bytes <
+          access->state().pools[pool].used_bytes + node.size_bytes) {
         devices.insert(node.origin.device);
       }
-      access->allocate(Space::address, node.address, node.size_bytes, node.origin,
-                       ledger::Parent(pool), access.now_ns);
+      access.apply(event::Allocation{Space::address, node.address, node.size_bytes,
+                                     access.apply(event::Site{node.origin}), ledger::Parent(pool)});
     }
     executable.was_launched = executable.was_launched || status == CUDA_SUCCESS;
   }
@@ -188,7 +188,8 @@ void Graphs::launched(Recorder& recorder, int status, CUgraphExec handle) {
     if (!devices.empty()) recorder.failed(status, Kind::graph, *devices.begin(), asked_bytes);
     return;
   }
-  for (const int device : devices) session.pools.refresh_graph_pool(recorder, device, false);
+  for (const int device : devices)
+    cuda_of(session).pools.refresh_graph_pool(recorder, device, false);
 }
 
 }  // namespace gpumemtrace::preload

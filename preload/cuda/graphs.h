@@ -68,8 +68,8 @@ class Graphs {
   std::atomic<int> capture_count_{0};
   std::atomic<bool> any_memory_node_{false};
   std::vector<Capture> captures_;
-  ledger::Map<const void*, std::vector<Node>> graphs_;
-  ledger::Map<const void*, Executable> executables_;
+  Map<const void*, std::vector<Node>> graphs_;
+  Map<const void*, Executable> executables_;
 };
 
 }  // namespace gpumemtrace::preload

@@ -13,7 +13,7 @@ class OnDevice {
     int current = ledger::no_device;
     was_current_ = Driver::ask(driver_.cuCtxGetDevice, &current) && current == device;
     if (was_current_) return;
-    CUcontext context = recorder.session.contexts.any_on(recorder, device);
+    CUcontext context = recorder.cuda.contexts.any_on(recorder, device);
     pushed_ = context != nullptr && Driver::ask(driver_.cuCtxPushCurrent_v2, context);
   }
   ~OnDevice() {
@@ -35,8 +35,8 @@ class OnDevice {
 inline std::optional<FreeAndTotal> free_and_total(Recorder& recorder, int device) {
   const OnDevice there(recorder, device);
   Session& session = recorder.session;
-  const auto real = session.contexts.free_and_total_bytes(recorder, device);
-  return real ? session.caps.apply(session, device, real) : real;
+  const auto real = cuda_of(session).contexts.free_and_total_bytes(recorder, device);
+  return real ? session.part<Caps>().apply(session, device, real) : real;
 }
 
 }  // namespace gpumemtrace::preload

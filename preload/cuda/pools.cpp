@@ -10,6 +10,7 @@ namespace {
 using ledger::PoolId;
 using ledger::PoolRow;
 using ledger::PoolType;
+using PoolChange = event::PoolChange;
 
 // A fragmented pool can grow while its used bytes do not.
 constexpr uint32_t most_unasked_allocations = 256;
@@ -24,7 +25,7 @@ Location locate(const CUmemLocation& location, CUmemAllocationType type, Kind on
 }
 
 PoolId Pools::add(const Access& access, Location location, PoolType type) {
-  const PoolId id = access->accounts.add_pool(location.kind, location.device, type);
+  const PoolId id = access.apply(event::PoolFound{location.kind, location.device, type});
   pools_[id] = {nullptr, location};
   any_ = true;
   return id;
@@ -65,7 +66,7 @@ void Pools::created(Recorder& recorder, CUmemoryPool handle, Location location) 
 
 void Pools::destroyed(Recorder& recorder, CUmemoryPool handle) {
   const Access access(recorder.session);
-  if (access->free(ledger::Space::pool, key_of(handle), access.now_ns, recorder.call.ticket) !=
+  if (access.apply(event::Free{ledger::Space::pool, key_of(handle), recorder.call.ticket}) !=
       ledger::Freed::yes) {
     return;
   }
@@ -74,9 +75,7 @@ void Pools::destroyed(Recorder& recorder, CUmemoryPool handle) {
   std::erase_if(current_, [&](auto& entry) { return entry.second == handle; });
   if (id == PoolId::none) return;
   pools_.erase(id);
-  PoolRow& row = access->store.pools[id];
-  row.destroyed = 1;
-  access->accounts.set_pool(id, row.used_bytes, row.reserved_bytes);
+  access.apply(PoolChange{id, PoolChange::What::destroyed});
 }
 
 void Pools::found(Recorder& recorder, CUmemoryPool handle, Location location) {
@@ -99,7 +98,7 @@ void Pools::trimmed(Recorder& recorder, CUmemoryPool handle) {
     const Access access(recorder.session);
     id = value_or_blank(by_handle_, handle);
     if (id == PoolId::none) return;
-    ++access->store.pools[id].trims;
+    access.apply(PoolChange{id, PoolChange::What::trimmed});
   }
   refresh(recorder, id);
 }
@@ -107,11 +106,11 @@ void Pools::trimmed(Recorder& recorder, CUmemoryPool handle) {
 void Pools::set_threshold(Recorder& recorder, CUmemoryPool handle, uint64_t threshold_bytes) {
   const Access access(recorder.session);
   const PoolId id = value_or_blank(by_handle_, handle);
-  if (id != PoolId::none) access->store.pools[id].release_threshold_bytes = threshold_bytes;
+  access.apply(PoolChange{id, PoolChange::What::release_threshold, threshold_bytes});
 }
 
 Location Pools::location_of(Recorder& recorder, CUmemoryPool handle, CUstream stream) {
-  const int stream_device = recorder.session.contexts.device_of_stream(recorder, stream);
+  const int stream_device = recorder.cuda.contexts.device_of_stream(recorder, stream);
   const Access access(recorder.session);
   const auto known = by_handle_.find(handle);
   return known != by_handle_.end() ? pools_[known->second].location
@@ -131,13 +130,13 @@ void Pools::allocated(Recorder& recorder, int status, uint64_t address, uint64_t
   {
     const Access access(recorder.session);
     id = find(access, handle, device);
-    const PoolRow& row = access->store.pools[id];
+    const PoolRow& row = access->state().pools[id];
     may_have_grown =
         ++pools_[id].unasked_allocations >= most_unasked_allocations ||
         row.used_bytes + size_bytes > std::min(row.reserved_bytes, row.peak_used_bytes);
     recorder.add(access, kind, ledger::Space::address, address, size_bytes, device,
                  ledger::Parent(id));
-    balance_is_due = kind == Kind::pool && recorder.session.contexts.takes_balance(access, device);
+    balance_is_due = kind == Kind::pool && recorder.cuda.contexts.takes_balance(access, device);
   }
   if (may_have_grown) refresh(recorder, id);
   if (balance_is_due) recorder.balance(device);
@@ -153,7 +152,7 @@ void Pools::refresh(Recorder& recorder, PoolId id) {
   }
   const Driver& driver = Driver::get();
   // The answer is stored inside, so that two threads' answers cannot swap places.
-  recorder.session.graphs.outside_capture(driver, [&] {
+  recorder.cuda.graphs.outside_capture(driver, [&] {
     cuuint64_t reserved_bytes = 0;
     if (pool.location.kind == Kind::pool && pool.handle == nullptr) {
       Driver::ask(driver.cuDeviceGetDefaultMemPool, &pool.handle, pool.location.device);
@@ -173,9 +172,7 @@ void Pools::refresh(Recorder& recorder, PoolId id) {
     pools_[id].handle = pool.handle;
     pools_[id].unasked_allocations = 0;
     if (pool.handle != nullptr) by_handle_[pool.handle] = id;
-    const PoolRow& row = access->store.pools[id];
-    access->accounts.set_pool(id, row.used_bytes, reserved_bytes);
-    access->accounts.raise_reserved(row.account);
+    access.apply(PoolChange{id, PoolChange::What::reserved, reserved_bytes});
   });
 }
 
@@ -183,9 +180,9 @@ void Pools::set_being_destroyed(Recorder& recorder, CUmemoryPool handle, bool is
   {
     const Access access(recorder.session);
     const PoolId id = value_or_blank(by_handle_, handle);
-    if (access->store.pools[id].type == PoolType::created) pools_[id].being_destroyed = is_so;
+    if (access->state().pools[id].type == PoolType::created) pools_[id].being_destroyed = is_so;
   }
-  recorder.session.graphs.wait_for_queries();
+  recorder.cuda.graphs.wait_for_queries();
 }
 
 void Pools::refresh_graph_pool(Recorder& recorder, int device, bool trimmed) {
@@ -195,7 +192,7 @@ void Pools::refresh_graph_pool(Recorder& recorder, int device, bool trimmed) {
     const auto found = defaults_.find({Kind::graph, device});
     if (found == defaults_.end()) return;
     id = found->second;
-    if (trimmed) ++access->store.pools[id].trims;
+    if (trimmed) access.apply(PoolChange{id, PoolChange::What::trimmed});
   }
   refresh(recorder, id);
 }
@@ -206,7 +203,7 @@ void Pools::refresh_where(Recorder& recorder,
   {
     const Access access(recorder.session);
     for (const auto& [id, pool] : pools_) {
-      if (wanted(pool, access->store.pools[id])) ids.push_back(id);
+      if (wanted(pool, access->state().pools[id])) ids.push_back(id);
     }
   }
   for (const PoolId id : ids) refresh(recorder, id);
@@ -224,7 +221,7 @@ bool Pools::trim_all(Recorder& recorder, int device) {
   const Driver& driver = Driver::get();
   refresh_all(recorder);  // This also finds the handles of default pools.
   bool trimmed = false;
-  recorder.session.graphs.outside_capture(driver, [&] {
+  recorder.cuda.graphs.outside_capture(driver, [&] {
     std::vector<Pool> chosen;
     {
       const Access access(recorder.session);

@@ -67,7 +67,7 @@ class Pools {
 
   std::atomic<bool> any_{false};
   std::map<ledger::PoolId, Pool> pools_;
-  ledger::Map<const void*, ledger::PoolId> by_handle_;
+  Map<const void*, ledger::PoolId> by_handle_;
   std::map<Location, ledger::PoolId> defaults_;
   std::map<int, CUmemoryPool> current_;
 };

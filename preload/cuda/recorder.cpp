@@ -29,29 +29,15 @@ std::string error_text(Status status) {
 }
 
 ledger::ScopeId scope_of_thread(const Access& access) {
-  return access->ranges.scope(&thread_data().ranges_in(access.session));
+  return access.apply(event::Scope{thread_data().id_in(access.session)});
+}
+
+bool is_cached(Caches caches, Kind kind) {
+  return caches == Caches::all_memory ? can_leak(kind)
+                                      : caches == Caches::pinned_memory && kind == Kind::pinned;
 }
 
 }  // namespace
-
-Space space_of(Kind kind) {
-  switch (kind) {
-    case Kind::array: return Space::array;
-    case Kind::virtual_memory: return Space::physical;
-    case Kind::registered: return Space::registered;
-    case Kind::tensor: return Space::tensor;
-    case Kind::custom: return Space::custom;
-    case Kind::context: return Space::context;
-    case Kind::stream: return Space::stream;
-    case Kind::event: return Space::event;
-    case Kind::graph_exec: return Space::graph_exec;
-    case Kind::module: return Space::module;
-    case Kind::library: return Space::library;
-    case Kind::pool_handle: return Space::pool;
-    case Kind::ipc_mapping: return Space::ipc_mapping;
-    default: return Space::address;
-  }
-}
 
 Place Recorder::current_place() {
   Place place;
@@ -59,31 +45,28 @@ Place Recorder::current_place() {
   Driver::ask(driver.cuCtxGetCurrent, &place.context);
   const bool known = Driver::ask(driver.cuCtxGetDevice, &place.device) ||
                      (call.get_device != nullptr && call.get_device(&place.device) == cudaSuccess);
-  if (!known) place.device = session.contexts.guess_device(*this, place.context);
+  if (!known) place.device = cuda.contexts.guess_device(*this, place.context);
   if (!is_ordinal(place.device)) place.device = 0;
   return place;
 }
 
 void Recorder::describe_device(int device) {
-  if (device == ledger::no_device || session.contexts.is_described(device)) return;
+  if (device == ledger::no_device || cuda.contexts.is_described(device)) return;
   const Driver& driver = Driver::get();
   size_t total_bytes = 0;
   Driver::ask(driver.cuDeviceTotalMem_v2, &total_bytes, device);
   const std::string name = driver.device_name(device);
   const std::string uuid = driver.device_uuid(device);
   const Access access(session);
-  ledger::DeviceRow& row = access->accounts.device(device);
-  row.total_bytes = total_bytes;
-  row.limit_bytes = session.caps.limit_bytes(access, device);
-  row.name = access->catalog.text(name);
-  row.uuid = access->catalog.text(uuid);
-  session.contexts.set_described(device);
+  access.apply(event::DeviceFound{{device}, total_bytes, name, uuid});
+  access.apply(event::DeviceLimit{{device}, session.part<Caps>().limit_bytes(access, device)});
+  cuda.contexts.set_described(device);
 }
 
 void Recorder::capture_stack() {
   const size_t depth = session.settings.stack_depth;
   const CallInfo& from = outermost();
-  const bool starts_in_program = this_thread.runtime_call != nullptr || from.is_tensor;
+  const bool starts_in_program = this_thread.runtime_call != nullptr || allocator.has_value();
   Unwinder& unwinder = thread_data().unwinder;
   stack_.frames = unwinder.unwind(
       from.caller,
@@ -99,25 +82,31 @@ void Recorder::claim() {
 }
 
 ledger::Origin Recorder::origin(const Access& access, Kind kind, int device) {
-  const StackTable::Entry stack = session.stacks.intern(stack_);
-  return {
-      .kind = kind,
-      .device = device,
-      .api = call.is_tensor ? ledger::StringId::none : session.api_strings[index(outermost().api)],
-      .stack = stack.id,
-      .scope = scope_of_thread(access),
-      .cached = is_cached(stack.caller_caches, kind)};
+  const StackTable::Entry stack = access.stacks().intern(stack_);
+  ledger::Origin origin{
+      .kind = kind, .device = device, .stack = stack.id, .scope = scope_of_thread(access)};
+  if (allocator) {
+    origin.allocator = allocator->id;
+    origin.api = allocator->api;
+    return origin;
+  }
+  origin.api = access.apply(event::Text{base_name(outermost().api)});
+  // The ledger finds other segments by itself, but not those whose blocks it never sees.
+  if (is_cached(stack.caller->caches, kind))
+    origin.segment_of = access.apply(event::Allocator{stack.caller->allocator, Kind::tensor});
+  return origin;
 }
 
 ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
-  const ledger::ScopeId scope = scope_of_thread(access);
   const size_t what =
       index(outermost().api) << 24 | ledger::index(kind) << 16 | static_cast<uint16_t>(device);
-  const StackTable::Site found = session.stacks.site(stack_, ledger::pack(scope, what), [&] {
-    const ledger::SiteId id = access->accounts.site(origin(access, kind, device));
-    return StackTable::Site{id, access->store.sites[id].trend};
+  uint64_t facts = pack(scope_of_thread(access), what);
+  if (allocator) facts = mix(mix(0, facts), pack(allocator->id, allocator->api));
+  const StackTable::Site found = access.stacks().site(stack_, facts, [&] {
+    const ledger::SiteId id = access.apply(event::Site{origin(access, kind, device)});
+    return StackTable::Site{id, access->state().sites[id].trend};
   });
-  access->accounts.prefetch(found.id, found.trend);
+  access->prefetch(found.id, found.trend);
   return found.id;
 }
 
@@ -132,16 +121,16 @@ void Recorder::trace(const char* event, Status status, Kind kind, uint64_t key, 
 void Recorder::add(const Access& access, Kind kind, Space space, uint64_t key, uint64_t size_bytes,
                    int device, ledger::Parent parent) {
   trace("allocation", 0, kind, key, size_bytes, device);
-  access->allocate(space, key, size_bytes, site(access, kind, device), parent, access.now_ns);
+  access.apply(event::Allocation{space, key, size_bytes, site(access, kind, device), parent});
   if (is_handle(kind)) return;
   claim();
-  if (!session.reconciler.active()) return;
+  if (!cuda.reconciler.active()) return;
   if (space == Space::address) {
-    session.reconciler.expect(
+    cuda.reconciler.expect(
         {Record::Type::allocation, key, size_bytes, call.start_ns, access.now_ns, parent.pool()});
   }
-  if (kind == Kind::array) session.reconciler.own_arrays();
-  if (kind == Kind::registered || kind == Kind::pool) session.reconciler.own(key, size_bytes);
+  if (kind == Kind::array) cuda.reconciler.own_arrays();
+  if (kind == Kind::registered || kind == Kind::pool) cuda.reconciler.own(key, size_bytes);
 }
 
 void Recorder::allocated(Status status, Kind kind, uint64_t key, uint64_t size_bytes) {
@@ -161,35 +150,33 @@ void Recorder::allocated(Status status, Kind kind, uint64_t key, uint64_t size_b
     const Access access(session);
     const bool ends_with_context = has_context && kind != Kind::graph_exec && kind != Kind::pool;
     add(access, kind, space_of(kind), key, size_bytes, device,
-        ledger::Parent(ends_with_context ? session.contexts.id_of(place)
-                                         : ledger::ContextId::none));
-    balance_is_due =
-        account_kind(kind) == Kind::device && session.contexts.takes_balance(access, device);
+        ledger::Parent(ends_with_context ? cuda.contexts.id_of(place) : ledger::ContextId::none));
+    balance_is_due = is_device_memory(kind) && cuda.contexts.takes_balance(access, device);
   }
   if (balance_is_due) balance(device);
 }
 
 void Recorder::balance(int device) {
-  const auto memory = session.contexts.free_and_total_bytes(*this, device);
+  const auto memory = cuda.contexts.free_and_total_bytes(*this, device);
   if (!memory) return;
   const Access access(session);
-  access->balance(device, memory->second - memory->first, access.now_ns);
+  access.apply(event::Balance{{device}, memory->second - memory->first});
 }
 
 void Recorder::free_address(const Access& access, uint64_t address) {
-  const ledger::Freed freed = access->free(Space::address, address, access.now_ns, call.ticket);
+  const ledger::Freed freed = access.apply(event::Free{Space::address, address, call.ticket});
   // Memory imported from another process's pool is freed like any other.
-  if (freed == ledger::Freed::unknown && session.shared_memory.close(access, address)) return;
+  if (freed == ledger::Freed::unknown && cuda.shared_memory.close(access, address)) return;
   const bool is_unknown = freed == ledger::Freed::unknown;
-  session.reconciler.expect(
+  cuda.reconciler.expect(
       {Record::Type::release, address, 0, call.start_ns, access.now_ns, {}, is_unknown});
   if (!is_unknown) return;
-  session.hooks_were_bypassed = true;  // The program has an address that no hook gave it.
-  if (session.reconciler.active()) return;
-  if (access->free(Space::late_address, address, access.now_ns) == ledger::Freed::unknown) {
-    access->catalog.mark_incomplete(
+  cuda.hooks_were_bypassed = true;  // The program has an address that no hook gave it.
+  if (cuda.reconciler.active()) return;
+  if (access.apply(event::Free{Space::late_address, address}) == ledger::Freed::unknown) {
+    access.apply(event::Loss{
         "The program freed memory that no hook saw it allocate, and CUPTI was not on to see it "
-        "either.");
+        "either."});
   }
 }
 
@@ -199,7 +186,7 @@ bool Recorder::came_late(Status status) const {
       status == CUDA_ERROR_INVALID_CONTEXT || status == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
       status == CUDA_ERROR_INVALID_VALUE || status == CUDA_ERROR_INVALID_HANDLE;
   return status == CUDA_ERROR_DEINITIALIZED ||
-         (is_about_context && session.contexts.any_ended_in_exit());
+         (is_about_context && cuda.contexts.any_ended_in_exit());
 }
 
 bool Recorder::freed_late(Status status, Kind kind, uint64_t key) {
@@ -207,14 +194,14 @@ bool Recorder::freed_late(Status status, Kind kind, uint64_t key) {
   const Access access(session);
   const bool is_address = space_of(kind) == Space::address;
   const auto ends = [&](Space space) {
-    return access->free(space, key, access.now_ns) == ledger::Freed::yes;
+    return access.apply(event::Free{space, key}) == ledger::Freed::yes;
   };
   if (!ends(space_of(kind)) &&
-      !(is_address && (ends(Space::late_address) || session.shared_memory.close(access, key)))) {
+      !(is_address && (ends(Space::late_address) || cuda.shared_memory.close(access, key)))) {
     return false;
   }
   trace("late_release", status, kind, key, 0, ledger::no_device);
-  if (!is_handle(kind)) ++session.late_frees;
+  if (!is_handle(kind)) ++cuda.late_frees;
   claim();
   return true;
 }
@@ -231,7 +218,7 @@ void Recorder::freed(Status status, Kind kind, uint64_t key) {
   const Access access(session);
   if (!is_handle(kind)) claim();
   if (space_of(kind) == Space::address) return free_address(access, key);
-  access->free(space_of(kind), key, access.now_ns, call.ticket);
+  access.apply(event::Free{space_of(kind), key, call.ticket});
 }
 
 void Recorder::failed(Status status, Kind kind, int device, uint64_t size_bytes, bool is_free) {
@@ -243,18 +230,18 @@ void Recorder::failed(Status status, Kind kind, int device, uint64_t size_bytes,
   std::optional<std::pair<uint64_t, uint64_t>> memory;
   if (out_of_memory) {
     describe_device(device);
-    session.pools.refresh_all(*this);
-    memory =
-        session.caps.apply(session, device, session.contexts.free_and_total_bytes(*this, device));
-  } else if (device != ledger::no_device && !session.contexts.is_described(device)) {
+    cuda.pools.refresh_all(*this);
+    memory = session.part<Caps>().apply(session, device,
+                                        cuda.contexts.free_and_total_bytes(*this, device));
+  } else if (device != ledger::no_device && !cuda.contexts.is_described(device)) {
     device = ledger::no_device;  // There may be no such device.
   }
   capture_stack();
   const Access access(session);
   const std::string error = error_text(status);
-  access->fail({origin(access, kind, device), error, size_bytes, memory ? memory->first : 0,
-                memory ? memory->second : 0, is_free, out_of_memory},
-               access.now_ns);
+  access.apply(event::Failure{origin(access, kind, device), error, size_bytes,
+                              memory ? memory->first : 0, memory ? memory->second : 0, is_free,
+                              out_of_memory});
 }
 
 }  // namespace gpumemtrace::preload

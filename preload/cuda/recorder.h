@@ -1,9 +1,11 @@
 // Turns one intercepted call into events for the ledger.
 #pragma once
 
+#include "preload/caps/caps.h"
 #include "preload/cuda/call.h"
+#include "preload/cuda/cuda_state.h"
 #include "preload/driver/driver.h"
-#include "preload/session/session.h"
+#include "preload/session/thread_data.h"
 
 namespace gpumemtrace::preload {
 
@@ -20,7 +22,7 @@ using Status = int;
 
 class Recorder {
  public:
-  Recorder(Session& owner, CallInfo& of) : session(owner), call(of) {}
+  Recorder(Session& owner, CallInfo& of) : session(owner), cuda(cuda_of(owner)), call(of) {}
 
   // These ask the driver or walk the stack, so they come before the lock is taken.
   Place current_place();
@@ -45,7 +47,15 @@ class Recorder {
   void claim();
 
   Session& session;
+  CudaState& cuda;
   CallInfo& call;
+
+  // This is set where the call is to an allocator, and not to CUDA.
+  struct CalledAllocator {
+    ledger::AllocatorId id;
+    ledger::StringId api;
+  };
+  std::optional<CalledAllocator> allocator;
 
  private:
   const CallInfo& outermost() const {
@@ -61,8 +71,6 @@ class Recorder {
 
   CapturedStack stack_;
 };
-
-ledger::Space space_of(Kind kind);
 
 void record(CallInfo& call, auto&& work) {
   with_cuda_session([&](Session& session) {

@@ -27,8 +27,8 @@ void SharedMemory::drop(const Access& access, PhysicalId id) {
   for (const uint64_t handle : found->second.handles) {
     if (value_or_blank(by_handle_, handle) == id) by_handle_.erase(handle);
   }
-  access->free(found->second.imported ? Space::ipc_mapping : Space::physical, key_of(id),
-               access.now_ns);
+  access.apply(
+      event::Free{found->second.imported ? Space::ipc_mapping : Space::physical, key_of(id)});
   physicals_.erase(found);
 }
 
@@ -41,9 +41,9 @@ void SharedMemory::created(Recorder& recorder, uint64_t handle, uint64_t size_by
     const Access access(recorder.session);
     recorder.add(access, location.kind, Space::physical, key_of(add(handle, false)), size_bytes,
                  location.device, {});
-    recorder.session.reconciler.own(handle, 1);
+    recorder.cuda.reconciler.own(handle, 1);
     balance_is_due = location.kind == Kind::virtual_memory &&
-                     recorder.session.contexts.takes_balance(access, location.device);
+                     recorder.cuda.contexts.takes_balance(access, location.device);
   }
   if (balance_is_due) recorder.balance(location.device);
 }
@@ -59,11 +59,12 @@ void SharedMemory::retained(Recorder& recorder, uint64_t handle, uint64_t addres
 void SharedMemory::mapped(Recorder& recorder, uint64_t address, uint64_t size_bytes,
                           uint64_t handle) {
   const Access access(recorder.session);
-  recorder.session.reconciler.own(address, size_bytes);
+  recorder.cuda.reconciler.own(address, size_bytes);
   const PhysicalId id = value_or_blank(by_handle_, handle);
   if (id == PhysicalId::none) return;  // A multicast object, which holds no memory of its own.
   ++physicals_.at(id).references;
   mappings_[address] = {address, size_bytes, id};
+  access.apply(event::Mapping{address, size_bytes, key_of(id)});
 }
 
 void SharedMemory::exported(Recorder& recorder, uint64_t handle, int descriptor) {
@@ -88,9 +89,9 @@ void SharedMemory::warn_of_open_descriptors(const Access& access) const {
     if (physicals_.contains(exported.physical) ||
         DescriptorIdentity::of(number) != exported.identity)
       continue;
-    return access->catalog.warn(
+    return access.apply(event::Warning{
         "Virtual memory was released while a descriptor that it was exported as stayed open. The "
-        "descriptor keeps the memory on the device, which these figures do not count.");
+        "descriptor keeps the memory on the device, which these figures do not count."});
   }
 }
 
@@ -131,6 +132,8 @@ void SharedMemory::unmapped(Recorder& recorder, bool succeeded,
   const Access access(recorder.session);
   for (const Mapping& mapping : mappings) {
     if (succeeded) {
+      // Another thread may have mapped the addresses again already, which ended this mapping.
+      if (!mappings_.contains(mapping.address)) access.apply(event::Unmapping{mapping.address});
       drop(access, mapping.physical);
     } else {
       mappings_[mapping.address] = mapping;
@@ -148,9 +151,9 @@ void SharedMemory::opened(Recorder& recorder, uint64_t address) {
     return;
   }
   open_counts_[address] = 1;
-  recorder.session.reconciler.own(address, 1);
+  recorder.cuda.reconciler.own(address, 1);
   recorder.add(access, Kind::ipc_mapping, Space::ipc_mapping, address, 1, place.device,
-               ledger::Parent(recorder.session.contexts.id_of(place)));
+               ledger::Parent(recorder.cuda.contexts.id_of(place)));
 }
 
 bool SharedMemory::close(const Access& access, uint64_t address) {
@@ -158,7 +161,7 @@ bool SharedMemory::close(const Access& access, uint64_t address) {
   if (found == open_counts_.end()) return false;
   if (--found.value() > 0) return true;
   open_counts_.erase(address);
-  access->free(Space::ipc_mapping, address, access.now_ns);
+  access.apply(event::Free{Space::ipc_mapping, address});
   return true;
 }
 

@@ -57,10 +57,10 @@ class SharedMemory {
 
   uint64_t last_id_ = 0;
   std::map<PhysicalId, Physical> physicals_;
-  ledger::Map<uint64_t, PhysicalId> by_handle_;
+  Map<uint64_t, PhysicalId> by_handle_;
   std::map<int, Export> exports_;  // The latest under each descriptor's number.
   std::map<uint64_t, Mapping> mappings_;
-  ledger::Map<uint64_t, uint64_t> open_counts_;
+  Map<uint64_t, uint64_t> open_counts_;
 };
 
 }  // namespace gpumemtrace::preload

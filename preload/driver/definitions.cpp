@@ -9,9 +9,9 @@
 namespace gpumemtrace::preload {
 namespace {
 
-std::string_view prefix_of(Library library) {
-  constexpr std::array<std::string_view, 3> prefixes{"libcuda.so", "libcudart", "libcupti"};
-  return prefixes.at(static_cast<size_t>(library));
+Role role_played_by(Library library) {
+  constexpr std::array roles{Role::driver, Role::runtime, Role::cupti};
+  return roles.at(static_cast<size_t>(library));
 }
 
 struct Binding {
@@ -41,7 +41,7 @@ constinit AppendOnly<Binding> bindings;
     if (library_of(static_cast<Api>(at)) == library) names.push_back(api_names[at]);
   }
   if (library == Library::runtime) names.push_back(get_device);
-  const SymbolSearch search(prefix_of(library), names);
+  const SymbolSearch search(role_played_by(library), names);
   // A process has one driver, which static runtimes call through pointers. That must stay fast.
   const auto find = [&](std::string_view name) {
     void* bound = search.bound_for(caller, name);
@@ -87,7 +87,7 @@ SymbolSearch::Guess Definitions::look_again(Api api, uintptr_t caller) {
   const uint64_t module_changes = load_count() + unload_count();
   if (kept.module_changes == module_changes) return {kept.function};
   const std::string_view name = api_names[index(api)];
-  const SymbolSearch search(prefix_of(library_of(api)), {&name, 1});
+  const SymbolSearch search(role_played_by(library_of(api)), {&name, 1});
   SymbolSearch::Guess found{search.bound_for(caller, name)};
   if (found.function == nullptr) found = search.guess(name);
   if (found.function == nullptr) {
@@ -103,7 +103,8 @@ SymbolSearch::Guess Definitions::look_again(Api api, uintptr_t caller) {
 bool Definitions::is_in_scope(Api api, uintptr_t caller) {
   const std::string_view name = api_names[index(api)];
   return next_symbol(name.data()) != nullptr ||
-         SymbolSearch(prefix_of(library_of(api)), {&name, 1}).bound_for(caller, name) != nullptr;
+         SymbolSearch(role_played_by(library_of(api)), {&name, 1}).bound_for(caller, name) !=
+             nullptr;
 }
 
 bool Definitions::any() { return !bindings.empty(); }

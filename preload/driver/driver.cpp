@@ -14,7 +14,7 @@ namespace gpumemtrace::preload {
 const Driver& Driver::load() {
   const DlerrorKeeper keeper;
   void* handle = open_if_loaded("libcuda.so.1");
-  if (const auto module = handle == nullptr ? module_named("libcuda.so") : std::nullopt)
+  if (const auto module = handle == nullptr ? module_with(Role::driver) : std::nullopt)
     handle = open_if_loaded(module->path);
   if (handle == nullptr && init_returned_ && next_symbol("cuInit") != nullptr) handle = RTLD_NEXT;
   static constinit std::atomic<const Driver*> absent;

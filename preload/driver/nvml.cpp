@@ -22,7 +22,7 @@ struct Memory {
 
 template <class... Arguments>
 bool succeeds(void* library, const char* name, Arguments... arguments) {
-  const ledger::CancellationOff uncancellable;
+  const CancellationOff uncancellable;
   const DlerrorKeeper keeper;
   auto* function = reinterpret_cast<int (*)(Arguments...)>(real_dlsym(library, name));
   return function != nullptr && function(arguments...) == 0;
@@ -32,7 +32,7 @@ bool succeeds(void* library, const char* name, Arguments... arguments) {
 
 NvmlGauge::NvmlGauge(const std::string& uuid) {
   if (uuid.empty()) return;
-  const ledger::CancellationOff uncancellable;
+  const CancellationOff uncancellable;
   const DlerrorKeeper keeper;
   void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) return;

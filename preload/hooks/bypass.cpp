@@ -7,9 +7,11 @@
 #include <cstring>
 #include <set>
 
+#include "preload/cuda/cuda_state.h"
 #include "preload/driver/driver.h"
 #include "preload/hooks/loader_hooks.h"
 #include "preload/host/loader.h"
+#include "preload/session/thread_data.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -78,21 +80,22 @@ __attribute__((no_sanitize("address", "thread"))) Bypass bypass_of(const Module&
 void report_unknown_function(Session& session) {
   if (const char* name = unknown_function) {
     const Access access(session);
-    session.hooks_were_bypassed = true;
-    access->catalog.mark_incomplete(
+    cuda_of(session).hooks_were_bypassed = true;
+    access.apply(event::Loss{
         fmt::format("A look-up of {} gave a function that could not be identified, so calls to it "
                     "were not seen.",
-                    name));
+                    name)});
   }
 }
 
 void keep_evidence(Session& session, const std::string& evidence) {
   const Access access(session);
-  session.hooks_were_bypassed = true;
-  access->catalog.warn(evidence);
-  if (access->store.summary().cupti_state == ledger::CuptiState::on) return;
-  access->catalog.mark_incomplete(
-      "CUPTI was not on to see the calls that the hooks missed. GPUMEMTRACE_CUPTI=on asks for it.");
+  cuda_of(session).hooks_were_bypassed = true;
+  access.apply(event::Warning{evidence});
+  if (access->state().summary().cupti_state == ledger::CuptiState::on) return;
+  access.apply(
+      event::Loss{"CUPTI was not on to see the calls that the hooks missed. GPUMEMTRACE_CUPTI=on "
+                  "asks for it."});
 }
 
 void check_modules(Session& session, auto&& is_candidate) {
@@ -103,19 +106,19 @@ void check_modules(Session& session, auto&& is_candidate) {
     if (!is_candidate(module) || module.is_driver() || module.is_drivers_helper()) return false;
     if (const Bypass bypass = bypass_of(module, driver); bypass > worst) {
       worst = bypass;
-      culprit = module.path.empty() ? "The program" : ledger::file_name(module.path);
+      culprit = module.path.empty() ? "The program" : file_name(module.path);
     }
     return worst == Bypass::beyond_cupti;
   });
   if (worst == Bypass::none) return;
   keep_evidence(session, culprit + " reached the driver past the hooks, as RTLD_DEEPBIND does.");
   if (worst != Bypass::beyond_cupti) return;
-  Access(session)->catalog.mark_incomplete(
-      culprit + " can make arrays or virtual memory that way, which CUPTI may not report.");
+  Access(session).apply(event::Loss{
+      culprit + " can make arrays or virtual memory that way, which CUPTI may not report."});
 }
 
 bool hooks_saw_memory(const Access& access) {
-  return std::ranges::any_of(access->store.sites.rows(), [](const ledger::SiteRow& site) {
+  return std::ranges::any_of(access->state().sites.rows(), [](const ledger::SiteRow& site) {
     return site.source == ledger::Source::hooks && can_leak(site.kind) && site.allocations > 0;
   });
 }
@@ -144,7 +147,7 @@ std::string preload_ahead() {
   for (const char* name : {"dlsym", "cuMemAlloc_v2", "cuGetProcAddress_v2", "cuInit"}) {
     void* first = first_symbol(name);
     const auto module = is_own_code(first) ? std::nullopt : module_at(key_of(first));
-    if (module && !module->path.empty()) return std::string(ledger::file_name(module->path));
+    if (module && !module->path.empty()) return std::string(file_name(module->path));
   }
   return {};
 }
@@ -169,10 +172,10 @@ void check_before_closing(Session& session, void* library_handle) {
       *closing->l_name == '\0') {
     return;
   }
-  std::set<std::string, std::less<>> names{std::string(ledger::file_name(closing->l_name))};
+  std::set<std::string, std::less<>> names{std::string(file_name(closing->l_name))};
   check_modules(session, [&](const Module& module) {
-    if (!names.contains(ledger::file_name(module.path))) return false;
-    for (const std::string& name : module.needed()) names.emplace(ledger::file_name(name));
+    if (!names.contains(file_name(module.path))) return false;
+    for (const std::string& name : module.needed()) names.emplace(file_name(name));
     return true;
   });
 }
@@ -182,17 +185,20 @@ void check_at_exit(Session& session) {
   check_modules(session, [](const Module&) { return true; });
   const std::string ahead = preload_ahead();
   const Access access(session);
-  const ledger::Summary& summary = access->store.summary();
-  if (!ahead.empty() && !session.hooks_were_bypassed && !hooks_saw_memory(access)) {
-    session.hooks_were_bypassed = summary.cupti_added > 0;
-    access->catalog.warn(fmt::format(
-        "The hooks saw no allocation, and {} is preloaded ahead of them. {}", ahead, put_us_first));
+  const ledger::Summary& summary = access->state().summary();
+  if (!ahead.empty() && !cuda_of(session).hooks_were_bypassed && !hooks_saw_memory(access)) {
+    cuda_of(session).hooks_were_bypassed = summary.cupti_added > 0;
+    access.apply(event::Warning{
+        fmt::format("The hooks saw no allocation, and {} is preloaded ahead of them. {}", ahead,
+                    put_us_first)});
   }
-  if (!session.hooks_were_bypassed) return access->catalog.note(ledger::NoteRow::Type::no_bypass);
-  if (summary.cupti_state == ledger::CuptiState::on && !session.reconciler.judged_every_record()) {
-    access->catalog.mark_incomplete(
+  if (!cuda_of(session).hooks_were_bypassed)
+    return access.apply(event::Note{ledger::NoteRow::Type::no_bypass});
+  if (summary.cupti_state == ledger::CuptiState::on &&
+      !cuda_of(session).reconciler.judged_every_record()) {
+    access.apply(event::Loss{
         "Some of CUPTI's records could not be read or matched, so allocations that the hooks "
-        "missed may be missing.");
+        "missed may be missing."});
   }
 }
 

@@ -1,6 +1,7 @@
 // Notices code that reaches the driver without passing our hooks.
 #pragma once
 
+#include "preload/driver/cuda_api.h"
 #include "preload/session/session.h"
 
 namespace gpumemtrace::preload {

@@ -11,14 +11,15 @@ class Admission {
  public:
   Admission() = default;
   ~Admission() {
-    if (admitted_) with_session([&](Session& session) { session.caps.settle(session, demand_); });
+    if (admitted_)
+      with_session([&](Session& session) { session.part<Caps>().settle(session, demand_); });
   }
   Admission(const Admission&) = delete;
   Admission& operator=(const Admission&) = delete;
 
   bool ask(Session& session, const Demand& demand) {
     demand_ = demand;
-    return admitted_ = session.caps.admit(session, demand);
+    return admitted_ = session.part<Caps>().admit(session, demand);
   }
 
  private:
@@ -78,8 +79,8 @@ inline Demand from_pool(Recorder& recorder, uint64_t size_bytes, CUmemoryPool po
                         CUstream given) {
   CUstream stream = recorder.call.stream(given);
   // A captured allocation takes nothing until its graph is launched.
-  if (recorder.session.graphs.is_capturing(recorder, stream)) return {};
-  const auto [kind, device] = recorder.session.pools.location_of(recorder, pool, stream);
+  if (recorder.cuda.graphs.is_capturing(recorder, stream)) return {};
+  const auto [kind, device] = recorder.cuda.pools.location_of(recorder, pool, stream);
   return kind == Kind::pool ? Demand{device, size_bytes, true} : Demand{};
 }
 
@@ -110,7 +111,8 @@ CUresult capped_launch(auto& call, CUgraphExec executable, CUstream stream) {
   std::map<int, Admission> admissions;
   record(call, [&](Recorder& recorder) {
     Session& session = recorder.session;
-    for (const auto& [device, size_bytes] : session.graphs.launch_rise(recorder, executable)) {
+    for (const auto& [device, size_bytes] :
+         cuda_of(session).graphs.launch_rise(recorder, executable)) {
       if (!admissions[device].ask(session, {device, size_bytes, true})) return refuse(call);
     }
   });
@@ -121,7 +123,8 @@ CUresult capped_launch(auto& call, CUgraphExec executable, CUstream stream) {
 template <class Size>
 void show_cap(Recorder& recorder, int device, Size* free_bytes, Size* total_bytes) {
   const FreeAndTotal real(free_bytes ? *free_bytes : 0, total_bytes ? *total_bytes : 0);
-  const auto capped = recorder.session.caps.apply(recorder.session, device, real).value_or(real);
+  const auto capped =
+      recorder.session.part<Caps>().apply(recorder.session, device, real).value_or(real);
   if (free_bytes != nullptr) *free_bytes = static_cast<Size>(capped.first);
   if (total_bytes != nullptr) *total_bytes = static_cast<Size>(capped.second);
 }

@@ -74,7 +74,7 @@ namespace {
     const std::string text =
         fmt::format(fmt::runtime(what_happened), api_names[index(api)], status);
     write_to_stderr("gpumemtrace: " + text + '\n');
-    with_session([&](Session& session) { Access(session)->catalog.warn(text); });
+    with_session([&](Session& session) { Access(session).apply(event::Warning{text}); });
   });
 }
 
@@ -169,9 +169,9 @@ struct Hook<api, Result(Arguments...), body> {
     if (forwards) return call.real(arguments...);
     std::optional<TimedCalls::Running> timed;
     if (Session* session = Session::existing()) {
-      call.ticket = session->ledger.ticket();
+      call.ticket = session->ticket();
       if (!only_waits && session->times_calls.load(std::memory_order_relaxed)) {
-        timed.emplace(session->timed_calls);
+        timed.emplace(cuda_of(*session).timed_calls);
         call.start_ns = session->now_ns();
       }
     }

@@ -69,11 +69,12 @@ inline void allocated_async(Recorder& recorder, Status status, uint64_t address,
                             uint64_t size_bytes, CUmemoryPool pool, CUstream given) {
   Session& session = recorder.session;
   CUstream stream = recorder.call.stream(given);
-  if (address == 0 || !session.graphs.is_capturing(recorder, stream)) {
-    return session.pools.allocated(recorder, status, address, size_bytes, pool, stream);
+  if (address == 0 || !cuda_of(session).graphs.is_capturing(recorder, stream)) {
+    return cuda_of(session).pools.allocated(recorder, status, address, size_bytes, pool, stream);
   }
-  const int device = session.pools.location_of(recorder, pool, stream).device;
-  session.graphs.add_node(recorder, nullptr, stream, address, size_bytes, std::max(device, 0));
+  const int device = cuda_of(session).pools.location_of(recorder, pool, stream).device;
+  cuda_of(session).graphs.add_node(recorder, nullptr, stream, address, size_bytes,
+                                   std::max(device, 0));
 }
 
 inline void allocated_async(Recorder& recorder, Status status, uint64_t address,
@@ -93,7 +94,7 @@ CUresult mem_alloc_async(auto& call, CUdeviceptr* address, size_t size_bytes,
 CUresult mem_free_async(auto& call, CUdeviceptr address, CUstream stream) {
   const CUresult status = call.real(address, stream);
   record(call, [&](Recorder& recorder) {
-    Graphs& graphs = recorder.session.graphs;
+    Graphs& graphs = recorder.cuda.graphs;
     if (status == CUDA_SUCCESS && graphs.is_capturing(recorder, call.stream(stream))) {
       return graphs.add_node(recorder, nullptr, call.stream(stream), address, 0, ledger::no_device);
     }
@@ -112,19 +113,19 @@ CUresult on_success(auto& call, auto&& note, auto... arguments) {
 
 CUresult pool_create(auto& call, CUmemoryPool* pool, const CUmemPoolProps* properties) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.pools.created(recorder, *pool,
-                          locate(properties->location, properties->allocType, Kind::pool));
+    cuda_of(session).pools.created(recorder, *pool,
+                                   locate(properties->location, properties->allocType, Kind::pool));
   };
   return on_success(call, note, pool, properties);
 }
 
 CUresult pool_destroy(auto& call, CUmemoryPool pool) {
   record(call, [&](Recorder& recorder) {
-    recorder.session.pools.set_being_destroyed(recorder, pool, true);
+    recorder.cuda.pools.set_being_destroyed(recorder, pool, true);
   });
   const CUresult status = call.real(pool);
   record(call, [&](Recorder& recorder) {
-    Pools& pools = recorder.session.pools;
+    Pools& pools = recorder.cuda.pools;
     if (status == CUDA_SUCCESS || status == CUDA_ERROR_DEINITIALIZED)
       return pools.destroyed(recorder, pool);
     pools.set_being_destroyed(recorder, pool, false);
@@ -134,7 +135,7 @@ CUresult pool_destroy(auto& call, CUmemoryPool pool) {
 
 CUresult pool_trim(auto& call, CUmemoryPool pool, size_t keep_bytes) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.pools.trimmed(recorder, pool);
+    cuda_of(session).pools.trimmed(recorder, pool);
   };
   return on_success(call, note, pool, keep_bytes);
 }
@@ -143,21 +144,21 @@ CUresult pool_set_attribute(auto& call, CUmemoryPool pool, CUmemPool_attribute a
                             void* value) {
   const auto note = [&](Recorder& recorder, Session& session) {
     if (attribute != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) return;
-    session.pools.set_threshold(recorder, pool, *static_cast<const cuuint64_t*>(value));
+    cuda_of(session).pools.set_threshold(recorder, pool, *static_cast<const cuuint64_t*>(value));
   };
   return on_success(call, note, pool, attribute, value);
 }
 
 CUresult device_get_pool(auto& call, CUmemoryPool* pool, CUdevice device) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.pools.found(recorder, *pool, {Kind::pool, device});
+    cuda_of(session).pools.found(recorder, *pool, {Kind::pool, device});
   };
   return on_success(call, note, pool, device);
 }
 
 CUresult device_set_pool(auto& call, CUdevice device, CUmemoryPool pool) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.pools.made_current(recorder, pool, device);
+    cuda_of(session).pools.made_current(recorder, pool, device);
   };
   return on_success(call, note, device, pool);
 }
@@ -165,7 +166,7 @@ CUresult device_set_pool(auto& call, CUdevice device, CUmemoryPool pool) {
 CUresult location_get_pool(auto& call, CUmemoryPool* pool, CUmemLocation* location,
                            CUmemAllocationType type) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.pools.found(recorder, *pool, locate(*location, type, Kind::pool));
+    cuda_of(session).pools.found(recorder, *pool, locate(*location, type, Kind::pool));
   };
   return on_success(call, note, pool, location, type);
 }
@@ -174,16 +175,18 @@ CUresult location_set_pool(auto& call, CUmemLocation* location, CUmemAllocationT
                            CUmemoryPool pool) {
   const auto note = [&](Recorder& recorder, Session& session) {
     const auto [kind, device] = locate(*location, type, Kind::pool);
-    if (kind == Kind::pool) session.pools.made_current(recorder, pool, device);
+    if (kind == Kind::pool) cuda_of(session).pools.made_current(recorder, pool, device);
   };
   return on_success(call, note, location, type, pool);
 }
 
 CUresult synchronize(auto& call, auto... what) {
-  const Session* existing = Session::existing();
-  if (existing == nullptr || !existing->pools.any()) return call.real(what...);
+  Session* existing = Session::existing();
+  if (existing == nullptr || !existing->uses_cuda() || !cuda_of(*existing).pools.any())
+    return call.real(what...);
   return on_success(
-      call, [](Recorder& recorder, Session& session) { session.pools.synchronized(recorder); },
+      call,
+      [](Recorder& recorder, Session& session) { cuda_of(session).pools.synchronized(recorder); },
       what...);
 }
 
@@ -196,7 +199,7 @@ CUresult physical_create(auto& call, CUmemGenericAllocationHandle* handle, size_
                               : Location{Kind::virtual_memory, ledger::no_device};
     if (status != CUDA_SUCCESS)
       return recorder.failed(status, location.kind, location.device, size_bytes);
-    recorder.session.shared_memory.created(recorder, *handle, size_bytes, location);
+    recorder.cuda.shared_memory.created(recorder, *handle, size_bytes, location);
   });
   return status;
 }
@@ -204,21 +207,21 @@ CUresult physical_create(auto& call, CUmemGenericAllocationHandle* handle, size_
 CUresult physical_release(auto& call, CUmemGenericAllocationHandle handle) {
   SharedMemory::PhysicalId id{};
   record(call,
-         [&](Recorder& recorder) { id = recorder.session.shared_memory.find(recorder, handle); });
+         [&](Recorder& recorder) { id = recorder.cuda.shared_memory.find(recorder, handle); });
   const CUresult status = call.real(handle);
   record(call, [&](Recorder& recorder) {
     const bool is_late = status == CUDA_ERROR_DEINITIALIZED && id != SharedMemory::PhysicalId::none;
     if (status != CUDA_SUCCESS && !is_late)
       return recorder.failed(status, Kind::virtual_memory, ledger::no_device, 0, true);
-    if (is_late) ++recorder.session.late_frees;
-    recorder.session.shared_memory.released(recorder, id);
+    if (is_late) ++recorder.cuda.late_frees;
+    recorder.cuda.shared_memory.released(recorder, id);
   });
   return status;
 }
 
 CUresult physical_retain(auto& call, CUmemGenericAllocationHandle* handle, void* address) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.shared_memory.retained(recorder, *handle, key_of(address));
+    cuda_of(session).shared_memory.retained(recorder, *handle, key_of(address));
   };
   return on_success(call, note, handle, address);
 }
@@ -226,7 +229,7 @@ CUresult physical_retain(auto& call, CUmemGenericAllocationHandle* handle, void*
 CUresult physical_map(auto& call, CUdeviceptr address, size_t size_bytes, size_t offset,
                       CUmemGenericAllocationHandle handle, unsigned long long flags) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.shared_memory.mapped(recorder, address, size_bytes, handle);
+    cuda_of(session).shared_memory.mapped(recorder, address, size_bytes, handle);
   };
   return on_success(call, note, address, size_bytes, offset, handle, flags);
 }
@@ -234,13 +237,13 @@ CUresult physical_map(auto& call, CUdeviceptr address, size_t size_bytes, size_t
 CUresult physical_unmap(auto& call, CUdeviceptr address, size_t size_bytes) {
   std::vector<SharedMemory::Mapping> mappings;
   record(call, [&](Recorder& recorder) {
-    mappings = recorder.session.shared_memory.take_mappings(recorder, address, size_bytes);
+    mappings = recorder.cuda.shared_memory.take_mappings(recorder, address, size_bytes);
   });
   const CUresult status = call.real(address, size_bytes);
   record(call, [&](Recorder& recorder) {
     const bool is_late = status == CUDA_ERROR_DEINITIALIZED && !mappings.empty();
-    recorder.session.shared_memory.unmapped(recorder, status == CUDA_SUCCESS || is_late, mappings);
-    if (is_late) ++recorder.session.late_frees;
+    recorder.cuda.shared_memory.unmapped(recorder, status == CUDA_SUCCESS || is_late, mappings);
+    if (is_late) ++recorder.cuda.late_frees;
     if (status != CUDA_SUCCESS && !is_late)
       recorder.failed(status, Kind::virtual_memory, ledger::no_device, size_bytes, true);
   });
@@ -251,7 +254,7 @@ CUresult physical_export(auto& call, void* shareable, CUmemGenericAllocationHand
                          CUmemAllocationHandleType type, unsigned long long flags) {
   const auto note = [&](Recorder& recorder, Session& session) {
     if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) return;
-    session.shared_memory.exported(recorder, handle, *static_cast<const int*>(shareable));
+    cuda_of(session).shared_memory.exported(recorder, handle, *static_cast<const int*>(shareable));
   };
   return on_success(call, note, shareable, handle, type, flags);
 }
@@ -261,15 +264,15 @@ CUresult physical_import(auto& call, CUmemGenericAllocationHandle* handle, void*
                          CUmemAllocationHandleType type) {
   const auto note = [&](Recorder& recorder, Session& session) {
     const bool is_descriptor = type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-    session.shared_memory.imported(recorder, *handle,
-                                   is_descriptor ? static_cast<int>(key_of(shareable)) : -1);
+    cuda_of(session).shared_memory.imported(
+        recorder, *handle, is_descriptor ? static_cast<int>(key_of(shareable)) : -1);
   };
   return on_success(call, note, handle, shareable, type);
 }
 
 CUresult ipc_open(auto& call, CUdeviceptr* address, auto... rest) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.shared_memory.opened(recorder, *address);
+    cuda_of(session).shared_memory.opened(recorder, *address);
   };
   return on_success(call, note, address, rest...);
 }
@@ -278,14 +281,14 @@ CUresult ipc_open(auto& call, CUdeviceptr* address, auto... rest) {
 CUresult external_array(auto& call, auto... arguments) {
   const auto note = [](Recorder&, Session& session) {
     const Access access(session);
-    session.reconciler.own_arrays();
+    cuda_of(session).reconciler.own_arrays();
   };
   return on_success(call, note, arguments...);
 }
 
 CUresult ipc_close(auto& call, CUdeviceptr address) {
   const auto note = [&](Recorder&, Session& session) {
-    session.shared_memory.close(Access(session), address);
+    cuda_of(session).shared_memory.close(Access(session), address);
   };
   return on_success(call, note, address);
 }

@@ -3,6 +3,7 @@
 
 #include <tuple>
 
+#include "preload/api/ballast.h"
 #include "preload/hooks/memory_hooks.h"
 
 namespace gpumemtrace::preload::hooks {
@@ -16,13 +17,13 @@ CUresult make_context(auto& call, bool primary, CUcontext* context, auto... argu
   const CUdevice device = last(arguments...);
   std::optional<NvmlGauge> gauge;
   record(call, [&](Recorder& recorder) {
-    recorder.session.contexts.before_making(recorder, device, gauge);
+    recorder.cuda.contexts.before_making(recorder, device, gauge);
   });
   const CUresult status = call.real(context, arguments...);
   record(call, [&](Recorder& recorder) {
     if (status != CUDA_SUCCESS) return recorder.failed(status, Kind::context, device, 0);
-    recorder.session.contexts.created(recorder, *context, device, primary, gauge);
-    recorder.session.ballast.context_made(recorder, device);
+    recorder.cuda.contexts.created(recorder, *context, device, primary, gauge);
+    recorder.session.part<Ballast>().context_made(recorder, device);
   });
   return status;
 }
@@ -36,7 +37,7 @@ CUresult primary_retain(auto& call, auto... arguments) {
 
 CUresult context_attach(auto& call, CUcontext* context, unsigned flags) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.contexts.attached(recorder, *context);
+    cuda_of(session).contexts.attached(recorder, *context);
   };
   return on_success(call, note, context, flags);
 }
@@ -45,17 +46,17 @@ template <Ending ending>
 CUresult context_end(auto& call, auto context_or_device) {
   ledger::ContextId id{};
   record(call, [&](Recorder& recorder) {
-    id = recorder.session.contexts.find(recorder, context_or_device);
-    recorder.session.contexts.begin_ending(recorder, id, ending);
+    id = recorder.cuda.contexts.find(recorder, context_or_device);
+    recorder.cuda.contexts.begin_ending(recorder, id, ending);
   });
   const auto note = [&](Recorder& recorder, Session& session) {
     if constexpr (ending == Ending::release &&
                   std::is_same_v<decltype(context_or_device), CUdevice>) {
       // A reference can outlast its context's reset.
       if (id == ledger::ContextId::none)
-        return session.contexts.released_after_reset(recorder, context_or_device);
+        return cuda_of(session).contexts.released_after_reset(recorder, context_or_device);
     }
-    session.contexts.ended(recorder, id, ending);
+    cuda_of(session).contexts.ended(recorder, id, ending);
   };
   const CUresult status = on_success(call, note, context_or_device);
   record(call, [&](Recorder& recorder) { Contexts::finish_ending(recorder, id); });
@@ -73,7 +74,7 @@ CUresult handle_create(auto& call, auto* handle, auto... rest) {
 template <Kind kind>
 CUresult handle_destroy(auto& call, auto handle) {
   record(call, [&](Recorder& recorder) {
-    Graphs& graphs = recorder.session.graphs;
+    Graphs& graphs = recorder.cuda.graphs;
     if constexpr (kind == Kind::graph_exec) graphs.forget_executable(recorder, handle);
     if constexpr (kind == Kind::stream) {
       if (graphs.any_capture()) graphs.capture_ended(recorder, handle, nullptr);
@@ -83,10 +84,10 @@ CUresult handle_destroy(auto& call, auto handle) {
 }
 
 CUresult begin_capture(auto& call, CUstream stream, auto... rest) {
-  record(call, [](Recorder& recorder) { recorder.session.graphs.before_capture(); });
+  record(call, [](Recorder& recorder) { recorder.cuda.graphs.before_capture(); });
   const CUresult status = call.real(stream, rest...);
   record(call, [&](Recorder& recorder) {
-    recorder.session.graphs.capture_began(recorder, status == CUDA_SUCCESS, call.stream(stream));
+    recorder.cuda.graphs.capture_began(recorder, status == CUDA_SUCCESS, call.stream(stream));
   });
   return status;
 }
@@ -94,7 +95,7 @@ CUresult begin_capture(auto& call, CUstream stream, auto... rest) {
 CUresult end_capture(auto& call, CUstream stream, CUgraph* graph) {
   const CUresult status = call.real(stream, graph);
   record(call, [&](Recorder& recorder) {
-    Graphs& graphs = recorder.session.graphs;
+    Graphs& graphs = recorder.cuda.graphs;
     if (status != CUDA_SUCCESS && graphs.is_capturing(recorder, call.stream(stream))) return;
     graphs.capture_ended(recorder, call.stream(stream),
                          reinterpret_cast<CUgraph>(result(status, graph)));
@@ -105,20 +106,20 @@ CUresult end_capture(auto& call, CUstream stream, CUgraph* graph) {
 // A capture into a graphics API's command list makes no graph.
 CUresult end_capture_to_graphics(auto& call, CUstream stream) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.graphs.capture_ended(recorder, call.stream(stream), nullptr);
+    cuda_of(session).graphs.capture_ended(recorder, call.stream(stream), nullptr);
   };
   return on_success(call, note, stream);
 }
 
 inline void added_node(Recorder& recorder, CUgraph graph, CUdeviceptr freed_address) {
-  recorder.session.graphs.add_node(recorder, graph, nullptr, freed_address, 0, ledger::no_device);
+  recorder.cuda.graphs.add_node(recorder, graph, nullptr, freed_address, 0, ledger::no_device);
 }
 
 void added_node(Recorder& recorder, CUgraph graph, const auto* allocation) {
   const auto& pool = allocation->poolProps;
   const int device = locate(pool.location, pool.allocType, Kind::graph).device;
-  recorder.session.graphs.add_node(recorder, graph, nullptr, allocation->dptr, allocation->bytesize,
-                                   std::max(device, 0));
+  recorder.cuda.graphs.add_node(recorder, graph, nullptr, allocation->dptr, allocation->bytesize,
+                                std::max(device, 0));
 }
 
 inline void added_node(Recorder& recorder, CUgraph graph, CUgraphNodeParams* node) {
@@ -126,7 +127,7 @@ inline void added_node(Recorder& recorder, CUgraph graph, CUgraphNodeParams* nod
   if (node->type == CU_GRAPH_NODE_TYPE_MEM_FREE) added_node(recorder, graph, node->free.dptr);
   // Only a child that is moved in may have memory nodes.
   if (node->type == CU_GRAPH_NODE_TYPE_GRAPH)
-    recorder.session.graphs.add_child(recorder, graph, node->graph.graph);
+    recorder.cuda.graphs.add_child(recorder, graph, node->graph.graph);
 }
 
 CUresult graph_add_node(auto& call, CUgraphNode* node, CUgraph graph, auto... rest) {
@@ -137,7 +138,7 @@ CUresult graph_add_node(auto& call, CUgraphNode* node, CUgraph graph, auto... re
 }
 
 CUresult graph_destroy(auto& call, CUgraph graph) {
-  record(call, [&](Recorder& recorder) { recorder.session.graphs.forget_graph(recorder, graph); });
+  record(call, [&](Recorder& recorder) { recorder.cuda.graphs.forget_graph(recorder, graph); });
   return call.real(graph);
 }
 
@@ -153,24 +154,24 @@ CUresult graph_instantiate(auto& call, CUgraphExec* executable, CUgraph graph, a
   record(call, [&](Recorder& recorder) {
     const bool frees =
         (instantiation_flags(rest...) & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0;
-    recorder.session.graphs.instantiated(recorder, *executable, graph, frees);
+    recorder.cuda.graphs.instantiated(recorder, *executable, graph, frees);
   });
   return status;
 }
 
 CUresult graph_exec_update(auto& call, CUgraphExec executable, CUgraph graph, auto... rest) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.graphs.instantiated(recorder, executable, graph, std::nullopt);
+    cuda_of(session).graphs.instantiated(recorder, executable, graph, std::nullopt);
   };
   return on_success(call, note, executable, graph, rest...);
 }
 
 CUresult graph_launch(auto& call, CUgraphExec executable, CUstream stream) {
   const CUresult status = call.real(executable, stream);
-  if (const Session* session = Session::existing();
-      session != nullptr && session->graphs.any_memory_node()) {
+  if (Session* session = Session::existing();
+      session != nullptr && session->uses_cuda() && cuda_of(*session).graphs.any_memory_node()) {
     record(call, [&](Recorder& recorder) {
-      recorder.session.graphs.launched(recorder, status, executable);
+      recorder.cuda.graphs.launched(recorder, status, executable);
     });
   }
   return status;
@@ -178,7 +179,7 @@ CUresult graph_launch(auto& call, CUgraphExec executable, CUstream stream) {
 
 CUresult graph_trim(auto& call, CUdevice device) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    session.pools.refresh_graph_pool(recorder, device, true);
+    cuda_of(session).pools.refresh_graph_pool(recorder, device, true);
   };
   return on_success(call, note, device);
 }

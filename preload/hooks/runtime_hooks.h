@@ -3,6 +3,7 @@
 #pragma once
 
 #include "preload/cuda/cupti_policy.h"
+#include "preload/hooks/driver_start.h"
 #include "preload/hooks/memory_hooks.h"
 
 namespace gpumemtrace::preload::hooks {
@@ -13,8 +14,8 @@ void unless_seen_beneath(CallInfo& call, cudaError_t status, auto&& note) {
     if (status != cudaSuccess) explain_unusable_cuda(recorder.session, status);
     if (recorder.session.settings.limit_bytes != 0 && !driver_was_initialized()) {
       Access(recorder.session)
-          ->catalog.mark_incomplete(
-              "GPUMEMTRACE_LIMIT was not applied: the runtime reaches no driver that we can see.");
+          .apply(event::Loss{
+              "GPUMEMTRACE_LIMIT was not applied: the runtime reaches no driver that we can see."});
     }
     note(recorder);
   });
@@ -73,14 +74,14 @@ cudaError_t runtime_reset(auto& call) {
   ledger::ContextId id{};
   if (!driver_was_initialized() && Session::existing() != nullptr) {
     record(call, [&](Recorder& recorder) {
-      if (!recorder.session.contexts.any(recorder)) return;
-      id = recorder.session.contexts.find(recorder, recorder.current_place().device);
+      if (!recorder.cuda.contexts.any(recorder)) return;
+      id = recorder.cuda.contexts.find(recorder, recorder.current_place().device);
     });
   }
   const cudaError_t status = call.real();
   if (status != cudaSuccess || id == ledger::ContextId::none) return status;
   unless_seen_beneath(call, status, [&](Recorder& recorder) {
-    recorder.session.contexts.ended(recorder, id, Ending::at_once);
+    recorder.cuda.contexts.ended(recorder, id, Ending::at_once);
   });
   return status;
 }

@@ -10,7 +10,7 @@
 #include "preload/hooks/routes.h"
 #include "preload/host/append_only.h"
 #include "preload/host/loader.h"
-#include "preload/lifecycle.h"
+#include "preload/session/thread_data.h"
 #include "report/symbols/elf_file.h"
 
 namespace gpumemtrace::preload {
@@ -66,7 +66,7 @@ bool has_shut_down(const MappedCode& code, const report::ElfFile& file) {
 
 bool watch(const MappedCode& code) {
   // NVIDIA's libraries are stripped, and the module may be gone, or its file may have changed.
-  if (ledger::owner_of_module(code.path) != ledger::Owner::program || code.build_id.empty() ||
+  if (owner_of_module(code.path) != Owner::program || code.build_id.empty() ||
       !learn_code_at(code.start) || known_code_at(code.start) != &code) {
     return false;
   }
@@ -86,8 +86,8 @@ bool watch(const MappedCode& code) {
 }
 
 bool program_holds_memory(const Access& access) {
-  return std::ranges::any_of(access->store.sites.rows(), [](const ledger::SiteRow& site) {
-    return can_leak(site.kind) && site.live_bytes > 0 && site.owner == ledger::Owner::program;
+  return std::ranges::any_of(access->state().sites.rows(), [](const ledger::SiteRow& site) {
+    return can_leak(site.kind) && site.live_bytes > 0 && site.owner == Owner::program;
   });
 }
 
@@ -100,7 +100,7 @@ void watch_static_runtimes(int, void*) {
   if (other_threads_use_cuda()) return;
   with_session([](Session& session) {
     if (!program_holds_memory(Access(session))) return;
-    const ledger::CancellationOff uncancellable;
+    const CancellationOff uncancellable;
     static_runtimes.for_each(
         [](StaticRuntime& it) { it.is_watched = it.is_watched || watch(*it.code); });
   });
@@ -110,7 +110,7 @@ void watch_static_runtimes(int, void*) {
 
 void note_runtime_at(uintptr_t address) {
   const MappedCode* code = learn_code_at(address) ? known_code_at(address) : nullptr;
-  if (code == nullptr || ledger::file_name(code->path).starts_with("libcudart")) return;
+  if (code == nullptr || role_of(code->path) == Role::runtime) return;
   if (static_runtimes.find([&](const StaticRuntime& it) { return it.code == code; })) return;
   static_runtimes.add(new StaticRuntime{code});
   // The runtime is only now starting, so this is likely to run just after it has shut down.
@@ -121,7 +121,7 @@ void note_unwatched_runtimes(Session& session) {
   const Access access(session);
   static_runtimes.for_each([&](const StaticRuntime& it) {
     if (!it.is_watched)
-      access->catalog.note(ledger::NoteRow::Type::unwatched_runtime, it.code->path);
+      access.apply(event::Note{ledger::NoteRow::Type::unwatched_runtime, it.code->path});
   });
 }
 

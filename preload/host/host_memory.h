@@ -13,8 +13,8 @@ namespace gpumemtrace::preload {
 
 // 0 where /proc cannot be read.
 inline uint64_t host_rss_bytes() {
-  const ledger::CancellationOff uncancellable;
-  const ledger::Descriptor file(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
+  const CancellationOff uncancellable;
+  const Descriptor file(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
   std::array<char, 128> text{};
   uint64_t pages = 0;
   if (!file || read(file.get(), text.data(), text.size() - 1) <= 0 ||

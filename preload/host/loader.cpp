@@ -11,7 +11,7 @@
 #include <span>
 
 #include "base/descriptor.h"
-#include "base/libraries.h"
+#include "base/text.h"
 #include "preload/host/process_state.h"
 #include "report/symbols/elf_file.h"
 
@@ -26,7 +26,7 @@ constinit void* the_next_dlsym = nullptr;
 
 // The kernel's name for a mapped file is absolute, whatever chdir has happened since.
 std::string mapped_path(uintptr_t address) {
-  const ledger::CancellationOff uncancellable;
+  const CancellationOff uncancellable;
   const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
   std::string line(PATH_MAX + 128, '\0');
   while (maps && fgets(line.data(), static_cast<int>(line.size()), maps.get()) != nullptr) {
@@ -155,12 +155,11 @@ std::string_view Module::soname() const {
   return offset != 0 ? dynamic_address(DT_STRTAB) + offset : "";
 }
 
-bool Module::is_driver() const { return ledger::file_name(path).starts_with("libcuda.so"); }
+bool Module::is_driver() const { return role_of(path) == Role::driver; }
 
 bool Module::is_drivers_helper() const {
-  const std::string_view name = ledger::file_name(path);
-  return name.starts_with("libcupti") || name.starts_with("libnvidia-") ||
-         name.starts_with("libnvperf");
+  const Role role = role_of(path);
+  return role == Role::cupti || role == Role::drivers_helper;
 }
 
 void for_each_module(const std::function<bool(const Module&)>& visit) {
@@ -185,10 +184,17 @@ std::optional<Module> module_at(uintptr_t address) {
   return found;
 }
 
+std::optional<Module> module_with(Role role) {
+  std::optional<Module> found;
+  for_each_module(
+      [&](const Module& module) { return role_of(module.path) == role && (found = module); });
+  return found;
+}
+
 std::optional<Module> module_named(std::string_view file_name_prefix) {
   std::optional<Module> found;
   for_each_module([&](const Module& module) {
-    return ledger::file_name(module.path).starts_with(file_name_prefix) && (found = module);
+    return file_name(module.path).starts_with(file_name_prefix) && (found = module);
   });
   return found;
 }

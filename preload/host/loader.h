@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/libraries.h"
+
 namespace gpumemtrace::preload {
 
 #define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -61,6 +63,7 @@ struct Module {
 // No module is unloaded during `visit`, which returns true to stop.
 void for_each_module(const std::function<bool(const Module&)>& visit);
 std::optional<Module> module_at(uintptr_t address);
+std::optional<Module> module_with(Role role);
 std::optional<Module> module_named(std::string_view file_name_prefix);
 bool is_own_code(const void* address);
 bool is_drivers_code(uintptr_t address);  // In the driver or in one of its helpers.

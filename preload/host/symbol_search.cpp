@@ -9,13 +9,13 @@
 
 namespace gpumemtrace::preload {
 
-SymbolSearch::SymbolSearch(std::string_view library, std::span<const std::string_view> names)
+SymbolSearch::SymbolSearch(std::optional<Role> library, std::span<const std::string_view> names)
     : library_(library) {
   std::map<std::string, size_t, std::less<>> root_that_needs;
   bool is_after_us = false;
   for_each_module([&](const Module& module) {
     const size_t at = modules_.size();
-    const std::string_view file = ledger::file_name(module.path);
+    const std::string_view file = file_name(module.path);
     const auto needer = root_that_needs.find(file);
     const size_t root = needer != root_that_needs.end() ? needer->second : at;
     if (root == 0) last_of_program_ = at;
@@ -23,7 +23,7 @@ SymbolSearch::SymbolSearch(std::string_view library, std::span<const std::string
     by_file_name_.emplace(file, at);
     by_file_name_.emplace(module.soname(), at);
     for (const std::string& needed : modules_.back().needed)
-      root_that_needs.emplace(ledger::file_name(needed), root);
+      root_that_needs.emplace(file_name(needed), root);
     // A definition that comes before ours has had its turn, and has passed the call on to us.
     if (is_after_us) {
       const DynamicSymbols symbols(module);
@@ -42,7 +42,7 @@ size_t SymbolSearch::index_of(uintptr_t address) const {
 }
 
 size_t SymbolSearch::index_named(std::string_view path) const {
-  const auto found = by_file_name_.find(ledger::file_name(path));
+  const auto found = by_file_name_.find(file_name(path));
   return found != by_file_name_.end() ? found->second : modules_.size();
 }
 
@@ -51,9 +51,11 @@ const Module* SymbolSearch::module_at(uintptr_t address) const {
   return at < modules_.size() ? &modules_[at].module : nullptr;
 }
 
-bool SymbolSearch::is_library(size_t module) const {
-  return ledger::file_name(modules_[module].module.path).starts_with(library_);
+bool SymbolSearch::is_library(const Module& module) const {
+  return !library_ || role_of(module.path) == *library_;
 }
+
+bool SymbolSearch::is_library(size_t module) const { return is_library(modules_[module].module); }
 
 std::span<const SymbolSearch::Definition> SymbolSearch::definitions_of(
     std::string_view name) const {
@@ -117,8 +119,7 @@ SymbolSearch::Guess SymbolSearch::guess(std::string_view name) const {
   for_each_module([&](const Module& module) {
     const DynamicSymbols symbols(module);
     // A module that defines the function calls it through the loader too, as a rule.
-    const bool is_stub = symbols.exported(name) != nullptr &&
-                         !ledger::file_name(module.path).starts_with(library_) &&
+    const bool is_stub = symbols.exported(name) != nullptr && !is_library(module) &&
                          !is_own_code(reinterpret_cast<const void*>(module.start));
     if (is_stub || symbols.imports(name)) importers.push_back(module.start);
     return false;

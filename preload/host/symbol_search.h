@@ -14,9 +14,9 @@ namespace gpumemtrace::preload {
 
 class SymbolSearch {
  public:
-  // Looks at the modules that are loaded now. `library` is how the file names of the library that
+  // Looks at the modules that are loaded now. `library` is the role of the library that
   // the functions belong to begin. Each name must end in a NUL.
-  SymbolSearch(std::string_view library, std::span<const std::string_view> names);
+  SymbolSearch(std::optional<Role> library, std::span<const std::string_view> names);
 
   // Null for generated code.
   const Module* module_at(uintptr_t address) const;
@@ -46,11 +46,12 @@ class SymbolSearch {
   size_t index_of(uintptr_t address) const;
   size_t index_named(std::string_view path) const;
   bool came_with_program(size_t module) const { return modules_[module].root <= last_of_program_; }
+  bool is_library(const Module& module) const;
   bool is_library(size_t module) const;
   std::span<const Definition> definitions_of(std::string_view name) const;
   const Definition* in_local_scope(size_t root, std::span<const Definition> all) const;
 
-  std::string_view library_;
+  std::optional<Role> library_;
   std::vector<Loaded> modules_;  // In the order that they were loaded.
   size_t last_of_program_ = 0;   // Preloads lie between the program and its dependencies.
   std::map<std::string, size_t, std::less<>> by_file_name_;

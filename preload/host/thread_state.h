@@ -1,30 +1,15 @@
-// What the profiler keeps for each thread.
+// What each thread is in the middle of, and the guard around the profiler's own code.
 #pragma once
 
 #include <cerrno>
-
-#include "ledger/ranges.h"
-#include "preload/stacks/unwinder.h"
+#include <exception>
+#include <type_traits>
+#include <utility>
 
 namespace gpumemtrace::preload {
 
 struct CallInfo;
-class Session;
-
-// On the heap, since thread-local storage comes out of every thread's stack.
-struct ThreadData {
-  // A forked child has a session of its own, in which none of its parent's ranges is open.
-  ledger::ThreadRanges& ranges_in(const Session& session) {
-    if (std::exchange(session_of_ranges, &session) != &session) ranges = {};
-    return ranges;
-  }
-
-  const Session* session_of_ranges = nullptr;
-  ledger::ThreadRanges ranges;
-  Unwinder unwinder;
-  std::string api_text;  // What the latest call of the API returned.
-  std::string api_error;
-};
+struct ThreadData;
 
 struct ThreadState {
   ThreadData* data;
@@ -35,15 +20,7 @@ struct ThreadState {
   bool holds_ledger;
 };
 
-extern constinit thread_local ThreadState this_thread __attribute__((tls_model("initial-exec")));
-
-ThreadData& make_thread_data();
-inline ThreadData& thread_data() {
-  return this_thread.data ? *this_thread.data : make_thread_data();
-}
-
-// Whether a thread other than this one has used CUDA or NVTX, and has not ended.
-bool other_threads_use_cuda();
+inline constinit thread_local ThreadState this_thread __attribute__((tls_model("initial-exec"))){};
 
 // Sets a variable for the length of a scope, even one that an exception or a cancellation leaves.
 template <class T>

@@ -12,6 +12,4 @@ enum class NameType : uint8_t { domain, message };
 // A copy of the text that lasts for ever, and across fork().
 const char* keep_name(std::string_view name, NameType type);
 
-std::string to_utf8(const wchar_t* text);
-
 }  // namespace gpumemtrace::preload

@@ -108,7 +108,7 @@ std::string text_in(Blob blob, size_t width_bytes, uint64_t most_characters) {
       wide += static_cast<wchar_t>(code);
     }
   }
-  return width_bytes == 1 ? narrow : to_utf8(wide.c_str());
+  return width_bytes == 1 ? narrow : to_utf8(wide.c_str(), ledger::limits::name_bytes);
 }
 
 // Where each entry of one payload starts, as far as that can be known.

@@ -1,13 +1,13 @@
-// The callbacks that each NVTX instance in the process is given. None of them calls CUDA, since
+// NVTX 3 is header-only and cannot be interposed, so ranges come by injection. These are the
+// callbacks that each NVTX instance in the process is given. None of them calls CUDA, since
 // ranges are also opened from CUDA's host functions.
-#include "preload/nvtx/ranges.h"
-
 #include <cstring>
 
-#include "preload/lifecycle.h"
+#include "preload/host/host_memory.h"
+#include "preload/host/own_library.h"
 #include "preload/nvtx/names.h"
 #include "preload/nvtx/payloads.h"
-#include "preload/session/session.h"
+#include "preload/session/thread_data.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -17,7 +17,7 @@ using Attributes = const nvtxEventAttributes_t*;
 // A domain's handle is its name, so every instance agrees on it.
 ledger::StringId domain_id(const Access& access, nvtxDomainHandle_t domain) {
   return domain == nullptr ? ledger::StringId::none
-                           : access->catalog.text(reinterpret_cast<const char*>(domain));
+                           : access.apply(event::Text{reinterpret_cast<const char*>(domain)});
 }
 
 std::string_view name_of(const char* text, std::string&) {
@@ -25,7 +25,7 @@ std::string_view name_of(const char* text, std::string&) {
 }
 
 std::string_view name_of(const wchar_t* text, std::string& storage) {
-  return storage = to_utf8(text);
+  return storage = to_utf8(text, ledger::limits::name_bytes);
 }
 
 struct Payloads {
@@ -59,30 +59,33 @@ std::string_view name_in(nvtxDomainHandle_t domain, Attributes attributes, std::
 // A signal handler may call NVTX while its thread is in our code.
 bool can_serve() { return !this_thread.in_profiler && may_allocate(); }
 
+// The process's resident memory is read before the lock is taken, if it is wanted.
 void with_ranges(auto&& work) {
   if (!can_serve()) return;
   with_session([&](Session& session) {
-    ledger::ThreadRanges& thread = thread_data().ranges_in(session);
+    ThreadData& thread = thread_data();
+    const uint64_t rss_bytes = session.measures_host_rss ? host_rss_bytes() : 0;
     const Access access(session);
-    work(access, thread);
+    work(access, thread, rss_bytes);
   });
 }
 
 template <class Message>
 int domain_push(nvtxDomainHandle_t domain, Message message) {
   int depth = NVTX_NO_PUSH_POP_TRACKING;
-  with_ranges([&](const Access& access, ledger::ThreadRanges& thread) {
+  with_ranges([&](const Access& access, ThreadData& thread, uint64_t rss_bytes) {
     std::string storage;
-    depth = access->ranges.push(thread, domain_id(access, domain),
-                                name_in(domain, message, storage), access.now_ns);
+    depth = access.apply(event::Push{thread.id_for_ranges(access), domain_id(access, domain),
+                                     name_in(domain, message, storage), rss_bytes});
   });
   return depth;
 }
 
 int domain_pop(nvtxDomainHandle_t domain) {
   int depth = NVTX_NO_PUSH_POP_TRACKING;
-  with_ranges([&](const Access& access, ledger::ThreadRanges& thread) {
-    depth = access->ranges.pop(thread, domain_id(access, domain), access.now_ns);
+  with_ranges([&](const Access& access, ThreadData& thread, uint64_t rss_bytes) {
+    depth = access.apply(
+        event::Pop{thread.id_for_ranges(access), domain_id(access, domain), rss_bytes});
   });
   return depth;
 }
@@ -90,17 +93,18 @@ int domain_pop(nvtxDomainHandle_t domain) {
 template <class Message>
 nvtxRangeId_t domain_start(nvtxDomainHandle_t domain, Message message) {
   nvtxRangeId_t id = 0;
-  with_ranges([&](const Access& access, ledger::ThreadRanges&) {
+  with_ranges([&](const Access& access, ThreadData&, uint64_t rss_bytes) {
     std::string storage;
-    id = access->ranges.start(domain_id(access, domain), name_in(domain, message, storage),
-                              access.now_ns);
+    id = access.apply(
+        event::RangeStart{domain_id(access, domain), name_in(domain, message, storage), rss_bytes});
   });
   return id;
 }
 
 void domain_end(nvtxDomainHandle_t, nvtxRangeId_t id) {
-  with_ranges(
-      [&](const Access& access, ledger::ThreadRanges&) { access->ranges.end(id, access.now_ns); });
+  with_ranges([&](const Access& access, ThreadData&, uint64_t rss_bytes) {
+    access.apply(event::RangeEnd{id, rss_bytes});
+  });
 }
 
 template <class Text>
@@ -214,11 +218,6 @@ bool is_known_payload_extension(const nvtxExtModuleInfo_t& module) {
 }
 
 }  // namespace
-
-std::string rival_nvtx_tool() {
-  const char* path = std::getenv(nvtx_variable);
-  return path == nullptr || names_a_gpumemtrace(path) ? "" : path;
-}
 
 }  // namespace gpumemtrace::preload
 

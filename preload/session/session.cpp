@@ -10,10 +10,8 @@
 
 #include "base/descriptor.h"
 #include "base/files.h"
-#include "preload/host/host_memory.h"
 #include "preload/host/log.h"
-#include "preload/lifecycle.h"
-#include "preload/nvtx/ranges.h"
+#include "preload/host/own_library.h"
 #include "run/destination.h"
 #include "run/manifest.h"
 
@@ -31,10 +29,37 @@ void keep_start_failure(const char* format, auto detail) {
 Session::Session() {
   started_ns_ = process_state().started_monotonic_ns;
   process.pid = getpid();
-  ledger.store.summary().started_unix_ns = process_state().started_unix_ns;
-  // Ranges and the API may come before CUDA is used, and so before the other settings are read.
-  settings = report::settings_from_environment({"GPUMEMTRACE_HOST_RSS", "GPUMEMTRACE_LIMIT"});
-  if (settings.host_rss) ledger.ranges.measure_host_memory(host_rss_bytes);
+  measures_host_rss = settings.host_rss;
+}
+
+// Ranges and the API may come before CUDA is used, and so before the other settings are read.
+std::unique_ptr<ledger::Recording> Session::make_recording_file() {
+  settings = run::settings_from_environment(
+      {"GPUMEMTRACE_HOST_RSS", "GPUMEMTRACE_LIMIT", "GPUMEMTRACE_RECORD"});
+  if (settings.record.empty()) return nullptr;
+  static_cast<Setup&>(*this) = Setup::read();
+  return std::make_unique<ledger::Recording>([this] { open_recording_file(); });
+}
+
+void Session::open_recording_file() {
+  if (recording_file_ == nullptr || !recording_file_->is_waiting()) return;
+  const CancellationOff uncancellable;
+  if (recording_path == report_path || is_stream(recording_path)) {
+    recording_refusal_ =
+        is_stream(recording_path) ? "it is not a regular file" : "it is the report's path";
+    return recording_file_->fail(EINVAL);
+  }
+  run::start_recording(*recording_file_, recording_path, process);
+}
+
+void Session::close_recording_file(const Access& access) {
+  if (recording_file_ == nullptr) return;
+  recording_file_->close();
+  if (const int error = recording_file_->error()) {
+    access.apply(event::Warning{
+        fmt::format("The recording {} is missing or cut short: {}.", recording_path,
+                    recording_refusal_.empty() ? std::strerror(error) : recording_refusal_)});
+  }
 }
 
 Session* Session::create() {
@@ -67,8 +92,8 @@ void notice_missed_cuda_use() noexcept {
     write_to_stderr("gpumemtrace: the profiler could not start, so nothing is traced or limited: ");
     write_to_stderr(state.start_failure.data());
     write_to_stderr("\n");
-    const ledger::CancellationOff uncancellable;
-    report::add_to_manifest({getpid(), "", "", false});
+    const CancellationOff uncancellable;
+    run::add_to_manifest({getpid(), "", "", false});
   });
 }
 
@@ -76,7 +101,7 @@ uint64_t Session::now_ns() const { return read_clock(CLOCK_MONOTONIC) - started_
 bool Session::is_own_process() const { return process.pid == getpid(); }
 
 void Session::open() {
-  const ledger::CancellationOff uncancellable;
+  const CancellationOff uncancellable;
   const Interpreter* python = Interpreter::find();
   Setup setup = Setup::read();
   const Access access(*this);
@@ -87,41 +112,41 @@ void Session::open() {
   traces_events = settings.log == "trace";
   for (const std::string& complaint : settings.complaints) log(Level::error, complaint);
 
-  ledger::Summary& summary = ledger.store.summary();
-  summary.pid = process.pid;
-  summary.rank = process.rank.value_or(-1);
-  summary.host = ledger.catalog.text(process.host);
-  summary.job = ledger.catalog.text(process.job);
-  summary.cupti_reason = ledger.catalog.text("no cuInit was seen");
-  summary.stack_depth = static_cast<uint32_t>(settings.stack_depth);
-  for (const std::string& argument : process.command) ledger.catalog.add_argument(argument);
-  for (size_t at = 0; at < api_count; ++at)
-    api_strings[at] = ledger.catalog.text(base_name(static_cast<Api>(at)));
+  using Note = ledger::NoteRow::Type;
+  access.apply(event::ProcessStart{process_state().started_unix_ns, process.pid,
+                                   process.rank.value_or(-1), process.host, process.job,
+                                   static_cast<uint32_t>(settings.stack_depth)});
+  access.apply(event::CuptiChange{ledger::CuptiState::off, "no cuInit was seen"});
+  for (const std::string& word : process.command) access.apply(event::Note{Note::argument, word});
+  for (const std::string& rule : settings.suppressions.rules)
+    access.apply(event::Note{Note::suppression, rule});
+  if (settings.suppressions.builtin == true) access.apply(event::Note{Note::builtin_suppressions});
   if (const std::string rival = rival_nvtx_tool(); !rival.empty()) {
-    ledger.catalog.warn("Regions are missing: NVTX_INJECTION64_PATH names another tool, " + rival +
-                        ".");
+    access.apply(event::Warning{"Regions are missing: NVTX_INJECTION64_PATH names another tool, " +
+                                rival + "."});
   }
-  attach_state_file();
+  attach_state_file(access);
+  open_recording_file();
   uses_cuda_.store(true, std::memory_order_release);
 }
 
-void Session::attach_state_file() {
+void Session::attach_state_file(const Access& access) {
   const char* temporary = std::getenv("TMPDIR");
-  const std::string beside = report::is_stream(report_path)
+  const std::string beside = is_stream(report_path)
                                  ? fmt::format("{}/gpumemtrace", temporary ? temporary : "/tmp")
                                  : report_path;
   std::string path;
   int error = EEXIST;
   for (int attempt = 1; error == EEXIST && attempt <= 1000; ++attempt) {
-    path = report::state_path(beside, process.pid, attempt);
-    error = ledger.store.attach(path);
+    path = run::state_path(beside, process.pid, attempt);
+    error = ledger_.attach(path);
   }
   if (error != 0) {
-    ledger.catalog.warn(
+    access.apply(event::Warning{
         fmt::format("No state file could be made ({}: {}), so a kill would have lost this report.",
-                    path, std::strerror(error)));
+                    path, std::strerror(error))});
   }
-  report::add_to_manifest({process.pid, ledger.store.path(), report_path, false});
+  run::add_to_manifest({process.pid, state_path(), report_path, false});
   log(Level::info, fmt::format("recording to {}", error == 0 ? path : "memory"));
 }
 
@@ -130,10 +155,9 @@ void Session::give_up(const char* cause) noexcept {
     return;  // Those who waited for the interrupted thread have lost nothing more.
   if (!uses_cuda()) keep_start_failure("%s", cause);
   stop_recording();
-  std::atomic_ref(ledger.store.summary().incomplete).store(1);
+  ledger_.mark_incomplete();
   try {
-    const Access access(*this);
-    ledger.catalog.warn(std::string("The profiler stopped recording: ") + cause + ".");
+    Access(*this).apply(event::Loss{std::string("The profiler stopped recording: ") + cause + "."});
   } catch (const std::exception&) {
     return;  // The report is marked incomplete even so.
   }
@@ -143,6 +167,42 @@ void Session::stop_early() noexcept {
   stopped_early_ = true;
   stop_recording();
   if (this_thread.holds_ledger) lock_.abandon();
+}
+
+ledger::StateImage Session::finish() {
+  stop_recording();
+  const event::Note stopped{ledger::NoteRow::Type::stopped_early};
+  try {
+    const Access access(*this);
+    if (const int error = ledger_.state().file_error(); error != 0 && !state_path().empty()) {
+      access.apply(event::Warning{
+          fmt::format("The state file could not grow ({}), so a kill would have lost the rest.",
+                      std::strerror(error))});
+    }
+    if (stopped_early_) access.apply(stopped);
+    access.apply(event::ProcessExit{});
+    close_recording_file(access);
+    return ledger_.state().image();
+  } catch (const LockAbandoned&) {
+    nap(10'000'000);  // Another thread may be the holder, and be about to finish its event.
+  }
+  ledger::StateImage image = ledger_.state().image();
+  image.summary.exited = 1;
+  image.notes.push_back({.type = stopped.type});
+  return image;
+}
+
+void leave_interrupted_code() {
+  Session* session = Session::existing();
+  if (session == nullptr || !session->is_own_process()) return;
+  ProcessState& state = process_state();
+  state.exits_inside_malloc = is_inside_malloc();
+  // A flush could wait for a lock that the interrupted call holds.
+  if (this_thread.busy || this_thread.runtime_call != nullptr || state.exits_inside_malloc)
+    state.holds_cupti = false;
+  if (this_thread.in_profiler || state.exits_inside_malloc) return session->stop_early();
+  // The frees of exit handlers and destructors are the program's, and not part of that call.
+  this_thread = {.data = this_thread.data};
 }
 
 }  // namespace gpumemtrace::preload

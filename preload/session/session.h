@@ -1,19 +1,10 @@
-// The one recording of this process, and the lock around it.
+// The session: the ledger of this process, and the lock around it.
 #pragma once
 
 #include <atomic>
-#include <cerrno>
+#include <memory>
 
-#include "cupti/reconciler.h"
 #include "ledger/ledger.h"
-#include "preload/api/ballast.h"
-#include "preload/api/measurements.h"
-#include "preload/caps/caps.h"
-#include "preload/cuda/contexts.h"
-#include "preload/cuda/graphs.h"
-#include "preload/cuda/pools.h"
-#include "preload/cuda/timed_calls.h"
-#include "preload/cuda/virtual_and_ipc_memory.h"
 #include "preload/host/brief_lock.h"
 #include "preload/host/event_clock.h"
 #include "preload/host/process_state.h"
@@ -22,6 +13,8 @@
 #include "preload/stacks/stack_table.h"
 
 namespace gpumemtrace::preload {
+
+namespace event = ledger::event;
 
 // It starts in memory, with the first NVTX range or CUDA call, and becomes visible (state file,
 // messages, exit report) only with the first CUDA call. It is never destroyed.
@@ -55,35 +48,39 @@ class Session : public Setup {
 
   // These, and the members of Setup, stay as they are once CUDA is in use.
   bool traces_events = false;
+  bool measures_host_rss = false;
   const Interpreter* interpreter = nullptr;
 
-  // These are under the lock.
-  ledger::Ledger ledger;
-  StackTable stacks{ledger.catalog};
-  cupti::Reconciler reconciler{ledger};
-  std::array<ledger::StringId, api_count> api_strings{};
-  Contexts contexts;
-  Pools pools;
-  SharedMemory shared_memory;
-  Graphs graphs;
-  Caps caps;
-  Ballast ballast;
-  Measurements measurements;
-  bool hooks_were_bypassed = false;  // There is evidence that the program has done so.
+  // The session's one instance of a part that keeps state of its own, such as the contexts. A
+  // forked child has a new session, and so gets new parts.
+  template <class Part>
+  Part& part();
 
-  std::atomic<uint64_t> late_frees{0};  // Those that came after CUDA had shut down.
+  // These two may be called without the lock.
+  ledger::Ticket ticket() const { return ledger_.ticket(); }
+  const std::string& state_path() const { return ledger_.state().path(); }
 
-  // Whether calls need their start time, to be matched with CUPTI's records.
+  // Stops recording, and gives the final state, even if the lock cannot be had.
+  ledger::StateImage finish();
+  bool state_file_is_whole() const { return ledger_.state().file_error() == 0; }
+
+  // Whether events need exact times, to be matched with CUPTI's records.
   alignas(64) std::atomic<bool> times_calls{false};
-  TimedCalls timed_calls;
 
  private:
   friend class Access;
   Session();
   static Session* create();
   void open();
-  void attach_state_file();
+  void attach_state_file(const Access& access);
+  std::unique_ptr<ledger::Recording> make_recording_file();
+  void open_recording_file();
+  void close_recording_file(const Access& access);
 
+  std::string recording_refusal_;  // Why there is no recording, although one was asked for.
+  std::unique_ptr<ledger::Recording> recording_file_ = make_recording_file();
+  ledger::Ledger ledger_{recording_file_.get()};
+  StackTable stacks_{ledger_};
   std::atomic<bool> uses_cuda_{false};
   std::atomic<bool> recording_{true};
   std::atomic<bool> stopped_early_{false};
@@ -101,7 +98,9 @@ class Access {
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;
 
-  ledger::Ledger* operator->() const { return &session.ledger; }
+  auto apply(const auto& event) const { return session.ledger_.apply(event, now_ns); }
+  const ledger::Ledger* operator->() const { return &session.ledger_; }
+  StackTable& stacks() const { return session.stacks_; }
 
   Session& session;
   uint64_t now_ns;
@@ -114,17 +113,29 @@ inline Access::Access(Session& locked) : session(locked) {
   session.lock_.lock();
   now_ns = session.clock_.now_ns(session.times_calls.load(std::memory_order_relaxed)) -
            session.started_ns_;
-  ledger::Summary& summary = session.ledger.store.summary();
-  std::atomic_ref(summary.sequence).store(summary.sequence + 1, std::memory_order_relaxed);
-  // Pairs with a reader in another process, which compares the sequence before and after.
-  ledger::order_stores();
-  summary.latest_ns = now_ns;
 }
 
-inline Access::~Access() {
-  std::atomic_ref sequence(session.ledger.store.summary().sequence);
-  sequence.store(sequence.load(std::memory_order_relaxed) + 1, std::memory_order_release);
-  session.lock_.unlock();
+inline Access::~Access() { session.lock_.unlock(); }
+
+template <class Part>
+Part& Session::part() {
+  struct Held {
+    explicit Held(Session& session) : owner(&session), part(make(session)) {}
+    static Part make(Session& session) {
+      if constexpr (std::is_default_constructible_v<Part>)
+        return {};
+      else
+        return Part(session.ledger_);
+    }
+    const Session* owner;
+    Part part;
+  };
+  static constinit std::atomic<Held*> latest;
+  Held* held = latest.load(std::memory_order_acquire);
+  if (held != nullptr && held->owner == this) [[likely]]
+    return held->part;
+  auto made = std::make_unique<Held>(*this);
+  return latest.compare_exchange_strong(held, made.get()) ? made.release()->part : held->part;
 }
 
 // Runs profiler code that needs the session, unless there is none or it has stopped recording.
@@ -138,6 +149,10 @@ void with_session(auto&& work) {
         if (Session* session = Session::existing()) session->give_up(error.what());
       });
 }
+
+// A signal handler that calls exit() never returns to the code that it interrupted. Each of our
+// exit handlers starts with this, since err() and its like do not pass through our hook on exit().
+void leave_interrupted_code();
 
 // Says so, once, if the program is using CUDA and the profiler could not start.
 void notice_missed_cuda_use() noexcept;

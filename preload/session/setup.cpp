@@ -18,15 +18,15 @@ constinit std::array<char, PATH_MAX> first_folder{};
 
 std::vector<std::string> command_line() {
   try {
-    return report::split_at_nul(report::read_file("/proc/self/cmdline", size_t{16} << 20));
-  } catch (const report::Error&) {
+    return split_at_nul(read_file("/proc/self/cmdline", size_t{16} << 20));
+  } catch (const Error&) {
     return {program_invocation_name};
   }
 }
 
 // A relative path means the folder that the program was started in, wherever it goes later.
 std::string place(const std::string& pattern, const report::Process& process) {
-  const std::string path = report::expand_path(pattern, process).value_or(pattern);
+  const std::string path = run::expand_path(pattern, process).value_or(pattern);
   return path.starts_with('/') || first_folder[0] != '/' ? path
                                                          : first_folder.data() + ('/' + path);
 }
@@ -45,16 +45,18 @@ void note_process_start() {
 Setup Setup::read() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  const char* job = std::getenv(report::job_variable);
-  Setup setup{report::settings_from_environment(),
+  const char* job = std::getenv(run::job_variable);
+  Setup setup{run::settings_from_environment(),
               {.pid = getpid(),
-               .job = job != nullptr ? job : report::new_job_id(),
-               .rank = report::rank_from_environment(),
+               .job = job != nullptr ? job : run::new_job_id(),
+               .rank = run::rank_from_environment(),
                .host = host.data(),
                .started_unix_s = static_cast<double>(process_state().started_unix_ns) / 1e9,
                .command = command_line()}};
   const std::string& summary = setup.settings.summary;
   setup.report_path = place(setup.settings.output, setup.process);
+  if (!setup.settings.record.empty())
+    setup.recording_path = place(setup.settings.record, setup.process);
   setup.summary = summary == "stderr" || summary == "off" ? summary : place(summary, setup.process);
   return setup;
 }

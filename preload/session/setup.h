@@ -9,10 +9,11 @@
 namespace gpumemtrace::preload {
 
 struct Setup {
-  report::Settings settings;
+  run::Settings settings;
   report::Process process;
   std::string report_path;
-  std::string summary;  // "stderr", "off" or a path.
+  std::string recording_path;  // Empty if there is to be none.
+  std::string summary;         // "stderr", "off" or a path.
 
   static Setup read();
 };

@@ -11,7 +11,6 @@
 #include "base/libraries.h"
 #include "ledger/state/kinds.h"
 #include "preload/host/loader.h"
-#include "preload/nvtx/names.h"
 
 namespace gpumemtrace::preload {
 
@@ -82,7 +81,7 @@ std::string decode(const Text& text) {
                 std::min(text.character_bytes, sizeof code));
     wide += static_cast<wchar_t>(code);
   }
-  return to_utf8(wide.c_str());
+  return to_utf8(wide.c_str(), ledger::limits::name_bytes);
 }
 
 // The length and the last eight bytes. Those before a short text are its object's own header.
@@ -111,7 +110,7 @@ const Layout* layout_for(const char* version) {
 
 bool has_python() {
   const DlerrorKeeper keeper;
-  return first_symbol("Py_IsInitialized") != nullptr || module_named("libpython");
+  return first_symbol("Py_IsInitialized") != nullptr || module_with(Role::python);
 }
 
 const Interpreter* Interpreter::find() {
@@ -144,7 +143,7 @@ const Interpreter* Interpreter::find() {
   found.internals_ = found.evaluator_;
   if (const auto module = module_at(start)) {
     const std::string path = module->absolute_path();
-    if (library || ledger::file_name(path).starts_with("python"))
+    if (library || file_name(path).starts_with("python"))
       found.internals_ = {module->start, module->end};
   }
   return new Interpreter(found);
@@ -185,14 +184,12 @@ uint64_t Interpreter::fingerprint(size_t most_frames) const {
   walk(most_frames, [&](const char* code, int offset_bytes, bool) {
     // A new code object can take a dead one's address, so some of its content goes in too.
     const char* lines = field(code, layout_->code_line_table);
-    const uint64_t place =
-        ledger::mix(reinterpret_cast<uintptr_t>(code),
-                    ledger::pack(offset_bytes, field<int>(code, layout_->code_first_line)) * 31);
+    const uint64_t place = mix(reinterpret_cast<uintptr_t>(code),
+                               pack(offset_bytes, field<int>(code, layout_->code_first_line)) * 31);
     const uint64_t names = glance(text_of(*layout_, field(code, layout_->code_file))) * 33 +
                            glance(text_of(*layout_, field(code, layout_->code_name)));
-    hash = ledger::mix(hash + place,
-                       ledger::mix(names, 0) +
-                           glance({lines + bytes_content, field<size_t>(lines, object_length), 1}));
+    hash = mix(hash + place, mix(names, 0) + glance({lines + bytes_content,
+                                                     field<size_t>(lines, object_length), 1}));
   });
   return hash;
 }

@@ -13,9 +13,9 @@ StackTable::KnownModule StackTable::module_of(uintptr_t address) {
   }
   const MappedCode* code = known_code_at(address);
   if (code == nullptr) return {};
-  return modules_.emplace_back(KnownModule{code->start, code->end, code->bias,
-                                           catalog_.module(code->path, code->build_id),
-                                           caches_of(code->path)});
+  return modules_.emplace_back(KnownModule{
+      code->start, code->end, code->bias, define(ledger::event::Module{code->path, code->build_id}),
+      &known_library(code->path)});
 }
 
 // Each native call of the interpreter gives way to the Python frames that it is running.
@@ -25,7 +25,7 @@ std::vector<ledger::FrameRow> StackTable::rows_of(const CapturedStack& stack) {
   auto next = python.begin();
   const auto take_python = [&] {
     const PythonFrame& frame = *next++;
-    return catalog_.text_frame(frame.function, frame.file, frame.line);
+    return define(ledger::event::TextFrame{frame.function, frame.file, frame.line});
   };
   std::vector<ledger::FrameRow> rows;
   size_t interpreter_end = SIZE_MAX;
@@ -63,9 +63,9 @@ StackTable::Entry StackTable::intern(const CapturedStack& stack) {
   if (code_generation() != generation_ || generation_ == 0 || known_.size() > most_remembered)
     forget();
   if (const auto found = known_.find(stack.hash); found != known_.end()) return found->second;
-  return known_[stack.hash] = {
-             stack.depth == 0 ? ledger::StackId::none : catalog_.stack(rows_of(stack)),
-             module_of(stack.frames.front().return_address - 1).caches};
+  return known_[stack.hash] = {stack.depth == 0 ? ledger::StackId::none
+                                                : define(ledger::event::Stack{rows_of(stack)}),
+                               module_of(stack.frames.front().return_address - 1).library};
 }
 
 }  // namespace gpumemtrace::preload

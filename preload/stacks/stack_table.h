@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "ledger/catalog.h"
-#include "preload/allocators/allocator.h"
+#include "base/libraries.h"
+#include "ledger/ledger.h"
 #include "preload/stacks/python_frames.h"
 #include "preload/stacks/unwinder.h"
 
@@ -23,7 +23,7 @@ class StackTable {
  public:
   struct Entry {
     ledger::StackId id = ledger::StackId::none;
-    Caches caller_caches = Caches::nothing;
+    const KnownLibrary* caller = &known_library("");
   };
 
   struct Site {
@@ -31,7 +31,7 @@ class StackTable {
     ledger::TrendId trend;
   };
 
-  explicit StackTable(ledger::Catalog& catalog) : catalog_(catalog) {}
+  explicit StackTable(ledger::Ledger& ledger) : ledger_(ledger) {}
 
   Entry intern(const CapturedStack& stack);
 
@@ -39,7 +39,7 @@ class StackTable {
   Site site(const CapturedStack& stack, uint64_t facts, auto&& work_it_out) {
     if (code_generation() != generation_ || generation_ == 0 || sites_.size() > most_remembered)
       forget();
-    const uint64_t key = ledger::mix(stack.hash, facts);
+    const uint64_t key = mix(stack.hash, facts);
     if (const auto found = sites_.find(key); found != sites_.end()) return found->second;
     const Site site = work_it_out();
     return sites_[key] = site;
@@ -51,19 +51,21 @@ class StackTable {
     uintptr_t end = 0;
     uintptr_t bias = 0;
     ledger::ModuleId id = ledger::ModuleId::none;
-    Caches caches = Caches::nothing;
+    const KnownLibrary* library = &known_library("");
   };
 
   static constexpr size_t most_remembered = 2 * ledger::limits::sites;
 
+  // A definition needs no time.
+  auto define(const auto& definition) { return ledger_.apply(definition, 0); }
   void forget();
   KnownModule module_of(uintptr_t address);
   std::vector<ledger::FrameRow> rows_of(const CapturedStack& stack);
 
-  ledger::Catalog& catalog_;
+  ledger::Ledger& ledger_;
   uint64_t generation_ = 0;
   std::vector<KnownModule> modules_;
-  ledger::Map<uint64_t, Entry> known_;
+  Map<uint64_t, Entry> known_;
   tsl::robin_map<uint64_t, Site> sites_;
 };
 

@@ -69,7 +69,7 @@ inline FrameRule rule_for(uintptr_t address) {
 
 // The terms do not depend on each other, so hashing adds nothing to the walk's critical path.
 inline uint64_t hash_term(size_t depth, uintptr_t address) {
-  return ledger::mix(depth * 0xd6e8feb86659fd93, address);
+  return mix(depth * 0xd6e8feb86659fd93, address);
 }
 
 bool is_called_by(std::initializer_list<void*> functions) {
@@ -179,7 +179,7 @@ std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
 }
 
 bool is_exiting() {
-  const auto libc = module_named("libc.so");
+  const auto libc = module_with(Role::c_library);
   return libc && is_called_by({DynamicSymbols(*libc).exported("exit")});
 }
 

@@ -9,6 +9,7 @@
 #include "base/sizes.h"
 #include "report/query/describe.h"
 #include "report/query/figures.h"
+#include "report/query/in_use.h"
 #include "report/query/site_keys.h"
 
 namespace gpumemtrace::report {
@@ -16,20 +17,18 @@ namespace {
 
 struct Measure {
   const char* name;
-  const char* unit;
+  Unit unit;
   uint64_t SiteFigures::*figure;
 };
 
 // Most telling first.
 constexpr auto measures = std::to_array<Measure>({
-    {"leaked", "bytes", &SiteFigures::leaked_bytes},
-    {"growth per call", "bytes", &SiteFigures::growth_bytes_per_call},
-    {"peak", "bytes", &SiteFigures::peak_bytes},
-    {"held at the peak", "bytes", &SiteFigures::at_peak_bytes},
-    {"live handles", "handles", &SiteFigures::live_handles},
+    {"leaked", Unit::bytes, &SiteFigures::leaked_bytes},
+    {"growth per call", Unit::bytes, &SiteFigures::growth_bytes_per_call},
+    {"peak", Unit::bytes, &SiteFigures::peak_bytes},
+    {"held at the peak", Unit::bytes, &SiteFigures::at_peak_bytes},
+    {"live handles", Unit::handles, &SiteFigures::live_handles},
 });
-
-constexpr auto statuses = std::to_array<std::string_view>({"new", "grown", "shrunk", "gone"});
 
 struct Side {
   const Origin* origin = nullptr;
@@ -47,8 +46,10 @@ Sides sites_of(const Job& job) {
     add_to(at(growth).growth_bytes_per_call, growth.bytes_per_call);
   }
   for (const JobSite& site : job.sites) {
+    if (site.carved) continue;  // Whoever first needed a segment is not to blame for its size.
     SiteFigures& figures = at(site);
-    add_to(figures.at_peak_bytes, site.highest_at_peak_bytes);
+    add_to(figures.at_peak_bytes,
+           counts_in_use(site) ? site.highest_at_peak_in_use_bytes : site.highest_at_peak_bytes);
     figures.peak_bytes = std::max(figures.peak_bytes, site.highest_peak_bytes);
   }
   for (const Report& report : job.ranks) {
@@ -74,8 +75,8 @@ void add_site(Diff& diff, const Side& before, const Side& after) {
     ++diff.unchanged_sites;
     return;
   }
-  const char* status =
-      rose ? (before.origin ? "grown" : "new") : (after.origin ? "shrunk" : "gone");
+  const Change status = rose ? (before.origin ? Change::grown : Change::added)
+                             : (after.origin ? Change::shrunk : Change::gone);
   diff.sites.push_back({*(after.origin ? after.origin : before.origin),
                         status,
                         before.figures,
@@ -89,16 +90,17 @@ std::vector<FigureChange> figures_of(const Job& before, const Job& after) {
   Figures new_figures;
   for (const Report& report : before.ranks) old_figures.raise_to(report);
   for (const Report& report : after.ranks) new_figures.raise_to(report);
+  Figures::make_comparable(old_figures, new_figures);
   std::vector<FigureChange> changes;
   for (const auto& [name, value] : new_figures.whole) {
     const uint64_t old_value = old_figures.whole[name];
     if (value == 0 && old_value == 0 && name != leaked_figure) continue;
-    changes.push_back({name, name == handles_figure ? "handles" : "bytes", old_value, value});
+    changes.push_back({name, unit_of(name), old_value, value});
   }
   for (const auto& [name, value] : old_figures.region_peaks) new_figures.region_peaks[name];
   for (const auto& [name, value] : new_figures.region_peaks) {
     const uint64_t old_value = old_figures.region_peaks[name];
-    if (value != old_value) changes.push_back({"peak of " + name, "bytes", old_value, value});
+    if (value != old_value) changes.push_back({"peak of " + name, Unit::bytes, old_value, value});
   }
   return changes;
 }
@@ -128,13 +130,17 @@ Diff diff(const Job& before, const Job& after) {
   for (const auto& [key, side] : new_sites) add_site(result, old_sites[key], side);
   std::ranges::stable_sort(result.sites, {}, [](const SiteChange& site) {
     const auto [low, high] = std::minmax(site.headline.before, site.headline.after);
-    return std::pair(std::ranges::find(statuses, site.status), UINT64_MAX - (high - low));
+    return std::pair(site.status, UINT64_MAX - (high - low));
   });
   return result;
 }
 
-std::string format_amount(uint64_t amount, std::string_view unit) {
-  return unit == "bytes" ? format_size(amount) : std::to_string(amount);
+Unit unit_of(const std::string& figure) {
+  return figure == handles_figure ? Unit::handles : Unit::bytes;
+}
+
+std::string format_amount(uint64_t amount, Unit unit) {
+  return unit == Unit::bytes ? format_size(amount) : std::to_string(amount);
 }
 
 std::string format_change(const FigureChange& change) {

@@ -6,10 +6,17 @@
 
 namespace gpumemtrace::report {
 
+enum class Unit : uint8_t { bytes, handles };
+enum class Change : uint8_t { added, grown, shrunk, gone };
+inline constexpr std::array change_names{"new", "grown", "shrunk", "gone"};
+constexpr std::string_view name_of(Change change) {
+  return change_names.at(static_cast<size_t>(change));
+}
+
 // One figure of the whole run, such as "device peak". Of a job, it is the highest process's.
 struct FigureChange {
   std::string name;
-  std::string unit;  // "bytes" or "handles"
+  Unit unit = Unit::bytes;
   uint64_t before = 0;
   uint64_t after = 0;
 };
@@ -24,7 +31,7 @@ struct SiteFigures {
 
 // The origin is the new build's, unless the site is gone.
 struct SiteChange : Origin {
-  std::string status;  // new, grown, shrunk or gone
+  Change status = Change::added;
   SiteFigures before;
   SiteFigures after;
   FigureChange headline;  // The one of its figures that says most.
@@ -33,13 +40,14 @@ struct SiteChange : Origin {
 struct Diff {
   std::vector<std::string> warnings;  // Reasons why the two may not be comparable.
   std::vector<FigureChange> figures;
-  std::vector<SiteChange> sites;  // In the order of `status` above, largest change first.
+  std::vector<SiteChange> sites;  // In the order of Change, largest change first.
   uint64_t unchanged_sites = 0;
 };
 
 Diff diff(const Job& before, const Job& after);
 
-std::string format_amount(uint64_t amount, std::string_view unit);
+Unit unit_of(const std::string& figure);
+std::string format_amount(uint64_t amount, Unit unit);
 std::string format_change(const FigureChange& change);  // "+4.00 MiB", "-2" or "0"
 
 }  // namespace gpumemtrace::report

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
+#include "report/query/in_use.h"
 #include "report/query/site_keys.h"
 #include "report/suppress/suppressions.h"
 
@@ -70,7 +72,7 @@ std::vector<std::string> warnings_of(const std::vector<Report>& ranks) {
   for (const Report& report : ranks) {
     const Process& process = report.process;
     for (const std::string& warning : report.warnings) sources[warning].push_back(&process);
-    if (process.ended != "exit") {
+    if (process.ended != Ending::exit) {
       sources["It had not exited, so its leaks are not known."].push_back(&process);
     }
     if (last_rank && process.rank && *process.rank > *last_rank && *process.rank - 1 > *last_rank) {
@@ -107,15 +109,31 @@ void summarize(Job& job) {
   job.most_leaked_index =
       index_of_highest(job.ranks, [](const Report& report) { return report.totals.leaked_bytes; });
   job.gpus = gpus_of(job.ranks);
-  job.leaks = joined(job.ranks, &Report::leaks, [](Holding& sum, const Holding& leak) {
-    add_to(sum.bytes, leak.bytes);
-    add_to(sum.count, leak.count);
-  });
+  job.leaks = joined(job.ranks, &Report::leaks, add_holding);
   std::ranges::stable_sort(job.leaks, std::greater(), &Holding::bytes);
   job.growth = joined(job.ranks, &Report::growth, [](Growth& fastest, const Growth& growth) {
     if (rate(growth) > rate(fastest)) fastest = growth;
   });
   std::ranges::stable_sort(job.growth, std::greater(), rate);
+}
+
+void infer_in_use(Job& job) {
+  bool has_framework = false;
+  bool has_allocators = false;
+  for (Report& report : job.ranks) {
+    for (const Device& device : report.devices) {
+      has_framework = has_framework || device.framework;
+      has_allocators = has_allocators || !device.allocators.empty();
+    }
+    infer_in_use(report);
+  }
+  for (JobSite& site : has_allocators ? std::span<JobSite>() : job.sites) {
+    site.carved = has_framework && site.kind == Kind::segment;
+    site.unplaced = site.kind == Kind::custom;
+    if (!counts_in_use(site) && !is_host_side(site.kind)) continue;
+    site.in_use_bytes = site.live_bytes;
+    site.highest_at_peak_in_use_bytes = site.highest_at_peak_bytes;
+  }
 }
 
 void suppress(Job& job, const Suppressions& suppressions) {
@@ -126,7 +144,7 @@ void suppress(Job& job, const Suppressions& suppressions) {
 std::string doubt_about(const Job& job) {
   if (!job.complete) return "is incomplete";
   if (std::ranges::none_of(job.ranks, traced_something)) return "traced nothing";
-  const auto exited = [](const Report& report) { return report.process.ended == "exit"; };
+  const auto exited = [](const Report& report) { return report.process.ended == Ending::exit; };
   return std::ranges::all_of(job.ranks, exited) ? "" : "has a process that did not exit";
 }
 

@@ -34,6 +34,8 @@ struct JobSite : Origin {
   uint64_t leaked_bytes = 0;
   uint64_t highest_peak_bytes = 0;     // In any one process.
   uint64_t highest_at_peak_bytes = 0;  // Its largest part in any one process's device peak.
+  uint64_t in_use_bytes = 0;
+  uint64_t highest_at_peak_in_use_bytes = 0;
 };
 
 struct Job {
@@ -56,10 +58,6 @@ struct Job {
 
 // What a FILE on the command line holds.
 using Document = std::variant<Report, Job>;
-
-// A JSON report, a merged report or a state file, told apart by content. Throws Error, naming the
-// file.
-Document load_document(const std::string& path);
 
 // Builds a job one file at a time, so that the full reports are never all in memory.
 class Merger {
@@ -84,6 +82,9 @@ Job as_job(Document document);
 
 // Works out everything but `sites` from `ranks`, after those have changed.
 void summarize(Job& job);
+
+// Does for a job that has been read what infer_in_use() does for a report.
+void infer_in_use(Job& job);
 
 void suppress(Job& job, const Suppressions& suppressions);
 

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "base/sizes.h"
-#include "ledger/catalog.h"
+#include "base/text.h"
 #include "report/compare/job.h"
 #include "report/query/describe.h"
 #include "report/query/site_keys.h"
@@ -25,6 +25,9 @@ void add_figures(JobSite& sum, const JobSite& part) {
   add_to(sum.leaked_bytes, part.leaked_bytes);
   sum.highest_peak_bytes = std::max(sum.highest_peak_bytes, part.highest_peak_bytes);
   sum.highest_at_peak_bytes = std::max(sum.highest_at_peak_bytes, part.highest_at_peak_bytes);
+  add_to(sum.in_use_bytes, part.in_use_bytes);
+  sum.highest_at_peak_in_use_bytes =
+      std::max(sum.highest_at_peak_in_use_bytes, part.highest_at_peak_in_use_bytes);
 }
 
 void add_call(RegionUsage& sum, const RegionUsage& call) {
@@ -45,7 +48,7 @@ std::vector<Region> folded(std::vector<Region> regions) {
   std::vector<Region> sums;
   std::map<std::pair<std::string, RegionPath>, size_t> places;
   for (Region& region : regions) {
-    for (std::string& name : region.path) name = ledger::without_numbers(name);
+    for (std::string& name : region.path) name = without_numbers(name);
     const auto [place, is_new] = places.try_emplace({region.domain, region.path}, sums.size());
     if (is_new) {
       sums.push_back(std::move(region));
@@ -61,6 +64,9 @@ std::vector<Region> folded(std::vector<Region> regions) {
       if (known == sum.devices.end()) known = sum.devices.insert(known, {{}, device.ordinal});
       add_call(*known, device);
       add_call(known->framework, device.framework);
+      add_to(known->allocated_in_use_bytes, device.allocated_in_use_bytes);
+      add_to(known->in_use_bytes, device.in_use_bytes);
+      known->peak_in_use_bytes = std::max(known->peak_in_use_bytes, device.peak_in_use_bytes);
     }
   }
   return sums;
@@ -70,6 +76,7 @@ void drop_detail(Report& report) {
   for (Device& device : report.devices) {
     device.timeline = {};
     if (device.framework) device.framework->timeline = {};
+    if (device.in_use) device.in_use->timeline = {};
   }
   if (report.regions.size() > most_unfolded_regions) {
     report.regions = folded(std::move(report.regions));
@@ -79,7 +86,9 @@ void drop_detail(Report& report) {
     std::erase_if(handles.sites, [](const HandleSite& site) { return site.live == 0; });
     handles.sites.shrink_to_fit();
   }
-  std::ranges::stable_sort(report.sites, std::greater(), &Site::peak_bytes);
+  std::ranges::stable_sort(report.sites, std::greater(), [](const Site& site) {
+    return std::pair(!site.carved, site.peak_bytes);
+  });
   report.sites.resize(std::min(report.sites.size(), most_sites_per_rank));
   report.sites.shrink_to_fit();
 }
@@ -104,11 +113,12 @@ size_t Merger::site_like(const Origin& origin) {
 
 void Merger::add_sites(const Report& report) {
   // What numbered regions held at one device's peak, they held together.
-  std::map<std::pair<size_t, std::optional<int>>, uint64_t> at_peak;
+  std::map<std::pair<size_t, std::optional<int>>, std::array<uint64_t, 2>> at_peak;
   std::set<size_t> seen;
   for (const Site& site : report.sites) {
     const size_t index = site_like(site);
-    uint64_t& at_peak_bytes = at_peak[{index, site.device}];
+    auto& [at_peak_bytes, at_peak_in_use_bytes] = at_peak[{index, site.device}];
+    add_to(at_peak_in_use_bytes, site.at_peak_in_use_bytes);
     add_to(at_peak_bytes, site.at_peak_bytes);
     add_figures(job_.sites[index], {{},
                                     seen.insert(index).second,
@@ -117,7 +127,9 @@ void Merger::add_sites(const Report& report) {
                                     site.live_bytes,
                                     site.leaked_bytes,
                                     std::max(site.peak_bytes, at_peak_bytes),
-                                    at_peak_bytes});
+                                    at_peak_bytes,
+                                    site.in_use_bytes,
+                                    at_peak_in_use_bytes});
   }
 }
 
@@ -140,6 +152,7 @@ void Merger::add_rank(Report report) {
   for (Device& device : report.devices) {
     share(device.peak.holders);
     if (device.framework) share(device.framework->peak.holders);
+    if (device.in_use) share(device.in_use->peak.holders);
   }
   job_.ranks.push_back(std::move(report));
 }

@@ -6,13 +6,15 @@
 #include <chrono>
 #include <set>
 
-#include "ledger/accounts.h"
+#include "base/text.h"
 #include "report/from_state/builder.h"
+#include "report/query/describe.h"
+#include "report/query/in_use.h"
+#include "report/suppress/suppressions.h"
 
 namespace gpumemtrace::report {
 namespace {
 
-using ledger::Kind;
 using Joined = Origins::Joined;
 
 constexpr size_t most_listed_sites = 20'000;
@@ -32,9 +34,9 @@ Process process_of(const Builder& from) {
           .job = from.image.text(summary.job),
           .rank = summary.rank >= 0 ? std::optional(summary.rank) : std::nullopt,
           .host = from.image.text(summary.host),
-          .ended = from.exited          ? "exit"
-                   : from.image.running ? "running"
-                                        : "killed",
+          .ended = from.exited          ? Ending::exit
+                   : from.image.running ? Ending::running
+                                        : Ending::killed,
           .started_unix_s = seconds(summary.started_unix_ns),
           .elapsed_s = seconds(from.end_ns),
           .command = notes(from.image, ledger::NoteRow::Type::argument)};
@@ -42,9 +44,8 @@ Process process_of(const Builder& from) {
 
 CuptiSource cupti_of(const Builder& from) {
   const ledger::StateImage& image = from.image;
-  constexpr std::array states{"off", "on", "unavailable", "yielded"};
   const ledger::Summary& summary = image.summary;
-  return {states.at(static_cast<size_t>(summary.cupti_state)),
+  return {summary.cupti_state,
           image.text(summary.cupti_reason),
           summary.cupti_records,
           summary.cupti_confirmed,
@@ -89,7 +90,8 @@ void collect_leaks(const Builder& from, Report& report) {
 std::vector<const Joined*> sites_where(const Builder& from, auto&& wanted) {
   std::vector<const Joined*> sites;
   for (const Joined& site : from.origins.sites()) {
-    if (site.sum.allocations > 0 && wanted(site.sum)) sites.push_back(&site);
+    if ((site.sum.allocations > 0 || site.sum.at_peak_bytes > 0) && wanted(site.sum))
+      sites.push_back(&site);
   }
   return sites;
 }
@@ -97,30 +99,36 @@ std::vector<const Joined*> sites_where(const Builder& from, auto&& wanted) {
 std::vector<Site> memory_sites(const Builder& from) {
   auto rows = sites_where(from, [](auto& site) { return !is_handle(site.kind); });
   sort_largest_first(rows, [](const Joined* site) {
-    return std::pair(
-        std::max(site->sum.at_peak_bytes, site->sum.live_bytes + site->sum.reclaimed_bytes),
-        site->sum.allocated_bytes);
+    const ledger::SiteRow& sum = site->sum;
+    return std::pair(std::max({sum.at_peak_bytes, sum.in_use.at_peak_bytes,
+                               sum.live_bytes + sum.reclaimed_bytes}),
+                     sum.allocated_bytes);
   });
   std::vector<Site> sites;
-  std::map<std::pair<Kind, int>, size_t> rest;
+  std::map<std::pair<std::string, int>, size_t> rest;
   for (const Joined* row : rows) {
     const ledger::SiteRow& sum = row->sum;
-    size_t at = sites.size();
-    if (at >= most_listed_sites) at = rest.try_emplace({sum.kind, sum.device}, at).first->second;
-    if (at == sites.size()) sites.push_back({from.origins.origin(row->first)});
-    Site& site = sites[at];
-    if (at >= most_listed_sites) {
-      static_cast<Origin&>(site) = {site.kind, site.device,
-                                    std::string(ledger::overflow_site_name)};
+    Site site{from.origins.origin(row->first),
+              sum.allocations,
+              sum.allocated_bytes,
+              sum.live_bytes,
+              sum.live_count,
+              std::max(sum.peak_bytes, sum.at_peak_bytes),
+              sum.at_peak_bytes,
+              sum.at_peak_count,
+              from.leaked_bytes(*row),
+              sum.in_use.live_bytes,
+              sum.in_use.live_count,
+              sum.in_use.at_peak_bytes,
+              sum.in_use.at_peak_count};
+    if (sites.size() < most_listed_sites) {
+      sites.push_back(std::move(site));
+      continue;
     }
-    site.allocations += sum.allocations;
-    site.allocated_bytes += sum.allocated_bytes;
-    site.live_bytes += sum.live_bytes;
-    site.live_count += sum.live_count;
-    site.at_peak_bytes += sum.at_peak_bytes;
-    site.at_peak_count += sum.at_peak_count;
-    site.leaked_bytes += from.leaked_bytes(*row);
-    site.peak_bytes = std::max({site.peak_bytes, sum.peak_bytes, site.at_peak_bytes});
+    const Origin others = rest_like(site);
+    const auto [at, is_new] = rest.try_emplace({kind_key(others), sum.device}, sites.size());
+    if (is_new) sites.push_back({others});
+    add_figures(sites[at->second], site);
   }
   return sites;
 }
@@ -129,9 +137,8 @@ std::vector<Handles> handles_of(const Builder& from) {
   std::vector<Handles> all;
   for (const ledger::AccountRow& account : from.image.accounts.filled()) {
     if (!is_handle(account.kind) || account.allocations == 0) continue;
-    Handles& handles =
-        all.emplace_back(Handles{std::string(name_of(account.kind)), account.allocations,
-                                 account.live_bytes, account.peak_bytes});
+    Handles& handles = all.emplace_back(
+        Handles{account.kind, account.allocations, account.live_bytes, account.peak_bytes});
     auto rows = sites_where(from, [&](auto& site) { return site.kind == account.kind; });
     sort_largest_first(
         rows, [](auto* site) { return std::pair(site->sum.live_bytes, site->sum.peak_bytes); });
@@ -147,7 +154,7 @@ std::vector<Handles> handles_of(const Builder& from) {
 std::vector<Origin> idle_contexts_of(const Builder& from) {
   std::set<int> used;
   for (const ledger::SiteRow& site : from.image.sites) {
-    const bool is_use = account_kind(site.kind) == Kind::device || site.kind == Kind::managed;
+    const bool is_use = is_device_memory(site.kind) || site.kind == Kind::managed;
     if (is_use && site.allocations > 0) used.insert(site.device);
   }
   std::vector<Origin> contexts;
@@ -162,10 +169,8 @@ std::vector<Origin> idle_contexts_of(const Builder& from) {
 Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
   Failure failure{from.origins.origin(row.site)};
   const ledger::SiteRow& site = from.image.sites[row.site];
-  const uint64_t allocations =
-      from.image.accounts[site.account].allocations +
-      (site.cached ? from.account(Kind::tensor, site.device).allocations : 0);
-  failure.operation = row.is_free ? "free" : "allocate";
+  const uint64_t allocations = allocations_after_failure(from.image, site);
+  failure.operation = row.is_free ? Operation::free : Operation::allocate;
   failure.error = from.image.text(row.error);
   failure.out_of_memory = row.out_of_memory != 0;
   failure.recovered = !row.is_free && allocations > row.account_allocations;
@@ -178,7 +183,7 @@ Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
     failure.total_bytes = row.total_bytes;
   }
   if (row.framework_reserved_bytes != 0) {
-    failure.framework_allocated_bytes = row.tensor_bytes;
+    failure.framework_allocated_bytes = row.framework_allocated_bytes;
     failure.framework_reserved_bytes = row.framework_reserved_bytes;
   }
   for (const ledger::PoolRow& pool : row.pools) {
@@ -210,10 +215,54 @@ std::vector<Failure> failures_of(const Builder& from) {
   failures.reserve(joined.size());
   for (const auto& [key, row] : joined) failures.push_back(failure_of(from, row));
   sort_largest_first(failures, [](const Failure& failure) {
-    const bool fatal = failure.operation == "allocate" && !failure.recovered;
+    const bool fatal = failure.operation == Operation::allocate && !failure.recovered;
     return std::tuple(fatal, fatal && failure.out_of_memory, failure.time_s);
   });
   return failures;
+}
+
+void add_allocator_warnings(const Builder& from, Report& report) {
+  const auto any_site = [&](auto&& holds) { return std::ranges::any_of(from.image.sites, holds); };
+  const auto is_frameworks_memory = [](const ledger::SiteRow& site) {
+    return site.owner == Owner::framework && is_device_memory(site.kind) && site.allocations > 0;
+  };
+  const auto is_frameworks_block = [](auto& site) {
+    return is_frameworks(site.kind) && site.allocations > 0;
+  };
+  if (any_site(is_frameworks_memory) && !any_site(is_frameworks_block)) {
+    report.warnings.emplace_back(
+        "The framework's allocator is not one that is recognised, so this report shows its "
+        "segments and not its tensors.");
+  }
+  size_t named = 0;
+  for (const ledger::AccountRow& account : from.image.accounts.filled()) {
+    if (account.unplaced_blocks == 0 || ++named > 8) continue;
+    report.warnings.push_back(fmt::format(
+        "{} of \"{}\" on GPU {} lay in no memory that was seen to be allocated. {}",
+        count_of(account.unplaced_blocks, "block"),
+        from.image.text(from.image.allocators[account.allocator].name), account.device,
+        is_frameworks(account.kind)
+            ? "They count as in use, but their segments are missing from the reserved bytes."
+            : "The memory that holds them counts whole in their place, so regions' budgets do not "
+              "see them. Announce blocks by their device addresses."));
+  }
+  for (const Device& device : report.devices) {
+    if (!device.in_use || device.in_use->inferred || from.image.torn) continue;
+    if (!device.in_use->peak.exact && device.peak.exact) {
+      report.warnings.push_back(fmt::format(
+          "On GPU {}, a segment got its first block long after it was allocated. It counts whole "
+          "until then, so the peaks of bytes in use may be too high.",
+          device.ordinal));
+    }
+    const bool is_all_placed =
+        std::ranges::all_of(device.allocators, [](auto& it) { return it.unplaced_blocks == 0; });
+    if (is_all_placed && device.peak_in_use_bytes > device.peak_bytes + report.managed.peak_bytes) {
+      report.warnings.push_back(fmt::format(
+          "On GPU {}, more bytes were in use than were allocated, so some blocks overlap and count "
+          "twice. A pool must announce a block before any other pool carves it up.",
+          device.ordinal));
+    }
+  }
 }
 
 void add_warnings(const Builder& from, Report& report) {
@@ -225,23 +274,11 @@ void add_warnings(const Builder& from, Report& report) {
   if (!notes(from.image, ledger::NoteRow::Type::stopped_early).empty()) {
     report.warnings.emplace_back(
         "A signal handler never returned to the profiler's code that it had interrupted, as when "
-        "it "
-        "calls exit(). Recording stopped there, so later frees are missing.");
+        "it calls exit(). Recording stopped there, so later frees are missing.");
   }
-  const auto any_site = [&](auto&& holds) {
-    return std::any_of(from.image.sites.begin(), from.image.sites.end(), holds);
-  };
-  const auto is_frameworks = [](const ledger::SiteRow& site) {
-    return site.owner == ledger::Owner::framework && account_kind(site.kind) == Kind::device &&
-           site.allocations > 0;
-  };
-  if (any_site(is_frameworks) && !any_site([](auto& site) { return site.kind == Kind::tensor; })) {
-    report.warnings.emplace_back(
-        "The framework's allocator is not one that is recognised, so this report shows its "
-        "segments and not its tensors.");
-  }
+  add_allocator_warnings(from, report);
   if (from.image.summary.cupti_state == ledger::CuptiState::on &&
-      report.process.ended == "killed") {
+      report.process.ended == Ending::killed) {
     report.warnings.emplace_back(
         "CUPTI's last records were lost with the process. They matter only for static variables "
         "and for code that bypasses the hooks.");
@@ -298,10 +335,13 @@ Usage Builder::usage(const ledger::AccountRow& account) const {
   return usage;
 }
 
-Report build_report(const ledger::StateImage& image, const Progress& progress) {
+Report build_report(ledger::StateImage image, const Progress& progress) {
+  using Note = ledger::NoteRow::Type;
+  const uint64_t end_ns = end_of(image);
+  image.settle(end_ns);
   const Symbols symbols(image, progress);
   const Origins origins(image, symbols);
-  const Builder from{image, origins, end_of(image), image.summary.exited != 0,
+  const Builder from{image, origins, end_ns, image.summary.exited != 0,
                      notes(image, ledger::NoteRow::Type::no_bypass).empty()};
   Report report{.process = process_of(from),
                 .simulated = image.summary.simulated != 0,
@@ -318,7 +358,12 @@ Report build_report(const ledger::StateImage& image, const Progress& progress) {
                 .failures = failures_of(from),
                 .growth = from.growth(),
                 .sites = memory_sites(from)};
+  infer_in_use(report);
   collect_leaks(from, report);
+  if (from.exited) {
+    const bool has_builtin = !notes(image, Note::builtin_suppressions).empty();
+    suppress(report, {notes(image, Note::suppression), has_builtin});
+  }
   add_warnings(from, report);
   report.warnings.insert(report.warnings.end(), symbols.warnings().begin(),
                          symbols.warnings().end());

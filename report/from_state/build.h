@@ -1,4 +1,4 @@
-// Makes a Report from a ledger's state, or from a file of either kind.
+// Makes a Report from a ledger's state.
 #pragma once
 
 #include "ledger/state/image.h"
@@ -7,9 +7,7 @@
 
 namespace gpumemtrace::report {
 
-Report build_report(const ledger::StateImage& image, const Progress& progress = {});
-
-// A JSON report or a state file, told apart by content. Throws Error, naming the file.
-Report load_report(const std::string& path);
+// If the process has exited, the suppressions that it was given are applied.
+Report build_report(ledger::StateImage image, const Progress& progress = {});
 
 }  // namespace gpumemtrace::report

@@ -6,52 +6,103 @@ namespace gpumemtrace::report {
 namespace {
 
 using ledger::AccountRow;
-using ledger::Kind;
 
 constexpr size_t most_peak_holders = 20;
 
-Peak peak_of(const Builder& from, const AccountRow& account) {
+Peak moment_of(const Builder& from, const AccountRow& account) {
   const ledger::RegionId region = from.image.sites[account.peak_site].region;
-  Peak peak{seconds(account.peak_ns), account.peak_inexact == 0,
-            from.image.text(from.image.regions[region].domain), from.origins.path(region)};
+  return {seconds(account.peak_ns), account.peak_inexact == 0,
+          from.image.text(from.image.regions[region].domain), from.origins.path(region)};
+}
+
+Peak peak_of(const Builder& from, const AccountRow& account) {
+  const auto share_of = [&](const Origins::Joined* site) -> const ledger::Share& {
+    return account.kind == Kind::in_use ? site->sum.in_use : site->sum;
+  };
   std::vector<const Origins::Joined*> holders;
   for (const auto& site : from.origins.sites()) {
-    if (from.is_in(account, site.sum.account) && site.sum.at_peak_bytes > 0)
+    if (from.is_in(account, share_of(&site).account) && share_of(&site).at_peak_bytes > 0)
       holders.push_back(&site);
   }
-  sort_largest_first(holders, [](auto* site) { return site->sum.at_peak_bytes; });
+  sort_largest_first(holders, [&](auto* site) { return share_of(site).at_peak_bytes; });
   holders.resize(std::min(holders.size(), most_peak_holders));
+  Peak peak = moment_of(from, account);
   for (const auto* site : holders) {
     peak.holders.push_back(
-        from.holding(site->first, site->sum.at_peak_bytes, site->sum.at_peak_count));
+        from.holding(site->first, share_of(site).at_peak_bytes, share_of(site).at_peak_count));
   }
   return peak;
 }
 
-Timeline timeline_of(const Builder& from, AccountRow account) {
+Timeline timeline_of(const Builder& from, const AccountRow& account) {
   if (account.first_bucket == 0) return {};
-  const auto* first = &from.image.buckets[account.first_bucket];
-  std::vector<ledger::BucketRow> buckets(first, first + ledger::timeline_buckets);
-  advance_timeline(account, buckets.data(), from.end_ns);
-  buckets.resize(account.current_bucket + 1);
-
-  Timeline timeline{seconds(uint64_t{1} << account.bucket_shift)};
-  for (const auto& bucket : buckets) timeline.peak_bytes.push_back(bucket.peak_bytes);
-  for (size_t owner = 0; owner < ledger::owner_count; ++owner) {
-    Timeline::Layer layer{std::string(ledger::owner_names[owner])};
-    for (const auto& bucket : buckets) layer.bytes.push_back(bucket.owner_bytes[owner]);
-    if (*std::max_element(layer.bytes.begin(), layer.bytes.end()) > 0) {
-      timeline.owners.push_back(std::move(layer));
-    }
-  }
+  const auto buckets_from = [&](uint32_t first_bucket) {
+    const uint64_t* first = &from.image.buckets[first_bucket];
+    return std::vector(first, first + account.current_bucket + 1);
+  };
+  Timeline timeline{seconds(uint64_t{1} << account.bucket_shift),
+                    buckets_from(account.first_bucket)};
+  for_each_layer(from.image, account, [&](const ledger::LayerRow& row) {
+    Timeline::Layer layer{from.image.text(row.name), buckets_from(row.first_bucket)};
+    if (std::ranges::max(layer.bytes) > 0) timeline.owners.push_back(std::move(layer));
+  });
+  // The owners come in their usual order, and allocators after them.
+  std::ranges::sort(timeline.owners, {}, [](const Timeline::Layer& layer) {
+    return std::pair(std::ranges::find(owner_names, layer.owner), std::string_view(layer.owner));
+  });
   return timeline;
 }
 
-std::vector<Owner> owners_of(const Builder& from, const AccountRow& account) {
-  std::vector<Owner> owners;
+Allocator allocator_of(const Builder& from, const AccountRow& account) {
+  const auto name = [&](ledger::AllocatorId id) {
+    return from.image.text(from.image.allocators[id].name);
+  };
+  Allocator allocator{name(account.allocator),
+                      {},
+                      account.allocations > 0,
+                      account.live_bytes,
+                      account.peak_bytes,
+                      account.segment_bytes,
+                      account.peak_segment_bytes,
+                      account.allocations,
+                      account.frees,
+                      account.unplaced_blocks,
+                      moment_of(from, account)};
+  if (account.parent != ledger::AllocatorId::none) allocator.parent = name(account.parent);
+  return allocator;
+}
+
+void add_allocators(const Builder& from, Device& device) {
+  const AccountRow& in_use = from.account(Kind::in_use, device.ordinal);
+  for (const AccountRow& account : from.image.accounts.filled()) {
+    if (account.allocator == ledger::AllocatorId::none || account.device != device.ordinal)
+      continue;
+    if (account.allocations == 0 && account.peak_segment_bytes == 0) continue;
+    const Allocator allocator = allocator_of(from, account);
+    if (allocator.sees_blocks && account.first_bucket != 0) {
+      device.framework = {allocator.name,         account.live_bytes,
+                          account.peak_bytes,     account.segment_bytes,
+                          peak_of(from, account), timeline_of(from, account)};
+    }
+    // A state file of version 1 has no bytes in use, which infer_in_use() then works out.
+    if (in_use.kind == Kind::in_use) device.allocators.push_back(allocator);
+  }
+  if (device.allocators.empty()) return;
+  for (const auto& site : from.origins.sites()) {
+    if (from.is_in(in_use, site.sum.in_use.account))
+      device.in_use_bytes += site.sum.in_use.live_bytes;
+  }
+  device.peak_in_use_bytes = std::max(in_use.peak_bytes, device.in_use_bytes);
+  InUse figures{peak_of(from, in_use), timeline_of(from, in_use)};
+  figures.peak.exact = figures.peak.exact && device.peak.exact;
+  device.in_use = std::move(figures);
+}
+
+std::vector<OwnerUsage> owners_of(const Builder& from, const AccountRow& account) {
+  std::vector<OwnerUsage> owners;
   for (const auto& site : from.origins.sites()) {
     if (!from.is_in(account, site.sum.account) || site.sum.allocations == 0) continue;
-    const std::string& name = from.origins.owner(site.first);
+    const std::string name(from.origins.owner(site.first));
     auto owner =
         std::find_if(owners.begin(), owners.end(), [&](auto& it) { return it.name == name; });
     if (owner == owners.end()) owner = owners.insert(owner, {name});
@@ -59,7 +110,7 @@ std::vector<Owner> owners_of(const Builder& from, const AccountRow& account) {
     owner->at_peak_bytes += site.sum.at_peak_bytes;
     owner->leaked_bytes += from.leaked_bytes(site);
   }
-  sort_largest_first(owners, &Owner::at_peak_bytes);
+  sort_largest_first(owners, &OwnerUsage::at_peak_bytes);
   return owners;
 }
 
@@ -98,29 +149,16 @@ Device device_of(const Builder& from, const ledger::DeviceRow& row) {
   device.owners = owners_of(from, account);
   device.balance = balance_of(row);
   device.timeline = timeline_of(from, account);
-  if (const AccountRow& tensors = from.account(Kind::tensor, row.ordinal);
-      tensors.allocations > 0) {
-    device.framework = {from.image.text(from.image.summary.framework),
-                        tensors.live_bytes,
-                        tensors.peak_bytes,
-                        row.framework_reserved_bytes,
-                        peak_of(from, tensors),
-                        timeline_of(from, tensors)};
-  }
+  add_allocators(from, device);
   return device;
 }
 
 }  // namespace
 
 Pool pool_of(const ledger::PoolRow& row) {
-  return {ledger::pool_type_names.at(static_cast<size_t>(row.type)),
-          row.used_bytes,
-          row.peak_used_bytes,
-          row.reserved_bytes,
-          row.peak_reserved_bytes,
-          row.release_threshold_bytes,
-          row.trims,
-          row.destroyed != 0};
+  return {row.type,           row.used_bytes,          row.peak_used_bytes,
+          row.reserved_bytes, row.peak_reserved_bytes, row.release_threshold_bytes,
+          row.trims,          row.destroyed != 0};
 }
 
 std::vector<Device> Builder::devices() const {

@@ -4,8 +4,6 @@
 namespace gpumemtrace::report {
 namespace {
 
-using ledger::Kind;
-
 RegionDevice& entry_for(Region& region, int ordinal) {
   auto& devices = region.devices;
   auto at =
@@ -22,8 +20,14 @@ void add_use(const ledger::StateImage& image, const ledger::UseRow& use, Region&
                           use.before_bytes,    still_open ? account.live_bytes : use.after_bytes};
   if (account.kind == Kind::device) {
     static_cast<RegionUsage&>(entry_for(region, account.device)) = usage;
-  } else if (account.kind == Kind::tensor) {
-    entry_for(region, account.device).framework = usage;
+  } else if (account.kind == Kind::in_use) {
+    RegionDevice& row = entry_for(region, account.device);
+    row.allocated_in_use_bytes = use.allocated_bytes;
+    row.in_use_bytes = use.live_bytes;
+    row.peak_in_use_bytes = use.peak_bytes;
+  } else if (is_block(account.kind)) {
+    // An allocator whose blocks cannot be seen has no figures of its own.
+    if (account.allocations > 0) entry_for(region, account.device).framework = usage;
   } else if (use.allocated_bytes > 0) {
     (account.kind == Kind::pinned ? region.pinned : region.managed) = usage;
   }

@@ -8,14 +8,14 @@
 namespace gpumemtrace::report {
 
 struct Builder {
-  const ledger::StateImage& image;
+  const ledger::StateImage& image;  // It has been settled.
   const Origins& origins;
   uint64_t end_ns;
   bool exited;
   bool cupti_alone_can_leak;  // There is evidence that the program bypassed the hooks.
 
   // A blank row where there is none.
-  const ledger::AccountRow& account(ledger::Kind kind, int device = ledger::no_device) const;
+  const ledger::AccountRow& account(Kind kind, int device = ledger::no_device) const;
   bool is_in(const ledger::AccountRow& account, ledger::AccountId id) const {
     return &image.accounts[id] == &account && id != ledger::AccountId::none;
   }

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "ledger/catalog.h"
+#include "base/text.h"
 #include "report/from_state/builder.h"
 #include "report/from_state/trend.h"
 #include "report/query/site_keys.h"
@@ -36,7 +36,7 @@ Origin origin_of(const Builder& from, ledger::SiteId site) {
   for (auto at = image.sites[site].region; at != ledger::RegionId::none;
        at = image.regions[at].parent, ++name) {
     const ledger::RegionRow& region = image.regions[at];
-    if (image.families[region.family].calls > region.calls) *name = ledger::without_numbers(*name);
+    if (image.families[region.family].calls > region.calls) *name = without_numbers(*name);
   }
   return origin;
 }
@@ -53,9 +53,8 @@ std::vector<Growth> Builder::growth() const {
   std::vector<Line> lines;
   std::unordered_map<std::string, size_t> places;
   for (const TrendRow& trend : image.trends.filled()) {
-    // Segments grow because their tensors do, and those name the user's line.
-    const ledger::SiteRow& site = image.sites[trend.site];
-    if (is_segment(site) && account(ledger::Kind::tensor, site.device).allocations > 0) continue;
+    // Only a state file of version 1 has trends for segments.
+    if (image.sites[trend.site].standing == ledger::Standing::carved) continue;
     const bool by_call = trend.family != ledger::FamilyId::none;
     const uint64_t calls = by_call ? image.families[trend.family].calls : trend.last_call;
     const double rise = rise_per_call(trend, calls);

@@ -4,20 +4,27 @@
 #include <algorithm>
 
 #include "base/hash.h"
+#include "ledger/state/shares.h"
 #include "report/query/user_code.h"
 
 namespace gpumemtrace::report {
 namespace {
 
+void add_share(ledger::Share& sum, const ledger::Share& share) {
+  sum.live_bytes += share.live_bytes;
+  sum.live_count += share.live_count;
+  sum.at_peak_bytes += share.at_peak_bytes;
+  sum.at_peak_count += share.at_peak_count;
+  if (sum.account == ledger::AccountId::none) sum.account = share.account;
+}
+
 void add_counters(ledger::SiteRow& sum, const ledger::SiteRow& site) {
-  sum.live_bytes += site.live_bytes;
-  sum.live_count += site.live_count;
+  add_share(sum, site);
+  add_share(sum.in_use, site.in_use);
   sum.allocations += site.allocations;
   sum.allocated_bytes += site.allocated_bytes;
   sum.reclaimed_bytes += site.reclaimed_bytes;
   sum.reclaimed_count += site.reclaimed_count;
-  sum.at_peak_bytes += site.at_peak_bytes;
-  sum.at_peak_count += site.at_peak_count;
   // The parts' peaks may have come at different times, so only what was held at once is known.
   sum.peak_bytes = std::max({sum.peak_bytes, site.peak_bytes, sum.live_bytes, sum.at_peak_bytes});
 }
@@ -26,22 +33,24 @@ void add_counters(ledger::SiteRow& sum, const ledger::SiteRow& site) {
 
 Origins::Origins(const ledger::StateImage& image, const Symbols& symbols)
     : image_(image), symbols_(symbols), joined_index_(image.sites.size()) {
-  ledger::Map<std::array<uint64_t, 4>, size_t> places;
+  Map<std::array<uint64_t, 5>, size_t> places;
   for (uint32_t id = 0; id < image.sites.size(); ++id) {
     ledger::SiteRow site = image.sites[id];
-    if (site.at_peak_serial != image.accounts[site.account].peak_serial) {
-      site.at_peak_bytes = site.live_bytes;
-      site.at_peak_count = site.live_count;
-    }
+    save_at_peak(site, image.accounts[site.account]);
+    save_at_peak(site.in_use, image.accounts[site.in_use.account]);
+    // The shares of a torn copy lag behind. Whatever is live at a site that is in use is in use.
+    site.in_use.live_bytes = is_in_use(site) ? site.live_bytes : 0;
+    site.in_use.live_count = is_in_use(site) ? site.live_count : 0;
+    if (site.standing == ledger::Standing::orphaned) site.standing = ledger::Standing::in_use;
     const Origin& named = call(site);
     uint64_t hash = std::hash<std::string>()(named.api);
     for (const auto& frame : named.stack) {
-      hash = ledger::mix(hash, reinterpret_cast<uintptr_t>(frame.get()));
+      hash = mix(hash, reinterpret_cast<uintptr_t>(frame.get()));
     }
-    const auto [place, is_new] = places.try_emplace(
-        {hash, ledger::pack(site.region, site.name), ledger::pack(site.device, site.kind),
-         ledger::pack(ledger::index(site.source) << 1 | site.cached, site.account)},
-        joined_.size());
+    const auto [place, is_new] =
+        places.try_emplace({hash, pack(site.region, site.name), pack(site.device, site.kind),
+                            pack(site.source, site.account), pack(site.standing, site.segment_of)},
+                           joined_.size());
     joined_index_[id] = place->second;
     if (is_new) {
       joined_.push_back({ledger::SiteId{id}, site});
@@ -62,20 +71,31 @@ const Origin& Origins::call(const ledger::SiteRow& site) const {
   std::erase_if(call.stack, [&](auto& frame) {
     return !frame->python && ++native_frames > image_.summary.stack_depth;
   });
-  if (site.owner == ledger::Owner::program) call.owner = static_library_owner(call.stack);
-  if (call.owner.empty()) call.owner = ledger::owner_names[static_cast<size_t>(site.owner)];
+  const Owner owner = image_.stacks[site.stack].owner;
+  call.owner = name_of(owner == Owner::program ? static_library_owner(call.stack) : owner);
   return call;
+}
+
+std::string_view Origins::owner(ledger::SiteId id) const {
+  const ledger::SiteRow& site = image_.sites[id];
+  return site.cached ? name_of(site.owner) : std::string_view(call(site).owner);
 }
 
 Origin Origins::origin(ledger::SiteId id) const {
   const ledger::SiteRow& site = image_.sites[id];
   Origin origin = call(site);
-  origin.kind = !site.cached ? name_of(site.kind) : is_segment(site) ? "segment" : "host_segment";
-  if (site.cached) origin.owner = ledger::owner_names[static_cast<size_t>(site.owner)];
+  origin.kind = !site.cached                  ? site.kind
+                : is_device_memory(site.kind) ? Kind::segment
+                                              : Kind::host_segment;
+  origin.owner = owner(id);
+  origin.allocator = image_.text(image_.allocators[site.allocator].name);
+  origin.segment_of = image_.text(image_.allocators[site.segment_of].name);
+  origin.carved = site.standing == ledger::Standing::carved;
+  origin.unplaced = site.standing == ledger::Standing::apart;
   if (site.device != ledger::no_device) origin.device = site.device;
   origin.domain = image_.text(image_.regions[site.region].domain);
   origin.region = path(site.region);
-  origin.source = site.source == ledger::Source::hooks ? "hooks" : "cupti";
+  origin.source = site.source;
   origin.name = image_.text(site.name);
   origin.estimated = site.estimated != 0;
   return origin;

@@ -16,13 +16,13 @@ class Origins {
   // Sites that differ only in machine addresses, or in ranges that do not name them, are one.
   struct Joined {
     ledger::SiteId first;
-    ledger::SiteRow sum;  // at_peak_bytes and at_peak_count are up to date here.
+    ledger::SiteRow sum;  // Its figures at the peaks are up to date.
   };
   const std::vector<Joined>& sites() const { return joined_; }
   size_t joined_index(ledger::SiteId site) const { return joined_index_[index(site)]; }
 
   Origin origin(ledger::SiteId site) const;
-  const std::string& owner(ledger::SiteId site) const { return call(image_.sites[site]).owner; }
+  std::string_view owner(ledger::SiteId site) const;
   RegionPath path(ledger::RegionId region) const;
 
  private:

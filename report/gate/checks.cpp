@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "report/query/describe.h"
 #include "report/query/figures.h"
+#include "report/query/in_use.h"
 #include "report/query/patterns.h"
 #include "report/query/site_keys.h"
 
@@ -20,7 +21,7 @@ constexpr size_t most_blamed_leaks = 50;
 constexpr size_t most_changes = 20;
 
 Finding compare(const std::string& check, const std::string& subject, uint64_t amount,
-                uint64_t budget, std::string_view unit = "bytes") {
+                uint64_t budget, Unit unit = Unit::bytes) {
   if (amount <= budget) {
     return {Outcome::passed, check,
             fmt::format("{} {}, within the budget of {}", subject, format_amount(amount, unit),
@@ -28,7 +29,7 @@ Finding compare(const std::string& check, const std::string& subject, uint64_t a
   }
   return {Outcome::failed, check,
           fmt::format("{} {}, which is {} over the budget of {}", subject,
-                      unit == "bytes" ? format_exact_size(amount) : std::to_string(amount),
+                      unit == Unit::bytes ? format_exact_size(amount) : std::to_string(amount),
                       format_amount(amount - budget, unit), format_amount(budget, unit))};
 }
 
@@ -61,7 +62,7 @@ std::string growth_line(const Growth* growth) {
 
 Finding unknown_leaks(const Report& report, const std::string& check) {
   return {Outcome::cannot_vouch, check,
-          report.process.ended == "killed"
+          report.process.ended == Ending::killed
               ? "the process was killed before it could free its memory"
               : "the process is still running"};
 }
@@ -74,7 +75,7 @@ uint64_t with_tolerance(uint64_t amount, uint64_t tolerance_ppm) {
 }  // namespace
 
 Finding check_leaks(const Report& report, uint64_t budget_bytes) {
-  if (report.process.ended != "exit") return unknown_leaks(report, "leak");
+  if (report.process.ended != Ending::exit) return unknown_leaks(report, "leak");
   uint64_t listed_bytes = 0;
   for (const Holding& leak : report.leaks) add_to(listed_bytes, leak.bytes);
   Finding finding =
@@ -97,7 +98,7 @@ Finding check_leaks(const Report& report, uint64_t budget_bytes) {
 
 void check_peaks(const Report& report, uint64_t budget_bytes, std::vector<Finding>& into) {
   for (const Device& device : report.devices) {
-    const Peak& peak = device.framework ? device.framework->peak : device.peak;
+    const Peak& peak = peak_in_use(device);
     into.push_back(blaming(compare(fmt::format("peak of GPU {}", device.ordinal), "peaked at",
                                    device.peak_bytes, budget_bytes),
                            join_numbered(peak.holders), holding_line));
@@ -106,41 +107,51 @@ void check_peaks(const Report& report, uint64_t budget_bytes, std::vector<Findin
 }
 
 std::optional<Finding> check_region(const Report& report, const RegionBudget& budget) {
-  const Region* highest = nullptr;
-  RegionDevice device;
-  for (const Region& region : report.regions) {
-    if (!matches_region(budget.pattern, region.domain, region.path)) continue;
-    if (highest == nullptr) highest = &region;
-    for (const RegionDevice& candidate : region.devices) {
-      if (own_usage(candidate).peak_bytes <= own_usage(device).peak_bytes) continue;
-      highest = &region;
-      device = candidate;
-    }
+  const std::string check = "region " + budget.pattern;
+  std::optional<std::string> label;
+  int ordinal = 0;
+  uint64_t peak_bytes = 0;
+  for_each_region_peak(
+      report, [&](const auto& domain, const auto& path, int device, uint64_t bytes) {
+        if ((label && bytes <= peak_bytes) || !matches_region(budget.pattern, domain, path)) return;
+        label = region_label(domain, path);
+        ordinal = device;
+        peak_bytes = bytes;
+      });
+  const LeftOut left_out = report.left_out.value_or(LeftOut());
+  if (left_out.regions > 0 && peak_bytes <= budget.max_peak_bytes &&
+      (!label || left_out.region_peak_bytes > budget.max_peak_bytes)) {
+    return Finding{
+        Outcome::cannot_vouch, check,
+        fmt::format("the report was too large for {}, which peaked at up to {}",
+                    count_of(left_out.regions, "region"), format_size(left_out.region_peak_bytes))};
   }
-  if (highest == nullptr) return {};
-  const std::string label = region_label(highest->domain, highest->path);
-  const bool of_tensors = device.framework.has_value();
+  if (!label) return {};
   std::vector<Holding> holders;
   for (const Site& site : report.sites) {
-    if (site.device == device.ordinal && counts_in_peak(site, of_tensors) &&
-        is_within(label, site)) {
+    if (site.device == ordinal && counts_in_use(site) && is_within(*label, site))
       holders.push_back({site, site.peak_bytes});
-    }
   }
   std::ranges::stable_sort(holders, std::greater(), &Holding::bytes);
-  const std::string subject = fmt::format("{}{} on GPU {} peaked at",
-                                          of_tensors ? "tensors of " : "", label, device.ordinal);
-  return blaming(compare("region " + budget.pattern, subject, own_usage(device).peak_bytes,
+  return blaming(compare(check, fmt::format("{} on GPU {} peaked at", *label, ordinal), peak_bytes,
                          budget.max_peak_bytes),
                  holders, [](const Holding& holder) { return "up to " + holding_line(holder); });
 }
 
 void check_growth(const Report& report, uint64_t budget_bytes, std::vector<Finding>& into) {
   const size_t before = into.size();
+  uint64_t fastest_bytes = 0;
   for (const RegionGrowth& region : growth_by_region(report)) {
+    fastest_bytes = std::max(fastest_bytes, region.bytes_per_call);
     const std::string check = region.label.empty() ? "growth" : "growth in " + region.label;
     into.push_back(blaming(compare(check, "each call adds", region.bytes_per_call, budget_bytes),
                            region.sites, growth_line));
+  }
+  const uint64_t unlisted_bytes = report.left_out.value_or(LeftOut()).growth_bytes_per_call;
+  if (fastest_bytes <= budget_bytes && unlisted_bytes > budget_bytes - fastest_bytes) {
+    into.push_back({Outcome::cannot_vouch, "growth",
+                    fmt::format("the report was too large for sites that add {} per call in all",
+                                format_size(unlisted_bytes))});
   }
   std::vector<const Growth*> handles;
   for (const Growth& growth : report.growth) {
@@ -163,8 +174,10 @@ Finding check_handles(const Report& report, uint64_t budget) {
   }
   std::ranges::stable_sort(sites, std::greater(), &HandleSite::live);
   return blaming(
-      compare("handles", "live handles came to", live_handles(report), budget, "handles"), sites,
-      [](const HandleSite* site) { return blame_line(count_of(site->live, site->kind), *site); });
+      compare("handles", "live handles came to", live_handles(report), budget, Unit::handles),
+      sites, [](const HandleSite* site) {
+        return blame_line(count_of(site->live, name_of(site->kind)), *site);
+      });
 }
 
 void check_baseline(const Report& report, const Job& baseline, uint64_t tolerance_ppm,
@@ -177,6 +190,7 @@ void check_baseline(const Report& report, const Job& baseline, uint64_t toleranc
     if (!has_rank || same_rank(old)) before.raise_to(old);
   }
   after.raise_to(report);
+  Figures::make_comparable(before, after);
   // A region that the baseline lacks may only have been renamed, and the device's peak covers it.
   for (const auto& [name, value] : after.region_peaks) {
     if (!before.region_peaks.contains(name)) continue;
@@ -184,9 +198,15 @@ void check_baseline(const Report& report, const Job& baseline, uint64_t toleranc
     after.whole["peak of " + name] = value;
   }
   const size_t first = into.size();
-  if (report.process.ended != "exit") into.push_back(unknown_leaks(report, "baseline"));
+  if (report.process.ended != Ending::exit) into.push_back(unknown_leaks(report, "baseline"));
+  if (report.left_out || std::ranges::any_of(baseline.ranks, [&](const Report& old) {
+        return old.left_out && (!has_rank || same_rank(old));
+      })) {
+    into.push_back({Outcome::cannot_vouch, "baseline",
+                    "one of the reports was too large for all its regions and sites"});
+  }
   for (const auto& [name, value] : after.whole) {
-    const char* unit = name == handles_figure ? "handles" : "bytes";
+    const Unit unit = unit_of(name);
     const uint64_t old_value = before.whole[name];
     Finding finding =
         compare("baseline " + name, fmt::format("went from {} to", format_amount(old_value, unit)),
@@ -212,9 +232,10 @@ Finding describe_changes(const Diff& changes, const std::vector<Finding>& findin
   }
   for (size_t at = 0; at < std::min(changes.sites.size(), most_changes); ++at) {
     const SiteChange& site = changes.sites[at];
-    listing.blame.push_back(blame_line(
-        fmt::format("{}: {} {}", site.status, format_change(site.headline), site.headline.name),
-        site));
+    listing.blame.push_back(
+        blame_line(fmt::format("{}: {} {}", name_of(site.status), format_change(site.headline),
+                               site.headline.name),
+                   site));
   }
   return listing;
 }

@@ -82,7 +82,10 @@ Outcome worst(const std::vector<Finding>& findings);
 int traced_exit_status(Outcome outcome, int own_status);
 
 std::string to_text(const std::vector<Finding>& findings);
-std::string to_junit(const std::vector<Finding>& findings);
-std::string to_markdown(const std::vector<Finding>& findings);
+
+// The parts of that text, for other formats.
+const char* label_of(Outcome outcome);
+std::string details_of(const Finding& finding);
+inline constexpr const char* paste_hint = "To accept a leak, put its line in a suppressions file:";
 
 }  // namespace gpumemtrace::report

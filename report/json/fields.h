@@ -20,6 +20,24 @@ struct Indexed {
   S& stack;
 };
 
+// The names of an enum's values, by number.
+constexpr auto names_of(Source) { return ledger::source_names; }
+constexpr auto names_of(CuptiState) { return ledger::cupti_state_names; }
+constexpr auto names_of(PoolType) { return ledger::pool_type_names; }
+constexpr auto names_of(Ending) { return std::array{"exit", "running", "killed"}; }
+constexpr auto names_of(Operation) { return std::array{"allocate", "free"}; }
+constexpr auto names_of(Change) { return change_names; }
+constexpr auto names_of(Unit) { return std::array{"bytes", "handles"}; }
+
+template <class Enum>
+requires std::is_enum_v<Enum>
+constexpr std::string_view json_name(Enum value) {
+  if constexpr (std::is_same_v<Enum, Kind>)
+    return name_of(value);
+  else
+    return names_of(value).at(static_cast<size_t>(value));
+}
+
 template <class T, class Plain>
 concept Is = std::is_same_v<std::remove_const_t<T>, Plain>;
 
@@ -35,6 +53,7 @@ void fields(Is<Frame> auto& it, auto& visit) {
 void origin_fields(auto& it, auto& visit) {
   FIELD(kind), FIELD(device), FIELD(api), FIELD(owner), FIELD(domain), FIELD(region);
   FIELD(source), IF_SET(name), IF_SET(estimated);
+  IF_SET(allocator), IF_SET(segment_of), IF_SET(carved), IF_SET(unplaced);
 }
 
 void fields(Is<Origin> auto& it, auto& visit) { origin_fields(it, visit), FIELD(stack); }
@@ -48,6 +67,8 @@ void fields(Is<Site> auto& it, auto& visit) {
   origin_fields(it, visit);
   FIELD(allocations), FIELD(allocated_bytes), FIELD(live_bytes), FIELD(live_count);
   FIELD(peak_bytes), FIELD(at_peak_bytes), FIELD(at_peak_count), FIELD(leaked_bytes);
+  FIELD(in_use_bytes), FIELD(in_use_count), FIELD(at_peak_in_use_bytes),
+      FIELD(at_peak_in_use_count);
   Indexed<std::remove_reference_t<decltype((it.stack))>> frames{it.stack};
   visit("frames", frames, Rule::always);
 }
@@ -63,7 +84,7 @@ void fields(Is<Pool> auto& it, auto& visit) {
   FIELD(peak_reserved_bytes), FIELD(release_threshold_bytes), FIELD(trims), FIELD(destroyed);
 }
 
-void fields(Is<Owner> auto& it, auto& visit) {
+void fields(Is<OwnerUsage> auto& it, auto& visit) {
   FIELD(name), FIELD(live_bytes), FIELD(at_peak_bytes), FIELD(leaked_bytes);
 }
 
@@ -87,11 +108,21 @@ void fields(Is<Framework> auto& it, auto& visit) {
   FIELD(peak), FIELD(timeline);
 }
 
+void fields(Is<Allocator> auto& it, auto& visit) {
+  FIELD(name), FIELD(parent), FIELD(sees_blocks), FIELD(allocated_bytes),
+      FIELD(peak_allocated_bytes);
+  FIELD(reserved_bytes), FIELD(peak_reserved_bytes), FIELD(allocations), FIELD(frees);
+  IF_SET(unplaced_blocks), FIELD(peak);
+}
+
+void fields(Is<InUse> auto& it, auto& visit) { IF_SET(inferred), FIELD(peak), FIELD(timeline); }
+
 void fields(Is<Device> auto& it, auto& visit) {
   REQUIRED(ordinal), FIELD(uuid), FIELD(name), FIELD(total_bytes), usage_fields(it, visit);
   FIELD(reserved_bytes), FIELD(peak_reserved_bytes), FIELD(static_bytes), FIELD(ballast_bytes);
+  FIELD(in_use_bytes), FIELD(peak_in_use_bytes), FIELD(allocators);
   FIELD(limit_bytes), FIELD(pools), FIELD(owners), IF_SET(balance), FIELD(peak);
-  IF_SET(framework), FIELD(timeline);
+  IF_SET(framework), FIELD(timeline), IF_SET(in_use);
 }
 
 void region_usage_fields(auto& it, auto& visit) {
@@ -103,6 +134,13 @@ void fields(Is<RegionUsage> auto& it, auto& visit) { region_usage_fields(it, vis
 
 void fields(Is<RegionDevice> auto& it, auto& visit) {
   FIELD(ordinal), region_usage_fields(it, visit), IF_SET(framework);
+  FIELD(allocated_in_use_bytes), FIELD(in_use_bytes), FIELD(peak_in_use_bytes);
+}
+
+void fields(Is<RegionName> auto& it, auto& visit) { FIELD(domain), REQUIRED(path); }
+
+void fields(Is<LeftOut> auto& it, auto& visit) {
+  FIELD(regions), FIELD(region_peak_bytes), FIELD(growth_bytes_per_call);
 }
 
 void fields(Is<Span> auto& it, auto& visit) { FIELD(start_s), FIELD(end_s); }
@@ -156,6 +194,7 @@ void fields(Is<Report> auto& it, auto& visit) {
   REQUIRED(totals), REQUIRED(devices), FIELD(pinned), FIELD(managed), FIELD(registered);
   FIELD(regions), REQUIRED(leaks), FIELD(suppressed_leaks), FIELD(suppressions), FIELD(handles);
   FIELD(idle_contexts), FIELD(failures), FIELD(growth), FIELD(sites);
+  IF_SET(brief_regions), IF_SET(left_out);
 }
 
 void fields(Is<Gpu> auto& it, auto& visit) {
@@ -166,6 +205,7 @@ void fields(Is<Gpu> auto& it, auto& visit) {
 void fields(Is<JobSite> auto& it, auto& visit) {
   FIELD(processes), FIELD(allocations), FIELD(allocated_bytes), FIELD(live_bytes);
   FIELD(leaked_bytes), FIELD(highest_peak_bytes), FIELD(highest_at_peak_bytes);
+  FIELD(in_use_bytes), FIELD(highest_at_peak_in_use_bytes);
   origin_fields(it, visit), FIELD(stack);
 }
 

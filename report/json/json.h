@@ -14,6 +14,14 @@ inline constexpr size_t most_json_depth = 64;
 inline constexpr size_t most_json_values = 32'000'000;
 inline constexpr size_t most_json_objects = 4'000'000;
 
+// Throws Error for text that is past these limits.
+void check_json_limits(std::string_view text);
+
+// A report that would be larger than this is written with less detail (report/json/bounds.h). At
+// this size it cannot be past any of the reader's limits.
+inline constexpr size_t most_written_bytes = size_t{60} << 20;
+
+// The first two throw Error rather than give text that the reader would refuse.
 std::string to_json(const Report& report);
 std::string to_json(const Job& job);
 std::string to_json(const Diff& diff);

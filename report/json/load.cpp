@@ -1,22 +1,55 @@
-// Opens a report, a merged report or a state file.
+// Tells the kinds of file apart.
+#include "report/json/load.h"
+
+#include <fcntl.h>
 #include <fmt/format.h>
 
+#include <cstring>
+
+#include "base/descriptor.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "ledger/events/encoding.h"
+#include "ledger/playback.h"
 #include "report/from_state/build.h"
 #include "report/json/json.h"
 
 namespace gpumemtrace::report {
+namespace {
+
+// A recording may be far larger than memory, so it is read in pieces.
+Report load_recording(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const auto read_more = [&](char* to, size_t size_bytes) {
+    const ssize_t got = read(file.get(), to, size_bytes);
+    if (got < 0) throw Error(std::strerror(errno));
+    return static_cast<size_t>(got);
+  };
+  return build_report(ledger::play_recording(read_more, is_being_written(path)));
+}
+
+Document parse_document(const std::string& path, const std::string& content) {
+  if (trim(without_byte_order_mark(content)).empty()) throw Error("the file is empty");
+  if (content.starts_with(ledger::recording_magic))
+    return build_report(ledger::play_recording(content));
+  if (!content.starts_with(ledger::state_magic) && !path.ends_with(".state"))
+    return from_json(content);
+  // A file is read again, since its writer may still be running.
+  return build_report(is_stream(path) ? ledger::parse_state(content) : ledger::read_state(path));
+}
+
+}  // namespace
 
 Document load_document(const std::string& path) {
-  constexpr size_t most_state_bytes = size_t{1} << 30;
-  const bool named_as_state = path.ends_with(".state");
-  const std::string content = read_file(path, named_as_state ? most_state_bytes : most_json_bytes);
+  constexpr size_t most_binary_bytes = size_t{1} << 30;
+  const bool is_file = !is_stream(path);
+  const bool is_recording = is_file && file_starts_with(path, ledger::recording_magic);
+  const bool is_state =
+      path.ends_with(".state") || (is_file && file_starts_with(path, ledger::state_magic));
+  const std::string content =
+      is_recording ? "" : read_file(path, is_state ? most_binary_bytes : most_json_bytes);
   try {
-    if (trim(without_byte_order_mark(content)).empty()) throw Error("the file is empty");
-    if (!ledger::looks_like_state(content) && !named_as_state) return from_json(content);
-    // A file is read again, since its writer may still be running.
-    return build_report(is_stream(path) ? ledger::parse_state(content) : ledger::read_state(path));
+    return is_recording ? load_recording(path) : parse_document(path, content);
   } catch (const std::runtime_error& error) {
     throw Error(fmt::format("{}: {}", path, error.what()));
   }

@@ -4,8 +4,10 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "base/sizes.h"
 #include "report/json/fields.h"
 #include "report/json/json.h"
+#include "report/query/in_use.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -29,17 +31,18 @@ class Reader {
     Stack frames;
     (*this)("frames", frames, Rule::always);
     frames_ = std::move(frames);
+    (*this)("region_names", region_names_, Rule::always);
     if (!root.contains("ranks") || root.contains("process")) {
       Report report;
       fields(report, *this);
-      check_ending(report);
+      infer_in_use(report);
       return report;
     }
     Job job;
     fields(job, *this);
     (*this)("ranks", job.ranks, Rule::required);
     expect(!job.ranks.empty(), "a merged report: it has no ranks");
-    for (const Report& report : job.ranks) check_ending(report);
+    infer_in_use(job);
     // The gate goes by the ranks, so what is shown must too.
     summarize(job);
     return job;
@@ -63,10 +66,37 @@ class Reader {
     throw Error(fmt::format("field {} must be {}", fmt::join(path_, "."), what));
   }
 
-  void check_ending(const Report& report) const {
-    const std::string& ended = report.process.ended;
-    expect(ended == "exit" || ended == "running" || ended == "killed",
-           "a report whose process.ended is exit, running or killed");
+  template <class Enum>
+  requires std::is_enum_v<Enum>
+  void read(const Json& json, Enum& value) {
+    const auto names = names_of(value);
+    const auto found = std::ranges::find_if(names, [&](const char* name) { return json == name; });
+    if (found == names.end())
+      expect(false, fmt::format("one of {}", fmt::join(names, ", ")).c_str());
+    value = static_cast<Enum>(found - names.begin());
+  }
+
+  // A later release may have more kinds.
+  void read(const Json& json, Kind& kind) {
+    expect(json.is_string(), "a string");
+    const auto* found = std::ranges::find(ledger::kind_traits, json.get_ref<const std::string&>(),
+                                          &ledger::KindTraits::name);
+    kind = found == ledger::kind_traits.end() ? Kind::unknown : found->kind;
+  }
+
+  void read(const Json& json, std::shared_ptr<const RegionName>& shared) {
+    RegionName name;
+    read(json, name);
+    shared = std::make_shared<const RegionName>(std::move(name));
+  }
+
+  void read(const Json& json, BriefRegion& region) {
+    expect(json.is_array() && json.size() >= 3 && json[0].is_number_unsigned() &&
+               json[0].get<uint64_t>() < region_names_.size(),
+           "a list of an index into region_names, an ordinal and a byte count");
+    region.name = region_names_[json[0].get<uint64_t>()];
+    read(json[1], region.ordinal);
+    read(json[2], region.peak_in_use_bytes);
   }
 
   void read(const Json& json, bool& value) {
@@ -130,10 +160,15 @@ class Reader {
   const Json* object_ = nullptr;
   std::vector<const char*> path_;
   Stack frames_;
+  std::vector<std::shared_ptr<const RegionName>> region_names_;
 };
 
+}  // namespace
+
 // A few bytes of text can ask for a great deal of memory, so the shape is checked first.
-void check_limits(std::string_view text) {
+void check_json_limits(std::string_view text) {
+  if (text.size() > most_json_bytes)
+    throw Error("it is over the limit of " + format_size(most_json_bytes));
   size_t depth = 0;
   size_t values = 0;
   size_t objects = 0;
@@ -159,13 +194,11 @@ void check_limits(std::string_view text) {
   }
 }
 
-}  // namespace
-
 Document from_json(std::string_view text) {
   if (text.substr(0, 4).find('\0') != text.npos) {
     throw Error("this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
   }
-  check_limits(text);
+  check_json_limits(text);
   Json root;
   try {
     root = Json::parse(text);

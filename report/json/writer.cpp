@@ -1,120 +1,30 @@
-// Writes JSON straight to text. A document tree of every frame of every stack would take seconds
-// to build, so each distinct frame is encoded once and then copied.
-#include <fmt/format.h>
+// Writes a report whole if it fits, and otherwise with less and less detail until it does.
+#include "report/json/writer.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <unordered_map>
 
-#include "report/json/fields.h"
-#include "report/json/json.h"
+#include "report/json/bounds.h"
 
 namespace gpumemtrace::report {
 namespace {
 
-class Writer {
- public:
-  template <class T>
-  std::string document(const T& value) {
-    out_ = fmt::format("{{\n  \"schema_version\": {}", schema_version);
-    fields(value, *this);
-    if constexpr (std::is_same_v<T, Job>) {
-      indexes_stacks_ = true;
-      (*this)("ranks", value.ranks, Rule::always);
-      indexes_stacks_ = false;
-    }
-    if (!std::is_same_v<T, Diff>) (*this)("frames", std::vector(indexed_frames_), Rule::always);
-    return std::move(out_) + "\n}\n";
+template <class T>
+std::string bounded_json(const T& value) {
+  if (auto text = Writer().document(value, most_written_bytes)) return std::move(*text);
+  for (size_t room_bytes = most_written_bytes * 3 / 4; room_bytes >= 1 << 20; room_bytes /= 4) {
+    if (auto text = Writer().document(bounded(value, room_bytes), most_written_bytes))
+      return std::move(*text);
   }
-
-  template <class T>
-  void operator()(std::string_view name, const T& value, Rule rule) {
-    if (rule == Rule::if_set && is_blank(value)) return;
-    if (out_.back() != '{') out_ += depth_ == 0 ? ",\n  " : ", ";
-    ((out_ += '"') += name) += "\": ";
-    ++depth_;
-    write(value);
-    --depth_;
+  std::string text = Writer().document(bounded(value, 0), SIZE_MAX).value_or("");
+  try {
+    check_json_limits(text);
+  } catch (const Error& error) {
+    throw Error(std::string("even with no detail, the report could not be read again: ") +
+                error.what());
   }
-
- private:
-  struct KnownFrame {
-    std::string text;
-    std::optional<size_t> index;
-  };
-
-  template <class T>
-  static bool is_blank(const T& value) {
-    if constexpr (std::is_same_v<T, std::string>) return value.empty();
-    if constexpr (std::is_constructible_v<bool, T>) return !value;
-    return false;
-  }
-
-  void write(bool value) { out_ += value ? "true" : "false"; }
-  void write(std::integral auto value) { out_ += fmt::format_int(value).c_str(); }
-  void write(double value) { fmt::format_to(std::back_inserter(out_), "{:.6f}", value); }
-  void write(const std::string& value) { out_ += json_string(value); }
-
-  template <class T>
-  void write(const std::optional<T>& value) {
-    if (value) return write(*value);
-    out_ += "null";
-  }
-
-  // The entries of a top-level list get a line each, so that grep and diff work on a report.
-  template <class T>
-  void write(const std::vector<T>& values) {
-    const bool on_lines = depth_ == 1 && !values.empty();
-    out_ += '[';
-    for (const T& value : values) {
-      if (&value != values.data()) out_ += ',';
-      if (on_lines) out_ += "\n    ";
-      write(value);
-    }
-    out_ += on_lines ? "\n  ]" : "]";
-  }
-
-  void write(const std::shared_ptr<const Frame>& frame) {
-    if (indexes_stacks_) return write(index_of(frame));
-    std::string& text = frames_[frame.get()].text;
-    if (!text.empty()) {
-      out_ += text;
-      return;
-    }
-    const size_t start = out_.size();
-    write(*frame);
-    text = out_.substr(start);
-  }
-
-  size_t index_of(const std::shared_ptr<const Frame>& frame) {
-    std::optional<size_t>& index = frames_[frame.get()].index;
-    if (!index) {
-      index = indexed_frames_.size();
-      indexed_frames_.push_back(frame);
-    }
-    return *index;
-  }
-
-  void write(const Indexed<const Stack>& indexed) {
-    std::vector<size_t> indices;
-    for (const auto& frame : indexed.stack) indices.push_back(index_of(frame));
-    write(indices);
-  }
-
-  template <class T>
-  requires std::is_class_v<T>
-  void write(const T& value) {
-    out_ += '{';
-    fields(value, *this);
-    out_ += '}';
-  }
-
-  std::string out_;
-  int depth_ = 0;
-  bool indexes_stacks_ = false;
-  std::unordered_map<const Frame*, KnownFrame> frames_;
-  Stack indexed_frames_;
-};
+  return text;
+}
 
 }  // namespace
 
@@ -124,8 +34,8 @@ std::string json_string(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
 }
 
-std::string to_json(const Report& report) { return Writer().document(report); }
-std::string to_json(const Job& job) { return Writer().document(job); }
-std::string to_json(const Diff& diff) { return Writer().document(diff); }
+std::string to_json(const Report& report) { return bounded_json(report); }
+std::string to_json(const Job& job) { return bounded_json(job); }
+std::string to_json(const Diff& diff) { return Writer().document(diff, SIZE_MAX).value_or(""); }
 
 }  // namespace gpumemtrace::report

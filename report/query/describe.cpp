@@ -8,7 +8,6 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "ledger/catalog.h"
 #include "report/query/site_keys.h"
 #include "report/query/user_code.h"
 #include "report/symbols/names.h"
@@ -19,14 +18,19 @@ std::string region_label(const std::string& domain, const RegionPath& path) {
   return (domain.empty() ? "" : "[" + domain + "] ") + join(path, "/");
 }
 
+std::string call_of(const Origin& origin) {
+  return origin.api.empty() ? std::string(name_of(origin.kind)) : origin.api;
+}
+
 std::string describe_call(const Origin& origin) {
-  std::string text = origin.api.empty()
-                         ? (origin.kind == "tensor" ? origin.kind : origin.kind + " memory")
-                         : origin.api;
-  if (origin.kind == "pinned" || origin.kind == "managed") text += " (" + origin.kind + ")";
+  std::string text = call_of(origin);
+  if (origin.api.empty() && !is_block(origin.kind)) text += " memory";
+  if (origin.kind == Kind::pinned || origin.kind == Kind::managed)
+    text += fmt::format(" ({})", name_of(origin.kind));
   if (origin.device) text += fmt::format(" on GPU {}", *origin.device);
   if (!origin.region.empty()) text += " in " + region_label(origin.domain, origin.region);
-  if (!origin.owner.empty() && origin.owner != "program" && origin.kind != "tensor") {
+  if (!origin.owner.empty() && origin.owner != name_of(Owner::program) &&
+      !is_frameworks(origin.kind)) {
     text += ", by " + origin.owner;
   }
   return origin.estimated ? text + " (size estimated)" : text;
@@ -34,7 +38,7 @@ std::string describe_call(const Origin& origin) {
 
 std::string describe_place(const Origin& origin) {
   if (const Frame* frame = first_user_frame(origin.stack)) return describe(*frame);
-  return origin.source == "cupti" ? "seen by CUPTI alone, which gives no stack" : "no stack";
+  return origin.source == Source::cupti ? "seen by CUPTI alone, which gives no stack" : "no stack";
 }
 
 std::string describe_place_and_caller(const Origin& origin) {
@@ -54,40 +58,43 @@ std::string describe(const Process& process) {
 std::string describe_rate(const Growth& growth) {
   return growth.handles_per_call == 0
              ? format_size(growth.bytes_per_call)
-             : fmt::format("{:.3g} {}", growth.handles_per_call, growth.kind);
+             : fmt::format("{:.3g} {}", growth.handles_per_call, name_of(growth.kind));
 }
 
 void fold_differing_numbers(RegionPath& path, const RegionPath& other) {
   for (size_t at = 0; at < std::min(path.size(), other.size()); ++at) {
-    if (path[at] != other[at]) path[at] = ledger::without_numbers(path[at]);
+    if (path[at] != other[at]) path[at] = without_numbers(path[at]);
   }
+}
+
+void add_holding(Holding& sum, const Holding& part) {
+  add_to(sum.bytes, part.bytes);
+  add_to(sum.count, part.count);
 }
 
 std::vector<Holding> join_numbered(const std::vector<Holding>& holdings) {
-  std::vector<Holding> joined;
-  std::unordered_map<std::string, size_t> places;
-  for (const Holding& holding : holdings) {
-    std::string key = line_key(holding) + std::to_string(holding.device.value_or(-1));
-    const auto [place, is_new] = places.try_emplace(std::move(key), joined.size());
-    if (is_new) {
-      joined.push_back(holding);
-      continue;
-    }
-    Holding& sum = joined[place->second];
-    sum.bytes += holding.bytes;
-    sum.count += holding.count;
-    fold_differing_numbers(sum.region, holding.region);
-  }
-  std::stable_sort(joined.begin(), joined.end(),
-                   [](auto& a, auto& b) { return a.bytes > b.bytes; });
+  std::vector<Holding> joined = join_numbered(holdings, add_holding);
+  std::ranges::stable_sort(joined, std::greater(), &Holding::bytes);
   return joined;
 }
 
-bool counts_in_peak(const Origin& origin, bool of_tensors) {
-  if (of_tensors) return origin.kind == "tensor";
-  const auto names = std::span(ledger::kind_names).first(static_cast<size_t>(ledger::Kind::pinned));
-  return origin.kind == "segment" ||
-         std::find(names.begin(), names.end(), origin.kind) != names.end();
+void add_figures(Site& sum, const Site& part) {
+  for (const auto figure :
+       {&Site::allocations, &Site::allocated_bytes, &Site::live_bytes, &Site::live_count,
+        &Site::at_peak_bytes, &Site::at_peak_count, &Site::leaked_bytes, &Site::in_use_bytes,
+        &Site::in_use_count, &Site::at_peak_in_use_bytes, &Site::at_peak_in_use_count}) {
+    add_to(sum.*figure, part.*figure);
+  }
+  // The parts' peaks may have come at different times, so only what was held at once is known.
+  sum.peak_bytes = std::max({sum.peak_bytes, part.peak_bytes, sum.live_bytes, sum.at_peak_bytes});
+}
+
+Origin rest_like(const Origin& origin) {
+  return {.kind = origin.kind,
+          .device = origin.device,
+          .api = std::string(ledger::overflow_site_name),
+          .carved = origin.carved,
+          .unplaced = origin.unplaced};
 }
 
 uint64_t highest_peak_bytes(const Report& report) {

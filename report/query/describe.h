@@ -2,14 +2,19 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "report/query/site_keys.h"
 #include "report/report.h"
 
 namespace gpumemtrace::report {
 
 // "train/forward", or "[NCCL] all_reduce" outside the default domain.
 std::string region_label(const std::string& domain, const RegionPath& path);
+
+// "cuMemAlloc", or the kind where no call is known.
+std::string call_of(const Origin& origin);
 
 // "cudaMalloc on GPU 0 in train/forward, by cuBLAS"
 std::string describe_call(const Origin& origin);
@@ -29,11 +34,34 @@ std::string describe_rate(const Growth& growth);
 // Puts # for the numbers of each name that the two paths do not share.
 void fold_differing_numbers(RegionPath& path, const RegionPath& other);
 
-// Joins entries that differ only in the numbers of their regions, largest first.
+// Joins entries that differ only in the numbers of their regions, with add(sum, part).
+template <class Row>
+std::vector<Row> join_numbered(const std::vector<Row>& rows, auto&& add) {
+  std::vector<Row> joined;
+  std::unordered_map<std::string, size_t> places;
+  for (const Row& row : rows) {
+    std::string key = line_key(row) + std::to_string(row.device.value_or(-1));
+    if constexpr (std::is_same_v<Row, Holding>) key += row.suppressed_by;
+    const auto [place, is_new] = places.try_emplace(std::move(key), joined.size());
+    if (is_new) {
+      joined.push_back(row);
+    } else {
+      add(joined[place->second], row);
+      fold_differing_numbers(joined[place->second].region, row.region);
+    }
+  }
+  return joined;
+}
+
+// The same for holdings, which it also sorts, largest first.
 std::vector<Holding> join_numbered(const std::vector<Holding>& holdings);
 
-// Whether the site's bytes are part of its device's live bytes, or else of its tensors'.
-bool counts_in_peak(const Origin& origin, bool of_tensors);
+// These add an entry's figures to those of one that stands for several.
+void add_holding(Holding& sum, const Holding& part);
+void add_figures(Site& sum, const Site& part);
+
+// The origin of an entry that stands for all the unlisted sites of this kind and device.
+Origin rest_like(const Origin& origin);
 
 // On any one device.
 uint64_t highest_peak_bytes(const Report& report);

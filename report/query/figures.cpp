@@ -4,14 +4,11 @@
 #include <algorithm>
 
 #include "base/sizes.h"
-#include "ledger/catalog.h"
+#include "base/text.h"
 #include "report/query/describe.h"
+#include "report/query/in_use.h"
 
 namespace gpumemtrace::report {
-
-const RegionUsage& own_usage(const RegionDevice& device) {
-  return device.framework ? *device.framework : device;
-}
 
 std::vector<RegionGrowth> growth_by_region(const Report& report) {
   std::vector<RegionGrowth> regions;
@@ -19,8 +16,7 @@ std::vector<RegionGrowth> growth_by_region(const Report& report) {
   for (const Growth& growth : report.growth) {
     if (growth.bytes_per_call == 0) continue;
     const std::string label = region_label(growth.domain, growth.region);
-    const auto [place, is_new] =
-        places.try_emplace({label, growth.kind == "tensor"}, regions.size());
+    const auto [place, is_new] = places.try_emplace({label, growth.unplaced}, regions.size());
     if (is_new) regions.push_back({label});
     add_to(regions[place->second].bytes_per_call, growth.bytes_per_call);
     regions[place->second].sites.push_back(&growth);
@@ -29,7 +25,7 @@ std::vector<RegionGrowth> growth_by_region(const Report& report) {
 }
 
 bool is_programs_own(const HandleSite& site) {
-  return site.kind != "context" || site.api.starts_with("cuCtxCreate") ||
+  return site.kind != Kind::context || site.api.starts_with("cuCtxCreate") ||
          site.api.starts_with("cuGreenCtx");
 }
 
@@ -60,11 +56,32 @@ void Figures::raise_to(const Report& report) {
   for (const RegionGrowth& region : growth_by_region(report)) {
     raise(growth_bytes, region.bytes_per_call);
   }
+  for (const Device& device : report.devices) {
+    if (device.in_use) raise(whole[in_use_figure], device.peak_in_use_bytes);
+    is_inferred_ = is_inferred_ || (device.in_use && device.in_use->inferred);
+  }
+  for_each_region_peak(report, [&](const auto& domain, const auto& path, int, uint64_t peak_bytes) {
+    raise(region_peaks[without_numbers(region_label(domain, path))], peak_bytes);
+  });
   for (const Region& region : report.regions) {
-    uint64_t& peak_bytes =
-        region_peaks[ledger::without_numbers(region_label(region.domain, region.path))];
     for (const RegionDevice& device : region.devices) {
-      raise(peak_bytes, own_usage(device).peak_bytes);
+      if (!device.framework) continue;
+      raise(region_tensor_peaks_[without_numbers(region_label(region.domain, region.path))],
+            device.framework->peak_bytes);
+    }
+  }
+}
+
+void Figures::make_comparable(Figures& before, Figures& after) {
+  const bool is_inferred = before.is_inferred_ || after.is_inferred_;
+  if (is_inferred || !before.whole.contains(in_use_figure) ||
+      !after.whole.contains(in_use_figure)) {
+    before.whole.erase(in_use_figure);
+    after.whole.erase(in_use_figure);
+  }
+  for (Figures* figures : {&before, &after}) {
+    for (const auto& [name, peak_bytes] : figures->region_tensor_peaks_) {
+      if (is_inferred) figures->region_peaks[name] = peak_bytes;
     }
   }
 }

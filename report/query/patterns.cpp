@@ -1,7 +1,7 @@
 // Matches without backtracking. fnmatch() would give a meaning to the ? and [ of C++ names.
 #include "report/query/patterns.h"
 
-#include "ledger/catalog.h"
+#include "base/text.h"
 #include "report/query/describe.h"
 
 namespace gpumemtrace::report {
@@ -23,7 +23,7 @@ bool matches(std::string_view pattern, std::string_view text) {
 
 bool matches_region(std::string_view pattern, const std::string& domain, const RegionPath& path) {
   const std::string label = region_label(domain, path);
-  return matches(pattern, label) || matches(pattern, ledger::without_numbers(label)) ||
+  return matches(pattern, label) || matches(pattern, without_numbers(label)) ||
          (!domain.empty() && matches_region(pattern, "", path));
 }
 

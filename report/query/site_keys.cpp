@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/libraries.h"
-#include "ledger/catalog.h"
+#include "base/text.h"
 #include "report/query/describe.h"
 #include "report/query/user_code.h"
 
@@ -28,26 +28,32 @@ std::string frame_key(const Frame& frame) {
   return key;
 }
 
+std::string kind_key(const Origin& origin) {
+  const char standing = origin.carved ? 'c' : origin.unplaced ? 'u' : ' ';
+  return std::string(name_of(origin.kind)) + standing + origin.api + '\0';
+}
+
 std::string line_key(const Origin& origin) {
-  std::string key = origin.kind + '\0' + origin.api + '\0' + origin.name + '\0' +
-                    ledger::without_numbers(region_label(origin.domain, origin.region)) + '\0';
+  std::string key = kind_key(origin) + origin.name + '\0' +
+                    without_numbers(region_label(origin.domain, origin.region)) + '\0';
   for (const auto& frame : origin.stack) append_key(key, *frame);
   return key;
 }
 
 std::string function_key(const Origin& origin) {
-  std::string key = origin.kind + '\0' + origin.api + '\0' + origin.owner + '\0';
-  if (origin.kind == "static") key += origin.name;
+  std::string key =
+      std::string(name_of(origin.kind)) + '\0' + origin.api + '\0' + origin.owner + '\0';
+  if (origin.kind == Kind::static_variable) key += origin.name;
   const Frame* first = first_user_frame(origin.stack);
   // An interpreter's and the C library's own frames differ from one machine to the next.
   const bool has_python = std::ranges::any_of(origin.stack, [](auto& it) { return it->python; });
   bool reached = false;
   for (const auto& frame : origin.stack) {
     reached = reached || frame.get() == first;
-    if (!reached || frame->function.empty() || ledger::is_plumbing(frame->module)) continue;
+    if (!reached || frame->function.empty() || is_plumbing(frame->module)) continue;
     if (has_python && !frame->python && frame.get() != first) continue;
     key += frame->function + '\0';
-    if (frame->python) (key += ledger::file_name(frame->file)) += '\0';
+    if (frame->python) (key += file_name(frame->file)) += '\0';
     if (!frame->python && frame->function == "main") break;
   }
   return key;

@@ -15,4 +15,7 @@ std::string line_key(const Origin& origin);
 // Across builds: the same chain of functions, from the user's innermost outwards.
 std::string function_key(const Origin& origin);
 
+// Equal for sites of one kind and call, whose bytes count in the same totals.
+std::string kind_key(const Origin& origin);
+
 }  // namespace gpumemtrace::report

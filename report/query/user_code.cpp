@@ -24,12 +24,6 @@ bool contains_any(std::string_view text, Words parts) {
                      [&](std::string_view part) { return text.find(part) != text.npos; });
 }
 
-// "cublasCreate" has the prefix "cublas"; the user's "cublas_test" does not.
-bool has_api_prefix(std::string_view function, std::string_view prefix) {
-  return function.size() > prefix.size() && function.starts_with(prefix) &&
-         function[prefix.size()] >= 'A' && function[prefix.size()] <= 'Z';
-}
-
 std::string_view plain_name(const Frame& frame) {
   std::string_view name = std::string_view(frame.function).substr(0, frame.function.find('<'));
   if (name.ends_with("_ptsz")) name.remove_suffix(5);
@@ -82,35 +76,20 @@ bool is_runtime_function(const Frame& frame) {
                                     plain_name(frame)) != runtime_functions.end();
 }
 
-std::string_view library_of_function(std::string_view function) {
-  constexpr auto libraries =
-      std::to_array<std::pair<std::string_view, ledger::Owner>>({{"cublas", ledger::Owner::cublas},
-                                                                 {"cudnn", ledger::Owner::cudnn},
-                                                                 {"cufft", ledger::Owner::cufft},
-                                                                 {"nccl", ledger::Owner::nccl},
-                                                                 {"MPI_", ledger::Owner::mpi},
-                                                                 {"PMPI_", ledger::Owner::mpi}});
-  for (const auto& [prefix, owner] : libraries) {
-    if (has_api_prefix(function, prefix)) return ledger::owner_names[static_cast<size_t>(owner)];
-  }
-  return {};
-}
-
 bool is_library_frame(const Frame& frame) {
   if (frame.python) {
     return contains_any(frame.file, {"/site-packages/", "/dist-packages/", "/lib/python3"}) ||
            frame.file.starts_with("<frozen");
   }
   const bool has_source = !frame.file.empty();
-  return ledger::is_plumbing(frame.module) ||
-         ledger::owner_of_module(frame.module) != ledger::Owner::program ||
-         starts_with_any(frame.module, {"libpython", "python"}) ||
+  return is_plumbing(frame.module) || owner_of_module(frame.module) != Owner::program ||
+         role_of(frame.module) == Role::python ||
          starts_with_any(frame.function, {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::",
                                           "rmm::", "libcudart_", "__cuda", "__device_stub"}) ||
          contains_any(frame.file, {"/usr/include/", "/include/c++/", "/cuda_runtime.h", "/cccl/",
                                    "/thrust/", "/include/crt/", "/gpumemtrace.h"}) ||
-         (!has_source &&
-          (has_api_prefix(frame.function, "cuda") || !library_of_function(frame.function).empty()));
+         (!has_source && (has_api_prefix(frame.function, "cuda") ||
+                          owner_of_function(frame.function) != Owner::program));
 }
 
 }  // namespace
@@ -120,7 +99,7 @@ void start_at_the_call(Origin& origin) {
   constexpr size_t deepest_runtime = 16;
   for (size_t at = std::min(stack.size(), deepest_runtime); at-- > 0;) {
     const Frame& frame = *stack[at];
-    const bool named = is_runtime_function(frame) || (frame.module.starts_with("libcudart") &&
+    const bool named = is_runtime_function(frame) || (role_of(frame.module) == Role::runtime &&
                                                       has_api_prefix(frame.function, "cuda"));
     if (!named) continue;
     // The header's C++ overloads call other functions, and the program's word is the one to keep.
@@ -129,19 +108,19 @@ void start_at_the_call(Origin& origin) {
     break;
   }
   const auto outside = std::find_if(stack.begin(), stack.end(), [](auto& frame) {
-    return !frame->module.starts_with("libcudart");
+    return role_of(frame->module) != Role::runtime;
   });
   if (outside != stack.end()) stack.erase(stack.begin(), outside);
 }
 
-std::string static_library_owner(const Stack& stack) {
-  std::string_view owner;
+Owner static_library_owner(const Stack& stack) {
+  Owner owner = Owner::program;
   for (const auto& frame : stack) {
     if (!frame->file.empty()) break;
-    if (const auto library = library_of_function(frame->function); !library.empty())
+    if (const Owner library = owner_of_function(frame->function); is_library(library))
       owner = library;
   }
-  return std::string(owner);
+  return owner;
 }
 
 bool has_python(const Stack& stack) {
@@ -167,7 +146,7 @@ std::string describe(const Frame& frame) {
   const std::string function = without_template_arguments(frame.function);
   if (!frame.file.empty()) {
     return fmt::format("{} at {}:{}", function.empty() ? frame.module : function,
-                       ledger::file_name(frame.file), frame.line);
+                       file_name(frame.file), frame.line);
   }
   if (!function.empty()) return fmt::format("{} in {}", function, frame.module);
   return fmt::format("{}+{:#x}", frame.module, frame.offset);

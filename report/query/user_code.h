@@ -11,8 +11,8 @@ namespace gpumemtrace::report {
 // runtime function that the program called. A static runtime can be told in no other way.
 void start_at_the_call(Origin& origin);
 
-// The library, if one linked statically into the program made the allocation. Else empty.
-std::string static_library_owner(const Stack& stack);
+// The library, if one linked statically into the program made the allocation.
+Owner static_library_owner(const Stack& stack);
 
 bool has_python(const Stack& stack);
 

@@ -27,7 +27,8 @@ std::string describe_memory(const Failure& failure) {
                         format_size(failure.framework_allocated_bytes.value_or(0)));
   }
   for (const Pool& pool : failure.pools) {
-    text += fmt::format(" The {} pool had {} reserved and {} in use.", pool.type,
+    text += fmt::format(" The {} pool had {} reserved and {} in use.",
+                        ledger::pool_type_names.at(index(pool.type)),
                         format_size(pool.reserved_bytes), format_size(pool.used_bytes));
   }
   return text;
@@ -35,34 +36,34 @@ std::string describe_memory(const Failure& failure) {
 
 }  // namespace
 
-void add_fatal_failure(Page& page, const Report& report) {
+void add_fatal_failure(TerminalText& out, const Report& report) {
   const Failure* failure = fatal_failure(report);
   if (failure == nullptr) return;
-  page.line("Out of memory, and no such allocation succeeded afterwards:", Page::Tone::bad);
-  page.site(failure->bytes ? format_size(failure->bytes) : failure->kind,
-            "asked for by " + describe_call(*failure), *failure);
-  page.paragraph(describe_memory(*failure));
+  out.line("Out of memory, and no such allocation succeeded afterwards:", TerminalText::Tone::bad);
+  out.site(failure->bytes ? format_size(failure->bytes) : std::string(name_of(failure->kind)),
+           "asked for by " + describe_call(*failure), *failure);
+  out.paragraph(describe_memory(*failure));
   if (!failure->holders.empty()) {
-    page.heading("Held at that moment");
-    page.holdings(failure->holders, 4);
+    out.heading("Held at that moment");
+    out.holdings(failure->holders, 4);
   }
-  page.gap();
+  out.gap();
 }
 
-void add_other_failures(Page& page, const Report& report) {
+void add_other_failures(TerminalText& out, const Report& report) {
   const size_t first = fatal_failure(report) ? 1 : 0;
   if (report.failures.size() == first) return;
-  page.heading("Failed calls");
-  const size_t end = std::min(report.failures.size(), first + page.most(3));
+  out.heading("Failed calls");
+  const size_t end = std::min(report.failures.size(), first + out.most(3));
   for (size_t at = first; at < end; ++at) {
     const Failure& failure = report.failures[at];
-    page.site(
+    out.site(
         count_of(failure.count, "time"),
         fmt::format("{}{}: {}{}", failure.bytes ? format_size(failure.bytes) + ", " : "",
                     describe_call(failure), failure.error, failure.recovered ? ", recovered" : ""),
         failure);
   }
-  page.more(report.failures.size() - end, "failure");
+  out.more(report.failures.size() - end, "failure");
 }
 
 }  // namespace gpumemtrace::report

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/sizes.h"
-#include "ledger/catalog.h"
+#include "base/text.h"
 #include "report/query/figures.h"
 #include "report/summary/terminal_text.h"
 
@@ -30,11 +30,10 @@ std::string name_of(const Region& region) {
 void add(Node& node, const Region& region) {
   node.calls += region.calls;
   for (const RegionDevice& device : region.devices) {
-    const RegionUsage& usage = own_usage(device);
-    node.usage.allocated_bytes += usage.allocated_bytes;
-    node.usage.live_bytes += usage.live_bytes;
-    node.usage.peak_bytes = std::max(node.usage.peak_bytes, usage.peak_bytes);
-    node.usage.device_peak_bytes = std::max(node.usage.device_peak_bytes, usage.device_peak_bytes);
+    node.usage.allocated_bytes += device.allocated_in_use_bytes;
+    node.usage.live_bytes += device.in_use_bytes;
+    node.usage.peak_bytes = std::max(node.usage.peak_bytes, device.peak_in_use_bytes);
+    node.usage.device_peak_bytes = std::max(node.usage.device_peak_bytes, device.device_peak_bytes);
   }
 }
 
@@ -48,8 +47,8 @@ std::vector<Node> tree_of(const Report& report, bool joins_numbered) {
     ancestors.resize(std::min(ancestors.size(), region.path.size()));
     const size_t parent = ancestors.back();
     const std::string name = name_of(region);
-    const auto [place, is_new] = known.try_emplace(
-        {parent, joins_numbered ? ledger::without_numbers(name) : name}, nodes.size());
+    const auto [place, is_new] =
+        known.try_emplace({parent, joins_numbered ? without_numbers(name) : name}, nodes.size());
     if (is_new) {
       nodes[parent].children.push_back(nodes.size());
       nodes.push_back({name, ancestors.size() - 1, parent});
@@ -76,15 +75,15 @@ std::vector<bool> largest(const std::vector<Node>& nodes, size_t count) {
 
 }  // namespace
 
-void add_regions(Page& page, const Report& report) {
+void add_regions(TerminalText& out, const Report& report) {
   if (report.regions.empty()) return;
-  const size_t most_rows = page.most(16);
+  const size_t most_rows = out.most(16);
   const std::vector<Node> nodes = tree_of(report, report.regions.size() > most_rows);
   const std::vector<bool> chosen = largest(nodes, most_rows);
-  const bool of_tensors = std::any_of(report.devices.begin(), report.devices.end(),
-                                      [](auto& device) { return device.framework.has_value(); });
-  std::vector<std::vector<std::string>> rows{{of_tensors ? "Region (tensors)" : "Region", "Calls",
-                                              "Allocated", "Peak", "Live", "Device peak"}};
+  const bool has_allocators = std::any_of(report.devices.begin(), report.devices.end(),
+                                          [](auto& device) { return device.in_use.has_value(); });
+  std::vector<std::vector<std::string>> rows{{has_allocators ? "Region (bytes in use)" : "Region",
+                                              "Calls", "Allocated", "Peak", "Live", "Device peak"}};
   std::vector<size_t> pending(nodes[0].children.rbegin(), nodes[0].children.rend());
   while (!pending.empty()) {
     const size_t at = pending.back();
@@ -97,8 +96,8 @@ void add_regions(Page& page, const Report& report) {
                     format_size(node.usage.peak_bytes), format_size(node.usage.live_bytes),
                     format_size(node.usage.device_peak_bytes)});
   }
-  page.table(rows);
-  page.more(nodes.size() - rows.size(), "region");
+  out.table(rows);
+  out.more(nodes.size() - rows.size() + report.brief_regions.size(), "region");
 }
 
 }  // namespace gpumemtrace::report

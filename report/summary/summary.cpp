@@ -4,46 +4,65 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
+#include "report/query/in_use.h"
 #include "report/summary/terminal_text.h"
 #include "report/suppress/suppressions.h"
 
 namespace gpumemtrace::report {
 namespace {
 
-using Tone = Page::Tone;
+using Tone = TerminalText::Tone;
 
-bool has_exited(const Report& report) { return report.process.ended == "exit"; }
+bool has_exited(const Report& report) { return report.process.ended == Ending::exit; }
 
-void add_verdict(Page& page, const Report& report) {
-  const Totals& totals = report.totals;
-  if (!has_exited(report)) {
-    page.paragraph(report.process.ended == "running"
-                       ? "The process is still running."
-                       : "The process was killed, so what it held is shown as live, not as leaked.",
-                   Tone::caution);
-  } else if (totals.leaked_bytes > 0) {
-    page.line(fmt::format("Leaked {} in {}.", format_size(totals.leaked_bytes),
-                          count_of(totals.leaked_allocations, "allocation")),
-              Tone::bad);
-  } else if (!traced_something(report)) {
-    page.line(report.complete ? "No GPU memory was allocated." : "No allocation was seen.",
-              Tone::caution);
-  } else {
-    const char* clean = report.suppressed_leaks.empty() ? "No leaks." : "No unsuppressed leaks.";
-    page.line(report.complete ? clean : "No leaks were seen.",
-              report.complete ? Tone::good : Tone::caution);
+// The blocks that were announced through the API and never given back. They are not in the totals.
+std::vector<Holding> unreturned_blocks(const Report& report) {
+  std::vector<Holding> blocks;
+  for (const Site& site : report.sites) {
+    if (has_exited(report) && site.kind == Kind::custom && site.live_bytes > 0 && !site.carved)
+      blocks.push_back({site, site.live_bytes, site.live_count});
   }
-  if (!report.complete)
-    page.line("This report is incomplete: the numbers may be too low.", Tone::caution);
-  for (const std::string& warning : report.warnings)
-    page.paragraph("Warning: " + warning, Tone::caution);
+  return blocks;
 }
 
-void add_balance(Page& page, const Device& device) {
+void add_verdict(TerminalText& out, const Report& report) {
+  const Totals& totals = report.totals;
+  if (!has_exited(report)) {
+    out.paragraph(report.process.ended == Ending::running
+                      ? "The process is still running."
+                      : "The process was killed, so what it held is shown as live, not as leaked.",
+                  Tone::caution);
+  } else if (totals.leaked_bytes > 0) {
+    out.line(fmt::format("Leaked {} in {}.", format_size(totals.leaked_bytes),
+                         count_of(totals.leaked_allocations, "allocation")),
+             Tone::bad);
+  } else if (!traced_something(report)) {
+    out.line(report.complete ? "No GPU memory was allocated." : "No allocation was seen.",
+             Tone::caution);
+  } else if (const auto blocks = unreturned_blocks(report); !blocks.empty()) {
+    Holding sum;
+    for (const Holding& block : blocks) add_holding(sum, block);
+    out.paragraph(
+        fmt::format("Custom pools never got back {} in {}. No leak was seen outside them.",
+                    format_size(sum.bytes), count_of(sum.count, "block")),
+        Tone::caution);
+  } else {
+    const char* clean = report.suppressed_leaks.empty() ? "No leaks." : "No unsuppressed leaks.";
+    out.line(report.complete ? clean : "No leaks were seen.",
+             report.complete ? Tone::good : Tone::caution);
+  }
+  if (!report.complete)
+    out.line("This report is incomplete: the numbers may be too low.", Tone::caution);
+  for (const std::string& warning : report.warnings)
+    out.paragraph("Warning: " + warning, Tone::caution);
+}
+
+void add_balance(TerminalText& out, const Device& device) {
   if (!device.balance) return;
   const Balance& balance = *device.balance;
   std::string parts = format_size(balance.tracked_bytes) + " tracked here, ";
@@ -51,163 +70,190 @@ void add_balance(Page& page, const Device& device) {
   if (balance.context_estimate_bytes) {
     parts += "about " + format_size(*balance.context_estimate_bytes) + " for contexts, ";
   }
-  page.paragraph(
+  out.paragraph(
       fmt::format("  At {:.2f} s the device had {} in use: {}{} untracked or other processes'.",
                   balance.time_s, format_size(balance.used_bytes), parts,
                   format_size(balance.untracked_or_other_processes_bytes)),
       Tone::quiet);
 }
 
-void add_peaks(Page& page, const Report& report) {
+void add_peaks(TerminalText& out, const Report& report) {
   std::vector<const Device*> devices;
   for (const Device& device : report.devices) {
-    if (device.peak_bytes > 0) devices.push_back(&device);
+    if (device.peak_bytes > 0 || device.peak_in_use_bytes > 0) devices.push_back(&device);
   }
   std::stable_sort(devices.begin(), devices.end(),
                    [](auto* a, auto* b) { return a->peak_bytes > b->peak_bytes; });
-  devices.resize(std::min(devices.size(), page.most(1)));
+  devices.resize(std::min(devices.size(), out.most(1)));
   for (const Device* device : devices) {
-    const auto& framework = device->framework;
-    const Peak& peak = framework ? framework->peak : device->peak;
-    page.heading(fmt::format(
-        "Held at the peak of {}GPU {} ({}{})", framework ? "tensors on " : "", device->ordinal,
-        format_size(framework ? framework->peak_allocated_bytes : device->peak_bytes),
+    const Peak& peak = peak_in_use(*device);
+    out.heading(fmt::format(
+        "Held at the peak of {}GPU {} ({}{}{})", device->in_use ? "bytes in use on " : "",
+        device->ordinal, device->in_use && !peak.exact ? "~" : "",
+        format_size(device->peak_in_use_bytes),
         peak.region.empty() ? "" : ", in " + region_label(peak.domain, peak.region)));
     std::vector<Holding> holders;
+    std::map<std::string, uint64_t> by_owner;
     for (const Site& site : report.sites) {
-      if (site.device == device->ordinal && site.at_peak_bytes > 0 &&
-          counts_in_peak(site, framework.has_value())) {
-        holders.push_back({site, site.at_peak_bytes, site.at_peak_count});
-      }
+      if (site.device != device->ordinal || site.at_peak_in_use_bytes == 0 || !counts_in_use(site))
+        continue;
+      holders.push_back({site, site.at_peak_in_use_bytes, site.at_peak_in_use_count});
+      const std::string& owner = site.allocator.empty() ? site.owner : site.allocator;
+      by_owner[owner.empty() ? std::string(ledger::overflow_site_name) : owner] +=
+          site.at_peak_in_use_bytes;
     }
-    page.holdings(holders.empty() ? peak.holders : holders, 3);
-    std::vector<std::string> owners;
-    for (const Owner& owner : device->owners) {
-      if (owner.at_peak_bytes)
-        owners.push_back(owner.name + " " + format_size(owner.at_peak_bytes));
-    }
-    if (owners.size() > 1) page.paragraph("  By owner: " + join(owners, ", "));
-    add_balance(page, *device);
+    out.holdings(holders.empty() ? peak.holders : holders, 3);
+    std::vector<std::pair<std::string, uint64_t>> owners(by_owner.begin(), by_owner.end());
+    std::ranges::stable_sort(owners, std::greater(),
+                             [](const auto& owner) { return owner.second; });
+    std::vector<std::string> shares;
+    for (size_t at = 0; at < std::min<size_t>(owners.size(), 12); ++at)
+      shares.push_back(owners[at].first + " " + format_size(owners[at].second));
+    if (shares.size() > 1) out.paragraph("  By owner: " + join(shares, ", "));
+    add_balance(out, *device);
   }
 }
 
-void add_leaks(Page& page, const Report& report) {
+void add_leaks(TerminalText& out, const Report& report) {
   std::vector<Holding> live;
   for (const Site& site : report.sites) {
-    if (!has_exited(report) && site.live_bytes > 0 && site.kind != "static" &&
-        !site.kind.ends_with("segment")) {
+    if (has_exited(report) || site.kind == Kind::host_segment) continue;
+    if (site.in_use_bytes > 0) live.push_back({site, site.in_use_bytes, site.in_use_count});
+    if (site.live_bytes > 0 && (site.unplaced || site.kind == Kind::ballast))
       live.push_back({site, site.live_bytes, site.live_count});
-    }
   }
   const std::vector<Holding>& listed = has_exited(report) ? report.leaks : live;
   if (listed.empty()) return;
-  page.heading(has_exited(report) ? "Leaks" : "Live");
-  page.holdings(listed, 5);
-  const std::vector<std::string> rules = rules_for(report, page.most(5));
+  out.heading(has_exited(report) ? "Leaks" : "Live");
+  out.holdings(listed, 5);
+  const std::vector<std::string> rules = rules_for(report, out.most(5));
   if (rules.empty()) return;
-  page.line("  To accept a leak, put its line in a file for --suppressions:", Tone::quiet);
+  out.line("  To accept a leak, put its line in a file for --suppressions:", Tone::quiet);
   for (const std::string& rule : rules) {
-    page.verbatim("    " + rule);
+    out.verbatim("    " + rule);
   }
 }
 
-void add_unexplained(Page& page, const Report& report) {
+void add_unexplained(TerminalText& out, const Report& report) {
   if (report.sources.cupti.unexplained == 0) return;
   std::vector<Holding> live;
   for (const Site& site : report.sites) {
-    if (site.source == "cupti" && site.kind != "static" && site.live_bytes > 0)
+    if (site.source == Source::cupti && site.kind != Kind::static_variable && site.live_bytes > 0)
       live.push_back({site, site.live_bytes, site.live_count});
   }
   if (live.empty()) return;
-  page.heading("Live, but seen by CUPTI alone and not counted as leaks");
-  page.holdings(live, 3);
+  out.heading("Live, but seen by CUPTI alone and not counted as leaks");
+  out.holdings(live, 3);
 }
 
-void add_suppressions(Page& page, const Report& report) {
+void add_suppressions(TerminalText& out, const Report& report) {
   if (report.suppressions.empty()) return;
   std::vector<SuppressionUse> uses = report.suppressions;
   std::ranges::stable_sort(uses, std::greater(), &SuppressionUse::bytes);
-  page.heading("Suppressions");
-  const size_t shown = std::min(uses.size(), page.most(8));
-  for (size_t at = 0; at < shown; ++at) page.line("  " + describe(uses[at]));
-  page.more(uses.size() - shown, "rule");
+  out.heading("Suppressions");
+  const size_t shown = std::min(uses.size(), out.most(8));
+  for (size_t at = 0; at < shown; ++at) out.line("  " + describe(uses[at]));
+  out.more(uses.size() - shown, "rule");
 }
 
-// Their blocks lie inside memory that is counted above.
-void add_custom_pools(Page& page, const Report& report) {
-  std::vector<Holding> at_peak;
-  std::vector<Holding> live;
+void add_pool_blocks(TerminalText& out, const Report& report) {
+  std::vector<Holding> unplaced;
   for (const Site& site : report.sites) {
-    if (site.kind != "custom") continue;
-    if (site.at_peak_bytes > 0) at_peak.push_back({site, site.at_peak_bytes, site.at_peak_count});
-    if (site.live_bytes > 0) live.push_back({site, site.live_bytes, site.live_count});
+    if (site.unplaced && site.at_peak_bytes > 0)
+      unplaced.push_back({site, site.at_peak_bytes, site.at_peak_count});
   }
-  if (at_peak.empty()) return;
-  page.heading("Blocks inside custom pools, at their peak");
-  page.holdings(at_peak, 3);
-  if (live.empty() || !has_exited(report)) return;
-  page.heading("Blocks inside custom pools, never returned");
-  page.holdings(live, 3);
+  if (!unplaced.empty()) {
+    out.heading("Blocks inside custom pools, at their peak, and not counted as in use");
+    out.holdings(unplaced, 3);
+  }
+  if (const std::vector<Holding> blocks = unreturned_blocks(report); !blocks.empty()) {
+    out.heading("Blocks inside custom pools, never returned");
+    out.holdings(blocks, 3);
+  }
 }
 
-void add_growth(Page& page, const Report& report) {
+void add_growth(TerminalText& out, const Report& report) {
   if (report.growth.empty()) return;
-  page.heading("Growth");
-  const size_t shown = std::min(report.growth.size(), page.most(3));
+  out.heading("Growth");
+  const size_t shown = std::min(report.growth.size(), out.most(3));
   for (size_t at = 0; at < shown; ++at) {
     const Growth& growth = report.growth[at];
     const bool is_memory = growth.handles_per_call == 0;
-    page.site(is_memory ? format_size(growth.bytes_per_call)
-                        : fmt::format("{:.3g}", growth.handles_per_call),
-              fmt::format("{}per call over {}, {}", is_memory ? "" : growth.kind + " ",
-                          count_of(growth.calls, "call"), describe_call(growth)),
-              growth);
+    out.site(is_memory ? format_size(growth.bytes_per_call)
+                       : fmt::format("{:.3g}", growth.handles_per_call),
+             fmt::format("{}per call over {}, {}",
+                         is_memory ? "" : fmt::format("{} ", name_of(growth.kind)),
+                         count_of(growth.calls, "call"), describe_call(growth)),
+             growth);
   }
-  page.more(report.growth.size() - shown, "site");
+  out.more(report.growth.size() - shown, "site");
 }
 
-void add_handles(Page& page, const Report& report, bool full) {
+void add_allocator_rows(std::vector<std::vector<std::string>>& rows, const Device& device,
+                        size_t most) {
+  if (!device.in_use) return;
+  rows.push_back({"  in use",
+                  (device.in_use->peak.exact ? "" : "~") + format_size(device.peak_in_use_bytes),
+                  "", format_size(device.in_use_bytes)});
+  std::vector<Allocator> allocators = device.allocators;
+  std::ranges::stable_sort(allocators, std::greater(), &Allocator::peak_reserved_bytes);
+  for (const Allocator& it : std::span(allocators).first(std::min(most, allocators.size()))) {
+    const bool has_tensors = device.framework && device.framework->name == it.name;
+    const std::string name = "  " + it.name +
+                             (!it.sees_blocks ? " segments"
+                              : has_tensors   ? " tensors"
+                                              : " blocks") +
+                             (it.parent ? ", inside " + *it.parent : "");
+    rows.push_back({name,
+                    format_size(it.sees_blocks ? it.peak_allocated_bytes : it.peak_reserved_bytes),
+                    "", format_size(it.sees_blocks ? it.allocated_bytes : it.reserved_bytes)});
+  }
+  if (allocators.size() > most)
+    rows.push_back({"  ... and " + count_of(allocators.size() - most, "more allocator")});
+}
+
+void add_handles(TerminalText& out, const Report& report, bool full) {
   // Every program ends with a context and a few modules, which would only be noise here.
   constexpr uint64_t noteworthy = 16;
   std::vector<std::vector<std::string>> rows{{"Handles", "Created", "Peak", "Live"}};
   std::vector<const HandleSite*> sites;
   for (const Handles& handles : report.handles) {
-    const bool stands_out = handles.live >= (handles.type == "ipc_mapping" ? 1 : noteworthy);
+    const bool stands_out = handles.live >= (handles.type == Kind::ipc_mapping ? 1 : noteworthy);
     if (!full && !stands_out) continue;
-    rows.push_back({handles.type, std::to_string(handles.created), std::to_string(handles.peak),
-                    std::to_string(handles.live)});
-    for (size_t at = 0; stands_out && at < std::min(handles.sites.size(), page.most(1)); ++at) {
+    rows.push_back({std::string(name_of(handles.type)), std::to_string(handles.created),
+                    std::to_string(handles.peak), std::to_string(handles.live)});
+    for (size_t at = 0; stands_out && at < std::min(handles.sites.size(), out.most(1)); ++at) {
       if (handles.sites[at].live > 0) sites.push_back(&handles.sites[at]);
     }
   }
-  if (rows.size() > 1) page.table(rows);
+  if (rows.size() > 1) out.table(rows);
   for (const HandleSite* site : sites)
-    page.site(fmt::format("{} live", site->live), describe_call(*site), *site);
+    out.site(fmt::format("{} live", site->live), describe_call(*site), *site);
 
   if (report.idle_contexts.empty() || !traced_something(report)) return;
-  page.heading("Contexts on devices where this process allocated nothing");
-  for (size_t at = 0; at < std::min(report.idle_contexts.size(), page.most(3)); ++at) {
+  out.heading("Contexts on devices where this process allocated nothing");
+  for (size_t at = 0; at < std::min(report.idle_contexts.size(), out.most(3)); ++at) {
     const Origin& context = report.idle_contexts[at];
-    page.site(fmt::format("GPU {}", context.device.value_or(0)),
-              context.api + " on " + context.name, context);
+    out.site(fmt::format("GPU {}", context.device.value_or(0)), context.api + " on " + context.name,
+             context);
   }
 }
 
 }  // namespace
 
-void add_title(Page& page, const Report& report) {
+void add_title(TerminalText& out, const Report& report) {
   const Process& process = report.process;
   std::string facts = fmt::format("pid {}", process.pid);
   if (process.rank) facts += fmt::format(", rank {}", *process.rank);
   facts +=
       fmt::format(", {:.2f} s{}", process.elapsed_s, report.simulated ? ", simulated GPU" : "");
   const size_t room = terminal_columns - std::min<size_t>(facts.size() + 16, 80);
-  page.line(
+  out.line(
       fmt::format("gpumemtrace: {} ({})", fit(printable(join(process.command, " ")), room), facts),
       Tone::heading);
 }
 
-void add_devices(Page& page, const Report& report) {
+void add_devices(TerminalText& out, const Report& report) {
   std::vector<std::vector<std::string>> rows{
       {"Memory", "Peak", "Capacity", "Live", "Leaked", "Allocations", "Frees"}};
   const auto add = [&](const std::string& name, const Usage& usage, const std::string& capacity,
@@ -221,11 +267,7 @@ void add_devices(Page& page, const Report& report) {
     const uint64_t capacity_bytes = device.limit_bytes ? device.limit_bytes : device.total_bytes;
     add(fmt::format("GPU {} {}", device.ordinal, device.name), device,
         capacity_bytes ? format_size(capacity_bytes) : "?", device.peak.exact);
-    if (const auto& framework = device.framework) {
-      rows.push_back({"  " + framework->name + " tensors",
-                      format_size(framework->peak_allocated_bytes), "",
-                      format_size(framework->allocated_bytes)});
-    }
+    add_allocator_rows(rows, device, out.most(6));
     if (device.peak_reserved_bytes > device.peak_bytes) {
       rows.push_back({"  with what pools hold idle", format_size(device.peak_reserved_bytes), "",
                       format_size(device.reserved_bytes)});
@@ -238,31 +280,31 @@ void add_devices(Page& page, const Report& report) {
   if (report.pinned.peak_bytes) add("Pinned host", report.pinned, "");
   if (report.managed.peak_bytes) add("Managed", report.managed, "");
   if (report.registered.peak_bytes) add("Registered host", report.registered, "");
-  if (rows.size() > 1) page.table(rows);
+  if (rows.size() > 1) out.table(rows);
 }
 
 std::string to_table(const Report& report, const TableOptions& options) {
-  Page page(options);
-  add_title(page, report);
-  add_fatal_failure(page, report);
-  add_verdict(page, report);
-  add_devices(page, report);
-  add_regions(page, report);
-  add_peaks(page, report);
-  add_leaks(page, report);
-  add_unexplained(page, report);
-  add_suppressions(page, report);
-  add_custom_pools(page, report);
-  add_growth(page, report);
-  add_handles(page, report, options.full);
-  add_other_failures(page, report);
+  TerminalText out(options);
+  add_title(out, report);
+  add_fatal_failure(out, report);
+  add_verdict(out, report);
+  add_devices(out, report);
+  add_regions(out, report);
+  add_peaks(out, report);
+  add_leaks(out, report);
+  add_unexplained(out, report);
+  add_suppressions(out, report);
+  add_pool_blocks(out, report);
+  add_growth(out, report);
+  add_handles(out, report, options.full);
+  add_other_failures(out, report);
   if (!options.path.empty()) {
     const std::string command = "gpumemtrace report " + shell_quoted(options.path);
-    page.gap();
-    page.verbatim(options.full ? "For charts: " + command + " -o report.html"
-                               : "For stacks: " + command);
+    out.gap();
+    out.verbatim(options.full ? "For charts: " + command + " -o report.html"
+                              : "For stacks: " + command);
   }
-  return page.take();
+  return out.take();
 }
 
 }  // namespace gpumemtrace::report

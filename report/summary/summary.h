@@ -18,7 +18,4 @@ bool wants_colour(int fd);
 
 std::string to_table(const Report& report, const TableOptions& options);
 
-// Devices, regions, and the sites that have grown most since `before`, which may be blank.
-std::string to_live_view(const Report& now, const Report& before, bool colour);
-
 }  // namespace gpumemtrace::report

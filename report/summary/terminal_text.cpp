@@ -56,7 +56,7 @@ bool wants_colour(int fd) {
          (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
-void Page::add(std::string_view lines, Tone tone) {
+void TerminalText::add(std::string_view lines, Tone tone) {
   constexpr std::array codes{"", "1", "1;32", "33", "1;31", "2"};
   if (!options_.colour || tone == Tone::plain || lines.empty()) {
     text_ += lines;
@@ -66,20 +66,22 @@ void Page::add(std::string_view lines, Tone tone) {
   text_ += fmt::format("\x1b[{}m{}\x1b[0m\n", codes.at(static_cast<size_t>(tone)), lines);
 }
 
-void Page::line(const std::string& text, Tone tone) {
+void TerminalText::line(const std::string& text, Tone tone) {
   add(fit(printable(text), terminal_columns) + '\n', tone);
 }
 
-void Page::paragraph(const std::string& text, Tone tone) { add(wrap(printable(text), "  "), tone); }
+void TerminalText::paragraph(const std::string& text, Tone tone) {
+  add(wrap(printable(text), "  "), tone);
+}
 
-void Page::verbatim(const std::string& text) { add(printable(text) + '\n', Tone::plain); }
+void TerminalText::verbatim(const std::string& text) { add(printable(text) + '\n', Tone::plain); }
 
-void Page::heading(const std::string& text, Tone tone) {
+void TerminalText::heading(const std::string& text, Tone tone) {
   gap();
   line(text, tone);
 }
 
-void Page::table(const std::vector<std::vector<std::string>>& rows) {
+void TerminalText::table(const std::vector<std::vector<std::string>>& rows) {
   const std::string lines = columns(rows);
   const size_t body = lines.find('\n') + 1;
   gap();
@@ -87,12 +89,12 @@ void Page::table(const std::vector<std::vector<std::string>>& rows) {
   add(lines.substr(body), Tone::plain);
 }
 
-void Page::site(const std::string& amount, const std::string& what, const Origin& origin) {
+void TerminalText::site(const std::string& amount, const std::string& what, const Origin& origin) {
   line(fmt::format("  {:>{}}  {}", amount, amount_columns, what));
   place(origin);
 }
 
-void Page::place(const Origin& origin) {
+void TerminalText::place(const Origin& origin) {
   if (!options_.full || origin.stack.empty()) return line(under_amount(describe_place(origin)));
   // Library frames can fill a screen before the user's own begin.
   const Frame* users = first_user_frame(origin.stack);
@@ -106,7 +108,7 @@ void Page::place(const Origin& origin) {
   }
 }
 
-void Page::holdings(const std::vector<Holding>& holdings, size_t in_summary) {
+void TerminalText::holdings(const std::vector<Holding>& holdings, size_t in_summary) {
   const std::vector<Holding> joined = join_numbered(holdings);
   const size_t shown = std::min(joined.size(), most(in_summary));
   for (size_t at = 0; at < shown; ++at) {
@@ -120,7 +122,7 @@ void Page::holdings(const std::vector<Holding>& holdings, size_t in_summary) {
   more(joined.size() - shown, "site");
 }
 
-void Page::more(size_t hidden, const std::string& noun) {
+void TerminalText::more(size_t hidden, const std::string& noun) {
   if (hidden > 0) line("  ... and " + count_of(hidden, "more " + noun), Tone::quiet);
 }
 

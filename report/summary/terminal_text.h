@@ -8,11 +8,11 @@
 
 namespace gpumemtrace::report {
 
-class Page {
+class TerminalText {
  public:
   enum class Tone : uint8_t { plain, heading, good, caution, bad, quiet };
 
-  explicit Page(TableOptions options) : options_(std::move(options)) {}
+  explicit TerminalText(TableOptions options) : options_(std::move(options)) {}
 
   // How many entries a list shows, given the summary's share.
   size_t most(size_t in_summary) const { return options_.full ? 5 * in_summary : in_summary; }
@@ -40,10 +40,10 @@ class Page {
 };
 
 // The sections that more than one file needs.
-void add_title(Page& page, const Report& report);
-void add_devices(Page& page, const Report& report);
-void add_regions(Page& page, const Report& report);
-void add_fatal_failure(Page& page, const Report& report);
-void add_other_failures(Page& page, const Report& report);
+void add_title(TerminalText& out, const Report& report);
+void add_devices(TerminalText& out, const Report& report);
+void add_regions(TerminalText& out, const Report& report);
+void add_fatal_failure(TerminalText& out, const Report& report);
+void add_other_failures(TerminalText& out, const Report& report);
 
 }  // namespace gpumemtrace::report

@@ -11,13 +11,13 @@ namespace gpumemtrace::report {
 namespace {
 
 bool is_nvidia_library(const Frame& frame) {
-  const ledger::Owner owner = ledger::owner_of_module(frame.module);
-  return owner > ledger::Owner::framework && owner != ledger::Owner::mpi;
+  const Owner owner = owner_of_module(frame.module);
+  return is_library(owner) && owner != Owner::mpi;
 }
 
 // pthread_once() jumps to a function that a stripped C library does not name.
 bool is_once(const Frame& frame) {
-  return (frame.module.starts_with("libc.") || frame.module.starts_with("libpthread")) &&
+  return (role_of(frame.module) == Role::c_library || role_of(frame.module) == Role::threads) &&
          (frame.function.empty() || frame.function.find("once") != std::string::npos);
 }
 
@@ -40,14 +40,14 @@ std::string_view builtin_rule_for(const Origin& leak) {
   const auto caller =
       std::ranges::find_if(stack, [](const auto& frame) { return !is_nvidia_library(*frame); });
   if (caller == stack.begin() || caller == stack.end()) return {};
-  if ((*caller)->module.starts_with("ld-linux")) return "builtin:library-load";
+  if (role_of((*caller)->module) == Role::loader) return "builtin:library-load";
   const auto beyond =
       std::find_if(caller, stack.end(), [](const auto& frame) { return !is_once(*frame); });
   if (beyond != stack.end() && is_nvidia_library(**beyond)) return "builtin:library-once";
   if (std::any_of(caller, stack.end(), is_pytorch_handle_getter)) return "builtin:pytorch-handles";
   // A script never holds a cuFFT plan: PyTorch keeps each one in a cache of bounded size.
-  if ((*caller)->module.starts_with("libtorch_cuda") &&
-      ledger::owner_of_module((*std::prev(caller))->module) == ledger::Owner::cufft) {
+  if (known_library((*caller)->module).allocator == "pytorch" &&
+      owner_of_module((*std::prev(caller))->module) == Owner::cufft) {
     return "builtin:pytorch-fft-plans";
   }
   return {};

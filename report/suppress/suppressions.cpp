@@ -37,7 +37,7 @@ std::string parse_rule(std::string_view line) {
 // "app.cu:12" or "app+0x1a2b"
 std::string place_of(const Frame& frame) {
   return frame.file.empty() ? fmt::format("{}+{:#x}", frame.module, frame.offset)
-                            : fmt::format("{}:{}", ledger::file_name(frame.file), frame.line);
+                            : fmt::format("{}:{}", file_name(frame.file), frame.line);
 }
 
 bool matches_leak(std::string_view pattern, const Origin& leak) {
@@ -47,8 +47,8 @@ bool matches_leak(std::string_view pattern, const Origin& leak) {
   if (to_end) pattern.remove_suffix(1);
   const std::string glob = (from_start ? "" : "*") + std::string(pattern) + (to_end ? "" : "*");
   // LeakSanitizer knows a module by its path, and a report by its file name.
-  const bool names_library = ledger::file_name(pattern).find(".so") != pattern.npos;
-  const std::string module_glob(names_library ? ledger::file_name(glob) : glob);
+  const bool names_library = file_name(pattern).find(".so") != pattern.npos;
+  const std::string module_glob(names_library ? file_name(glob) : glob);
   return matches(glob, leak.api) || std::ranges::any_of(leak.stack, [&](const auto& frame) {
            return matches(glob, frame->function) || matches(glob, frame->signature) ||
                   matches(glob, frame->file) || matches(module_glob, frame->module) ||
@@ -106,7 +106,7 @@ std::string narrowest_name(const Stack& stack, Reach& reach) {
   for (auto at = std::ranges::find(stack, first, [](auto& it) { return it.get(); });
        at != stack.end(); ++at) {
     const Frame& frame = **at;
-    if (!name.empty() && ledger::is_plumbing(frame.module)) break;
+    if (!name.empty() && is_plumbing(frame.module)) break;
     const bool is_root = frame.function == "main" || frame.function == "<module>";
     const int as_helper = lower_case(frame.function).find("alloc") != std::string::npos ? 2 : 0;
     if (!is_root && !frame.function.empty()) consider(frame.function, as_helper);

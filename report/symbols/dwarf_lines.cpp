@@ -148,7 +148,7 @@ bool has_line_reader() { return dw().whole; }
 std::vector<std::vector<SourceLine>> source_lines(const std::string& path,
                                                   std::span<const uint64_t> addresses) {
   Walk walk(addresses);
-  const ledger::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file || !has_line_reader()) return walk.take();
   const std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf(dw().begin(file.get(), DWARF_C_READ),
                                                       dw().end);

@@ -52,7 +52,7 @@ std::string build_id_in(std::string_view notes) {
 ElfFile::ElfFile(std::string path) : path_(std::move(path)) {
   struct stat status {};
   if (stat(path_.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
-  const ledger::Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file || fstat(file.get(), &status) != 0) return;
   const auto size_bytes = static_cast<size_t>(status.st_size);
   void* mapped = mmap(nullptr, size_bytes, PROT_READ, MAP_PRIVATE, file.get(), 0);

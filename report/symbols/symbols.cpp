@@ -40,8 +40,7 @@ std::unique_ptr<ElfFile> separate_debug_file(const ElfFile& module, const std::s
 
 // The C library's debug information is large and compressed, and no leak is ever its fault.
 bool is_worth_lines(const std::string& path) {
-  const std::string_view name = ledger::file_name(path);
-  return !name.starts_with("libc.so") && !name.starts_with("ld-linux");
+  return role_of(path) != Role::c_library && role_of(path) != Role::loader;
 }
 
 }  // namespace
@@ -119,7 +118,7 @@ void Symbols::read_module(uint32_t module, const std::vector<uint64_t>& offsets)
                  .signature = signature == function ? "" : signature,
                  .file = std::move(line.file),
                  .line = line.line,
-                 .module = std::string(ledger::file_name(path)),
+                 .module = std::string(file_name(path)),
                  .offset = offsets[at],
                  .build_id = build_id,
                  .inlined = &line != &lines[at].back()}));

@@ -45,7 +45,13 @@ add_executable(first_build two_builds.cpp)
 add_executable(second_build two_builds.cpp)
 target_compile_definitions(second_build PRIVATE SECOND_BUILD)
 add_executable(api api.cpp)
-foreach(program driver probes first_build second_build api)
+add_executable(allocators allocators.cpp)
+target_link_libraries(allocators PRIVATE c10_cuda)
+# The run path finds only the stand-ins for PyTorch, which lie beside the program.
+set_target_properties(allocators PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON
+                                            SKIP_BUILD_RPATH OFF)
+target_link_options(allocators PRIVATE LINKER:--disable-new-dtags)
+foreach(program driver probes first_build second_build api allocators)
   target_link_libraries(${program} PRIVATE scenario scenario_gpu sim_driver)
 endforeach()
 

@@ -37,6 +37,19 @@ def expect(item, **fields):
     assert {key: item.get(key) for key in fields} == fields
 
 
+def assert_contains(new, old, where="report"):
+    """Later releases may add fields, and may change none."""
+    if isinstance(old, dict):
+        for key in old:
+            assert_contains(new[key], old[key], f"{where}.{key}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), where
+        for new_item, old_item in zip(new, old, strict=True):
+            assert_contains(new_item, old_item, where)
+    else:
+        assert new == old, where
+
+
 def functions(origin):
     return [frame.get("function") for frame in origin["stack"]]
 
@@ -185,18 +198,20 @@ class Lab:
         options = {"LD_PRELOAD": self.library} | options
         if not self.recordings or "log" in options:
             return self.on_gpu(*command, **options)
-        run = self.on_gpu(*command, **options | {"log": "trace", "status": None})
+        recording = f"{self.recordings}.{self.commands + 1}.%p.rec"
+        keeping = {"log": "trace", "status": None}
+        run = self.on_gpu(*command, **{"record": recording} | options | keeping)
         self._keep_events(run)
         assert options.get("status", 0) in (None, run.status), f"exit {run.status}:\n{run.stderr}"
         return run
 
     def _keep_events(self, run):
-        """Moves the raw events out of stderr and into a fixture, with the report beside them."""
+        """Moves the raw events from stderr to a file, and each report next to its recording."""
         stem = f"{self.recordings}.{self.commands}"
         Path(f"{stem}.events").write_text(run.stderr)
         run.stderr = re.sub(r"(?m)^(hook|cupti|gpumemtrace: recording to) .*\n", "", run.stderr)
-        for path in run.reports:
-            shutil.copy(path, f"{stem}.{path.name}")
+        for path, report in run.reports.items():
+            shutil.copy(path, f"{stem}.{report['process']['pid']}.rec.json")
 
     def scenario(self, name, *arguments, program="driver", **options):
         """Traces one scenario of tests/programs."""

@@ -1,188 +1,386 @@
-// The ledger against a model that keeps every event and recounts from scratch.
-#include "ledger/ledger.h"
-
+// The ledger against a model that keeps every moment and recounts from scratch.
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <fstream>
 #include <map>
+#include <random>
+#include <sstream>
 
-#include "report/from_state/build.h"
+#include "books.h"
+#include "ledger/playback.h"
+#include "report/json/json.h"
 
 namespace gpumemtrace {
 namespace {
 
 using ledger::Kind;
-using ledger::Space;
 using Path = std::vector<std::string>;
 
-struct Step {
-  enum Type { allocate, release, push, pop } type;
-  uint64_t slot;
-  uint64_t size_bytes;
-  bool late;
-};
+constexpr int model_devices = 2;
+constexpr size_t model_threads = 3;
+constexpr size_t deepest_pool = 3;
 
-void showValue(const Step& step, std::ostream& out) {
-  out << step.type << ':' << step.slot << ':' << step.size_bytes << (step.late ? " late" : "");
-}
-
-rc::Gen<std::vector<Step>> steps() {
-  const auto number = [](int end) { return rc::gen::resize(100, rc::gen::inRange(0, end)); };
-  return rc::gen::container<std::vector<Step>>(rc::gen::apply(
-      [](int type, int slot, int size, bool late) {
-        return Step{static_cast<Step::Type>(type), static_cast<uint64_t>(slot),
-                    static_cast<uint64_t>(size) + 1, late};
-      },
-      number(4), number(8), number(1000), rc::gen::arbitrary<bool>()));
-}
-
+// What a random program did. It shares no logic with the ledger.
 struct Model {
   struct Block {
-    uint64_t size_bytes;
+    uint64_t address, size_bytes;
+    int device;
+    Kind kind;
     Path path;
+    size_t depth;  // 0: CUDA's own. Otherwise it is a block of the pool at that depth.
+    size_t segment;
     bool late;
+    size_t born, freed = SIZE_MAX;
+    bool is_carved = false;
+    uint64_t used_bytes = 0;
   };
-  std::map<uint64_t, Block> live;
-  std::map<Path, report::RegionUsage> regions;
-  std::map<Path, uint64_t> at_peak;
-  Path open;
-  uint64_t peak_bytes = 0;
+  std::vector<Block> blocks;
+  std::map<Path, std::vector<std::pair<size_t, size_t>>> calls;  // The moments of entry and exit.
+  size_t moments = 0;
 
-  uint64_t live_bytes(const Path& under = {}) const {
+  bool is_in_use(const Block& block, size_t moment) const {
+    for (const Block* at = &block; at->depth > 0; at = &blocks[at->segment]) {
+      if (blocks[at->segment].freed <= moment) return false;
+    }
+    return !block.is_carved && block.kind != Kind::pinned;
+  }
+
+  uint64_t bytes_at(size_t moment, auto&& counts) const {
     uint64_t bytes = 0;
-    for (const auto& [slot, block] : live) {
-      if (block.path.size() >= under.size() &&
-          std::equal(under.begin(), under.end(), block.path.begin())) {
+    for (const Block& block : blocks) {
+      if (block.born <= moment && moment < block.freed && counts(block, moment))
         bytes += block.size_bytes;
-      }
     }
     return bytes;
   }
 
-  void recount(uint64_t allocated_bytes) {
-    for (auto& [path, usage] : regions) {
-      usage.live_bytes = live_bytes(path);
-      usage.peak_bytes = std::max(usage.peak_bytes, usage.live_bytes);
-    }
-    for (Path path = open; !path.empty(); path.pop_back()) {
-      report::RegionUsage& usage = regions[path];
-      usage.allocated_bytes += allocated_bytes;
-      usage.device_peak_bytes = std::max(usage.device_peak_bytes, live_bytes());
-      usage.after_bytes = live_bytes();
-    }
-    if (live_bytes() <= peak_bytes) return;
-    peak_bytes = live_bytes();
-    at_peak.clear();
-    for (const auto& [slot, block] : live) at_peak[block.path] += block.size_bytes;
+  uint64_t peak_bytes(auto&& counts, size_t from = 0, size_t to = SIZE_MAX) const {
+    uint64_t bytes = 0;
+    for (size_t moment = from; moment <= std::min(to, moments); ++moment)
+      bytes = std::max(bytes, bytes_at(moment, counts));
+    return bytes;
   }
 };
 
-// Late blocks reach the ledger only at the end, and in reverse.
-report::Report play(const std::vector<Step>& program, bool any_late, Model& model) {
-  ledger::Ledger books;
-  books.history.enable();
-  books.accounts.account(Kind::device, 0);
-  ledger::ThreadRanges thread;
-  std::vector<ledger::LateEvent> late;
-  uint64_t now_ns = 0;
-  for (const Step& step : program) {
-    now_ns += 1000;
-    const uint64_t address = 0x1000 * (step.slot + 1);
-    const auto held = model.live.find(step.slot);
-    uint64_t allocated_bytes = 0;
-    if (step.type == Step::allocate && held == model.live.end()) {
-      allocated_bytes = step.size_bytes;
-      model.live[step.slot] = {step.size_bytes, model.open, any_late && step.late};
-      if (any_late && step.late) {
-        late.push_back({now_ns,
-                        address,
-                        step.size_bytes,
-                        {.device = 0, .source = ledger::Source::cupti},
-                        ledger::LateEvent::Type::allocation});
-      } else {
-        books.allocate(Space::address, address, step.size_bytes,
-                       {.device = 0, .scope = books.ranges.scope(&thread)}, {}, now_ns);
-      }
-    } else if (step.type == Step::release && held != model.live.end()) {
-      if (held->second.late) {
-        late.push_back({now_ns, address, 0, {}, ledger::LateEvent::Type::release});
-      } else {
-        books.free(Space::address, address, now_ns);
-      }
-      model.live.erase(held);
-    } else if (step.type == Step::push) {
-      model.open.emplace_back(1, static_cast<char>('a' + step.slot % 3));
-      model.regions.try_emplace(model.open,
-                                report::RegionUsage{.before_bytes = model.live_bytes()});
-      books.ranges.push(thread, {}, model.open.back(), now_ns);
-    } else if (step.type == Step::pop) {
-      if (!model.open.empty()) model.open.pop_back();
-      books.ranges.pop(thread, {}, now_ns);
+class RandomProgram {
+ public:
+  RandomProgram(Books& books, uint64_t seed, bool any_late)
+      : books_(books), random_(seed), any_late_(any_late) {
+    books_.apply(event::LateEventsExpected{true});
+    for (int device = 0; device < model_devices; ++device)
+      books_.apply(event::Site{{.device = device}});
+    for (auto& thread : threads_) thread.id = books_.apply(event::ThreadStart{});
+    for (uint64_t steps = below(120); steps > 0; --steps) {
+      books_.now_ns = 1000 * ++model.moments;
+      Thread& thread = threads_.at(below(model_threads));
+      const uint64_t choice = below(10);
+      if (choice < 2)
+        allocate(thread);
+      else if (choice < 5)
+        carve(thread);
+      else if (choice < 7)
+        release();
+      else if (choice < 8)
+        push(thread);
+      else
+        pop(thread);
     }
-    model.recount(allocated_bytes);
+    ++books_.now_ns;
+    // Late blocks reach the ledger only at the end, and in reverse.
+    books_.apply(event::LateEvents{{late_.rbegin(), late_.rend()}});
+    books_.apply(event::ProcessExit{});
   }
-  books.merge_late({late.rbegin(), late.rend()}, now_ns + 1);
-  books.store.summary().latest_ns = now_ns + 1;
-  books.store.summary().exited = 1;
-  return report::build_report(books.store.image());
-}
 
-auto figures(const report::RegionUsage& usage) {
-  return std::vector{usage.allocated_bytes,   usage.live_bytes,   usage.peak_bytes,
-                     usage.device_peak_bytes, usage.before_bytes, usage.after_bytes};
-}
-
-void check_against_model(bool any_late) {
   Model model;
-  const report::Report report = play(*steps(), any_late, model);
-  const report::Device& device = report.devices.at(0);
-  RC_ASSERT(device.live_bytes == model.live_bytes());
-  RC_ASSERT(report.totals.leaked_bytes == model.live_bytes());
-  RC_ASSERT(device.peak_bytes == model.peak_bytes);
-  RC_ASSERT(device.peak.exact);
-  const auto& timeline = device.timeline.peak_bytes;
-  RC_ASSERT(*std::max_element(timeline.begin(), timeline.end()) == model.peak_bytes);
-  RC_ASSERT(report.regions.size() == model.regions.size());
-  for (const report::Region& region : report.regions) {
-    RC_ASSERT(figures(region.devices.at(0)) == figures(model.regions.at(region.path)));
+
+ private:
+  struct Thread {
+    ledger::ThreadId id;
+    Path open;
+    std::vector<size_t> calls;
+  };
+
+  uint64_t below(uint64_t end) { return random_() % end; }
+
+  Path charged(const Thread* thread) const {
+    if (thread != nullptr && !thread->open.empty()) return thread->open;
+    const auto has_range = [](const Thread& it) { return !it.open.empty(); };
+    return std::ranges::count_if(threads_, has_range) == 1
+               ? std::ranges::find_if(threads_, has_range)->open
+               : Path();
   }
-  std::map<Path, uint64_t> at_peak;
-  for (const report::Site& site : report.sites) {
-    if (site.at_peak_bytes > 0) at_peak[site.region] += site.at_peak_bytes;
+
+  ledger::AllocatorId pool_at(size_t depth) {
+    return books_.apply(event::Allocator{"pool " + std::to_string(depth), kind_at(depth)});
   }
-  // Of two moments with equal peaks, a late event may have made the earlier one.
-  uint64_t held_bytes = 0;
-  for (const auto& [path, bytes] : at_peak) held_bytes += bytes;
-  RC_ASSERT(held_bytes == model.peak_bytes);
-  if (!any_late) RC_ASSERT(at_peak == model.at_peak);
+  static Kind kind_at(size_t depth) { return depth == 2 ? Kind::tensor : Kind::custom; }
+
+  void allocate(const Thread& thread) {
+    const bool late = any_late_ && below(2) == 0;
+    const Kind kind =
+        std::array{Kind::device, Kind::pitched, Kind::pool, Kind::pinned}.at(below(4));
+    const int device =
+        kind == Kind::pinned ? ledger::no_device : static_cast<int>(below(model_devices));
+    const Model::Block block{0x10000 * (model.blocks.size() + 1),
+                             1 + below(9000),
+                             device,
+                             kind,
+                             charged(late ? nullptr : &thread),
+                             0,
+                             0,
+                             late,
+                             model.moments};
+    model.blocks.push_back(block);
+    if (late) {
+      late_.push_back({books_.now_ns,
+                       block.address,
+                       block.size_bytes,
+                       {.kind = kind, .device = device, .source = ledger::Source::cupti},
+                       ledger::LateEvent::Type::allocation});
+    } else {
+      books_.allocate(
+          block.address, block.size_bytes,
+          {.kind = kind, .device = device, .scope = books_.apply(event::Scope{thread.id})});
+    }
+  }
+
+  void carve(const Thread& thread) {
+    if (model.blocks.empty()) return;
+    const size_t at = model.blocks.size() - 1 - below(std::min<size_t>(model.blocks.size(), 6));
+    Model::Block outer = model.blocks[at];
+    outer.is_carved = false;
+    if (outer.late || outer.freed != SIZE_MAX || outer.depth == deepest_pool ||
+        outer.used_bytes == outer.size_bytes || !model.is_in_use(outer, model.moments)) {
+      return;
+    }
+    const uint64_t room_bytes = outer.size_bytes - outer.used_bytes;
+    const uint64_t size_bytes = below(4) == 0 ? room_bytes : 1 + below(room_bytes);
+    const uint64_t gap_bytes = below(2) * below(room_bytes - size_bytes + 1);
+    const size_t depth = outer.depth + 1;
+    model.blocks[at].is_carved = true;
+    model.blocks[at].used_bytes += gap_bytes + size_bytes;
+    model.blocks.push_back({outer.address + outer.used_bytes + gap_bytes, size_bytes, outer.device,
+                            kind_at(depth), charged(&thread), depth, at, false, model.moments});
+    books_.allocate(model.blocks.back().address, size_bytes,
+                    {.kind = kind_at(depth),
+                     .device = outer.device,
+                     .scope = books_.apply(event::Scope{thread.id}),
+                     .allocator = pool_at(depth)});
+  }
+
+  void release() {
+    if (model.blocks.empty()) return;
+    Model::Block& block = model.blocks[below(model.blocks.size())];
+    if (block.freed != SIZE_MAX) return;
+    block.freed = model.moments;
+    if (block.late)
+      return late_.push_back(
+          {books_.now_ns, block.address, 0, {}, ledger::LateEvent::Type::release});
+    const auto space = block.depth == 0 ? ledger::Space::address : space_of(pool_at(block.depth));
+    RC_ASSERT(books_.apply(event::Free{space, block.address}) == ledger::Freed::yes);
+  }
+
+  void push(Thread& thread) {
+    thread.open.emplace_back(1, static_cast<char>('a' + below(3)));
+    thread.calls.push_back(model.calls[thread.open].size());
+    model.calls[thread.open].emplace_back(model.moments, SIZE_MAX);
+    books_.apply(event::Push{thread.id, {}, thread.open.back()});
+  }
+
+  void pop(Thread& thread) {
+    books_.apply(event::Pop{thread.id});
+    if (thread.open.empty()) return;
+    model.calls[thread.open][thread.calls.back()].second = model.moments;
+    thread.open.pop_back();
+    thread.calls.pop_back();
+  }
+
+  Books& books_;
+  std::mt19937_64 random_;
+  bool any_late_;
+  std::array<Thread, model_threads> threads_;
+  std::vector<ledger::LateEvent> late_;
+};
+
+bool lies_under(const Path& path, const Path& under) {
+  return path.size() >= under.size() && std::equal(under.begin(), under.end(), path.begin());
 }
 
-RC_GTEST_PROP(Ledger, EqualsTheModel, ()) { check_against_model(false); }
-RC_GTEST_PROP(Ledger, EqualsTheModelWhenEventsComeLate, ()) { check_against_model(true); }
+void check_regions(const report::Report& report, const Model& model, int ordinal, auto&& live,
+                   auto&& in_use) {
+  RC_ASSERT(report.regions.size() == model.calls.size());
+  for (const report::Region& region : report.regions) {
+    const auto own = [&](auto&& counts) {
+      return [&](const Model::Block& it, size_t moment) {
+        return lies_under(it.path, region.path) && counts(it, moment);
+      };
+    };
+    const report::RegionDevice& row = region.devices.at(ordinal);
+    RC_ASSERT(row.live_bytes == model.bytes_at(model.moments, own(live)));
+    RC_ASSERT(row.peak_bytes == model.peak_bytes(own(live)));
+    RC_ASSERT(row.in_use_bytes == model.bytes_at(model.moments, own(in_use)));
+    RC_ASSERT(row.peak_in_use_bytes == model.peak_bytes(own(in_use)));
+    uint64_t allocated_bytes = 0;
+    for (const Model::Block& it : model.blocks)
+      allocated_bytes += own(live)(it, 0) ? it.size_bytes : 0;
+    RC_ASSERT(row.allocated_bytes == allocated_bytes);
+    const auto& calls = model.calls.at(region.path);
+    uint64_t device_peak_bytes = 0;
+    size_t last_exit = 0;
+    for (const auto& [entry, exit] : calls) {
+      device_peak_bytes = std::max(device_peak_bytes, model.peak_bytes(live, entry, exit));
+      last_exit = std::max(last_exit, std::min(exit, model.moments));
+    }
+    RC_ASSERT(row.device_peak_bytes == device_peak_bytes);
+    RC_ASSERT(row.before_bytes == model.bytes_at(calls.front().first, live));
+    RC_ASSERT(row.after_bytes == model.bytes_at(last_exit, live));
+  }
+}
+
+// The sites' figures at a peak, by region, are what the model held at that moment.
+void check_holders(const report::Report& report, const Model& model, int ordinal,
+                   const report::Peak& peak, bool by_use, auto&& counts) {
+  const auto moment = static_cast<size_t>(std::llround(peak.time_s * 1e6));
+  std::map<Path, uint64_t> reported;
+  std::map<Path, uint64_t> held;
+  for (const report::Site& site : report.sites) {
+    const uint64_t bytes = by_use ? site.at_peak_in_use_bytes : site.at_peak_bytes;
+    if (site.device == ordinal && bytes > 0 && (by_use || !is_block(site.kind)))
+      reported[site.region] += bytes;
+  }
+  for (const Model::Block& it : model.blocks) {
+    if (it.born <= moment && moment < it.freed && counts(it, moment))
+      held[it.path] += it.size_bytes;
+  }
+  RC_ASSERT(reported == held);
+}
+
+void check_allocators(const report::Device& device, const Model& model) {
+  for (size_t depth = 1; depth <= deepest_pool; ++depth) {
+    const auto blocks = [&](auto& it, size_t) {
+      return it.device == device.ordinal && it.depth == depth;
+    };
+    const auto found = std::ranges::find(device.allocators, "pool " + std::to_string(depth),
+                                         &report::Allocator::name);
+    RC_ASSERT((found != device.allocators.end()) == (model.peak_bytes(blocks) > 0));
+    if (found == device.allocators.end()) continue;
+    RC_ASSERT(found->allocated_bytes == model.bytes_at(model.moments, blocks));
+    RC_ASSERT(found->peak_allocated_bytes == model.peak_bytes(blocks));
+    RC_ASSERT(found->reserved_bytes == model.bytes_at(model.moments, [&](auto& it, size_t) {
+      return it.device == device.ordinal && it.depth + 1 == depth && it.is_carved;
+    }));
+    RC_ASSERT(found->parent.value_or("pool 0") == "pool " + std::to_string(depth - 1));
+  }
+}
+
+void check_against_model(uint64_t seed, bool any_late) {
+  Books books;
+  const Model model = RandomProgram(books, seed, any_late).model;
+  const report::Report report = books.report();
+  for (int ordinal = 0; ordinal < model_devices; ++ordinal) {
+    const report::Device& device = report.devices.at(ordinal);
+    const auto live = [&](auto& it, size_t) { return it.device == ordinal && it.depth == 0; };
+    const auto in_use = [&](auto& it, size_t moment) {
+      return it.device == ordinal && model.is_in_use(it, moment);
+    };
+    RC_ASSERT(device.live_bytes == model.bytes_at(model.moments, live));
+    RC_ASSERT(device.peak_bytes == model.peak_bytes(live));
+    RC_ASSERT(device.peak.exact);
+    RC_ASSERT(std::ranges::max(device.timeline.peak_bytes) == device.peak_bytes);
+    RC_ASSERT(device.in_use_bytes == model.bytes_at(model.moments, in_use));
+    RC_ASSERT(device.peak_in_use_bytes == model.peak_bytes(in_use));
+    check_regions(report, model, ordinal, live, in_use);
+    check_allocators(device, model);
+    if (device.peak_bytes > 0) check_holders(report, model, ordinal, device.peak, false, live);
+    if (!device.in_use) continue;
+    RC_ASSERT(device.in_use->peak.exact);
+    RC_ASSERT(std::ranges::max(device.in_use->timeline.peak_bytes) == device.peak_in_use_bytes);
+    check_holders(report, model, ordinal, device.in_use->peak, true, in_use);
+  }
+  RC_ASSERT(report.pinned.peak_bytes ==
+            model.peak_bytes([](auto& it, size_t) { return it.kind == Kind::pinned; }));
+  RC_ASSERT(report.totals.leaked_bytes ==
+            model.bytes_at(model.moments, [](auto& it, size_t) { return it.depth == 0; }));
+}
+
+uint64_t any_seed() {
+  return *rc::gen::resize(100, rc::gen::noShrink(rc::gen::arbitrary<uint64_t>()));
+}
+
+RC_GTEST_PROP(Ledger, EqualsTheModel, ()) { check_against_model(any_seed(), false); }
+RC_GTEST_PROP(Ledger, EqualsTheModelWhenEventsComeLate, ()) {
+  check_against_model(any_seed(), true);
+}
+
+// Returns the bytes of a random program's recording, and its live report.
+std::pair<std::string, std::string> record_random_program(uint64_t seed) {
+  const std::string path = testing::TempDir() + "gpumemtrace-" + std::to_string(getpid()) + ".rec";
+  ledger::Recording recording([] {});
+  Books books(&recording);
+  recording.open(path, "job");
+  const RandomProgram program(books, seed, true);
+  recording.close();
+  std::ostringstream bytes;
+  bytes << std::ifstream(path).rdbuf();
+  unlink(path.c_str());
+  return {bytes.str(), to_json(books.report())};
+}
+
+RC_GTEST_PROP(Recording, GivesTheLiveReport, ()) {
+  const auto [bytes, live] = record_random_program(any_seed());
+  RC_ASSERT(to_json(report::build_report(ledger::play_recording(bytes))) == live);
+}
+
+TEST(Recording, CutAtAnyByteItReadsUpToItsLastWholeEventAndSaysSo) {
+  const std::string bytes = record_random_program(3).first;
+  uint64_t events = 0;
+  for (size_t size = sizeof(ledger::RecordingHeader); size < bytes.size(); ++size) {
+    const ledger::StateImage image = ledger::play_recording(bytes.substr(0, size));
+    ASSERT_TRUE(image.summary.incomplete) << size;
+    ASSERT_GE(image.summary.sequence / 2, events);
+    ASSERT_LE(image.summary.sequence / 2, events + 1);
+    events = image.summary.sequence / 2;
+  }
+  // The warning is an event too.
+  EXPECT_EQ(events, ledger::play_recording(bytes).summary.sequence / 2 + 1);
+  EXPECT_GT(events, 20U);
+}
+
+TEST(Recording, NoChangedByteGoesUnnoticed) {
+  const std::string bytes = record_random_program(3).first;
+  for (size_t at = sizeof(ledger::RecordingHeader); at < bytes.size(); ++at) {
+    std::string damaged = bytes;
+    damaged[at] ^= 1;
+    try {
+      EXPECT_TRUE(ledger::play_recording(damaged).summary.incomplete) << at;
+    } catch (const Error& error) {
+      EXPECT_TRUE(std::string_view(error.what()).starts_with("damaged recording")) << error.what();
+    }
+  }
+}
 
 TEST(Ledger, ASlowFreeLeavesTheNextBlockAtItsAddressAlone) {
-  ledger::Ledger books;
-  books.allocate(Space::address, 0x1000, 100, {.device = 0}, {}, 1);
-  const ledger::Ticket slow = books.ticket();
-  books.allocate(Space::address, 0x1000, 30, {.device = 0}, {}, 2);
-  EXPECT_EQ(books.free(Space::address, 0x1000, 3, slow), ledger::Freed::already);
-  const ledger::AccountRow& device = books.accounts.find(Kind::device, 0);
+  Books books;
+  books.allocate(0x1000, 100, {.device = 0});
+  const ledger::Ticket slow = books.ledger.ticket();
+  books.allocate(0x1000, 30, {.device = 0});
+  EXPECT_EQ(books.free(0x1000, slow), ledger::Freed::already);
+  const ledger::AccountRow& device = books.ledger.accounts().find(Kind::device, 0);
   EXPECT_EQ(device.live_bytes, 30U);
   EXPECT_EQ(device.peak_bytes, 100U);
-  EXPECT_EQ(books.free(Space::address, 0x1000, 4, books.ticket()), ledger::Freed::yes);
+  EXPECT_EQ(books.free(0x1000, books.ledger.ticket()), ledger::Freed::yes);
   EXPECT_EQ(device.frees, 2U);
 }
 
 TEST(Ledger, TotalsStayExactPastTheLimitOnSites) {
-  ledger::Ledger books;
+  Books books;
   const uint64_t count = ledger::limits::sites + 1000;
-  for (uint64_t at = 1; at <= count; ++at) {
-    books.allocate(Space::address, at, 2,
-                   {.device = 0, .name = books.catalog.text(std::to_string(at))}, {}, at);
-  }
-  EXPECT_EQ(books.accounts.find(Kind::device, 0).live_bytes, 2 * count);
-  const ledger::SiteRow& rest = books.store.sites.rows().back();
-  EXPECT_EQ(books.store.text(rest.api), ledger::overflow_site_name);
+  for (uint64_t at = 1; at <= count; ++at)
+    books.allocate(at, 2, {.device = 0, .name = books.apply(event::Text{std::to_string(at)})});
+  EXPECT_EQ(books.ledger.accounts().find(Kind::device, 0).live_bytes, 2 * count);
+  const ledger::SiteRow& rest = books.ledger.state().sites.rows().back();
+  EXPECT_EQ(books.ledger.state().text(rest.api), ledger::overflow_site_name);
   EXPECT_EQ(rest.live_count, 1000U);
 }
 

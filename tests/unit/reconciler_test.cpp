@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include "books.h"
+
 namespace gpumemtrace::cupti {
 namespace {
 
@@ -13,10 +15,11 @@ constexpr uint64_t address = 0x7000'0000;
 
 class ReconcilerTest : public testing::Test {
  protected:
-  ReconcilerTest() { reconciler.start(false); }
+  ReconcilerTest() { reconciler.start(false, 0); }
 
   void hook_allocates(uint64_t size_bytes, uint64_t time_ns) {
-    books.allocate(ledger::Space::address, address, size_bytes, {.device = 0}, {}, time_ns + 5);
+    books.now_ns = time_ns + 5;
+    books.allocate(address, size_bytes, {.device = 0});
     reconciler.expect({allocation, address, size_bytes, time_ns - 5, time_ns + 5});
   }
 
@@ -29,18 +32,18 @@ class ReconcilerTest : public testing::Test {
 
   const ledger::AccountRow& finish() {
     reconciler.stop(1000);
-    return books.accounts.find(Kind::device, 0);
+    return books.ledger.accounts().find(Kind::device, 0);
   }
 
-  ledger::Ledger books;
-  Reconciler reconciler{books};
+  Books books;
+  Reconciler reconciler{books.ledger};
 };
 
 TEST_F(ReconcilerTest, ARecordThatOvertakesItsHookCountsOnce) {
   cupti_reports(allocation, 64, 100, 1);
   hook_allocates(64, 100);
   EXPECT_EQ(finish().allocations, 1U);
-  EXPECT_EQ(books.store.summary().cupti_confirmed, 1U);
+  EXPECT_EQ(books.ledger.state().summary().cupti_confirmed, 1U);
 }
 
 TEST_F(ReconcilerTest, DuplicatesWithoutCorrelationIdsCountOnce) {
@@ -59,7 +62,8 @@ TEST_F(ReconcilerTest, AClockThatDisagreesDoesNotDoubleAnything) {
 TEST_F(ReconcilerTest, AClockThatDriftsDoesNotConfuseSizesAtOneAddress) {
   for (uint32_t call = 1; call <= 9; ++call) {
     hook_allocates(call << 20, 100 * call);
-    books.free(ledger::Space::address, address, 100 * call + 50);
+    books.now_ns = 100 * call + 50;
+    books.free(address);
   }
   for (uint32_t call = 1; call <= 9; ++call)
     cupti_reports(allocation, call << 20, 100 * call + 30 * call, call);
@@ -97,7 +101,7 @@ TEST_F(ReconcilerTest, AReleaseDuringAResetIsNotTheProgramsFree) {
   reconciler.note_reset(0, 190, 210);
   cupti_reports(release, 64, 200, 2);
   EXPECT_EQ(finish().frees, 0U);
-  EXPECT_EQ(books.store.sites.rows().back().reclaimed_bytes, 64U);
+  EXPECT_EQ(books.ledger.state().sites.rows().back().reclaimed_bytes, 64U);
 }
 
 TEST_F(ReconcilerTest, ARecordThatOverlapsAnOwnedRangeIsNeverAdded) {
@@ -119,8 +123,8 @@ TEST_F(ReconcilerTest, RecordsThatComeLongAfterTheirCallsAreStillMatched) {
     records.push_back(record_of(call, address_of(call)));
   reconciler.accept(records, 10 * calls + 5, 10 * calls + 5);
   reconciler.stop(10 * calls + 5);
-  EXPECT_EQ(books.store.summary().cupti_confirmed, calls);
-  EXPECT_EQ(books.store.summary().cupti_added, 1U);
+  EXPECT_EQ(books.ledger.state().summary().cupti_confirmed, calls);
+  EXPECT_EQ(books.ledger.state().summary().cupti_added, 1U);
   EXPECT_TRUE(reconciler.judged_every_record());
 }
 
@@ -129,9 +133,9 @@ TEST_F(ReconcilerTest, ARecordWaitsForAsLongAsItsCallMayStillBeRunning) {
   const Record record{allocation, Kind::device, 1, 1, 0, address, 64, 100, 100};
   reconciler.accept({&record, 1}, 1000, 50);
   reconciler.accept({}, minute_ns, 50);
-  EXPECT_EQ(books.store.summary().cupti_added, 0U);
+  EXPECT_EQ(books.ledger.state().summary().cupti_added, 0U);
   reconciler.accept({}, minute_ns, minute_ns);
-  EXPECT_EQ(books.store.summary().cupti_added, 1U);
+  EXPECT_EQ(books.ledger.state().summary().cupti_added, 1U);
 }
 
 }  // namespace

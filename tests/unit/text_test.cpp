@@ -61,9 +61,10 @@ TEST(Text, FitsItsColumns) {
 TEST(Paths, Expand) {
   setenv("GPUMEMTRACE_TEST_JOB", "42", 1);
   const Process process{.pid = 71, .rank = 3, .host = "n1", .command = {"/bin/app"}};
-  EXPECT_EQ(expand_path("%e-%h-%p-%r-%q{GPUMEMTRACE_TEST_JOB}-%%", process), "app-n1-71-3-42-%");
+  EXPECT_EQ(run::expand_path("%e-%h-%p-%r-%q{GPUMEMTRACE_TEST_JOB}-%%", process),
+            "app-n1-71-3-42-%");
   for (const char* pattern : {"%", "%z", "%q{OPEN"})
-    EXPECT_EQ(expand_path(pattern, process), std::nullopt);
+    EXPECT_EQ(run::expand_path(pattern, process), std::nullopt);
 }
 
 }  // namespace

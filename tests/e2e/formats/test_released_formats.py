@@ -1,25 +1,13 @@
 """Files that a release has written stay readable, whole. Never regenerate these fixtures."""
 
 import json
+import struct
 
 import pytest
-from harness import ROOT
+from harness import ROOT, MiB, assert_contains, expect, one
 
 FIXTURES = ROOT / "tests/fixtures"
 pytestmark = pytest.mark.sim_only
-
-
-def assert_contains(new, old, where="report"):
-    """Later releases may add fields, and may change none."""
-    if isinstance(old, dict):
-        for key in old:
-            assert_contains(new[key], old[key], f"{where}.{key}")
-    elif isinstance(old, list):
-        assert len(new) == len(old), where
-        for new_item, old_item in zip(new, old, strict=True):
-            assert_contains(new_item, old_item, where)
-    else:
-        assert new == old, where
 
 
 @pytest.mark.parametrize(
@@ -28,8 +16,64 @@ def assert_contains(new, old, where="report"):
         ("version1.json", "version1.json"),
         ("version1.job.json", "version1.job.json"),
         ("version1.state", "version1.state.json"),
+        ("version1.tensors.state", "version1.tensors.json"),
+        ("version1.tensors.json", "version1.tensors.json"),
+        ("version2.state", "version2.state.json"),
     ],
 )
 def test_fixture_opens_whole(lab, file, expected):
     read = lab.cli("report", FIXTURES / file, "--format", "json").stdout
     assert_contains(json.loads(read), json.loads((FIXTURES / expected).read_text()))
+
+
+@pytest.mark.parametrize("file", ["version1.tensors.state", "version1.tensors.json"])
+def test_a_file_from_before_bytes_in_use_gets_a_lower_bound_of_them(lab, file):
+    run = lab.cli("report", FIXTURES / file, "-o", "upgraded.json")
+
+    expect(run.device(), in_use_bytes=512, peak_in_use_bytes=64 * MiB)
+    assert run.device()["in_use"]["inferred"] and not run.device()["in_use"]["peak"]["exact"]
+    expect(one(run.device()["allocators"]), name="pytorch", reserved_bytes=200 * MiB)
+    lab.cli("check", FIXTURES / file, "--max-region-peak", "step=4MiB", status=1)
+
+
+def test_an_old_baseline_is_compared_on_the_figures_that_it_has(lab):
+    run = lab.scenario("tensors_beside_an_extension", "die", program="allocators", status=-9)
+    (state,) = run.folder.iterdir()
+    changes = lab.cli("diff", FIXTURES / "version1.tensors.json", state, "--format", "json").stdout
+
+    assert [it for it in json.loads(changes)["figures"] if it["before"] != it["after"]] == []
+
+
+def rewritten(data, resize):
+    """A state file of version 2 as another release might write it. `resize` takes a table's id, or
+    0 for the summary, and the size of its rows, and gives a new size."""
+    summary_bytes, count, entry_bytes = struct.unpack_from("3I", data, 12)
+    summary = data[24 : 24 + summary_bytes].ljust(resize(0, summary_bytes), b"\x55")
+    tables = [(999, 5, 2, b"\x55" * 10)]
+    for at in range(24 + summary_bytes, 24 + summary_bytes + count * entry_bytes, entry_bytes):
+        table, size, rows, pieces = struct.unpack_from("2I2Q", data, at)
+        extents = struct.iter_unpack("2Q", data[at + 24 : at + 24 + 16 * pieces])
+        old = b"".join(data[offset : offset + length] for offset, length in extents)
+        new_size = resize(table, size)
+        new = [old[n * size :][: min(size, new_size)].ljust(new_size, b"\x55") for n in range(rows)]
+        tables.insert(0, (table, new_size, rows, b"".join(new)))
+    header = data[:12] + struct.pack("3I", len(summary), len(tables), 512) + summary
+    offset, body = len(header) + 512 * len(tables), b""
+    for *entry, rows in tables:
+        header += struct.pack("2I4Q", *entry, 1, offset + len(body), len(rows)).ljust(512, b"\0")
+        body += rows
+    return header + body
+
+
+def test_version_2_has_room_for_new_tables_and_fields(lab):
+    path = lab.folder / "other.state"
+    original = (FIXTURES / "version2.state").read_bytes()
+    expected = lab.cli("report", FIXTURES / "version2.state", "-o", "report.json").report
+
+    path.write_bytes(rewritten(original, lambda table, size: size + 24))
+    assert lab.cli("report", path, "-o", "report.json").report == expected
+
+    accounts = 7  # Its last three fields are about segments.
+    path.write_bytes(rewritten(original, lambda table, size: size - 24 * (table == accounts)))
+    shorter = lab.cli("report", path, "-o", "report.json").device()
+    expect(one(shorter["allocators"]), reserved_bytes=0, allocated_bytes=512)

@@ -66,15 +66,22 @@ def test_failure_that_never_reaches_the_driver_is_listed(lab):
     expect(one(run.report["failures"]), api="cudaMalloc", bytes=4096, count=1)
 
 
-def test_used_bytes_add_up(lab):
+def test_used_bytes_are_the_devices_own_figure(lab):
     run = lab.scenario("out_of_memory")
 
     balance = run.device()["balance"]
-    parts = ("tracked", "pool_idle", "context_estimate", "untracked_or_other_processes")
-    assert balance["used_bytes"] == sum(balance[f"{part}_bytes"] for part in parts)
     assert balance["context_estimate_bytes"] > 0
     expect(balance, tracked_bytes=136 * MiB)
     expect(balance, used_bytes=run.notes["total_bytes"] - run.notes["free_bytes"])
+
+
+@pytest.mark.sim_only
+def test_every_used_byte_is_explained_where_nothing_else_runs(lab):
+    run = lab.scenario("out_of_memory")
+
+    used_bytes = run.notes["total_bytes"] - run.notes["free_bytes"]
+    expect(run.device()["balance"], pool_idle_bytes=0, untracked_or_other_processes_bytes=0)
+    expect(run.device()["balance"], context_estimate_bytes=used_bytes - 136 * MiB)
 
 
 @pytest.mark.sim_only

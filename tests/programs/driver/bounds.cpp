@@ -74,3 +74,34 @@ SCENARIO(soak) {
   }
   note_footprint("last");
 }
+
+namespace {
+
+// Leaks from four lines at the bottom of 60 frames. The bits of `route` choose one of 16,384 paths.
+void leak_deep_down(int frames, unsigned route) {
+  if (frames > 0) {
+    if (frames > 14 || (route >> (frames - 1) & 1) == 0) return leak_deep_down(frames - 1, route);
+    return leak_deep_down(frames - 1, route);
+  }
+  allocate(512);
+  allocate(512);
+  allocate(512);
+  allocate(512);
+}
+
+}  // namespace
+
+// usage: deep_leaks numbered|distinct STEPS
+SCENARIO(deep_leaks) {
+  use_device(0);
+  const bool is_distinct = argument_is(0, "distinct");
+  for (int step = 0, steps = number_argument(1); step < steps; ++step) {
+    const Range range(("step " + std::to_string(step)).c_str());
+    leak_deep_down(60, is_distinct ? step : 0);
+  }
+}
+
+SCENARIO(churn_for) {
+  use_device(0);
+  for (int rounds = number_argument(0); rounds > 0; --rounds) CHECK(cuMemFree(allocate(KiB)));
+}

@@ -52,6 +52,8 @@ struct AllocatesWhenDestroyed {
 
 SCENARIO(fork_under_load) {
   CUcontext context = use_device(0);
+  // NVTX's own header spins for ever in a child that is forked while another thread starts NVTX.
+  stage("churn");
   std::atomic<bool> stop = false;
   std::atomic<uint64_t> count = 0;
   std::thread first([&] { churn(context, stop, count); });

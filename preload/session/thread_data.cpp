@@ -1,9 +1,7 @@
 // Makes a thread's data on first use, and closes its ranges when it ends.
-#include "preload/host/thread_state.h"
+#include "preload/session/thread_data.h"
 
 #include <pthread.h>
-
-#include "preload/session/session.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -16,20 +14,14 @@ constinit std::atomic<int> threads_with_data;
 void end_thread(void*) {
   ThreadData* data = this_thread.data;
   if (data == nullptr) return;
-  if (data->ranges.open_count > 0 && Session::existing() != nullptr) {
-    with_session([&](Session& session) {
-      const Access access(session);
-      access->ranges.end_thread(data->ranges_in(session), access.now_ns);
-    });
-  }
+  if (data->session_of_id != nullptr && data->session_of_id == Session::existing())
+    with_session([&](Session& session) { Access(session).apply(event::ThreadEnd{data->id}); });
   this_thread.data = nullptr;
   --threads_with_data;
   delete data;
 }
 
 }  // namespace
-
-constinit thread_local ThreadState this_thread __attribute__((tls_model("initial-exec"))){};
 
 ThreadData& make_thread_data() {
   pthread_once(&key_once, [] { pthread_key_create(&key, end_thread); });

@@ -1,0 +1,401 @@
+// The events: all that can happen to a ledger. A recording is these, written down.
+//
+// An event's number and its fields are part of the recording's format. To say something new, add an
+// event with a new number. The comment above an event says what Ledger::apply() returns for it.
+#pragma once
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ledger/state/layout.h"
+
+namespace gpumemtrace::ledger {
+
+// What a block belongs to: a context, whose end reclaims it, a pool, a segment, or none of them.
+class Parent {
+ public:
+  Parent() = default;
+  explicit Parent(ContextId context) : value_(index(context)) {}
+  explicit Parent(PoolId pool) : value_(index(pool) | pool_bit) {}
+  // The ledger finds the segment by the block's address.
+  static Parent segment() { return Parent(PoolId::none); }
+
+  ContextId context() const { return ContextId{value_ & pool_bit ? 0 : value_}; }
+  PoolId pool() const { return PoolId{value_ & pool_bit ? value_ & ~pool_bit : 0}; }
+  bool is_segment() const { return value_ == pool_bit; }
+
+ private:
+  static constexpr uint32_t pool_bit = 1U << 31;
+  uint32_t value_ = 0;
+};
+
+// A ticket is taken before a free is forwarded. The driver may hand the address to another thread
+// before the free returns. That thread's allocation then ends the old block, and the ticket tells
+// the free to leave the new one alone. A failed free thus never has anything to undo.
+enum class Ticket : uint64_t { now = UINT64_MAX };
+
+enum class Freed : uint8_t { yes, already, unknown };
+enum class WindowId : uint64_t { none };
+
+// The ordinal of a device, where no_device is not allowed.
+struct Ordinal {
+  int value = 0;
+};
+
+// Lists a struct's fields, in the order that a recording has them.
+#define GPUMEMTRACE_FIELDS(...)                     \
+  void fields(auto&& visit) { visit(__VA_ARGS__); } \
+  void fields(auto&& visit) const { visit(__VA_ARGS__); }
+
+// Everything that tells one site from another.
+struct Origin {
+  Kind kind = Kind::device;
+  int device = no_device;
+  StringId api = StringId::none;
+  StackId stack = StackId::none;
+  ScopeId scope = ScopeId::none;
+  StringId name = StringId::none;
+  Source source = Source::hooks;
+  AllocatorId allocator = AllocatorId::none;   // The one that hands the blocks out.
+  AllocatorId segment_of = AllocatorId::none;  // The one that is known to take them as segments.
+  Standing standing = Standing::in_use;        // Only the ledger sets another.
+  GPUMEMTRACE_FIELDS(kind, device, api, stack, scope, name, source, allocator, segment_of)
+};
+
+// An allocation or a release that was learnt of after the fact.
+struct LateEvent {
+  enum class Type : uint8_t { allocation = 0, release = 1, reset = 2 };
+  uint64_t time_ns;
+  uint64_t address;
+  uint64_t size_bytes;
+  Origin origin;  // Its scope is worked out from the time.
+  Type type;
+  GPUMEMTRACE_FIELDS(time_ns, address, size_bytes, origin, type)
+};
+
+// Whether a size that CUPTI reports can be that of a request: equal, or rounded up to a power of
+// two.
+inline bool may_round_to(uint64_t asked_bytes, uint64_t reported_bytes) {
+  const uint64_t granule_bytes = std::min<uint64_t>(reported_bytes & -reported_bytes, 2 << 20);
+  return reported_bytes >= asked_bytes &&
+         reported_bytes - asked_bytes < std::max<uint64_t>(granule_bytes, 1);
+}
+
+namespace event {
+
+#define GPUMEMTRACE_EVENT(id, ...)      \
+  static constexpr uint8_t number = id; \
+  GPUMEMTRACE_FIELDS(__VA_ARGS__)
+
+// A definition gives something an id, by which later events refer to it. Defining it again gives
+// the same id, changes nothing and is not recorded.
+#define GPUMEMTRACE_DEFINITION(id, ...)       \
+  static constexpr bool is_definition = true; \
+  GPUMEMTRACE_EVENT(id, __VA_ARGS__)
+
+// Returns a StringId.
+struct Text {
+  std::string_view text;
+  GPUMEMTRACE_DEFINITION(1, text)
+};
+
+// Returns a ModuleId.
+struct Module {
+  std::string_view path;
+  std::string_view build_id;
+  GPUMEMTRACE_DEFINITION(2, path, build_id)
+};
+
+// Returns a FrameRow.
+struct TextFrame {
+  std::string_view function;
+  std::string_view file;
+  uint32_t line;
+  GPUMEMTRACE_DEFINITION(3, function, file, line)
+};
+
+// Returns a StackId, which is none past the limits.
+struct Stack {
+  std::vector<FrameRow> frames;  // Innermost first.
+  GPUMEMTRACE_DEFINITION(4, frames)
+};
+
+// Returns the ScopeId that stands for the regions which the thread's blocks are now charged to.
+struct Scope {
+  ThreadId thread;  // None for a thread that has never had a range.
+  GPUMEMTRACE_DEFINITION(5, thread)
+};
+
+// Returns a SiteId.
+struct Site {
+  Origin origin;
+  GPUMEMTRACE_DEFINITION(6, origin)
+};
+
+// Returns an AllocatorId. Past the limit, that is the one that all further names share.
+struct Allocator {
+  std::string_view name;
+  Kind kind;  // That of its blocks.
+  GPUMEMTRACE_DEFINITION(7, name, kind)
+};
+
+// A block that still has the same key is ended first. An allocator's block has its address as its
+// key, and the ledger finds the segment that holds it.
+struct Allocation {
+  Space space;
+  uint64_t key;
+  uint64_t size_bytes;
+  SiteId site;
+  Parent parent;
+  GPUMEMTRACE_EVENT(10, space, key, size_bytes, site, parent)
+};
+
+// Returns Freed.
+struct Free {
+  Space space;
+  uint64_t key;
+  Ticket ticket = Ticket::now;
+  GPUMEMTRACE_EVENT(11, space, key, ticket)
+};
+
+struct Failure {
+  Origin origin;
+  std::string_view error;
+  uint64_t size_bytes = 0;
+  uint64_t free_bytes = 0;
+  uint64_t total_bytes = 0;
+  bool is_free = false;
+  bool out_of_memory = false;
+  GPUMEMTRACE_EVENT(12, origin, error, size_bytes, free_bytes, total_bytes, is_free, out_of_memory)
+};
+
+// A block of Space::physical gets addresses.
+struct Mapping {
+  uint64_t address;
+  uint64_t size_bytes;
+  uint64_t key;
+  GPUMEMTRACE_EVENT(13, address, size_bytes, key)
+};
+
+struct Unmapping {
+  uint64_t address;
+  GPUMEMTRACE_EVENT(14, address)
+};
+
+// A call that may end the context starts or returns. If another thread is given the address of one
+// of the context's blocks meanwhile, that block was reclaimed, and not freed.
+struct ContextEnding {
+  ContextId context;
+  bool is_under_way;
+  GPUMEMTRACE_EVENT(15, context, is_under_way)
+};
+
+// What belongs to the context ends. Its memory stays a leak.
+struct ContextEnd {
+  ContextId context;
+  GPUMEMTRACE_EVENT(16, context)
+};
+
+// The ledger rewinds to the first of these, and plays everything since again with them in place.
+struct LateEvents {
+  std::vector<LateEvent> events;
+  GPUMEMTRACE_EVENT(17, events)
+};
+
+// Says whether late events may come, for which the ledger has to keep its recent history.
+struct LateEventsExpected {
+  bool is_so;
+  GPUMEMTRACE_EVENT(18, is_so)
+};
+
+// Returns the ThreadId for a thread that is about to have its first range.
+struct ThreadStart {
+  GPUMEMTRACE_EVENT(20)
+};
+
+// Closes the thread's ranges. Its id may then be given to another thread.
+struct ThreadEnd {
+  ThreadId thread;
+  GPUMEMTRACE_EVENT(21, thread)
+};
+
+// Returns the range's depth from 0, as NVTX does. A range with a key nests like any other, but pops
+// without that key pass over it, so it can overlap the program's ranges in any way.
+struct Push {
+  ThreadId thread;
+  StringId domain;
+  std::string_view name;
+  uint64_t host_rss_bytes = 0;  // 0: not measured.
+  uint64_t key = 0;
+  GPUMEMTRACE_EVENT(22, thread, domain, name, host_rss_bytes, key)
+};
+
+// Returns the depth of the range that it closed, or -1 if there was none.
+struct Pop {
+  ThreadId thread;
+  StringId domain;
+  uint64_t host_rss_bytes = 0;
+  uint64_t key = 0;
+  GPUMEMTRACE_EVENT(23, thread, domain, host_rss_bytes, key)
+};
+
+// Opens a range of the whole process, and returns its id, which is never 0.
+struct RangeStart {
+  StringId domain;
+  std::string_view name;
+  uint64_t host_rss_bytes = 0;
+  GPUMEMTRACE_EVENT(24, domain, name, host_rss_bytes)
+};
+
+struct RangeEnd {
+  uint64_t id;
+  uint64_t host_rss_bytes = 0;
+  GPUMEMTRACE_EVENT(25, id, host_rss_bytes)
+};
+
+struct DeviceFound {
+  Ordinal device;
+  uint64_t total_bytes;
+  std::string_view name;
+  std::string_view uuid;
+  GPUMEMTRACE_EVENT(30, device, total_bytes, name, uuid)
+};
+
+// It has no effect on a device that has not been found yet.
+struct DeviceLimit {
+  Ordinal device;
+  uint64_t size_bytes;
+  GPUMEMTRACE_EVENT(31, device, size_bytes)
+};
+
+// A context takes about this much of the device, or gives it back.
+struct ContextCost {
+  Ordinal device;
+  uint64_t size_bytes;
+  bool is_taken;
+  GPUMEMTRACE_EVENT(32, device, size_bytes, is_taken)
+};
+
+// The device says that this much is in use.
+struct Balance {
+  Ordinal device;
+  uint64_t used_bytes;
+  GPUMEMTRACE_EVENT(33, device, used_bytes)
+};
+
+// Returns a PoolId, which is none past the limit.
+struct PoolFound {
+  Kind kind;
+  int device;
+  PoolType type;
+  GPUMEMTRACE_EVENT(34, kind, device, type)
+};
+
+struct PoolChange {
+  enum class What : uint8_t {
+    reserved = 0,
+    once_reserved = 1,  // The pool had this size at some earlier moment.
+    release_threshold = 2,
+    trimmed = 3,
+    destroyed = 4,
+  };
+  PoolId pool;
+  What what;
+  uint64_t size_bytes = 0;
+  GPUMEMTRACE_EVENT(35, pool, what, size_bytes)
+};
+
+// Resets the peaks that the API reports. A report's peaks stay as they are.
+struct PeakReset {
+  Ordinal device;
+  bool of_allocated;
+  bool of_reserved;
+  GPUMEMTRACE_EVENT(40, device, of_allocated, of_reserved)
+};
+
+// Returns the WindowId of a new maximum, which resets leave alone.
+struct WindowOpen {
+  Ordinal device;
+  GPUMEMTRACE_EVENT(41, device)
+};
+
+// Returns the window's maxima as Levels.
+struct WindowClose {
+  Ordinal device;
+  WindowId window;
+  GPUMEMTRACE_EVENT(42, device, window)
+};
+
+struct ProcessStart {
+  uint64_t started_unix_ns;
+  int64_t pid;
+  int64_t rank;  // -1: none.
+  std::string_view host;
+  std::string_view job;
+  uint32_t stack_depth;
+  GPUMEMTRACE_EVENT(50, started_unix_ns, pid, rank, host, job, stack_depth)
+};
+
+struct ProcessExit {
+  GPUMEMTRACE_EVENT(51)
+};
+
+struct DriverFound {
+  bool is_simulated;
+  GPUMEMTRACE_EVENT(52, is_simulated)
+};
+
+struct Note {
+  NoteRow::Type type;
+  std::string_view text;
+  GPUMEMTRACE_EVENT(53, type, text)
+};
+
+struct Warning {
+  std::string_view text;
+  GPUMEMTRACE_EVENT(54, text)
+};
+
+// A warning that also means that the figures may be too low.
+struct Loss {
+  std::string_view text;
+  GPUMEMTRACE_EVENT(55, text)
+};
+
+struct CuptiChange {
+  CuptiState state;
+  std::string_view reason;
+  GPUMEMTRACE_EVENT(56, state, reason)
+};
+
+// These are added to the counts so far.
+struct CuptiCounts {
+  uint64_t records = 0;
+  uint64_t confirmed = 0;
+  uint64_t dropped = 0;
+  GPUMEMTRACE_EVENT(57, records, confirmed, dropped)
+};
+
+#undef GPUMEMTRACE_DEFINITION
+#undef GPUMEMTRACE_EVENT
+
+}  // namespace event
+
+#undef GPUMEMTRACE_FIELDS
+
+template <class Event>
+concept Definition = Event::is_definition;
+
+using AnyEvent =
+    std::variant<event::Text, event::Module, event::TextFrame, event::Stack, event::Scope,
+                 event::Site, event::Allocator, event::Allocation, event::Free, event::Failure,
+                 event::Mapping, event::Unmapping, event::ContextEnding, event::ContextEnd,
+                 event::LateEvents, event::LateEventsExpected, event::ThreadStart, event::ThreadEnd,
+                 event::Push, event::Pop, event::RangeStart, event::RangeEnd, event::DeviceFound,
+                 event::DeviceLimit, event::ContextCost, event::Balance, event::PoolFound,
+                 event::PoolChange, event::PeakReset, event::WindowOpen, event::WindowClose,
+                 event::ProcessStart, event::ProcessExit, event::DriverFound, event::Note,
+                 event::Warning, event::Loss, event::CuptiChange, event::CuptiCounts>;
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,74 @@
+// The events that state facts about the process, its devices and its pools.
+#include "ledger/ledger.h"
+
+namespace gpumemtrace::ledger {
+
+void Ledger::handle(const event::ProcessStart& it, uint64_t) {
+  Summary& summary = store_.summary();
+  summary.started_unix_ns = it.started_unix_ns;
+  summary.pid = it.pid;
+  summary.rank = it.rank;
+  summary.host = catalog_.text(it.host);
+  summary.job = catalog_.text(it.job);
+  summary.stack_depth = it.stack_depth;
+}
+
+void Ledger::handle(const event::CuptiChange& it, uint64_t) {
+  store_.summary().cupti_state = it.state;
+  store_.summary().cupti_reason = catalog_.text(it.reason);
+}
+
+void Ledger::handle(const event::CuptiCounts& it, uint64_t) {
+  store_.summary().cupti_records += it.records;
+  store_.summary().cupti_confirmed += it.confirmed;
+  store_.summary().cupti_dropped += it.dropped;
+}
+
+void Ledger::handle(const event::DeviceFound& it, uint64_t) {
+  DeviceRow& row = accounts_.device(it.device.value);
+  row.total_bytes = it.total_bytes;
+  row.name = catalog_.text(it.name);
+  row.uuid = catalog_.text(it.uuid);
+}
+
+void Ledger::handle(const event::DeviceLimit& it, uint64_t) {
+  if (&accounts_.find_device(it.device.value) != &store_.devices[0U])
+    accounts_.device(it.device.value).limit_bytes = it.size_bytes;
+}
+
+void Ledger::handle(const event::ContextCost& it, uint64_t) {
+  accounts_.device(it.device.value).context_bytes += it.is_taken ? it.size_bytes : -it.size_bytes;
+}
+
+void Ledger::handle(const event::Balance& it, uint64_t time_ns) {
+  DeviceRow& device = accounts_.device(it.device.value);
+  if (it.used_bytes < device.balance_used_bytes) return;
+  const AccountRow& account = accounts_.find(Kind::device, device.ordinal);
+  device.balance_ns = time_ns;
+  device.balance_used_bytes = it.used_bytes;
+  device.balance_tracked_bytes =
+      account.live_bytes + accounts_.find(Kind::ballast, device.ordinal).live_bytes;
+  device.balance_idle_bytes = account.idle_bytes;
+  device.balance_context_bytes = device.context_bytes;
+}
+
+void Ledger::handle(const event::PoolChange& it, uint64_t) {
+  using What = event::PoolChange::What;
+  if (it.pool == PoolId::none) return;
+  PoolRow& row = store_.pools[it.pool];
+  switch (it.what) {
+    case What::reserved:
+      accounts_.set_pool(it.pool, row.used_bytes, it.size_bytes);
+      return raise_reserved(row.account);
+    case What::once_reserved:
+      row.peak_reserved_bytes = std::max(row.peak_reserved_bytes, it.size_bytes);
+      return;
+    case What::release_threshold: row.release_threshold_bytes = it.size_bytes; return;
+    case What::trimmed: ++row.trims; return;
+    case What::destroyed:
+      row.destroyed = 1;
+      return accounts_.set_pool(it.pool, row.used_bytes, row.reserved_bytes);
+  }
+}
+
+}  // namespace gpumemtrace::ledger

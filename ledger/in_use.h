@@ -1,0 +1,51 @@
+// The bytes in use: the innermost blocks, plus the memory that no allocator carves up.
+//
+// A block only turns out to be a segment when the first block appears inside it, and a peak cannot
+// be taken back. So changes wait in a queue before they are added up, and the allocation of a block
+// that turns out to be a segment is struck from the queue. A reader adds up what is still waiting.
+//
+// Until the first allocator appears, the bytes in use equal the live bytes. Nothing is added up
+// then, and a program that never has an allocator stops paying for the queue once that is full.
+#pragma once
+
+#include <optional>
+
+#include "ledger/sites.h"
+
+namespace gpumemtrace::ledger {
+
+class InUse {
+ public:
+  InUse(StateStore& store, Accounts& accounts, Sites& sites)
+      : store_(store), accounts_(accounts), sites_(sites) {}
+
+  // The first allocator has appeared.
+  void start();
+
+  void add(const ChangeRow& change) {
+    if (stage_ != Stage::equal_to_live && is_in_use(store_.sites[change.site])) enqueue(change);
+  }
+
+  // A live block of the site has turned out to be a segment. Returns when it was allocated, or 0
+  // if that is too long ago to undo. It then counts whole until now, and the peak is not exact.
+  uint64_t strike(SiteId site, uint64_t key, uint64_t size_bytes, uint64_t time_ns);
+
+  // Puts the queue back in order of time, after late events have joined it.
+  void sort();
+
+ private:
+  enum class Stage : uint8_t { remembering, equal_to_live, counting };
+
+  void enqueue(const ChangeRow& change);
+  void copy_live_figures();
+  void mark_inexact(SiteId site);
+
+  StateStore& store_;
+  Accounts& accounts_;
+  Sites& sites_;
+  Stage stage_ = Stage::remembering;
+  std::vector<ChangeRow> remembered_;  // Every change so far, before the first allocator.
+  uint64_t settled_ns_ = 0;
+};
+
+}  // namespace gpumemtrace::ledger

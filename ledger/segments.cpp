@@ -1,0 +1,192 @@
+// Claims segments, counts the blocks in each, and orphans those whose segment ends.
+#include "ledger/segments.h"
+
+namespace gpumemtrace::ledger {
+namespace {
+
+// A block of no bytes still lies at its address.
+uint64_t end_of(uint64_t address, uint64_t size_bytes) {
+  return address + std::min(std::max<uint64_t>(size_bytes, 1), UINT64_MAX - address);
+}
+
+}  // namespace
+
+Segments::Segment* Segments::find(AllocatorId allocator, uint64_t address) {
+  ByEnd& own = segments_[allocator];
+  const auto at = own.upper_bound(address);
+  return at != own.end() && at->second.start <= address ? &at->second : nullptr;
+}
+
+std::optional<Segments::Holder> Segments::holder_in(Space space, uint64_t address) {
+  BlockTable& table = blocks_[index(space)];
+  // An allocator's first block is usually at the start of its segment.
+  const auto start = table.find(address) ? address : table.ordered().floor(address);
+  if (!start) return {};
+  const Holder holder{space, *start, *start, end_of(*start, table.find(*start)->size_bytes)};
+  return address < holder.end ? std::optional(holder) : std::nullopt;
+}
+
+std::optional<Segments::Holder> Segments::innermost_holder(AllocatorId allocator, uint64_t address,
+                                                           uint64_t end) {
+  std::optional<Holder> best;
+  if (const auto after = mappings_.upper_bound(address); after != mappings_.begin()) {
+    const event::Mapping& mapping = std::prev(after)->second;
+    best = {Space::physical, mapping.key, mapping.address,
+            end_of(mapping.address, mapping.size_bytes)};
+    if (address >= best->end || block_of(*best) == nullptr) best.reset();
+  }
+  for (const Space space : {Space::address, Space::late_address}) {
+    if (!best) best = holder_in(space, address);
+  }
+  // Only mappings lie side by side as parts of one piece of memory.
+  if (best && best->space != Space::physical && best->end < end) return {};
+  // Of two holders with the same addresses, the inner one is the one that is not carved yet.
+  const auto rank = [&](const Holder& holder) {
+    const bool is_carved = store_.sites[block_of(holder)->site].standing == Standing::carved;
+    return std::tuple(holder.space == Space::physical, holder.end - holder.start, is_carved);
+  };
+  for (const auto& [other, its_segments] : segments_) {
+    if (!best || other == allocator || find(other, address) == nullptr) continue;
+    const auto inner = holder_in(space_of(other), address);
+    if (inner && inner->end >= end && block_of(*inner)->parent.is_segment() &&
+        rank(*inner) < rank(*best)) {
+      best = inner;
+    }
+  }
+  return best;
+}
+
+void Segments::move(uint64_t key, Block& block, SiteId to, uint64_t time_ns) {
+  sites_.move(block.site, to, block.size_bytes, time_ns);
+  if (history_.enabled()) {
+    history_.add({time_ns, key, block.size_bytes, index(block.site), {}, PastEvent::Type::fall});
+    history_.add({time_ns, key, block.size_bytes, index(to), {}, PastEvent::Type::rise});
+  }
+  block.site = to;
+}
+
+void Segments::carve(const Holder& holder, AllocatorId allocator, uint64_t time_ns) {
+  Block& block = *block_of(holder);
+  Origin origin = sites_.origin_of(block.site);
+  if (std::exchange(origin.standing, Standing::carved) == Standing::carved) return;
+  if (origin.segment_of == AllocatorId::none) origin.segment_of = allocator;
+  const SiteId carved = sites_.site(origin);
+  const uint64_t birth_ns = in_use_.strike(block.site, holder.key, block.size_bytes, time_ns);
+  sites_.move_past(block.site, carved, block.size_bytes, birth_ns);
+  move(holder.key, block, carved, time_ns);
+}
+
+Segments::Segment* Segments::find_or_claim(AllocatorId allocator, uint64_t address,
+                                           const Block& block, uint64_t end, uint64_t time_ns) {
+  if (Segment* known = find(allocator, address)) return known;
+  const auto holder = innermost_holder(allocator, address, end);
+  if (!holder) return nullptr;
+  const SiteRow& before = store_.sites[block_of(*holder)->site];
+  // A cache whose own blocks cannot be seen is the parent of a pool inside one of its segments.
+  const bool is_in_blind_cache =
+      before.standing != Standing::carved && before.segment_of != allocator;
+  const AllocatorId parent = before.allocator != AllocatorId::none || !is_in_blind_cache
+                                 ? before.allocator
+                                 : before.segment_of;
+  const Segment* around =
+      before.allocator != AllocatorId::none ? find(before.allocator, address) : nullptr;
+  Segment segment{holder->start, holder->end, holder->space,
+                  around                          ? around->device
+                  : is_device_memory(before.kind) ? before.device
+                                                  : no_device,
+                  around ? around->is_pinned : before.kind == Kind::pinned};
+  carve(*holder, allocator, time_ns);
+
+  // The allocator may already have smaller segments inside this one.
+  ByEnd& own = segments_[allocator];
+  const auto next = own.upper_bound(address);
+  if (next != own.end()) segment.end = std::min(segment.end, next->second.start);
+  if (next != own.begin()) segment.start = std::max(segment.start, std::prev(next)->first);
+
+  const int device = segment.device != no_device ? segment.device : store_.sites[block.site].device;
+  const AccountId account = accounts_.account(allocator, device);
+  if (store_.accounts[account].allocations == 0) store_.accounts[account].parent = parent;
+  if (store_.sites[block_of(*holder)->site].segment_account != account) {
+    segment.counted_in = account;
+    accounts_.add_segment(account, segment.end - segment.start);
+  }
+  return &own.emplace_hint(next, segment.end, segment)->second;
+}
+
+void Segments::place(AllocatorId allocator, uint64_t address, Block& block, uint64_t time_ns) {
+  const uint64_t end = end_of(address, block.size_bytes);
+  Segment* first = find_or_claim(allocator, address, block, end, time_ns);
+  for (const Segment* last = first; last != nullptr && last->end < end;)
+    last = last->space == Space::physical ? find_or_claim(allocator, last->end, block, end, time_ns)
+                                          : nullptr;
+  const SiteRow& site = store_.sites[block.site];
+  block.parent = first != nullptr ? Parent::segment() : Parent();
+  if (first != nullptr) {
+    ++first->live_blocks;
+    if (!first->is_pinned && (first->device == site.device || first->device == no_device)) return;
+  } else {
+    ++store_.accounts[site.account].unplaced_blocks;
+    // A framework's address is a true one, so no memory that is counted already holds the block.
+    if (is_frameworks(site.kind)) return;
+  }
+  Origin origin = sites_.origin_of(block.site);
+  if (first == nullptr || first->is_pinned) {
+    origin.standing = Standing::apart;
+  } else {
+    origin.device = first->device;
+  }
+  block.site = sites_.site(origin);
+}
+
+void Segments::leave(AllocatorId allocator, uint64_t address) {
+  if (Segment* segment = find(allocator, address)) --segment->live_blocks;
+}
+
+void Segments::orphan_blocks(AllocatorId allocator, const Segment& segment, uint64_t time_ns) {
+  const Space space = space_of(allocator);
+  BlockTable& table = blocks_[index(space)];
+  for (const uint64_t address : table.ordered().between(segment.start, segment.end)) {
+    Block* block = table.find(address);
+    if (block == nullptr || !std::exchange(block->parent, {}).is_segment()) continue;
+    Origin origin = sites_.origin_of(block->site);
+    if (origin.standing == Standing::apart) continue;
+    if (origin.standing == Standing::carved) {
+      end(space, address, block->size_bytes, time_ns);
+      continue;
+    }
+    in_use_.add({time_ns, address, block->size_bytes, block->site, ChangeRow::Type::fall});
+    origin.standing = Standing::orphaned;
+    move(address, *block, sites_.site(origin), time_ns);
+  }
+}
+
+void Segments::end(Space space, uint64_t address, uint64_t size_bytes, uint64_t time_ns) {
+  const uint64_t end = end_of(address, size_bytes);
+  std::vector<std::pair<AllocatorId, Segment>> ended;
+  for (auto& [allocator, own] : segments_) {
+    for (auto at = own.upper_bound(address); at != own.end() && at->second.start < end;) {
+      if (at->second.space != space) {
+        ++at;
+        continue;
+      }
+      ended.emplace_back(allocator, at->second);
+      at = own.erase(at);
+    }
+  }
+  for (const auto& [allocator, segment] : ended) {
+    accounts_.remove_segment(segment.counted_in, segment.end - segment.start);
+    if (segment.live_blocks > 0) orphan_blocks(allocator, segment, time_ns);
+  }
+}
+
+void Segments::map(const event::Mapping& mapping, uint64_t time_ns) {
+  unmap(mapping.address, time_ns);
+  mappings_[mapping.address] = mapping;
+}
+
+void Segments::unmap(uint64_t address, uint64_t time_ns) {
+  if (const auto mapping = mappings_.extract(address))
+    end(Space::physical, address, mapping.mapped().size_bytes, time_ns);
+}
+
+}  // namespace gpumemtrace::ledger

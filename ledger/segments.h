@@ -1,0 +1,79 @@
+// Finds the segment that holds each block of an allocator, by address alone.
+//
+// A segment is a block of the driver's, a mapping of virtual memory, or a block of another
+// allocator. It becomes one when the first block appears inside it.
+#pragma once
+
+#include <map>
+
+#include "ledger/block_table.h"
+#include "ledger/history.h"
+#include "ledger/in_use.h"
+
+namespace gpumemtrace::ledger {
+
+// The live blocks of every space, by its number.
+using BlockTables = std::vector<BlockTable>;
+
+class Segments {
+ public:
+  Segments(StateStore& store, Accounts& accounts, Sites& sites, InUse& in_use, History& history,
+           BlockTables& blocks)
+      : store_(store),
+        accounts_(accounts),
+        sites_(sites),
+        in_use_(in_use),
+        history_(history),
+        blocks_(blocks) {}
+
+  // Gives a new block of the allocator its parent, and the site that fits where it lies.
+  void place(AllocatorId allocator, uint64_t address, Block& block, uint64_t time_ns);
+  // A block that had a segment as its parent has ended.
+  void leave(AllocatorId allocator, uint64_t address);
+  // These addresses of a segment are gone. The blocks inside it are no longer in use.
+  void end(Space space, uint64_t address, uint64_t size_bytes, uint64_t time_ns);
+
+  void map(const event::Mapping& mapping, uint64_t time_ns);
+  void unmap(uint64_t address, uint64_t time_ns);
+
+ private:
+  // A live block, and the addresses at which it lies.
+  struct Holder {
+    Space space;
+    uint64_t key;
+    uint64_t start;
+    uint64_t end;
+  };
+  struct Segment {
+    uint64_t start;
+    uint64_t end;
+    Space space;
+    int device;  // It is no_device in host memory.
+    bool is_pinned;
+    // The account whose segment bytes this entry has added to, if the holder's site did not.
+    AccountId counted_in;
+    uint64_t live_blocks = 0;
+  };
+  using ByEnd = std::map<uint64_t, Segment>;
+
+  Segment* find(AllocatorId allocator, uint64_t address);
+  Segment* find_or_claim(AllocatorId allocator, uint64_t address, const Block& block, uint64_t end,
+                         uint64_t time_ns);
+  std::optional<Holder> holder_in(Space space, uint64_t address);
+  std::optional<Holder> innermost_holder(AllocatorId allocator, uint64_t address, uint64_t end);
+  void carve(const Holder& holder, AllocatorId allocator, uint64_t time_ns);
+  void orphan_blocks(AllocatorId allocator, const Segment& segment, uint64_t time_ns);
+  void move(uint64_t key, Block& block, SiteId to, uint64_t time_ns);
+  Block* block_of(const Holder& holder) { return blocks_[index(holder.space)].find(holder.key); }
+
+  StateStore& store_;
+  Accounts& accounts_;
+  Sites& sites_;
+  InUse& in_use_;
+  History& history_;
+  BlockTables& blocks_;
+  std::map<AllocatorId, ByEnd> segments_;
+  std::map<uint64_t, event::Mapping> mappings_;
+};
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,174 @@
+// Makes sites, and applies one change to every counter that it touches.
+#include "ledger/sites.h"
+
+#include "ledger/state/shares.h"
+
+namespace gpumemtrace::ledger {
+namespace {
+
+// Sites may double this by their shares of the bytes in use, and overflow sites add to it.
+constexpr size_t most_leaves = 12 * limits::sites;
+
+std::array<uint64_t, 4> site_key(const Origin& origin) {
+  const uint32_t type =
+      index(origin.kind) << 16 | index(origin.source) << 8 | index(origin.standing);
+  return {pack(origin.stack, origin.scope), pack(origin.api, origin.name),
+          pack(origin.device, type), pack(origin.allocator, origin.segment_of)};
+}
+
+}  // namespace
+
+SiteId Sites::site(const Origin& origin) {
+  if (const auto found = sites_.find(site_key(origin)); found != sites_.end()) return found->second;
+  if (store_.sites.size() <= limits::sites && store_.leaves.size() <= most_leaves)
+    return add_site(origin);
+  catalog_.warn("The limit on sites was reached: the excess is counted as \"(other sites)\".");
+  // Region figures stay exact for as long as there is room for an entry per scope.
+  Origin rest = origin;
+  rest.api = catalog_.text(overflow_site_name);
+  rest.stack = {};
+  rest.name = {};
+  if (const auto found = sites_.find(site_key(rest)); found != sites_.end()) return found->second;
+  const bool has_room = store_.sites.has_room(4096) && store_.leaves.has_room(most_leaves + 8192);
+  return has_room ? add_site(rest) : overflow_site(origin);
+}
+
+SiteId Sites::overflow_site(const Origin& origin) {
+  Origin rest = origin;
+  rest.api = catalog_.text(overflow_site_name);
+  rest.stack = {};
+  rest.name = {};
+  rest.scope = {};
+  const auto found = sites_.find(site_key(rest));
+  return found != sites_.end() ? found->second : add_site(rest);
+}
+
+Origin Sites::origin_of(SiteId id) const {
+  const SiteRow& site = store_.sites[id];
+  return {site.kind, site.device, site.api,       site.stack,      site.scope,
+          site.name, site.source, site.allocator, site.segment_of, site.standing};
+}
+
+Share Sites::share_of(AccountId account, std::string_view layer, ScopeId scope) {
+  Share share{.at_peak_serial = store_.accounts[account].peak_serial,
+              .account = account,
+              .layer = accounts_.layer(account, layer),
+              .first_leaf = static_cast<uint32_t>(store_.leaves.size())};
+  for (const RegionId region : ranges_.leaves(scope)) {
+    if (const UseId use = regions_.use(region, account); use != UseId::none) {
+      store_.leaves.append(use);
+      ++share.leaf_count;
+    }
+  }
+  return share;
+}
+
+SiteId Sites::add_site(const Origin& origin) {
+  const bool is_segment = origin.segment_of != AllocatorId::none;
+  const bool cached = is_segment && can_leak(origin.kind) &&
+                      is_frameworks(store_.allocators[origin.segment_of].kind);
+  const Owner owner = cached ? Owner::framework : store_.stacks[origin.stack].owner;
+  const AccountId account = origin.allocator != AllocatorId::none
+                                ? accounts_.account(origin.allocator, origin.device)
+                                : accounts_.account(origin.kind, origin.device);
+  SiteRow row{share_of(account, name_of(owner), origin.scope)};
+  if (const auto regions = ranges_.leaves(origin.scope); !regions.empty()) row.region = regions[0];
+  if (is_segment && origin.device != no_device)
+    row.segment_account = accounts_.account(origin.segment_of, origin.device);
+  row.device = static_cast<int16_t>(origin.device);
+  row.kind = origin.kind;
+  row.standing = origin.standing;
+  row.stack = origin.stack;
+  row.scope = origin.scope;
+  row.api = origin.api;
+  row.name = origin.name;
+  row.allocator = origin.allocator;
+  row.segment_of = origin.segment_of;
+  row.source = origin.source;
+  row.owner = owner;
+  row.estimated = origin.kind == Kind::array;
+  row.cached = cached;
+  if (shares_bytes_in_use_) share_bytes_in_use(row);
+  const SiteId id{store_.sites.append(row)};
+  store_.sites[id].trend = trends_.trend_of(id);
+  return sites_[site_key(origin)] = id;
+}
+
+void Sites::share_bytes_in_use(SiteRow& site) {
+  // A report lists the allocators of the devices that have this account.
+  if (is_block(site.kind) && site.device != no_device) accounts_.account(Kind::in_use, site.device);
+  if (!is_in_use(site)) return;
+  const std::string_view layer = site.allocator != AllocatorId::none
+                                     ? store_.text(store_.allocators[site.allocator].name)
+                                     : name_of(site.owner);
+  site.in_use = share_of(accounts_.account(Kind::in_use, site.device), layer, site.scope);
+}
+
+void Sites::share_bytes_in_use() {
+  shares_bytes_in_use_ = true;
+  for (SiteRow& site : store_.sites.rows().subspan(1)) share_bytes_in_use(site);
+}
+
+void Sites::rise(SiteId id, uint64_t size_bytes, uint64_t time_ns, bool sets_peaks) {
+  SiteRow& site = store_.sites[id];
+  const AccountRow& account = raise_share(store_, site, id, size_bytes, time_ns, sets_peaks);
+  if (!sets_peaks) return;
+  site.peak_bytes = std::max(site.peak_bytes, site.live_bytes);
+  if (account.live_bytes > account.lowest_open_peak_bytes) regions_.raise_open(site.account);
+}
+
+void Sites::fall(SiteId id, uint64_t size_bytes, uint64_t time_ns) {
+  lower_share(store_, store_.sites[id], size_bytes, time_ns);
+}
+
+void Sites::count_allocation(SiteId id, uint64_t size_bytes, uint64_t time_ns) {
+  SiteRow& site = store_.sites[id];
+  ++site.allocations;
+  site.allocated_bytes += size_bytes;
+  ++store_.accounts[site.account].allocations;
+  accounts_.add_segment(site.segment_account, size_bytes);
+  for_each_use(store_, site, [&](UseRow& use) { use.allocated_bytes += size_bytes; });
+  trends_.rise(site, size_bytes, time_ns);
+}
+
+void Sites::count_end(SiteId id, uint64_t size_bytes, bool freed) {
+  SiteRow& site = store_.sites[id];
+  trends_.fall(site, size_bytes);
+  accounts_.remove_segment(site.segment_account, size_bytes);
+  if (freed) {
+    ++store_.accounts[site.account].frees;
+  } else {
+    site.reclaimed_bytes += size_bytes;
+    ++site.reclaimed_count;
+  }
+}
+
+void Sites::move(SiteId from, SiteId to, uint64_t size_bytes, uint64_t time_ns) {
+  SiteRow& old_site = store_.sites[from];
+  SiteRow& new_site = store_.sites[to];
+  fall(from, size_bytes, time_ns);
+  trends_.fall(old_site, size_bytes);
+  accounts_.remove_segment(old_site.segment_account, size_bytes);
+  rise(to, size_bytes, time_ns, false);
+  accounts_.add_segment(new_site.segment_account, size_bytes);
+  new_site.peak_bytes = std::max(new_site.peak_bytes, new_site.live_bytes);
+}
+
+void Sites::move_past(SiteId from, SiteId to, uint64_t size_bytes, uint64_t birth_ns) {
+  SiteRow& old_site = store_.sites[from];
+  SiteRow& new_site = store_.sites[to];
+  old_site.allocated_bytes -= size_bytes;
+  new_site.allocated_bytes += size_bytes;
+  ++new_site.allocations;
+  if (--old_site.allocations == 0) old_site.peak_bytes = 0;
+  const AccountRow& account = store_.accounts[old_site.account];
+  save_at_peak(old_site, account);
+  save_at_peak(new_site, account);
+  if (birth_ns > account.peak_ns || old_site.at_peak_bytes < size_bytes) return;
+  old_site.at_peak_bytes -= size_bytes;
+  new_site.at_peak_bytes += size_bytes;
+  --old_site.at_peak_count;
+  ++new_site.at_peak_count;
+}
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,50 @@
+// The sites, and what each block does to the counters of its site, its account and its regions.
+#pragma once
+
+#include "ledger/accounts.h"
+#include "ledger/ranges.h"
+#include "ledger/trends.h"
+
+namespace gpumemtrace::ledger {
+
+class Sites {
+ public:
+  Sites(StateStore& store, Catalog& catalog, Regions& regions, Ranges& ranges, Accounts& accounts)
+      : store_(store), catalog_(catalog), regions_(regions), ranges_(ranges), accounts_(accounts) {}
+
+  SiteId site(const Origin& origin);
+  SiteId overflow_site(const Origin& origin);
+  Origin origin_of(SiteId site) const;
+
+  // Gives every site that is in use, now and later, a share of its device's bytes in use.
+  void share_bytes_in_use();
+
+  // These two move live bytes and peaks, and can be undone and redone.
+  void rise(SiteId site, uint64_t size_bytes, uint64_t time_ns, bool sets_peaks = true);
+  void fall(SiteId site, uint64_t size_bytes, uint64_t time_ns);
+
+  // These two count each block once.
+  void count_allocation(SiteId site, uint64_t size_bytes, uint64_t time_ns);
+  void count_end(SiteId site, uint64_t size_bytes, bool freed);
+
+  // A live block changes to another site of the same account.
+  void move(SiteId from, SiteId to, uint64_t size_bytes, uint64_t time_ns);
+  // Counts a block that is about to move as if the other site had made it, at `birth_ns`.
+  void move_past(SiteId from, SiteId to, uint64_t size_bytes, uint64_t birth_ns);
+
+ private:
+  SiteId add_site(const Origin& origin);
+  Share share_of(AccountId account, std::string_view layer, ScopeId scope);
+  void share_bytes_in_use(SiteRow& site);
+
+  StateStore& store_;
+  Catalog& catalog_;
+  Regions& regions_;
+  Ranges& ranges_;
+  Accounts& accounts_;
+  Trends trends_{store_, catalog_};
+  Map<std::array<uint64_t, 4>, SiteId> sites_;
+  bool shares_bytes_in_use_ = false;
+};
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,29 @@
+// What the session knows of CUDA's objects. It is under the ledger's lock, except for the atomics.
+#pragma once
+
+#include "cupti/reconciler.h"
+#include "preload/cuda/contexts.h"
+#include "preload/cuda/graphs.h"
+#include "preload/cuda/pools.h"
+#include "preload/cuda/timed_calls.h"
+#include "preload/cuda/virtual_and_ipc_memory.h"
+#include "preload/session/session.h"
+
+namespace gpumemtrace::preload {
+
+struct CudaState {
+  explicit CudaState(ledger::Ledger& ledger) : reconciler(ledger) {}
+
+  cupti::Reconciler reconciler;
+  Contexts contexts;
+  Pools pools;
+  SharedMemory shared_memory;
+  Graphs graphs;
+  bool hooks_were_bypassed = false;     // There is evidence that the program has done so.
+  std::atomic<uint64_t> late_frees{0};  // Those that came after CUDA had shut down.
+  alignas(64) TimedCalls timed_calls;
+};
+
+inline CudaState& cuda_of(Session& session) { return session.part<CudaState>(); }
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,68 @@
+// Notices the driver's start through the hook on cuInit, or else through CUDA's injection variable.
+#include "preload/hooks/driver_start.h"
+
+#include <fmt/format.h>
+
+#include "preload/cuda/cupti_policy.h"
+#include "preload/hooks/bypass.h"
+#include "preload/host/loader.h"
+#include "preload/host/own_library.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+constinit std::atomic<int> inits_in_progress;
+
+void on_driver_ready(Session& session, bool can_trace) {
+  const CancellationOff uncancellable;
+  const DlerrorKeeper keeper;
+  const Driver& driver = Driver::get();
+  const bool simulated = driver.is_simulated();
+  Access(session).apply(event::DriverFound{simulated});
+  if (can_trace && driver.is_loaded()) start_cupti(session, driver);
+  check_at_start(session);
+}
+
+}  // namespace
+
+void before_driver_init() { ++inits_in_progress; }
+
+void after_driver_init(CUresult status) {
+  --inits_in_progress;
+  Driver::note_init();
+  if (driver_was_initialized()) return;
+  with_cuda_session([&](Session& session) {
+    on_driver_ready(session, status == CUDA_SUCCESS);
+    if (status == CUDA_SUCCESS) {
+      process_state().driver_initialized = true;
+      return;
+    }
+    explain_unusable_cuda(session, status);
+    note_failed_start(session);
+  });
+}
+
+bool driver_was_initialized() { return process_state().driver_initialized; }
+
+void explain_unusable_cuda(Session& session, int status) {
+  const char* cause = nullptr;
+  if (status == CUDA_ERROR_NO_DEVICE) cause = "CUDA found no device";
+  if (status == CUDA_ERROR_STUB_LIBRARY) cause = "CUDA found only the stub of a driver";
+  if (status == cudaErrorInsufficientDriver) cause = "CUDA found no driver, or too old a one";
+  if (cause != nullptr)
+    Access(session).apply(event::Warning{fmt::format("{} (error {}).", cause, status)});
+}
+
+}  // namespace gpumemtrace::preload
+
+// The driver calls this from cuInit, even from one that none of our hooks saw.
+extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
+  using namespace gpumemtrace::preload;
+  if (inits_in_progress > 0 || this_thread.busy || !is_preloaded()) return 1;
+  const Caller caller = GPUMEMTRACE_CALLER();
+  with_cuda_session([&](Session& session) {
+    note_unseen_init(caller);
+    on_driver_ready(session, true);
+  });
+  return 1;
+}

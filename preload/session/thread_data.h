@@ -1,0 +1,40 @@
+// What the profiler keeps for each thread that has used CUDA, NVTX or the API.
+#pragma once
+
+#include <string>
+
+#include "preload/session/session.h"
+#include "preload/stacks/unwinder.h"
+
+namespace gpumemtrace::preload {
+
+// It is on the heap, since thread-local storage comes out of every thread's stack.
+struct ThreadData {
+  // Gives none until the thread has had a range. A forked child has a session of its own, in which
+  // none of its parent's ranges is open.
+  ledger::ThreadId id_in(const Session& session) const {
+    return session_of_id == &session ? id : ledger::ThreadId::none;
+  }
+  // Gives the thread an id if it has none.
+  ledger::ThreadId id_for_ranges(const Access& access) {
+    if (std::exchange(session_of_id, &access.session) != &access.session)
+      id = access.apply(event::ThreadStart{});
+    return id;
+  }
+
+  const Session* session_of_id = nullptr;
+  ledger::ThreadId id{};
+  Unwinder unwinder;
+  std::string api_text;  // What the latest call of the API returned.
+  std::string api_error;
+};
+
+ThreadData& make_thread_data();
+inline ThreadData& thread_data() {
+  return this_thread.data ? *this_thread.data : make_thread_data();
+}
+
+// Whether a thread other than this one has used CUDA or NVTX, and has not ended.
+bool other_threads_use_cuda();
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,96 @@
+// Works the bytes in use out from a report's other figures.
+#include "report/query/in_use.h"
+
+#include <algorithm>
+#include <map>
+
+namespace gpumemtrace::report {
+namespace {
+
+void copy_live_figures(Site& site) {
+  site.in_use_bytes = site.live_bytes;
+  site.in_use_count = site.live_count;
+  site.at_peak_in_use_bytes = site.at_peak_bytes;
+  site.at_peak_in_use_count = site.at_peak_count;
+}
+
+// The report has two moments: the peak of the tensors, and the peak of the device. At the first,
+// only the tensors are known, and at the second only the rest. The higher is a lower bound.
+void infer_beside_framework(Device& device, const Framework& framework, std::vector<Site>& sites) {
+  device.allocators = {{framework.name,
+                        {},
+                        true,
+                        framework.allocated_bytes,
+                        framework.peak_allocated_bytes,
+                        framework.reserved_bytes}};
+  uint64_t other_bytes = 0;
+  device.in_use_bytes = 0;
+  for (const Site& site : sites) {
+    if (site.device != device.ordinal || !counts_in_use(site)) continue;
+    device.in_use_bytes += site.live_bytes;
+    if (!is_block(site.kind)) other_bytes += site.at_peak_bytes;
+  }
+  const bool by_tensors = framework.peak_allocated_bytes >= other_bytes;
+  device.peak_in_use_bytes =
+      std::max({framework.peak_allocated_bytes, other_bytes, device.in_use_bytes});
+  InUse in_use{by_tensors ? framework.peak : device.peak, framework.timeline, true};
+  in_use.peak.exact = false;
+  std::erase_if(in_use.peak.holders, [](const Holding& it) { return it.kind == Kind::segment; });
+  device.in_use = std::move(in_use);
+  for (Site& site : sites) {
+    if (site.device == device.ordinal && is_block(site.kind) != by_tensors && counts_in_use(site))
+      site.at_peak_in_use_bytes = site.at_peak_in_use_count = 0;
+  }
+}
+
+void infer_regions(Report& report, const Device& device) {
+  // The highest peak of any one site in each region, apart from a framework's blocks.
+  std::map<std::pair<std::string, RegionPath>, uint64_t> site_peaks;
+  for (const Site& site : report.sites) {
+    if (!device.framework || site.device != device.ordinal || !counts_in_use(site)) continue;
+    for (RegionPath path = site.region; !is_block(site.kind) && !path.empty(); path.pop_back()) {
+      uint64_t& peak_bytes = site_peaks[{site.domain, path}];
+      peak_bytes = std::max(peak_bytes, site.peak_bytes);
+    }
+  }
+  for (Region& region : report.regions) {
+    for (RegionDevice& row : region.devices) {
+      if (row.ordinal != device.ordinal) continue;
+      const RegionUsage& usage = row.framework ? *row.framework : row;
+      row.allocated_in_use_bytes = usage.allocated_bytes;
+      row.in_use_bytes = usage.live_bytes;
+      row.peak_in_use_bytes = usage.peak_bytes;
+      if (site_peaks.empty()) continue;
+      row.peak_in_use_bytes = std::max(usage.peak_bytes, site_peaks[{region.domain, region.path}]);
+    }
+  }
+}
+
+}  // namespace
+
+void infer_in_use(Report& report) {
+  for (Site& site : report.sites) {
+    if (is_host_side(site.kind) && (site.kind == Kind::pinned || !site.carved))
+      copy_live_figures(site);
+  }
+  for (Device& device : report.devices) {
+    if (!device.allocators.empty()) continue;
+    const auto mark = [&](Origin& origin) {
+      if (origin.device != device.ordinal) return false;
+      origin.carved = device.framework && origin.kind == Kind::segment;
+      origin.unplaced = origin.kind == Kind::custom;
+      return counts_in_use(origin);
+    };
+    for (Growth& growth : report.growth) mark(growth);
+    for (Site& site : report.sites) {
+      if (mark(site)) copy_live_figures(site);
+    }
+    device.in_use_bytes = device.live_bytes;
+    device.peak_in_use_bytes = device.peak_bytes;
+    if (const auto& framework = device.framework)
+      infer_beside_framework(device, *framework, report.sites);
+    infer_regions(report, device);
+  }
+}
+
+}  // namespace gpumemtrace::report

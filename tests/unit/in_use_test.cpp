@@ -1,0 +1,114 @@
+// The bytes in use, in the cases that the random programs of the ledger's test are too short for.
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+
+#include "books.h"
+
+namespace gpumemtrace {
+namespace {
+
+class InUseTest : public testing::Test {
+ protected:
+  static constexpr uint64_t arena = 0x1000'0000;
+
+  // More changes than the queue holds, none of which has more than 10 bytes live.
+  void churn() {
+    for (size_t round = 0; round < ledger::limits::pending_changes; ++round) {
+      ++books.now_ns;
+      books.allocate(0x100, 10, {.device = 0});
+      books.free(0x100);
+    }
+  }
+
+  report::Device device() { return books.report().devices.at(0); }
+  bool is_exact() { return device().in_use.value_or(report::InUse{{.exact = false}}).peak.exact; }
+
+  Books books;
+};
+
+TEST_F(InUseTest, ALongRunOfAnAllocatorStaysExact) {
+  const ledger::Origin pool = books.pool("pool");
+  churn();
+  books.allocate(arena, 1000, {.device = 0});
+  books.allocate(arena + 8, 30, pool);
+  churn();
+  EXPECT_EQ(device().peak_in_use_bytes, 40U);
+  EXPECT_EQ(device().in_use_bytes, 30U);
+  EXPECT_TRUE(is_exact());
+  EXPECT_TRUE(books.report().warnings.empty());
+}
+
+TEST_F(InUseTest, AFirstAllocatorLateInARunInheritsThePast) {
+  const ledger::ThreadId thread = books.apply(event::ThreadStart{});
+  books.apply(event::Push{thread, {}, "load"});
+  const ledger::Origin in_load{.device = 0, .scope = books.apply(event::Scope{thread})};
+  books.allocate(0x200, 500, in_load);
+  books.allocate(0x900, 7, in_load);
+  books.free(0x200);
+  books.apply(event::Pop{thread});
+  churn();
+  const ledger::Origin pool = books.pool("pool");
+  books.allocate(arena, 1000, {.device = 0});
+  books.allocate(arena, 30, pool);
+  const report::Report report = books.report();
+  const report::InUse in_use = device().in_use.value_or(report::InUse());
+  EXPECT_EQ(device().peak_in_use_bytes, 507U);
+  EXPECT_EQ(device().in_use_bytes, 37U);
+  EXPECT_EQ(in_use.peak.holders.at(0).bytes, 507U);
+  EXPECT_EQ(std::ranges::max(in_use.timeline.owners.at(0).bytes), 507U);
+  EXPECT_EQ(report.regions.at(0).devices.at(0).peak_in_use_bytes, 507U);
+  EXPECT_EQ(report.regions.at(0).devices.at(0).in_use_bytes, 7U);
+  EXPECT_TRUE(is_exact());
+}
+
+TEST_F(InUseTest, ASegmentThatIsCarvedTooLateCountsWholeUntilThenAndSaysSo) {
+  books.allocate(arena, 1000, {.device = 0});
+  churn();
+  books.allocate(arena, 30, books.pool("pool"));
+  EXPECT_EQ(device().peak_in_use_bytes, 1010U);
+  EXPECT_EQ(device().in_use_bytes, 30U);
+  EXPECT_FALSE(is_exact());
+  EXPECT_NE(books.report().warnings.at(0).find("may be too high"), std::string::npos);
+}
+
+TEST_F(InUseTest, TwoPoolsMayShareASegment) {
+  books.allocate(arena, 1000, {.device = 0});
+  books.allocate(arena, 30, books.pool("left"));
+  books.allocate(arena + 500, 40, books.pool("right"));
+  EXPECT_EQ(device().peak_in_use_bytes, 70U);
+  EXPECT_FALSE(device().allocators.at(1).parent);
+  books.free(arena);
+  EXPECT_EQ(device().in_use_bytes, 0U);
+  EXPECT_EQ(device().allocators.at(1).reserved_bytes, 0U);
+}
+
+TEST_F(InUseTest, BlocksThatOverlapAreNotPassedOverInSilence) {
+  books.allocate(arena, 1000, {.device = 0});
+  books.allocate(arena + 100, 900, books.pool("inner"));
+  books.allocate(arena, 1000, books.pool("outer"));
+  EXPECT_NE(books.report().warnings.at(0).find("overlap"), std::string::npos);
+}
+
+TEST(OrderedKeys, AgreesWithASet) {
+  std::mt19937_64 random(1);
+  ledger::OrderedKeys keys;
+  std::set<uint64_t> model;
+  for (int step = 0; step < 20'000; ++step) {
+    const uint64_t key = random() % 2000;
+    if (step < 10'000 && model.insert(key).second)
+      keys.insert(key);
+    else if (model.erase(key) > 0)
+      keys.erase(key);
+    const uint64_t probe = random() % 2000;
+    const auto above = model.upper_bound(probe);
+    ASSERT_EQ(keys.floor(probe),
+              above == model.begin() ? std::nullopt : std::optional(*std::prev(above)));
+    ASSERT_EQ(keys.between(probe, probe + 200),
+              std::vector(model.lower_bound(probe), model.lower_bound(probe + 200)));
+  }
+}
+
+}  // namespace
+}  // namespace gpumemtrace
