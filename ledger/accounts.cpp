@@ -83,7 +83,7 @@ AllocatorId Accounts::allocator(std::string_view name, Kind kind) {
   }
   const AllocatorRow row{catalog_.text(name), kind};
   AllocatorId& id = allocators_[pack(row.name, kind)];
-  if (id == AllocatorId::none) id = AllocatorId{store_.allocators.append(row)};
+  if (id == AllocatorId::none) id = static_cast<AllocatorId>(store_.allocators.append(row));
   return id;
 }
 

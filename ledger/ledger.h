@@ -16,7 +16,7 @@ class Ledger {
 
   // This is the only way to change the figures. Times never fall from one event to the next.
   template <class Event>
-  auto apply(const Event& event, uint64_t time_ns) {
+  [[gnu::always_inline]] auto apply(const Event& event, uint64_t time_ns) {
     if constexpr (Definition<Event>) {
       // A definition only adds rows, which a reader of the state file may see at any time.
       if (recording_ == nullptr) return handle(event, time_ns);
@@ -47,7 +47,7 @@ class Ledger {
       for (size_t at = 0; at < size_bytes; at += 64)
         __builtin_prefetch(reinterpret_cast<const char*>(&row) + at);
     };
-    fetch(store_.sites[site], 3 * 64);
+    fetch(store_.sites[site], 2 * 64);
     fetch(store_.trends[trend], sizeof(TrendRow));
   }
 

@@ -9,13 +9,17 @@ namespace {
 constexpr uint32_t first_combined_scope = 1U << 30;
 constexpr size_t most_scope_words = size_t{2} << 20;
 
+[[gnu::noinline]] ThreadRanges::Domain& add_domain(ThreadRanges& thread, StringId name) {
+  // The default domain goes first, since it is the user's and names the site.
+  return *thread.domains.insert(
+      name == StringId::none ? thread.domains.begin() : thread.domains.end(), {name});
+}
+
 ThreadRanges::Domain& domain_of(ThreadRanges& thread, StringId name) {
   for (auto& domain : thread.domains) {
     if (domain.name == name) return domain;
   }
-  // The default domain goes first, since it is the user's and names the site.
-  return *thread.domains.insert(
-      name == StringId::none ? thread.domains.begin() : thread.domains.end(), {name});
+  return add_domain(thread, name);
 }
 
 }  // namespace
@@ -49,17 +53,17 @@ void Ranges::leave(const OpenRange& range, uint64_t time_ns, uint64_t host_rss_b
 
 ThreadId Ranges::start_thread() {
   if (unused_threads_.empty()) {
-    threads_.emplace_back();
+    threads_.push_back(std::make_unique<ThreadRanges>());
     return ThreadId{static_cast<uint32_t>(threads_.size() - 1)};
   }
   const ThreadId id = unused_threads_.back();
   unused_threads_.pop_back();
-  threads_[index(id)].has_ended = false;
+  threads_[index(id)]->has_ended = false;
   return id;
 }
 
 void Ranges::end_thread(ThreadId id, uint64_t time_ns) {
-  ThreadRanges& thread = threads_[index(id)];
+  ThreadRanges& thread = *threads_[index(id)];
   for (auto& domain : thread.domains) {
     while (!domain.open.empty()) close(domain, {id, {}, 0, domain.open.back().key}, time_ns);
   }
@@ -68,7 +72,7 @@ void Ranges::end_thread(ThreadId id, uint64_t time_ns) {
 }
 
 int Ranges::push(const event::Push& push, uint64_t time_ns) {
-  ThreadRanges& thread = threads_[index(push.thread)];
+  ThreadRanges& thread = *threads_[index(push.thread)];
   auto& domain = domain_of(thread, push.domain);
   const size_t depth = domain.open.size();
   if (push.key == 0 && depth > limits::nesting) return static_cast<int>(depth + domain.excess++);
@@ -90,14 +94,17 @@ int Ranges::close(ThreadRanges::Domain& domain, const event::Pop& pop, uint64_t 
   if (depth < 0) return depth;
   const OpenRange range = domain.open[static_cast<size_t>(depth)];
   domain.open.erase(domain.open.begin() + depth);
-  ThreadRanges& thread = threads_[index(pop.thread)];
-  if (--thread.open_count == 0) std::erase(threads_with_ranges_, &thread);
+  ThreadRanges& thread = *threads_[index(pop.thread)];
+  if (--thread.open_count == 0) {
+    *std::ranges::find(threads_with_ranges_, &thread) = threads_with_ranges_.back();
+    threads_with_ranges_.pop_back();
+  }
   leave(range, time_ns, pop.host_rss_bytes);
   return depth;
 }
 
 int Ranges::pop(const event::Pop& pop, uint64_t time_ns) {
-  auto& domain = domain_of(threads_[index(pop.thread)], pop.domain);
+  auto& domain = domain_of(*threads_[index(pop.thread)], pop.domain);
   if (pop.key == 0 && domain.excess > 0)
     return static_cast<int>(domain.open.size() + --domain.excess);
   const int depth = close(domain, pop, time_ns);
@@ -132,7 +139,7 @@ void Ranges::end(const event::RangeEnd& end, uint64_t time_ns) {
 }
 
 ScopeId Ranges::scope_among_ranges(ThreadId id) {
-  const ThreadRanges& own = threads_[index(id)];
+  const ThreadRanges& own = *threads_[index(id)];
   if (started_regions_.empty()) {
     // As a rule, the only ranges that matter are one thread's, and in one domain.
     const bool is_alone = threads_with_ranges_.size() == 1;

@@ -1,8 +1,8 @@
 // The ranges that are open now, and the regions that a thread's allocation is charged to.
 #pragma once
 
-#include <deque>
 #include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -36,7 +36,9 @@ struct ThreadRanges {
 class Ranges {
  public:
   Ranges(StateStore& store, Catalog& catalog, Regions& regions, History& history)
-      : store_(store), catalog_(catalog), regions_(regions), history_(history) {}
+      : store_(store), catalog_(catalog), regions_(regions), history_(history) {
+    start_thread();
+  }
 
   ThreadId start_thread();
   void end_thread(ThreadId id, uint64_t time_ns);
@@ -70,7 +72,7 @@ class Ranges {
   Catalog& catalog_;
   Regions& regions_;
   History& history_;
-  std::deque<ThreadRanges> threads_{1};
+  std::vector<std::unique_ptr<ThreadRanges>> threads_;  // The first stands for ThreadId::none.
   std::vector<ThreadId> unused_threads_;
   std::vector<const ThreadRanges*> threads_with_ranges_;
   Map<uint64_t, OpenRange> started_;

@@ -122,6 +122,8 @@ std::string publish(const report::Report& report, const std::string& path) {
 
 void start_recording(ledger::Recording& recording, std::string& path,
                      const report::Process& process) {
+  if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
+    return recording.fail(EISDIR);
   const size_t name_start = path.rfind('/') + 1;
   const std::string temporary = fmt::format("{}.gpumemtrace-{}-{}.recording",
                                             path.substr(0, name_start), process.host, process.pid);

@@ -19,12 +19,13 @@ function deviceAccounts(device) {
     usageIn: row,
   };
   const accounts = [whole];
-  if (device.in_use) {
+  if (device.in_use && !device.in_use.inferred) {
     whole.inner = {
       ...device.in_use,
       title: `${whole.title} in use`,
       name: "the innermost blocks, and the memory outside allocators",
       memory: "in_use",
+      noun: "in use",
       ordinal: device.ordinal,
       capacity: whole.capacity,
       peak_bytes: device.peak_in_use_bytes,
@@ -40,6 +41,7 @@ function deviceAccounts(device) {
     title: `${whole.title} tensors`,
     name: `${framework.name}, inside ${whole.title}'s bytes`,
     memory: "tensor",
+    noun: "tensors",
     ordinal: device.ordinal,
     capacity: whole.capacity,
     peak_bytes: framework.peak_allocated_bytes,
@@ -49,6 +51,7 @@ function deviceAccounts(device) {
     usageIn: (region) => row(region)?.framework,
     outer: whole,
   };
+  whole.inner ??= tensors;
   return [...accounts, tensors];
 }
 

@@ -65,7 +65,7 @@ function ranksSection(ranks) {
     { title: "Peak by owner", value: (it) => it.peak_bytes, cell: bar },
     bytesColumn("Peak", (it) => it.peak_bytes),
     ranks.some((it) => it.top?.inner) &&
-      minor(bytesColumn("In use", (it) => it.top?.inner?.peak_bytes)),
+      minor(bytesColumn("In use", (it) => it.top?.peak_in_use_bytes)),
     minor(bytesColumn("Leaked", (it) => (exited(it) ? it.report.totals.leaked_bytes : undefined))),
     minor(bytesColumn("Growth per call", (it) => it.report.growth[0]?.bytes_per_call ?? 0)),
   ].filter(Boolean);
@@ -148,7 +148,7 @@ function peakMeasure({ who, top }, memory) {
 function jobViews(job, worst, onchange) {
   const [graph, list] = [el("div"), el("div")];
   const memories = [
-    worst.top?.inner && { label: "In use", memory: "in_use" },
+    worst.top?.inner?.memory === "in_use" && { label: "In use", memory: "in_use" },
     { label: "Tensors", memory: "tensor" },
     { label: "Device", memory: "device" },
     { label: "Pinned host", memory: "pinned" },

@@ -89,7 +89,7 @@ class Timeline {
   }
 
   toolbar() {
-    const otherName = this.account.outer ? "device, with the cache" : "in use";
+    const otherName = this.account.outer ? "device, with the cache" : this.other?.noun;
     return el(
       "div.toolbar",
       null,

@@ -54,7 +54,7 @@ export function peakCard(account, where) {
       `${percent(peak_bytes, capacity)} of ${size(capacity)}`,
     ],
     inner
-      ? `in use ${size(inner.peak_bytes)}${region && `, in ${region}`}`
+      ? `${inner.noun} ${size(inner.peak_bytes)}${region && `, in ${region}`}`
       : region && `in ${region}`,
   );
 }

@@ -219,7 +219,8 @@ static inline gpumemtrace_status gpumemtrace_set_limit(uint64_t size_bytes, GPUM
   return GPUMEMTRACE_CALL(set_limit, size_bytes, device);
 }
 
-/* For a custom pool. An address need only be unique within its pool, so an offset will do. */
+/* For a custom pool. An address need only be unique within its pool, so an offset will do. Only a
+   device address lets the block count as in use, in place of the memory that holds it. */
 static inline gpumemtrace_status gpumemtrace_block_allocated(const char* pool, uint64_t address,
                                                              uint64_t size_bytes,
                                                              GPUMEMTRACE_DEVICE) {

@@ -15,7 +15,7 @@ enum class StringId : uint32_t { none };
 enum class ModuleId : uint32_t { none };
 enum class TextFrameId : uint32_t { none };
 enum class StackId : uint32_t { none };
-enum class AllocatorId : uint32_t { none };
+enum class AllocatorId : uint16_t { none };
 enum class AccountId : uint32_t { none };
 enum class LayerId : uint32_t { none };
 enum class RegionId : uint32_t { none };
@@ -57,7 +57,8 @@ constexpr Space space_of(AllocatorId allocator) {
   return Space{index(Space::allocators) + index(allocator)};
 }
 constexpr AllocatorId allocator_of(Space space) {
-  return AllocatorId{std::max(index(space), index(Space::allocators)) - index(Space::allocators)};
+  return static_cast<AllocatorId>(std::max(index(space), index(Space::allocators)) -
+                                  index(Space::allocators));
 }
 
 enum class Kind : uint8_t {

@@ -6,7 +6,7 @@
 
 namespace gpumemtrace::ledger {
 
-inline void for_each_use(auto& tables, const Share& share, auto&& visit) {
+[[gnu::always_inline]] inline void for_each_use(auto& tables, const Share& share, auto&& visit) {
   for (uint32_t leaf = share.first_leaf; leaf < share.first_leaf + share.leaf_count; ++leaf) {
     for (UseId at = tables.leaves[leaf]; at != UseId::none; at = tables.uses[at].parent)
       visit(tables.uses[at]);
@@ -21,15 +21,17 @@ inline void save_at_peak(Share& share, const AccountRow& account) {
   share.at_peak_serial = account.peak_serial;
 }
 
-inline AccountRow& prepare_change(auto& tables, Share& share, uint64_t time_ns) {
+[[gnu::always_inline]] inline AccountRow& prepare_change(auto& tables, Share& share,
+                                                         uint64_t time_ns) {
   AccountRow& account = tables.accounts[share.account];
   save_at_peak(share, account);
   advance_timeline(tables, account, time_ns);
   return account;
 }
 
-inline AccountRow& raise_share(auto& tables, Share& share, SiteId site, uint64_t size_bytes,
-                               uint64_t time_ns, bool sets_peaks) {
+[[gnu::always_inline]] inline AccountRow& raise_share(auto& tables, Share& share, SiteId site,
+                                                      uint64_t size_bytes, uint64_t time_ns,
+                                                      bool sets_peaks) {
   AccountRow& account = prepare_change(tables, share, time_ns);
   share.live_bytes += size_bytes;
   ++share.live_count;
@@ -50,7 +52,8 @@ inline AccountRow& raise_share(auto& tables, Share& share, SiteId site, uint64_t
   return account;
 }
 
-inline void lower_share(auto& tables, Share& share, uint64_t size_bytes, uint64_t time_ns) {
+[[gnu::always_inline]] inline void lower_share(auto& tables, Share& share, uint64_t size_bytes,
+                                               uint64_t time_ns) {
   AccountRow& account = prepare_change(tables, share, time_ns);
   share.live_bytes -= size_bytes;
   --share.live_count;

@@ -50,8 +50,7 @@ Place Recorder::current_place() {
   return place;
 }
 
-void Recorder::describe_device(int device) {
-  if (device == ledger::no_device || cuda.contexts.is_described(device)) return;
+void Recorder::ask_about_device(int device) {
   const Driver& driver = Driver::get();
   size_t total_bytes = 0;
   Driver::ask(driver.cuDeviceTotalMem_v2, &total_bytes, device);
@@ -110,9 +109,8 @@ ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
   return found.id;
 }
 
-void Recorder::trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,
-                     int device) const {
-  if (!session.traces_events) return;
+void Recorder::write_trace(const char* event, Status status, Kind kind, uint64_t key,
+                           uint64_t size_bytes, int device) const {
   log(Level::trace,
       fmt::format("hook {} api={} status={} kind={} address={} bytes={} device={}", event,
                   api_names[index(call.api)], status, name_of(kind), key, size_bytes, device));

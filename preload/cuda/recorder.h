@@ -26,7 +26,10 @@ class Recorder {
 
   // These ask the driver or walk the stack, so they come before the lock is taken.
   Place current_place();
-  void describe_device(int device);
+  void describe_device(int device) {
+    if (device != ledger::no_device && !cuda.contexts.is_described(device))
+      ask_about_device(device);
+  }
   void capture_stack();
 
   // For one of this call's blocks or handles.
@@ -67,7 +70,12 @@ class Recorder {
   bool freed_late(Status status, Kind kind, uint64_t key);
   void free_address(const Access& access, uint64_t address);
   void trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,
-             int device) const;
+             int device) const {
+    if (session.traces_events) write_trace(event, status, kind, key, size_bytes, device);
+  }
+  void write_trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,
+                   int device) const;
+  void ask_about_device(int device);
 
   CapturedStack stack_;
 };

@@ -25,10 +25,10 @@ struct LockAbandoned : std::exception {
 class BriefLock {
  public:
   // Throws LockAbandoned, since the host must not wait for ever on our account.
-  void lock() {
+  [[gnu::always_inline]] void lock() {
     if (held_.exchange(true, std::memory_order_acquire)) wait();
   }
-  void unlock() {
+  [[gnu::always_inline]] void unlock() {
     turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     held_.store(false, std::memory_order_release);
   }

@@ -17,7 +17,7 @@ inline uint64_t read_clock(clockid_t clock) {
 // that drifts, jumps or differs between cores can do no more harm than that. Not thread-safe.
 class EventClock {
  public:
-  uint64_t now_ns(bool exactly) {
+  [[gnu::always_inline]] uint64_t now_ns(bool exactly) {
     const uint64_t passed = ticks() - anchor_ticks_;
     const uint64_t time_ns = exactly || passed >= bridge_ticks_
                                  ? anchor()
@@ -40,7 +40,7 @@ class EventClock {
 #endif
   }
 
-  uint64_t anchor() {
+  [[gnu::noinline]] uint64_t anchor() {
     anchor_ns_ = read_clock(CLOCK_MONOTONIC);
     anchor_ticks_ = ticks();
     const uint64_t span_ns = anchor_ns_ - calibrated_ns_;

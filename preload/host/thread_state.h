@@ -39,7 +39,7 @@ class Scoped {
 
 // Runs profiler code on a host's thread: errno is kept, hooks beneath it only forward, and an
 // exception goes to `on_error` and no further.
-void as_profiler(auto&& work, auto&& on_error) {
+[[gnu::always_inline]] inline void as_profiler(auto&& work, auto&& on_error) {
   const Scoped keeps_errno(errno, errno);
   const Scoped busy(this_thread.busy, true);
   const Scoped inside(this_thread.in_profiler, true);

@@ -15,7 +15,8 @@ namespace {
 using Attributes = const nvtxEventAttributes_t*;
 
 // A domain's handle is its name, so every instance agrees on it.
-ledger::StringId domain_id(const Access& access, nvtxDomainHandle_t domain) {
+[[gnu::always_inline]] inline ledger::StringId domain_id(const Access& access,
+                                                         nvtxDomainHandle_t domain) {
   return domain == nullptr ? ledger::StringId::none
                            : access.apply(event::Text{reinterpret_cast<const char*>(domain)});
 }
@@ -57,10 +58,12 @@ std::string_view name_in(nvtxDomainHandle_t domain, Attributes attributes, std::
 }
 
 // A signal handler may call NVTX while its thread is in our code.
-bool can_serve() { return !this_thread.in_profiler && may_allocate(); }
+[[gnu::always_inline]] inline bool can_serve() {
+  return !this_thread.in_profiler && (Session::existing() != nullptr || may_allocate());
+}
 
 // The process's resident memory is read before the lock is taken, if it is wanted.
-void with_ranges(auto&& work) {
+[[gnu::always_inline]] inline void with_ranges(auto&& work) {
   if (!can_serve()) return;
   with_session([&](Session& session) {
     ThreadData& thread = thread_data();

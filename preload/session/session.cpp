@@ -44,11 +44,9 @@ std::unique_ptr<ledger::Recording> Session::make_recording_file() {
 void Session::open_recording_file() {
   if (recording_file_ == nullptr || !recording_file_->is_waiting()) return;
   const CancellationOff uncancellable;
-  if (recording_path == report_path || is_stream(recording_path)) {
-    recording_refusal_ =
-        is_stream(recording_path) ? "it is not a regular file" : "it is the report's path";
-    return recording_file_->fail(EINVAL);
-  }
+  if (recording_path == report_path) recording_refusal_ = "it is the report's path";
+  if (is_stream(recording_path)) recording_refusal_ = "it is not a regular file";
+  if (!recording_refusal_.empty()) return recording_file_->fail(EINVAL);
   run::start_recording(*recording_file_, recording_path, process);
 }
 

@@ -69,6 +69,9 @@ class Session : public Setup {
 
  private:
   friend class Access;
+  template <class Part>
+  struct Held;
+
   Session();
   static Session* create();
   void open();
@@ -98,7 +101,9 @@ class Access {
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;
 
-  auto apply(const auto& event) const { return session.ledger_.apply(event, now_ns); }
+  [[gnu::always_inline]] auto apply(const auto& event) const {
+    return session.ledger_.apply(event, now_ns);
+  }
   const ledger::Ledger* operator->() const { return &session.ledger_; }
   StackTable& stacks() const { return session.stacks_; }
 
@@ -109,37 +114,40 @@ class Access {
   Scoped<bool> holds_ledger_{this_thread.holds_ledger, true};
 };
 
-inline Access::Access(Session& locked) : session(locked) {
+[[gnu::always_inline]] inline Access::Access(Session& locked) : session(locked) {
   session.lock_.lock();
   now_ns = session.clock_.now_ns(session.times_calls.load(std::memory_order_relaxed)) -
            session.started_ns_;
 }
 
-inline Access::~Access() { session.lock_.unlock(); }
+[[gnu::always_inline]] inline Access::~Access() { session.lock_.unlock(); }
 
 template <class Part>
-Part& Session::part() {
-  struct Held {
-    explicit Held(Session& session) : owner(&session), part(make(session)) {}
-    static Part make(Session& session) {
-      if constexpr (std::is_default_constructible_v<Part>)
-        return {};
-      else
-        return Part(session.ledger_);
+struct Session::Held {
+  static inline constinit std::atomic<Held*> latest;
+
+  [[gnu::noinline]] static Part& make(Session& session, Held* stale) {
+    std::unique_ptr<Held> made;
+    if constexpr (std::is_default_constructible_v<Part>) {
+      made.reset(new Held{&session});
+    } else {
+      made.reset(new Held{&session, Part(session.ledger_)});
     }
-    const Session* owner;
-    Part part;
-  };
-  static constinit std::atomic<Held*> latest;
-  Held* held = latest.load(std::memory_order_acquire);
-  if (held != nullptr && held->owner == this) [[likely]]
-    return held->part;
-  auto made = std::make_unique<Held>(*this);
-  return latest.compare_exchange_strong(held, made.get()) ? made.release()->part : held->part;
+    return latest.compare_exchange_strong(stale, made.get()) ? made.release()->part : stale->part;
+  }
+
+  const Session* owner;
+  Part part;
+};
+
+template <class Part>
+[[gnu::always_inline]] inline Part& Session::part() {
+  Held<Part>* held = Held<Part>::latest.load(std::memory_order_acquire);
+  return held != nullptr && held->owner == this ? held->part : Held<Part>::make(*this, held);
 }
 
 // Runs profiler code that needs the session, unless there is none or it has stopped recording.
-void with_session(auto&& work) {
+[[gnu::always_inline]] inline void with_session(auto&& work) {
   as_profiler(
       [&] {
         if (Session* session = Session::get(); session != nullptr && session->recording())
@@ -158,7 +166,7 @@ void leave_interrupted_code();
 void notice_missed_cuda_use() noexcept;
 
 // with_session(), for an event which shows that the program uses CUDA.
-void with_cuda_session(auto&& work) {
+[[gnu::always_inline]] inline void with_cuda_session(auto&& work) {
   bool started = false;
   with_session([&](Session& session) {
     session.note_cuda_use();

@@ -23,6 +23,12 @@ void end_thread(void*) {
 
 }  // namespace
 
+ledger::ThreadId ThreadData::take_id(const Access& access) {
+  id = access.apply(event::ThreadStart{});
+  session_of_id = &access.session;
+  return id;
+}
+
 ThreadData& make_thread_data() {
   pthread_once(&key_once, [] { pthread_key_create(&key, end_thread); });
   this_thread.data = new ThreadData;

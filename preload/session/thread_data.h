@@ -17,10 +17,9 @@ struct ThreadData {
   }
   // Gives the thread an id if it has none.
   ledger::ThreadId id_for_ranges(const Access& access) {
-    if (std::exchange(session_of_id, &access.session) != &access.session)
-      id = access.apply(event::ThreadStart{});
-    return id;
+    return session_of_id == &access.session ? id : take_id(access);
   }
+  ledger::ThreadId take_id(const Access& access);
 
   const Session* session_of_id = nullptr;
   ledger::ThreadId id{};

@@ -1,12 +1,9 @@
 // Builds the report's process, leaks, sites, handles and failures.
 #include "report/from_state/build.h"
 
-#include <fmt/format.h>
-
 #include <chrono>
 #include <set>
 
-#include "base/text.h"
 #include "report/from_state/builder.h"
 #include "report/query/describe.h"
 #include "report/query/in_use.h"
@@ -20,14 +17,6 @@ using Joined = Origins::Joined;
 constexpr size_t most_listed_sites = 20'000;
 constexpr size_t most_listed_handle_sites = 200;
 
-std::vector<std::string> notes(const ledger::StateImage& image, ledger::NoteRow::Type type) {
-  std::vector<std::string> texts;
-  for (const ledger::NoteRow note : image.notes.filled()) {
-    if (note.type == type) texts.emplace_back(image.text(note.text));
-  }
-  return texts;
-}
-
 Process process_of(const Builder& from) {
   const ledger::Summary& summary = from.image.summary;
   return {.pid = summary.pid,
@@ -39,7 +28,7 @@ Process process_of(const Builder& from) {
                                         : Ending::killed,
           .started_unix_s = seconds(summary.started_unix_ns),
           .elapsed_s = seconds(from.end_ns),
-          .command = notes(from.image, ledger::NoteRow::Type::argument)};
+          .command = notes_of(from.image, ledger::NoteRow::Type::argument)};
 }
 
 CuptiSource cupti_of(const Builder& from) {
@@ -65,8 +54,8 @@ bool may_come_from(const ledger::StateImage& image, const ledger::SiteRow& site,
 }
 
 void collect_leaks(const Builder& from, Report& report) {
-  const bool stopped_early = !notes(from.image, ledger::NoteRow::Type::stopped_early).empty();
-  const auto unwatched = notes(from.image, ledger::NoteRow::Type::unwatched_runtime);
+  const bool stopped_early = !notes_of(from.image, ledger::NoteRow::Type::stopped_early).empty();
+  const auto unwatched = notes_of(from.image, ledger::NoteRow::Type::unwatched_runtime);
   const auto doubt_about = [&](const ledger::SiteRow& site) {
     if (site.live_bytes == 0) return "";  // A reset took it, long before the exit.
     if (stopped_early) return "a free in an exit handler or a destructor could not be seen";
@@ -221,84 +210,6 @@ std::vector<Failure> failures_of(const Builder& from) {
   return failures;
 }
 
-void add_allocator_warnings(const Builder& from, Report& report) {
-  const auto any_site = [&](auto&& holds) { return std::ranges::any_of(from.image.sites, holds); };
-  const auto is_frameworks_memory = [](const ledger::SiteRow& site) {
-    return site.owner == Owner::framework && is_device_memory(site.kind) && site.allocations > 0;
-  };
-  const auto is_frameworks_block = [](auto& site) {
-    return is_frameworks(site.kind) && site.allocations > 0;
-  };
-  if (any_site(is_frameworks_memory) && !any_site(is_frameworks_block)) {
-    report.warnings.emplace_back(
-        "The framework's allocator is not one that is recognised, so this report shows its "
-        "segments and not its tensors.");
-  }
-  size_t named = 0;
-  for (const ledger::AccountRow& account : from.image.accounts.filled()) {
-    if (account.unplaced_blocks == 0 || ++named > 8) continue;
-    report.warnings.push_back(fmt::format(
-        "{} of \"{}\" on GPU {} lay in no memory that was seen to be allocated. {}",
-        count_of(account.unplaced_blocks, "block"),
-        from.image.text(from.image.allocators[account.allocator].name), account.device,
-        is_frameworks(account.kind)
-            ? "They count as in use, but their segments are missing from the reserved bytes."
-            : "The memory that holds them counts whole in their place, so regions' budgets do not "
-              "see them. Announce blocks by their device addresses."));
-  }
-  for (const Device& device : report.devices) {
-    if (!device.in_use || device.in_use->inferred || from.image.torn) continue;
-    if (!device.in_use->peak.exact && device.peak.exact) {
-      report.warnings.push_back(fmt::format(
-          "On GPU {}, a segment got its first block long after it was allocated. It counts whole "
-          "until then, so the peaks of bytes in use may be too high.",
-          device.ordinal));
-    }
-    const bool is_all_placed =
-        std::ranges::all_of(device.allocators, [](auto& it) { return it.unplaced_blocks == 0; });
-    if (is_all_placed && device.peak_in_use_bytes > device.peak_bytes + report.managed.peak_bytes) {
-      report.warnings.push_back(fmt::format(
-          "On GPU {}, more bytes were in use than were allocated, so some blocks overlap and count "
-          "twice. A pool must announce a block before any other pool carves it up.",
-          device.ordinal));
-    }
-  }
-}
-
-void add_warnings(const Builder& from, Report& report) {
-  if (from.image.summary.abandoned) {
-    report.complete = false;
-    report.warnings.emplace_back(
-        "The state file could not grow, so it misses everything that happened after that.");
-  }
-  if (!notes(from.image, ledger::NoteRow::Type::stopped_early).empty()) {
-    report.warnings.emplace_back(
-        "A signal handler never returned to the profiler's code that it had interrupted, as when "
-        "it calls exit(). Recording stopped there, so later frees are missing.");
-  }
-  add_allocator_warnings(from, report);
-  if (from.image.summary.cupti_state == ledger::CuptiState::on &&
-      report.process.ended == Ending::killed) {
-    report.warnings.emplace_back(
-        "CUPTI's last records were lost with the process. They matter only for static variables "
-        "and for code that bypasses the hooks.");
-  }
-  if (const uint64_t added = from.image.summary.cupti_added) {
-    const bool exact =
-        std::none_of(from.image.accounts.begin(), from.image.accounts.end(),
-                     [](auto& row) { return row.peak_inexact && can_leak(row.kind); });
-    report.warnings.push_back(fmt::format(
-        "CUPTI alone saw {} of the allocations. They have no stack, and were placed in regions and "
-        "peaks by their timestamps{}.",
-        added, exact ? "" : "; some came too late for that, so peaks are a bound and not exact"));
-    if (!from.cupti_alone_can_leak) {
-      report.warnings.emplace_back(
-          "Nothing shows that the program bypassed the hooks, so the blocks that CUPTI alone saw "
-          "are taken for the driver's own, and are not counted as leaks.");
-    }
-  }
-}
-
 uint64_t end_of(const ledger::StateImage& image) {
   if (!image.running) return image.summary.latest_ns;
   const auto now = std::chrono::system_clock::now().time_since_epoch();
@@ -308,6 +219,14 @@ uint64_t end_of(const ledger::StateImage& image) {
 }
 
 }  // namespace
+
+std::vector<std::string> notes_of(const ledger::StateImage& image, ledger::NoteRow::Type type) {
+  std::vector<std::string> texts;
+  for (const ledger::NoteRow note : image.notes.filled()) {
+    if (note.type == type) texts.emplace_back(image.text(note.text));
+  }
+  return texts;
+}
 
 const ledger::AccountRow& Builder::account(Kind kind, int device) const {
   for (const ledger::AccountRow& row : image.accounts.filled()) {
@@ -342,11 +261,11 @@ Report build_report(ledger::StateImage image, const Progress& progress) {
   const Symbols symbols(image, progress);
   const Origins origins(image, symbols);
   const Builder from{image, origins, end_ns, image.summary.exited != 0,
-                     notes(image, ledger::NoteRow::Type::no_bypass).empty()};
+                     notes_of(image, ledger::NoteRow::Type::no_bypass).empty()};
   Report report{.process = process_of(from),
                 .simulated = image.summary.simulated != 0,
                 .complete = image.summary.incomplete == 0,
-                .warnings = notes(image, ledger::NoteRow::Type::warning),
+                .warnings = notes_of(image, ledger::NoteRow::Type::warning),
                 .sources = {cupti_of(from)},
                 .devices = from.devices(),
                 .pinned = from.usage(from.account(Kind::pinned)),
@@ -361,8 +280,8 @@ Report build_report(ledger::StateImage image, const Progress& progress) {
   infer_in_use(report);
   collect_leaks(from, report);
   if (from.exited) {
-    const bool has_builtin = !notes(image, Note::builtin_suppressions).empty();
-    suppress(report, {notes(image, Note::suppression), has_builtin});
+    const bool has_builtin = !notes_of(image, Note::builtin_suppressions).empty();
+    suppress(report, {notes_of(image, Note::suppression), has_builtin});
   }
   add_warnings(from, report);
   report.warnings.insert(report.warnings.end(), symbols.warnings().begin(),

@@ -67,6 +67,34 @@ Finding unknown_leaks(const Report& report, const std::string& check) {
               : "the process is still running"};
 }
 
+// A pool that announces offsets has blocks that are in no region's bytes in use.
+bool is_hidden_from_regions(const Report& report, const Site& site) {
+  const auto device = std::ranges::find(report.devices, site.device, &Device::ordinal);
+  return site.unplaced && device != report.devices.end() &&
+         std::ranges::any_of(device->allocators, [&](const Allocator& it) {
+           return it.name == site.allocator && it.unplaced_blocks > 0;
+         });
+}
+
+struct HiddenPeaks {
+  uint64_t highest_bytes = 0;
+  uint64_t sum_bytes = 0;
+};
+
+// The peaks of such blocks' sites, by the label of each region around them.
+std::map<std::string, HiddenPeaks> hidden_peaks(const Report& report) {
+  std::map<std::string, HiddenPeaks> peaks;
+  for (const Site& site : report.sites) {
+    if (!is_hidden_from_regions(report, site)) continue;
+    for (RegionPath path = site.region; !path.empty(); path.pop_back()) {
+      HiddenPeaks& in_region = peaks[region_label(site.domain, path)];
+      in_region.highest_bytes = std::max(in_region.highest_bytes, site.peak_bytes);
+      add_to(in_region.sum_bytes, site.peak_bytes);
+    }
+  }
+  return peaks;
+}
+
 uint64_t with_tolerance(uint64_t amount, uint64_t tolerance_ppm) {
   const __uint128_t allowed = amount + __uint128_t{amount} * tolerance_ppm / 1'000'000;
   return static_cast<uint64_t>(std::min<__uint128_t>(allowed, UINT64_MAX));
@@ -111,13 +139,26 @@ std::optional<Finding> check_region(const Report& report, const RegionBudget& bu
   std::optional<std::string> label;
   int ordinal = 0;
   uint64_t peak_bytes = 0;
-  for_each_region_peak(
-      report, [&](const auto& domain, const auto& path, int device, uint64_t bytes) {
-        if ((label && bytes <= peak_bytes) || !matches_region(budget.pattern, domain, path)) return;
-        label = region_label(domain, path);
-        ordinal = device;
-        peak_bytes = bytes;
-      });
+  uint64_t most_possible_bytes = 0;
+  auto hidden = hidden_peaks(report);
+  for_each_region_peak(report, [&](const auto& domain, const auto& path, int device,
+                                   uint64_t bytes) {
+    const bool may_matter = !label || bytes > peak_bytes || !hidden.empty();
+    if (!may_matter || !matches_region(budget.pattern, domain, path)) return;
+    const HiddenPeaks more = hidden.empty() ? HiddenPeaks() : hidden[region_label(domain, path)];
+    most_possible_bytes = std::max(most_possible_bytes, bytes + more.sum_bytes);
+    bytes = std::max(bytes, more.highest_bytes);
+    if (label && bytes <= peak_bytes) return;
+    label = region_label(domain, path);
+    ordinal = device;
+    peak_bytes = bytes;
+  });
+  if (peak_bytes <= budget.max_peak_bytes && most_possible_bytes > budget.max_peak_bytes) {
+    return Finding{
+        Outcome::cannot_vouch, check,
+        fmt::format("it peaked at between {} and {}, since a pool's blocks lie in no known memory",
+                    format_size(peak_bytes), format_size(most_possible_bytes))};
+  }
   const LeftOut left_out = report.left_out.value_or(LeftOut());
   if (left_out.regions > 0 && peak_bytes <= budget.max_peak_bytes &&
       (!label || left_out.region_peak_bytes > budget.max_peak_bytes)) {
@@ -129,7 +170,8 @@ std::optional<Finding> check_region(const Report& report, const RegionBudget& bu
   if (!label) return {};
   std::vector<Holding> holders;
   for (const Site& site : report.sites) {
-    if (site.device == ordinal && counts_in_use(site) && is_within(*label, site))
+    if (((site.device == ordinal && counts_in_use(site)) || is_hidden_from_regions(report, site)) &&
+        is_within(*label, site))
       holders.push_back({site, site.peak_bytes});
   }
   std::ranges::stable_sort(holders, std::greater(), &Holding::bytes);

@@ -16,7 +16,9 @@ std::vector<RegionGrowth> growth_by_region(const Report& report) {
   for (const Growth& growth : report.growth) {
     if (growth.bytes_per_call == 0) continue;
     const std::string label = region_label(growth.domain, growth.region);
-    const auto [place, is_new] = places.try_emplace({label, growth.unplaced}, regions.size());
+    // An earlier release did not name the allocator, nor find all of its segments.
+    const bool is_apart = growth.unplaced || (is_block(growth.kind) && growth.allocator.empty());
+    const auto [place, is_new] = places.try_emplace({label, is_apart}, regions.size());
     if (is_new) regions.push_back({label});
     add_to(regions[place->second].bytes_per_call, growth.bytes_per_call);
     regions[place->second].sites.push_back(&growth);

@@ -123,6 +123,13 @@ Owner static_library_owner(const Stack& stack) {
   return owner;
 }
 
+bool is_from_plugged_in_allocator(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const auto& frame) {
+    return frame->function.starts_with("torch::cuda::CUDAPluggableAllocator::") &&
+           frame->function.ends_with("::allocate");
+  });
+}
+
 bool has_python(const Stack& stack) {
   return std::any_of(stack.begin(), stack.end(), [](auto& frame) { return frame->python; });
 }

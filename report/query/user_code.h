@@ -14,6 +14,10 @@ void start_at_the_call(Origin& origin);
 // The library, if one linked statically into the program made the allocation.
 Owner static_library_owner(const Stack& stack);
 
+// Whether PyTorch asked for the block through an allocator that the script put in place of its own.
+// Each such block is one tensor.
+bool is_from_plugged_in_allocator(const Stack& stack);
+
 bool has_python(const Stack& stack);
 
 // `beside_python` is has_python() of the frame's stack.

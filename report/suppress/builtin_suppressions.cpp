@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/libraries.h"
+#include "report/query/user_code.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -37,6 +38,7 @@ bool is_pytorch_handle_getter(const std::shared_ptr<const Frame>& frame) {
 
 std::string_view builtin_rule_for(const Origin& leak) {
   const Stack& stack = leak.stack;
+  if (is_from_plugged_in_allocator(stack)) return "builtin:pytorch-plugged-in-tensors";
   const auto caller =
       std::ranges::find_if(stack, [](const auto& frame) { return !is_nvidia_library(*frame); });
   if (caller == stack.begin() || caller == stack.end()) return {};

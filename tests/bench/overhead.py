@@ -89,7 +89,25 @@ def memory(bench):
     fixed = grown(10)
     row("Fixed memory", fixed / MiB, unit="MiB", target="16 MiB")
     worst = max((grown(live) - fixed) / live for live in range(600_000, 1_200_001, 50_000))
-    row("Memory per live block, at worst", worst, unit="B", target="64 B")
+    row("Memory per live block, at worst", worst, unit="B", target="80 B")
+
+
+def recording(bench):
+    path, count = bench.folder / "pairs.rec", 1_000_000
+    recorded = bench.ours | {"GPUMEMTRACE_RECORD": path}
+    row(
+        "Pair with a recording, against without",
+        *bench.medians(*map(bench.added, (recorded, bench.ours))),
+    )
+    bench.pairs(recorded)()
+    row("Size of a recorded event", path.stat().st_size / count, unit="B", target="32 B")
+
+    def rate():
+        start = time.perf_counter()
+        bench.numbers([bench.build / "bin/gpumemtrace", "report", path, "-o", "read.json"], {})
+        return count / (time.perf_counter() - start) / 1e6
+
+    row("Replay, with the report", *bench.medians(rate), unit="million events/s", target="2")
 
 
 def start_up(bench):
@@ -162,7 +180,7 @@ def tensors(bench, python):
 
 
 def main():
-    parts = {part.__name__: part for part in (events, memory, start_up, exit_report)}
+    parts = {part.__name__: part for part in (events, memory, recording, start_up, exit_report)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build-dir", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=7)

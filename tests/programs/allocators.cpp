@@ -94,6 +94,7 @@ SCENARIO(arena_block_never_returned) {
   {
     const Range range("solve");
     announce("arena", argument_is(0, "offsets") ? 0 : arena, 64 * MiB);
+    CHECK(cuMemFree(allocate(MiB)));
   }
   CHECK(cuMemFree(arena));
 }

@@ -54,7 +54,7 @@ def test_a_budget_that_matches_no_region_is_an_error(lab):
     assert "stpe matches no region" in lab.cli("check", *budgets, path, status=2).stderr
 
 
-def test_a_region_budget_goes_by_tensors_and_they_are_not_added_to_segments(lab):
+def test_tensors_of_a_report_with_no_allocators_are_not_added_to_segments(lab):
     run = lab.scenario("keeps_outputs", "named", 99)
     usage = run.usage("step")
     usage["framework"] = {key: 500 for key in usage if key != "ordinal"}

@@ -163,7 +163,15 @@ def test_the_keyboard_reaches_everything(lab, show):
     assert page.texts("#sites .stack") == []
 
 
-def test_tensors_are_shown_first_and_apart(lab, show):
+def test_bytes_in_use_are_shown_first(lab, show):
+    page = show(lab.scenario("tensors_beside_an_extension", "exit", program="allocators").path)
+
+    assert page.text(".flame .root .bytes") == "67.0 MiB"
+    assert page.rows("#regions")[0][3] == "67.0 MiB"
+    assert page.rows("#allocators")[0][1:3] == ["3.00 MiB", "200 MiB"]
+
+
+def test_tensors_of_an_older_report_are_shown_first_and_apart(lab, show):
     page = show(edited(lab.scenario("nested_ranges"), with_tensors))
 
     assert page.texts(".card strong")[0] == "22.0 MiB"

@@ -18,13 +18,13 @@ def replayed(lab, path):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_programs_replay_to_their_live_reports(lab, seed, cupti):
     gpus = 1 + seed % 3
-    options = {"gpus": gpus, "cupti": cupti, "record": "run.rec", "host_rss": seed % 2}
+    options = {"gpus": gpus, "cupti": cupti, "record": "%p.rec", "host_rss": seed % 2}
     driver = lab.scenario("random_program", seed, 4, 150, "race", **options)
     pools = lab.scenario("random_allocators", seed, gpus, program="allocators", **options)
 
     assert len(pools.device()["allocators"]) == 3
     for run in driver, pools:
-        assert replayed(lab, run.folder / "run.rec") == run.report
+        assert replayed(lab, run.folder / f"{run.pid}.rec") == run.report
 
 
 @pytest.mark.no_sanitizer
@@ -80,7 +80,7 @@ def test_a_running_process_can_be_read_and_keeps_its_recording(lab, monkeypatch)
         intruder = lab.scenario("no_leak", record=path)
         report = replayed(lab, path)
     expect(report["process"], pid=pid, ended="running")
-    assert report["complete"] and report["devices"][0]["allocations"] == 3
+    assert report["complete"] and report["devices"][0]["allocations"] == 4
     assert replayed(lab, lab.folder / f"live.{intruder.pid}.rec") == intruder.report
 
 

@@ -121,19 +121,22 @@ def test_growth_in_nested_pools_counts_once(lab, trace):
 def test_a_block_that_a_pool_never_got_back(lab, trace):
     run = trace("arena_block_never_returned", "addresses")
 
-    expect(run.device(), peak_in_use_bytes=64 * MiB, in_use_bytes=0, peak_bytes=256 * MiB)
+    expect(run.device(), peak_in_use_bytes=65 * MiB, in_use_bytes=0, peak_bytes=257 * MiB)
     expect(allocator(run, "arena"), allocated_bytes=64 * MiB, reserved_bytes=0)
     expect(run.report["totals"], leaked_bytes=0)
     assert "never got back 64.0 MiB" in run.stderr and "No leaks" not in run.stderr
     lab.cli("check", run.path, "--max-region-peak", "solve=1MiB", status=1)
 
 
-def test_a_pool_that_announces_offsets_is_told_so(trace):
+def test_a_pool_that_announces_offsets_is_told_so(lab, trace):
     run = trace("arena_block_never_returned", "offsets")
 
-    expect(run.device(), peak_in_use_bytes=256 * MiB)
+    expect(run.device(), peak_in_use_bytes=257 * MiB)
     expect(allocator(run, "arena"), peak_allocated_bytes=64 * MiB, unplaced_blocks=1)
     assert "Announce blocks by their device addresses" in run.warnings
+    lab.cli("check", run.path, "--max-region-peak", "solve=63MiB", status=1)
+    lab.cli("check", run.path, "--max-region-peak", "solve=64MiB", status=3)
+    lab.cli("check", run.path, "--max-region-peak", "solve=65MiB")
 
 
 def test_pools_past_the_limit_share_a_row(trace):

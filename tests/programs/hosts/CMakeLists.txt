@@ -34,6 +34,7 @@ foreach(major 12 13)
   target_link_libraries(tail_calling_runtime_${major} PRIVATE sim_runtime_${major})
 endforeach()
 
+add_library(torch_plug_in MODULE torch_plug_in.c)
 add_library(c10 SHARED c10.cpp)
 add_library(c10_cuda SHARED c10_cuda.cpp)
 target_link_libraries(c10_cuda PUBLIC c10 PRIVATE sim_driver)

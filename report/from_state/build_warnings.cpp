@@ -1,0 +1,98 @@
+// The warnings that follow from the state as a whole, and that no single event gave.
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "report/from_state/builder.h"
+#include "report/query/user_code.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+void add_allocator_warnings(const Builder& from, Report& report) {
+  const auto any_site = [&](auto&& holds) { return std::ranges::any_of(from.image.sites, holds); };
+  const auto is_frameworks_memory = [](const ledger::SiteRow& site) {
+    return site.owner == Owner::framework && is_device_memory(site.kind) && site.allocations > 0;
+  };
+  const auto is_frameworks_block = [](auto& site) {
+    return is_frameworks(site.kind) && site.allocations > 0;
+  };
+  if (any_site(is_frameworks_memory) && !any_site(is_frameworks_block)) {
+    report.warnings.emplace_back(
+        "The framework's allocator is not one that is recognised, so this report shows its "
+        "segments and not its tensors.");
+  }
+  if (std::ranges::any_of(report.sites,
+                          [](const Site& it) { return is_from_plugged_in_allocator(it.stack); })) {
+    report.warnings.emplace_back(
+        "The script replaced PyTorch's allocator, so its tensors cannot be seen as such. This "
+        "report "
+        "shows what the replacement takes from CUDA.");
+  }
+  size_t named = 0;
+  for (const ledger::AccountRow& account : from.image.accounts.filled()) {
+    if (account.unplaced_blocks == 0 || ++named > 8) continue;
+    report.warnings.push_back(fmt::format(
+        "{} of \"{}\" on GPU {} lay in no memory that was seen to be allocated. {}",
+        count_of(account.unplaced_blocks, "block"),
+        from.image.text(from.image.allocators[account.allocator].name), account.device,
+        is_frameworks(account.kind)
+            ? "They count as in use, but their segments are missing from the reserved bytes."
+            : "The memory that holds them counts whole in their place. Announce blocks by their "
+              "device addresses to have them counted as in use."));
+  }
+  for (const Device& device : report.devices) {
+    if (!device.in_use || device.in_use->inferred || from.image.torn) continue;
+    if (!device.in_use->peak.exact && device.peak.exact) {
+      report.warnings.push_back(fmt::format(
+          "On GPU {}, a segment got its first block long after it was allocated. It counts whole "
+          "until then, so the peaks of bytes in use may be too high.",
+          device.ordinal));
+    }
+    const bool is_all_placed =
+        std::ranges::all_of(device.allocators, [](auto& it) { return it.unplaced_blocks == 0; });
+    if (is_all_placed && device.peak_in_use_bytes > device.peak_bytes + report.managed.peak_bytes) {
+      report.warnings.push_back(fmt::format(
+          "On GPU {}, more bytes were in use than were allocated, so some blocks overlap and count "
+          "twice. A pool must announce a block before any other pool carves it up.",
+          device.ordinal));
+    }
+  }
+}
+
+}  // namespace
+
+void add_warnings(const Builder& from, Report& report) {
+  if (from.image.summary.abandoned) {
+    report.complete = false;
+    report.warnings.emplace_back(
+        "The state file could not grow, so it misses everything that happened after that.");
+  }
+  if (!notes_of(from.image, ledger::NoteRow::Type::stopped_early).empty()) {
+    report.warnings.emplace_back(
+        "A signal handler never returned to the profiler's code that it had interrupted, as when "
+        "it calls exit(). Recording stopped there, so later frees are missing.");
+  }
+  add_allocator_warnings(from, report);
+  if (from.image.summary.cupti_state == ledger::CuptiState::on &&
+      report.process.ended == Ending::killed) {
+    report.warnings.emplace_back(
+        "CUPTI's last records were lost with the process. They matter only for static variables "
+        "and for code that bypasses the hooks.");
+  }
+  if (const uint64_t added = from.image.summary.cupti_added) {
+    const bool exact =
+        std::none_of(from.image.accounts.begin(), from.image.accounts.end(),
+                     [](auto& row) { return row.peak_inexact && can_leak(row.kind); });
+    report.warnings.push_back(fmt::format(
+        "CUPTI alone saw {} of the allocations. They have no stack, and were placed in regions and "
+        "peaks by their timestamps{}.",
+        added, exact ? "" : "; some came too late for that, so peaks are a bound and not exact"));
+    if (!from.cupti_alone_can_leak) {
+      report.warnings.emplace_back(
+          "Nothing shows that the program bypassed the hooks, so the blocks that CUPTI alone saw "
+          "are taken for the driver's own, and are not counted as leaks.");
+    }
+  }
+}
+
+}  // namespace gpumemtrace::report
