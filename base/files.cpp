@@ -81,8 +81,16 @@ void throw_cannot_write(const std::string& path, int error) {
 
 std::string write_temporary(const std::string& path, std::string_view content) {
   const std::string folder = path.substr(0, path.rfind('/') + 1);
+  // Where the file system allows it, the file has no name until it is whole, so that a kill during
+  // the write leaves nothing behind.
+  const Descriptor unnamed(open((folder + '.').c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+  if (const int error = unnamed ? write_all(unnamed.get(), content) : 0)
+    throw_cannot_write(path, error);
+  const std::string link = fmt::format("/proc/self/fd/{}", unnamed.get());
   for (int attempt = 0;; ++attempt) {
     std::string name = fmt::format("{}.gpumemtrace-{}-{}.tmp", folder, getpid(), attempt);
+    if (unnamed && linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0)
+      return name;
     const Descriptor file(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!file && errno == EEXIST) continue;
     if (!file) throw_cannot_write(path, errno);

@@ -3,6 +3,7 @@
 #include "cli/gate_flags.h"
 #include "cli/leftovers.h"
 #include "cli/output.h"
+#include "cli/surroundings.h"
 #include "report/json/load.h"
 
 namespace gpumemtrace::cli {
@@ -15,16 +16,22 @@ struct CheckOptions {
   std::vector<std::string> files;
   GateOptions gate;
   report::Suppressions suppressions;
+  std::vector<std::string> rule_files;
 };
 
 int check(CheckOptions& options) {
+  keep_inputs(options.gate, options.files);
+  keep_inputs(options.gate, options.rule_files);
   point_to_leftover_states(options.files);
+  Surroundings surroundings(options.files);
   report::Budgets& budgets = options.gate.budgets;
   if (!budgets.limits_anything()) budgets.max_leak_bytes = 0;
   report::Gate gate(std::move(budgets), options.suppressions);
   for (const std::string& file : options.files) {
     try {
-      gate.add(file, report::load_document(file));
+      report::Document document = report::load_document(file);
+      surroundings.add_doubts(file, document);
+      gate.add(file, std::move(document));
     } catch (const Error& error) {
       gate.add(
           {.outcome = Outcome::error, .check = "input", .message = error.what(), .subject = file});
@@ -51,7 +58,7 @@ Action add_check(CLI::App& command) {
   command.add_option("FILE", options->files, "Reports, merged reports, state files or recordings")
       ->required();
   add_gate_flags(command, options->gate);
-  add_suppression_flags(command, options->suppressions);
+  add_suppression_flags(command, options->suppressions, options->rule_files);
   command.footer(
       "With no budget, this means --max-leak 0.\n"
       "Exit status: 0 passed, 1 failed, 2 bad usage or input, 3 cannot vouch.\n\n"

@@ -105,6 +105,14 @@ bool has_ended(pid_t child) {
          info.si_pid == child;
 }
 
+// Under a gate, the program's orphans become our children.
+void reap_orphans(pid_t child, const Witness& witness) {
+  for (siginfo_t info{}; waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0; info = {}) {
+    if (info.si_pid == 0 || info.si_pid == child || info.si_pid == witness.pid()) return;
+    waitpid(info.si_pid, nullptr, 0);
+  }
+}
+
 // Handles `first` and the signals that came with it, and returns them all.
 std::vector<siginfo_t> forward(const siginfo_t& first, pid_t child, const Witness& witness) {
   std::this_thread::sleep_for(spread_of_one_signal);
@@ -166,7 +174,8 @@ ChildEnding run_and_wait(const std::vector<std::string>& command) {
     if (child_is_stopped && stop_signal != 0 && !is_pending(SIGCONT))
       suffer(std::exchange(stop_signal, 0));
     if (sigwaitinfo(&watched, &info) <= 0) continue;
-    if (info.si_signo == SIGCHLD && has_ended(child)) continue;
+    if (info.si_signo == SIGCHLD) reap_orphans(child, witness);
+    if (info.si_signo == SIGCHLD && (info.si_pid != child || has_ended(child))) continue;
     for (const siginfo_t& received : forward(info, child, witness)) {
       if (asks_to_end(received)) ending.job_is_ending = true;
       if (asks_to_stop(received)) stop_signal = received.si_signo;

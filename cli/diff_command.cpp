@@ -3,6 +3,7 @@
 #include "cli/format_flags.h"
 #include "cli/gate_flags.h"
 #include "cli/leftovers.h"
+#include "cli/output.h"
 #include "report/json/load.h"
 
 namespace gpumemtrace::cli {
@@ -13,16 +14,19 @@ Action add_diff(CLI::App& command) {
     std::string after;
     FormatFlags output;
     report::Suppressions suppressions;
+    std::vector<std::string> rule_files;
   };
   const auto options = std::make_shared<Options>();
   command.add_option("OLD", options->before, "A report or a merged report")->required();
   command.add_option("NEW", options->after, "The same, of a later build")->required();
   options->output.add_to(command, FormatFlags::Subject::diff, "table");
-  add_suppression_flags(command, options->suppressions);
+  add_suppression_flags(command, options->suppressions, options->rule_files);
   command.footer(
       "This only shows; `check --baseline` judges.\n\n"
       "Example:\n  gpumemtrace diff main.json branch.json --format markdown");
   return [options](const auto&) {
+    keep_inputs("-o", options->output.path(), {options->before, options->after});
+    keep_inputs("-o", options->output.path(), options->rule_files);
     point_to_leftover_states({options->before, options->after});
     const auto load = [&](const std::string& path) {
       report::Job job = as_job(report::load_document(path));

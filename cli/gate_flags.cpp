@@ -2,6 +2,7 @@
 #include "cli/gate_flags.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
@@ -55,6 +56,18 @@ bool parse_region(const std::string& text, std::vector<report::RegionBudget>& in
   return bytes.has_value();
 }
 
+bool parse_faults(std::string_view text, std::set<report::Fault>& into) {
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(',', start), text.size());
+    const auto& names = report::fault_names;
+    const auto* found = std::ranges::find(names, trim(text.substr(start, end - start)));
+    if (found == names.end()) return false;
+    into.insert(static_cast<report::Fault>(found - names.begin()));
+    start = end + 1;
+  }
+  return true;
+}
+
 // The sign is needed, since a bare 0.05 could mean 5% or 0.05%.
 bool parse_tolerance(const std::string& text, uint64_t& into_ppm) {
   std::string_view number = trim(text);
@@ -81,9 +94,19 @@ void add_gate_flags(CLI::App& command, GateOptions& options) {
            "Most bytes that a region may gain per call; rising handles always fail");
   add_count(command, "--max-handles", budgets.max_handles,
             "Most streams, events, modules and other handles left live");
+  add_size(command, "--max-gpu-peak", budgets.max_gpu_peak_bytes,
+           "Most that the peaks of all processes on one physical GPU may add up to");
+  add_flag(command, "--fail-on", "LIST",
+           "Faults that fail: oom, bad-free, idle-context, registered, unreturned",
+           fmt::format("a comma list of {}", fmt::join(report::fault_names, ", ")),
+           [&budgets](const std::string& text) { return parse_faults(text, budgets.faults); })
+      ->take_all();
+  command.add_flag("--allow-no-gpu", budgets.allows_no_gpu, "Pass a run that allocated nothing")
+      ->group("Gate");
   CLI::Option* baseline = add_flag(command, "--baseline", "FILE",
                                    "An earlier report, whose figures must not be exceeded",
-                                   "a report", [&budgets](const std::string& path) {
+                                   "a report", [&budgets, &options](const std::string& path) {
+                                     options.baseline_path = path;
                                      budgets.baseline = as_job(report::load_document(path));
                                      return true;
                                    });
@@ -97,10 +120,12 @@ void add_gate_flags(CLI::App& command, GateOptions& options) {
   add_path(command, "--markdown", options.markdown_path, "Append the findings as Markdown");
 }
 
-void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions) {
+void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions,
+                           std::vector<std::string>& files) {
   add_flag(command, "--suppressions", "FILE", "A file of leak: and region: rules; may be repeated",
            "a file",
-           [&suppressions](const std::string& path) {
+           [&suppressions, &files](const std::string& path) {
+             files.push_back(path);
              std::ranges::move(report::read_suppressions(path),
                                std::back_inserter(suppressions.rules));
              return true;
@@ -111,6 +136,14 @@ void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions
            [&suppressions](const std::string& text) {
              return run::parse_switch(text, suppressions.builtin.emplace());
            });
+}
+
+void keep_inputs(const GateOptions& options, std::vector<std::string> inputs) {
+  inputs.push_back(options.baseline_path);
+  keep_inputs("--junit", options.junit_path, inputs);
+  keep_inputs("--markdown", options.markdown_path, inputs);
+  if (is_same_file(options.junit_path, options.markdown_path))
+    throw Error("--junit and --markdown both name " + options.junit_path);
 }
 
 void write_findings(const GateOptions& options, const std::vector<report::Finding>& findings) {

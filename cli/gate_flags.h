@@ -9,6 +9,7 @@ namespace gpumemtrace::cli {
 
 struct GateOptions {
   report::Budgets budgets;
+  std::string baseline_path;
   std::string junit_path;
   std::string markdown_path;
 
@@ -21,7 +22,13 @@ struct GateOptions {
 void add_gate_flags(CLI::App& command, GateOptions& options);
 
 // The flags of `check` and `diff`. Those of `run` are settings.
-void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions);
+// `files` gets the paths of the files that are read.
+void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions,
+                           std::vector<std::string>& files);
+
+// Throws if a file of findings would take the place of the baseline, of one of these, or of the
+// other.
+void keep_inputs(const GateOptions& options, std::vector<std::string> inputs);
 
 void write_findings(const GateOptions& options, const std::vector<report::Finding>& findings);
 

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/leftovers.h"
 #include "cli/output.h"
+#include "cli/surroundings.h"
 #include "report/json/json.h"
 #include "report/json/load.h"
 
@@ -17,19 +18,26 @@ report::Job merge(const std::vector<std::string>& files) {
   std::deque<std::future<report::Document>> loading;
   auto next = files.begin();
   report::Merger merger;
+  Surroundings surroundings(files);
   for (const std::string& file : files) {
     for (; next != files.end() && loading.size() < files_ahead; ++next) {
       loading.push_back(std::async(report::load_document, *next));
     }
     report::Document document = loading.front().get();
     loading.pop_front();
+    for (const std::string& doubt : surroundings.add_doubts(file, document))
+      say(file + ": " + doubt);
     try {
       merger.add(std::move(document));
     } catch (const Error& error) {
       throw Error(file + ": " + error.what());
     }
   }
-  return std::move(merger).finish();
+  report::Job job = std::move(merger).finish();
+  for (const std::string& warning : job.warnings) {
+    if (warning.starts_with(report::mixed_ranks_warning)) say(warning);
+  }
+  return job;
 }
 
 }  // namespace
@@ -46,6 +54,7 @@ Action add_merge(CLI::App& command) {
       ->required();
   command.footer("Example:\n  gpumemtrace merge rank-*.json -o job.json");
   return [options](const auto&) {
+    keep_inputs("-o", options->output, options->files);
     point_to_leftover_states(options->files);
     write_output(options->output, to_json(merge(options->files)));
     return 0;

@@ -3,7 +3,9 @@
 
 #include <unistd.h>
 
+#include <filesystem>
 #include <string>
+#include <vector>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -11,6 +13,24 @@
 namespace gpumemtrace::cli {
 
 inline bool is_stdout(const std::string& path) { return path.empty() || path == "-"; }
+
+// Neither file has to exist yet.
+inline bool is_same_file(const std::string& one, const std::string& other) {
+  namespace fs = std::filesystem;
+  if (is_stdout(one) || is_stdout(other) || is_stream(one)) return false;
+  std::error_code error;
+  const auto resolved = [&](auto& path) { return fs::weakly_canonical(fs::absolute(path), error); };
+  return fs::equivalent(one, other, error) || (resolved(one) == resolved(other) && !error);
+}
+
+// Throws if `flag` names a file that the command also reads, by whatever path.
+inline void keep_inputs(const char* flag, const std::string& output,
+                        const std::vector<std::string>& inputs) {
+  for (const std::string& input : inputs) {
+    if (is_same_file(output, input))
+      throw Error(std::string(flag) + " names the input, " + input + ", which would be lost");
+  }
+}
 
 inline void write_output(const std::string& path, std::string_view content) {
   if (!is_stdout(path)) return write_file(path, content);

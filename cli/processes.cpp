@@ -9,7 +9,9 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <map>
 #include <sstream>
+#include <utility>
 
 #include "base/files.h"
 #include "ledger/state/layout.h"
@@ -21,6 +23,7 @@ namespace {
 struct Mappings {
   bool readable = false;
   bool has_profiler = false;
+  bool has_cuda = false;
   std::string state_path;
 };
 
@@ -30,6 +33,8 @@ Mappings read_mappings(int pid) {
   for (std::string line; found.state_path.empty() && std::getline(maps, line);) {
     found.readable = true;
     found.has_profiler = found.has_profiler || line.find("libgpumemtrace") != std::string::npos;
+    found.has_cuda = found.has_cuda || line.find("/libcuda.so") != std::string::npos ||
+                     line.find("/libcudart") != std::string::npos;
     if (!line.ends_with(".state") || line.find(" rw-s ") == std::string::npos) continue;
     // In a container, the path means something only under the process's own root.
     const std::string path = line.substr(line.find('/'));
@@ -41,15 +46,29 @@ Mappings read_mappings(int pid) {
   return found;
 }
 
+// The fields of /proc/PID/stat from the third on, as proc(5) numbers them. The second, the name,
+// may hold spaces.
+std::vector<std::string> status_fields(int64_t pid) {
+  std::string line;
+  if (!std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0')) return {};
+  std::istringstream after_name(line.substr(line.rfind(')') + 1));
+  return {std::istream_iterator<std::string>{after_name}, {}};
+}
+
+std::vector<int> all_processes() {
+  std::vector<int> pids;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    if (const int pid = std::atoi(entry.path().filename().c_str()); pid > 0) pids.push_back(pid);
+  }
+  std::sort(pids.begin(), pids.end());
+  return pids;
+}
+
 }  // namespace
 
 Liveness liveness_of(int64_t pid) {
-  std::string line;
-  if (!std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0'))
-    return Liveness::gone;
-  // proc(5) numbers the fields from 1. The second, the name, may hold spaces.
-  std::istringstream after_name(line.substr(line.rfind(')') + 1));
-  const std::vector<std::string> fields(std::istream_iterator<std::string>{after_name}, {});
+  const std::vector<std::string> fields = status_fields(pid);
+  if (fields.empty()) return Liveness::gone;
   const auto field = [&](size_t number) {
     return number - 3 < fields.size() ? std::strtoull(fields[number - 3].c_str(), nullptr, 10) : 0;
   };
@@ -59,13 +78,30 @@ Liveness liveness_of(int64_t pid) {
                                                                        : Liveness::running;
 }
 
-std::vector<int> traced_processes() {
-  std::vector<int> pids;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const int pid = std::atoi(entry.path().filename().c_str());
-    if (pid > 0 && !read_mappings(pid).state_path.empty()) pids.push_back(pid);
+std::vector<int> descendants_of(int pid, const std::set<int>& left_out) {
+  std::map<int, std::vector<int>> children;
+  for (const int other : all_processes()) {
+    const std::vector<std::string> fields = status_fields(other);
+    if (fields.size() > 1 && !left_out.contains(other))
+      children[std::atoi(fields[1].c_str())].push_back(other);
   }
-  std::sort(pids.begin(), pids.end());
+  std::vector<int> found = std::exchange(children[pid], {});
+  for (size_t at = 0; at < found.size(); ++at)
+    std::ranges::copy(std::exchange(children[found[at]], {}), std::back_inserter(found));
+  return found;
+}
+
+std::string name_of_process(int pid) {
+  std::string name;
+  std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
+  return name;
+}
+
+bool has_loaded_cuda(int pid) { return read_mappings(pid).has_cuda; }
+
+std::vector<int> traced_processes() {
+  std::vector<int> pids = all_processes();
+  std::erase_if(pids, [](int pid) { return read_mappings(pid).state_path.empty(); });
   return pids;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,12 @@ namespace gpumemtrace::cli {
 // A process is dying from the moment that a fatal signal is sent until its parent has reaped it.
 enum class Liveness : uint8_t { running, dying, gone };
 Liveness liveness_of(int64_t pid);
+
+// The children of a process, their children and so on, except `left_out` and theirs.
+std::vector<int> descendants_of(int pid, const std::set<int>& left_out);
+
+std::string name_of_process(int pid);
+bool has_loaded_cuda(int pid);
 
 // The traced processes that this user may read.
 std::vector<int> traced_processes();

@@ -1,9 +1,8 @@
 // gpumemtrace report
-#include <filesystem>
-
 #include "cli/commands.h"
 #include "cli/format_flags.h"
 #include "cli/leftovers.h"
+#include "cli/output.h"
 #include "report/json/load.h"
 
 namespace gpumemtrace::cli {
@@ -23,10 +22,7 @@ Action add_report(CLI::App& command) {
       "  gpumemtrace report gpumemtrace-71.json -o report.html\n"
       "  gpumemtrace report gpumemtrace-71.state --format json -o report.json");
   return [options](const auto&) {
-    if (std::error_code unequal;
-        std::filesystem::equivalent(options->file, options->output.path(), unequal)) {
-      throw Error("-o names the input, " + options->file + ", which would be lost");
-    }
+    keep_inputs("-o", options->output.path(), {options->file});
     point_to_leftover_states({options->file});
     options->output.write(report::load_document(options->file), options->file);
     return 0;

@@ -42,8 +42,8 @@ void rescue(const ManifestEntry& entry, const run::Settings& settings) {
 
 }  // namespace
 
-std::vector<ManifestEntry> rescue_unfinished(const run::Manifest& manifest,
-                                             const run::Settings& settings, bool job_is_ending) {
+std::vector<ManifestEntry> rescue_unfinished(run::Manifest& manifest, const run::Settings& settings,
+                                             bool job_is_ending) {
   const auto start = std::chrono::steady_clock::now();
   std::set<size_t> ended;
   for (bool waits = true; waits;) {
@@ -51,7 +51,7 @@ std::vector<ManifestEntry> rescue_unfinished(const run::Manifest& manifest,
     std::vector<size_t> just_ended;
     std::vector<ManifestEntry> entries = manifest.entries();
     for (size_t at = 0; at < entries.size(); ++at) {
-      if (entries[at].finished || ended.contains(at)) continue;
+      if (entries[at].finished || entries[at].is_guest || ended.contains(at)) continue;
       // This is asked first, since a dying process may be gone by the next question.
       const bool is_dying = liveness_of(entries[at].pid) == Liveness::dying;
       const auto patience =
@@ -77,7 +77,7 @@ std::vector<ManifestEntry> rescue_unfinished(const run::Manifest& manifest,
   std::vector<ManifestEntry> entries = manifest.entries();
   for (size_t at = 0; at < entries.size(); ++at) {
     const ManifestEntry& entry = entries[at];
-    if (entry.finished || ended.contains(at)) continue;
+    if (entry.finished || ended.contains(at) || (entry.is_guest && !is_running(entry))) continue;
     say(fmt::format("process {} is still running, and writes its report when it exits{}", entry.pid,
                     entry.state_path.empty() ? "" : ". Its state file is " + entry.state_path));
   }

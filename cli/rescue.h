@@ -8,7 +8,7 @@ namespace gpumemtrace::cli {
 
 // Writes each one's report and summary from its state file. It waits a while for processes that
 // are dying and, if `job_is_ending`, for all that still run. Returns the manifest's final entries.
-std::vector<run::ManifestEntry> rescue_unfinished(const run::Manifest& manifest,
+std::vector<run::ManifestEntry> rescue_unfinished(run::Manifest& manifest,
                                                   const run::Settings& settings,
                                                   bool job_is_ending);
 

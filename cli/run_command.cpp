@@ -3,17 +3,20 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
 
 #include "base/files.h"
 #include "cli/child.h"
 #include "cli/commands.h"
+#include "cli/descendants.h"
 #include "cli/gate_flags.h"
 #include "cli/launch.h"
 #include "cli/leftovers.h"
 #include "cli/output.h"
 #include "cli/rescue.h"
 #include "report/json/load.h"
+#include "run/destination.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -64,6 +67,7 @@ std::vector<Finding> judge(const std::vector<run::ManifestEntry>& entries, repor
     try {
       const std::string& path = entry.finished ? entry.report_path : entry.state_path;
       if (path.empty()) throw Error("it left no report");
+      if (entry.is_guest && is_stream(path)) throw Error("its report cannot be read back");
       gate.add(subject, report::load_document(path));
     } catch (const Error& error) {
       gate.add({Outcome::cannot_vouch, "trace", error.what(), {}, {}, subject});
@@ -73,9 +77,11 @@ std::vector<Finding> judge(const std::vector<run::ManifestEntry>& entries, repor
 }
 
 Outcome apply_gate(GateOptions& gate, const std::vector<run::ManifestEntry>& entries,
-                   const run::Settings& settings) {
+                   const run::Settings& settings, const Descendants& descendants) {
+  const std::vector<Finding> unjudged = descendants.unjudged(entries);
   std::vector<Finding> findings =
       judge(entries, report::Gate(std::move(gate.budgets), settings.suppressions));
+  findings.insert(findings.end(), unjudged.begin(), unjudged.end());
   try {
     write_findings(gate, findings);
   } catch (const Error& error) {
@@ -92,20 +98,61 @@ void reserve_standard_descriptors() {
   }
 }
 
+// The program may end before it reaches CUDA. A name that depends on the process is left to it.
+void retire_earlier_report(const std::string& pattern, const std::vector<std::string>& command) {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  report::Process process{.job = std::getenv(run::job_variable),
+                          .rank = run::rank_from_environment(),
+                          .host = host.data(),
+                          .started_unix_s = std::chrono::duration<double>(now).count(),
+                          .command = command};
+  process.launch = run::launch_from_environment(process.job);
+  report::Process other = process;
+  other.pid = 1;
+  other.rank = process.rank.value_or(1);
+  const auto path = run::expand_path(pattern, process);
+  if (path && path == run::expand_path(pattern, other)) run::retire_earlier_report(*path, process);
+}
+
+void keep_inputs(const RunOptions& options, const run::Settings& settings) {
+  const char* rules = std::getenv(run::suppressions_variable);
+  std::vector<std::string> inputs{rules != nullptr ? rules : ""};
+  if (options.command.front().find('/') != std::string::npos)
+    inputs.push_back(options.command.front());
+  keep_inputs(options.gate, inputs);
+  // The new report may replace the baseline, which has been read by now.
+  cli::keep_inputs("-o", settings.output, inputs);
+  inputs.push_back(options.gate.baseline_path);
+  cli::keep_inputs("--record", settings.record, inputs);
+  if (settings.summary != "stderr" && settings.summary != "off")
+    cli::keep_inputs("--summary", settings.summary, inputs);
+  for (const std::string& path : {options.gate.junit_path, options.gate.markdown_path}) {
+    if (is_same_file(path, settings.output))
+      throw Error("the report and the gate's findings would both go to " + path);
+  }
+}
+
 // Returns how the program ended, and the gate's verdict.
 std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings& settings) {
   const ScratchFolder scratch;
-  const run::Manifest manifest(scratch.path());
+  run::Manifest manifest(scratch.path());
   setenv(run::job_variable, run::new_job_id().c_str(), 0);
   preload_profiler(scratch);
   if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
 
+  retire_earlier_report(settings.output, options.command);
+
   const bool is_gated = options.gate.budgets.any();
+  const auto descendants = is_gated ? std::optional(Descendants()) : std::nullopt;
   const ChildEnding ending = run_and_wait(options.command);
   // From here on, no trouble of ours may replace the program's status with that of bad usage.
   try {
+    if (descendants && !ending.job_is_ending) descendants->wait(manifest);
     const auto entries = rescue_unfinished(manifest, settings, ending.job_is_ending);
-    return {ending, is_gated ? apply_gate(options.gate, entries, settings) : Outcome::passed};
+    if (!descendants) return {ending, Outcome::passed};
+    return {ending, apply_gate(options.gate, entries, settings, *descendants)};
   } catch (const std::exception& error) {
     say(error.what());
     return {ending, is_gated ? Outcome::cannot_vouch : Outcome::passed};
@@ -116,6 +163,7 @@ int run(RunOptions& options) {
   reserve_standard_descriptors();
   const run::Settings settings = run::settings_from_environment();
   if (!settings.complaints.empty()) throw Error(settings.complaints.front());
+  keep_inputs(options, settings);
   fix_output("GPUMEMTRACE_OUTPUT", settings.output);
   if (settings.summary != "stderr" && settings.summary != "off")
     fix_output("GPUMEMTRACE_SUMMARY", settings.summary);

@@ -6,6 +6,7 @@
 #include "cli/format_flags.h"
 #include "cli/output.h"
 #include "cli/processes.h"
+#include "ledger/state/layout.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -22,6 +23,9 @@ int take_snapshots(const SnapshotOptions& options) {
   if (options.every_s > 0 && (is_stdout(output.path()) || is_stream(output.path()))) {
     throw Error("--every replaces a file each time, so name one with -o");
   }
+  if (!is_stdout(output.path()) && !is_stream(output.path()) &&
+      file_starts_with(output.path(), ledger::state_magic))
+    throw Error("-o names a state file, " + output.path() + ", which would be lost");
   for (std::optional taken = snapshot(options.pid); taken; taken = try_snapshot(options.pid)) {
     output.write(std::move(*taken), "");
     if (options.every_s == 0) return 0;

@@ -26,6 +26,8 @@ class Witness {
   // The signals that it has had since it was last asked. It sends SIGCHLD when there are any.
   std::vector<siginfo_t> ask() const;
 
+  pid_t pid() const { return pid_; }
+
  private:
   pid_t pid_ = -1;
   int socket_ = -1;

@@ -8,6 +8,7 @@
 #include "formats/sections.h"
 #include "report/query/describe.h"
 #include "report/query/figures.h"
+#include "report/query/regions.h"
 #include "report/suppress/suppressions.h"
 
 namespace gpumemtrace::formats {
@@ -96,10 +97,14 @@ Section gpus(const Job& job) {
 }
 
 Section regions(const Job& job) {
-  Figures figures;
-  for (const Report& report : job.ranks) figures.raise_to(report);
-  std::vector<std::pair<std::string, uint64_t>> peaks(figures.region_peaks.begin(),
-                                                      figures.region_peaks.end());
+  std::map<std::string, uint64_t> highest;
+  for (const Report& report : job.ranks) {
+    for_each_region_peak(report, [&](const RegionPeak& it) {
+      uint64_t& bytes = highest[without_numbers(region_label(it.domain, it.path))];
+      bytes = std::max(bytes, it.bytes);
+    });
+  }
+  std::vector<std::pair<std::string, uint64_t>> peaks(highest.begin(), highest.end());
   std::ranges::stable_sort(peaks, std::greater(), [](const auto& peak) { return peak.second; });
   Section section = table_of({"Region", "Highest peak"});
   for (const auto& [name, bytes] : peaks) section.rows.push_back({name, format_size(bytes)});

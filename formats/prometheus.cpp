@@ -108,7 +108,8 @@ void add_device(Exposition& out, const report::Device& device) {
   out.add(in_use_peak, labels, device.peak_in_use_bytes);
   for (const report::Allocator& it :
        std::span(device.allocators).first(std::min(device.allocators.size(), most_series))) {
-    out.add(allocator_live, labels + metric_label("allocator", it.name), it.allocated_bytes);
+    if (it.sees_blocks)
+      out.add(allocator_live, labels + metric_label("allocator", it.name), it.allocated_bytes);
     out.add(allocator_reserved, labels + metric_label("allocator", it.name), it.reserved_bytes);
   }
   if (const auto& framework = device.framework) {

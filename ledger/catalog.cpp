@@ -61,7 +61,7 @@ StackId Catalog::stack(std::span<const FrameRow> frames) {
   for (const FrameRow frame : frames) hash = mix(hash, uint64_t{frame.module} << 48 | frame.offset);
   if (const StackId known = value_or_blank(stacks_, hash); known != StackId::none) return known;
   if (!store_.stacks.has_room() || !store_.frames.has_room(frames.size())) {
-    warn("The limit on distinct stacks was reached: later sites have no stack.");
+    doubt(Cause::stacks_full);
     return StackId::none;
   }
   const StackRow row{store_.frames.append(frames), static_cast<uint16_t>(frames.size()),
@@ -81,6 +81,13 @@ void Catalog::note(NoteRow::Type type, std::string_view content) {
     return;
   }
   store_.notes.append({text(content), type});
+}
+
+void Catalog::doubt(Cause cause, std::string_view detail) {
+  uint32_t& doubts = store_.summary().doubts;
+  if ((doubts & set_of(cause)) != 0) return;
+  doubts |= set_of(cause);
+  warn(std::string(traits_of(cause).warning) += detail);
 }
 
 void Catalog::mark_incomplete(std::string_view warning) {

@@ -24,6 +24,8 @@ class Catalog {
   // Arguments and suppressions are kept as they come, and any other note once.
   void note(NoteRow::Type type, std::string_view content = {});
   void warn(std::string_view warning) { note(NoteRow::Type::warning, warning); }
+  // Marks the figures that the cause makes doubtful, and warns of it. `detail` ends the warning.
+  void doubt(Cause cause, std::string_view detail = {});
   // A warning that also means that the numbers may be too low.
   void mark_incomplete(std::string_view warning);
 

@@ -11,6 +11,13 @@ void Ledger::handle(const event::ProcessStart& it, uint64_t) {
   summary.host = catalog_.text(it.host);
   summary.job = catalog_.text(it.job);
   summary.stack_depth = it.stack_depth;
+  summary.launch = catalog_.text(it.launch);
+}
+
+void Ledger::handle(const event::ProcessExit& it, uint64_t) {
+  Summary& summary = store_.summary();
+  summary.exit_status = it.status;
+  summary.has_exit_status = summary.exited = 1;
 }
 
 void Ledger::handle(const event::CuptiChange& it, uint64_t) {

@@ -96,7 +96,8 @@ uint64_t InUse::strike(SiteId site, uint64_t key, uint64_t size_bytes, uint64_t 
 void InUse::sort() {
   const std::span<ChangeRow> queue =
       stage_ == Stage::counting ? store_.changes.rows().subspan(1) : std::span(remembered_);
-  std::ranges::rotate(queue, queue.begin() + std::exchange(store_.summary().oldest_change, 0));
+  std::rotate(queue.begin(), queue.begin() + std::exchange(store_.summary().oldest_change, 0),
+              queue.end());
   std::ranges::stable_sort(queue, {}, &ChangeRow::time_ns);
 }
 

@@ -38,12 +38,18 @@ void Ledger::handle(const event::Allocation& it, uint64_t time_ns) {
     const PoolRow& row = store_.pools[pool];
     accounts_.set_pool(pool, row.used_bytes + it.size_bytes, row.reserved_bytes);
   }
-  sites_.count_allocation(block.site, it.size_bytes, time_ns);
+  if (peaks_.has_windows()) note_first_block(block.site);
+  sites_.count_allocation(block.site, it.size_bytes);
   sites_.rise(block.site, it.size_bytes, time_ns);
   in_use_.add({time_ns, it.key, it.size_bytes, block.site, ChangeRow::Type::rise});
   raise_reserved(store_.sites[block.site].account);
   if (history_.enabled())
     history_.add({time_ns, it.key, it.size_bytes, index(block.site), {}, PastEvent::Type::rise});
+}
+
+void Ledger::note_first_block(SiteId id) {
+  const SiteRow& site = store_.sites[id];
+  if (site.allocations == 0 && is_in_use(site)) peaks_.start_stretch(site.device, id);
 }
 
 void Ledger::raise_reserved(AccountId id) {
@@ -79,6 +85,7 @@ Freed Ledger::handle(const event::Free& it, uint64_t time_ns) {
   if (found == nullptr) return Freed::unknown;
   const Block block = *found;
   table.erase(it.key);
+  if (it.stack != StackId::none) recent_free(it.space, it.key) = {it.key, block.site, it.stack};
   end_block(it.space, it.key, block, true, time_ns);
   return Freed::yes;
 }

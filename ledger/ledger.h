@@ -12,7 +12,10 @@ namespace gpumemtrace::ledger {
 class Ledger {
  public:
   // The recording, if there is one, gets every event that changes the ledger.
-  explicit Ledger(Recording* recording = nullptr) : recording_(recording) {}
+  explicit Ledger(Recording* recording = nullptr, const Bounds& bounds = {})
+      : recording_(recording) {
+    store_.bounds = bounds;
+  }
 
   // This is the only way to change the figures. Times never fall from one event to the next.
   template <class Event>
@@ -48,7 +51,7 @@ class Ledger {
         __builtin_prefetch(reinterpret_cast<const char*>(&row) + at);
     };
     fetch(store_.sites[site], 2 * 64);
-    fetch(store_.trends[trend], sizeof(TrendRow));
+    fetch(store_.trends[trend], offsetof(TrendRow, steps));
   }
 
   // Moves the tables into a new state file. Returns 0 or an errno.
@@ -60,6 +63,14 @@ class Ledger {
 
  private:
   class LateMerge;
+
+  // A block that was freed lately, kept so that a second free of it can name the first.
+  struct RecentFree {
+    uint64_t key;
+    SiteId site;
+    StackId stack;
+  };
+  static constexpr size_t recent_frees = 16'384;
 
   StringId handle(const event::Text& it, uint64_t) { return catalog_.text(it.text); }
   ModuleId handle(const event::Module& it, uint64_t) {
@@ -116,17 +127,23 @@ class Ledger {
   }
 
   void handle(const event::ProcessStart& it, uint64_t);
-  void handle(const event::ProcessExit&, uint64_t) { store_.summary().exited = 1; }
+  void handle(const event::ProcessExit& it, uint64_t);
+  void handle(const event::Progress&, uint64_t) { ++store_.summary().progress; }
   void handle(const event::DriverFound& it, uint64_t) {
     store_.summary().simulated = it.is_simulated;
   }
   void handle(const event::Note& it, uint64_t) { catalog_.note(it.type, it.text); }
   void handle(const event::Warning& it, uint64_t) { catalog_.warn(it.text); }
+  void handle(const event::Doubt& it, uint64_t) { catalog_.doubt(it.cause, it.detail); }
   void handle(const event::Loss& it, uint64_t) { catalog_.mark_incomplete(it.text); }
   void handle(const event::CuptiChange& it, uint64_t);
   void handle(const event::CuptiCounts& it, uint64_t);
 
   void end_block(Space space, uint64_t key, Block block, bool freed, uint64_t time_ns);
+  RecentFree& recent_free(Space space, uint64_t key) {
+    return recent_frees_[mix(index(space), key) % recent_frees];
+  }
+  void note_first_block(SiteId site);
   void raise_reserved(AccountId account);
   uint64_t definitions() const { return store_.appends + ranges_.combined_scopes(); }
 
@@ -142,6 +159,7 @@ class Ledger {
   InUse in_use_{store_, accounts_, sites_};
   BlockTables blocks_{index(Space::allocators)};
   Segments segments_{store_, accounts_, sites_, in_use_, history_, blocks_};
+  std::vector<RecentFree> recent_frees_{recent_frees};
   std::vector<ContextId> ending_contexts_;
   Map<std::array<uint64_t, 2>, uint64_t> displaced_at_;
   Map<std::array<uint64_t, 2>, uint32_t> failures_;

@@ -44,7 +44,11 @@ Peaks::Device& Peaks::settle(int ordinal) {
   raise(ordinal);
   Device& device = devices_.at(ordinal);
   lift(device.since_reset, device.recent);
-  for (auto& [id, peak] : device.windows) lift(peak, device.recent);
+  for (auto& [id, window] : device.windows) {
+    lift(window.peak, device.recent);
+    uint64_t& peak_bytes = window.stretches.back().peak_bytes;
+    peak_bytes = std::max(peak_bytes, device.recent.allocated_bytes);
+  }
   device.recent = now(ordinal);
   return device;
 }
@@ -66,12 +70,29 @@ void Peaks::reset(int device, bool allocated, bool reserved) {
 WindowId Peaks::open_window(int device) {
   const WindowId id{++last_window_};
   settle(device).windows[id] = {};
+  ++open_windows_;
   return id;
 }
 
 Levels Peaks::close_window(int device, WindowId id) {
   const auto window = settle(device).windows.extract(id);
-  return window ? window.mapped() : Levels{};
+  if (!window) return {};
+  --open_windows_;
+  return window.mapped().peak;
+}
+
+void Peaks::start_stretch(int device, SiteId site) {
+  for (auto& [id, window] : settle(device).windows) {
+    window.stretches.back().next_site = site;
+    window.stretches.emplace_back();
+  }
+}
+
+std::vector<Peaks::Stretch> Peaks::stretches(int ordinal, WindowId id) const {
+  const Device& device = devices_.at(ordinal);
+  std::vector<Stretch> all = device.windows.at(id).stretches;
+  all.back().peak_bytes = std::max(all.back().peak_bytes, device.recent.allocated_bytes);
+  return all;
 }
 
 }  // namespace gpumemtrace::ledger

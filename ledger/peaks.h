@@ -3,6 +3,7 @@
 
 #include <array>
 #include <map>
+#include <vector>
 
 #include "ledger/accounts.h"
 #include "ledger/events/events.h"
@@ -35,12 +36,26 @@ class Peaks {
   // A window keeps a maximum of its own, which resets leave alone.
   WindowId open_window(int device);
   Levels close_window(int device, WindowId id);
+  bool has_windows() const { return open_windows_ > 0; }
+
+  // A window's time is cut into stretches, each of which ends just before a site's first block.
+  // Its peak can then be worked out again without the sites that are to be left out.
+  struct Stretch {
+    uint64_t peak_bytes;
+    SiteId next_site;  // None for the stretch that is under way.
+  };
+  void start_stretch(int device, SiteId site);
+  std::vector<Stretch> stretches(int device, WindowId id) const;
 
  private:
+  struct Window {
+    Levels peak;
+    std::vector<Stretch> stretches{Stretch{}};
+  };
   struct Device {
     Levels recent;  // Not yet passed on to the rest, which keeps an event O(1).
     Levels since_reset;
-    std::map<WindowId, Levels> windows;
+    std::map<WindowId, Window> windows;
   };
   Levels of_accounts(int device) const;
   Device& settle(int device);
@@ -48,6 +63,7 @@ class Peaks {
   const Accounts& accounts_;
   bool watching_ = false;
   uint64_t last_window_ = 0;
+  size_t open_windows_ = 0;
   std::array<Device, limits::devices> devices_;
 };
 

@@ -29,6 +29,7 @@ void Ranges::enter(const OpenRange& range, uint64_t host_rss_bytes) {
   RegionRow& region = store_.regions[range.region];
   const bool first = region.calls++ == 0;
   ++store_.families[region.family].calls;
+  ++store_.summary().progress;
   region.elapsed_ns -= range.start_ns;
   if (region.rss_before_bytes == 0) region.rss_before_bytes = host_rss_bytes;
   regions_.open(range.region, first);
@@ -116,7 +117,7 @@ int Ranges::pop(const event::Pop& pop, uint64_t time_ns) {
 uint64_t Ranges::start(const event::RangeStart& start, uint64_t time_ns) {
   const uint64_t id = ++last_range_id_;
   if (started_.size() >= limits::open_process_ranges) {
-    catalog_.warn("Too many start/end ranges were open at once: the excess was ignored.");
+    catalog_.doubt(Cause::ranges_dropped);
     return id;
   }
   const OpenRange range{regions_.child(RegionId::none, start.domain, start.name), time_ns};
@@ -187,6 +188,7 @@ ScopeId Ranges::combined_scope(const ThreadRanges& thread) {
   scratch_.clear();
   for (const auto* domain : chosen_) scratch_.push_back(domain->open.back().region);
   const size_t charged = std::min(started_regions_.size(), limits::charged_process_ranges);
+  if (charged < started_regions_.size()) catalog_.doubt(Cause::ranges_lost);
   for (size_t back = 1; back <= charged; ++back) {
     const RegionId region = started_regions_[started_regions_.size() - back].first;
     const bool also_pushed = std::ranges::any_of(
@@ -203,7 +205,7 @@ ScopeId Ranges::combined_scope(const ThreadRanges& thread) {
   if (scratch_.size() == 1) return ScopeId{index(scratch_.front())};
   if (const auto found = scope_ids_.find(scratch_); found != scope_ids_.end()) return found->second;
   if (scope_words_ > most_scope_words) {
-    catalog_.warn("Ranges overlapped in too many ways: later blocks are charged to one only.");
+    catalog_.doubt(Cause::ranges_overlapped);
     return ScopeId{index(scratch_.front())};
   }
   scope_words_ += scratch_.size() + 24;
@@ -215,6 +217,14 @@ ScopeId Ranges::combined_scope(const ThreadRanges& thread) {
 bool Ranges::knows(ScopeId scope) const {
   return index(scope) >= first_combined_scope ? index(scope) - first_combined_scope < scopes_.size()
                                               : index(scope) < store_.regions.size();
+}
+
+void Ranges::add_to_lanes(ScopeId scope, uint64_t change_bytes) {
+  Lanes& lanes = regions_.lanes();
+  if (index(scope) < first_combined_scope)
+    return lanes.add_bytes(RegionId{index(scope)}, change_bytes);
+  for (const RegionId region : *scopes_[index(scope) - first_combined_scope])
+    lanes.add_bytes(region, change_bytes);
 }
 
 std::vector<RegionId> Ranges::leaves(ScopeId scope) const {

@@ -55,6 +55,7 @@ class Ranges {
 
   // A scope's innermost regions. The first is the one that names the site.
   std::vector<RegionId> leaves(ScopeId scope) const;
+  void add_to_lanes(ScopeId scope, uint64_t change_bytes);
 
   bool knows(ThreadId id) const { return index(id) < threads_.size(); }
   bool knows(ScopeId scope) const;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/range_names.h"
 #include "base/text.h"
 
 namespace gpumemtrace::ledger {
@@ -16,7 +17,7 @@ RegionId Regions::find_or_add(RegionId parent, StringId domain, std::string_view
   const StringId name_id = catalog_.text(name);
   if (const RegionId known = find(parent, domain, name_id); known != RegionId::none) return known;
   FamilyId& family = families_[std::to_string(pack(store_.regions[parent].family, domain)) + ' ' +
-                               without_numbers(name)];
+                               without_ids(name)];
   if (family == FamilyId::none) family = FamilyId{store_.families.append(FamilyRow{})};
   const RegionId id{store_.regions.append(
       {.parent = parent, .domain = domain, .name = name_id, .family = family})};
@@ -28,9 +29,14 @@ RegionId Regions::overflow_child(RegionId parent, StringId domain) {
   if (store_.text(above.name) == overflow_region_name) return parent;
   const RegionId known = find(parent, domain, catalog_.text(overflow_region_name));
   if (known != RegionId::none) return known;
-  catalog_.warn("A limit on ranges was reached: the excess is counted as \"(other ranges)\".");
+  catalog_.doubt(Cause::ranges_full);
   // The last rows are kept for the top-level entry of each domain.
-  if (parent != RegionId::none && !store_.regions.has_room(limits::domains + 2)) return parent;
+  const size_t most_rows =
+      std::min(2 * store_.bounds.regions, store_.regions.most_rows - limits::domains - 2);
+  if (parent != RegionId::none && store_.regions.size() > most_rows) {
+    catalog_.doubt(Cause::ranges_lost);
+    return parent;
+  }
   return find_or_add(parent, domain, overflow_region_name);
 }
 
@@ -42,8 +48,9 @@ RegionId Regions::child(RegionId parent, StringId domain, std::string_view name)
   const RegionRow& row = store_.regions[recent.region];
   if (recent.region == RegionId::none || row.parent != parent || row.domain != domain ||
       recent.name != name) {
-    recent.region = look_up(parent, domain, name);
-    recent.name = store_.text(store_.regions[recent.region].name);
+    const RegionId found = look_up(parent, domain, name);
+    if (store_.regions[found].is_lane) return found;
+    recent = {found, store_.text(store_.regions[found].name)};
   }
   return recent.region;
 }
@@ -52,21 +59,24 @@ RegionId Regions::look_up(RegionId parent, StringId domain, std::string_view nam
   if (const StringId known = catalog_.find_text(name); known != StringId::none || name.empty()) {
     if (const RegionId id = find(parent, domain, known); id != RegionId::none) return id;
   }
-  if (store_.regions.size() <= limits::regions_before_folding &&
-      store_.sites.size() <= limits::sites_before_folding) {
+  const Bounds& bounds = store_.bounds;
+  const auto is_within = [&](size_t times) {
+    return store_.regions.size() <= times * bounds.regions_before_folding &&
+           store_.sites.size() <= times * bounds.sites_before_folding;
+  };
+  // A model has only so many layers, and each has a budget of its own, so their names last longer.
+  if (is_within(1) || (is_within(2) && names_a_part(name)))
     return find_or_add(parent, domain, name);
-  }
   const std::string folded = without_numbers(name);
-  if (const StringId known = catalog_.find_text(folded); known != StringId::none) {
-    if (const RegionId id = find(parent, domain, known); id != RegionId::none) return id;
+  const StringId known = catalog_.find_text(folded);
+  RegionId shared = known != StringId::none ? find(parent, domain, known) : RegionId::none;
+  if (shared == RegionId::none) {
+    if (store_.regions.size() > bounds.regions) return overflow_child(parent, domain);
+    shared = find_or_add(parent, domain, folded);
   }
-  if (store_.regions.size() > limits::regions) return overflow_child(parent, domain);
-  if (folded != name) {
-    catalog_.warn(
-        "There were too many numbered ranges to list: the later ones are counted together, with # "
-        "for the number.");
-  }
-  return find_or_add(parent, domain, folded);
+  if (folded == name) return shared;
+  catalog_.doubt(Cause::names_folded);
+  return lanes_.take(shared, name);
 }
 
 void Regions::track(AccountId account) {

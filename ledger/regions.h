@@ -4,17 +4,15 @@
 #include <string_view>
 #include <vector>
 
-#include "ledger/catalog.h"
+#include "ledger/lanes.h"
 
 namespace gpumemtrace::ledger {
-
-inline constexpr std::string_view overflow_region_name = "(other ranges)";
 
 class Regions {
  public:
   Regions(StateStore& store, Catalog& catalog) : store_(store), catalog_(catalog) {}
 
-  // Past the limits, gives the entry that stands for the name's family, or the overflow entry.
+  // Past the limits, gives a region that stands for the name's family, or the overflow entry.
   RegionId child(RegionId parent, StringId domain, std::string_view name);
   RegionId overflow_child(RegionId parent, StringId domain);
 
@@ -32,6 +30,8 @@ class Regions {
 
   void add_span(const SpanRow& span);
 
+  Lanes& lanes() { return lanes_; }
+
  private:
   struct Recent {
     RegionId region = RegionId::none;
@@ -45,6 +45,7 @@ class Regions {
 
   StateStore& store_;
   Catalog& catalog_;
+  Lanes lanes_{store_};
   Map<std::array<uint64_t, 2>, RegionId> children_;
   tsl::robin_map<std::string, FamilyId> families_;
   std::array<Recent, 256> recent_;

@@ -20,17 +20,20 @@ std::array<uint64_t, 4> site_key(const Origin& origin) {
 
 SiteId Sites::site(const Origin& origin) {
   if (const auto found = sites_.find(site_key(origin)); found != sites_.end()) return found->second;
-  if (store_.sites.size() <= limits::sites && store_.leaves.size() <= most_leaves)
+  if (store_.sites.size() <= store_.bounds.sites && store_.leaves.size() <= most_leaves)
     return add_site(origin);
-  catalog_.warn("The limit on sites was reached: the excess is counted as \"(other sites)\".");
+  catalog_.doubt(Cause::sites_full);
   // Region figures stay exact for as long as there is room for an entry per scope.
   Origin rest = origin;
   rest.api = catalog_.text(overflow_site_name);
   rest.stack = {};
   rest.name = {};
   if (const auto found = sites_.find(site_key(rest)); found != sites_.end()) return found->second;
-  const bool has_room = store_.sites.has_room(4096) && store_.leaves.has_room(most_leaves + 8192);
-  return has_room ? add_site(rest) : overflow_site(origin);
+  const size_t most_sites = std::min(2 * store_.bounds.sites, store_.sites.most_rows - 4096);
+  if (store_.sites.size() <= most_sites && store_.leaves.has_room(most_leaves + 8192))
+    return add_site(rest);
+  if (origin.scope != ScopeId::none) catalog_.doubt(Cause::ranges_lost);
+  return overflow_site(origin);
 }
 
 SiteId Sites::overflow_site(const Origin& origin) {
@@ -112,23 +115,26 @@ void Sites::share_bytes_in_use() {
 void Sites::rise(SiteId id, uint64_t size_bytes, uint64_t time_ns, bool sets_peaks) {
   SiteRow& site = store_.sites[id];
   const AccountRow& account = raise_share(store_, site, id, size_bytes, time_ns, sets_peaks);
+  if (regions_.lanes().any() && is_in_use(site)) ranges_.add_to_lanes(site.scope, size_bytes);
   if (!sets_peaks) return;
   site.peak_bytes = std::max(site.peak_bytes, site.live_bytes);
   if (account.live_bytes > account.lowest_open_peak_bytes) regions_.raise_open(site.account);
 }
 
 void Sites::fall(SiteId id, uint64_t size_bytes, uint64_t time_ns) {
-  lower_share(store_, store_.sites[id], size_bytes, time_ns);
+  SiteRow& site = store_.sites[id];
+  lower_share(store_, site, size_bytes, time_ns);
+  if (regions_.lanes().any() && is_in_use(site)) ranges_.add_to_lanes(site.scope, -size_bytes);
 }
 
-void Sites::count_allocation(SiteId id, uint64_t size_bytes, uint64_t time_ns) {
+void Sites::count_allocation(SiteId id, uint64_t size_bytes) {
   SiteRow& site = store_.sites[id];
   ++site.allocations;
   site.allocated_bytes += size_bytes;
   ++store_.accounts[site.account].allocations;
   accounts_.add_segment(site.segment_account, size_bytes);
   for_each_use(store_, site, [&](UseRow& use) { use.allocated_bytes += size_bytes; });
-  trends_.rise(site, size_bytes, time_ns);
+  trends_.rise(site, size_bytes);
 }
 
 void Sites::count_end(SiteId id, uint64_t size_bytes, bool freed) {

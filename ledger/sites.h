@@ -24,7 +24,7 @@ class Sites {
   void fall(SiteId site, uint64_t size_bytes, uint64_t time_ns);
 
   // These two count each block once.
-  void count_allocation(SiteId site, uint64_t size_bytes, uint64_t time_ns);
+  void count_allocation(SiteId site, uint64_t size_bytes);
   void count_end(SiteId site, uint64_t size_bytes, bool freed);
 
   // A live block changes to another site of the same account.

@@ -3,23 +3,46 @@
 
 #include <algorithm>
 
+#include "ledger/regions.h"
+
 namespace gpumemtrace::ledger {
 namespace {
 
-void sample_trend(TrendRow& trend, uint64_t call) {
-  trend.last_call = call;
-  while (((call - 1) >> trend.step_shift) >= trend_steps) {
-    for (size_t at = 0; at < trend_steps / 2; ++at) {
-      const TrendRow::Step early = trend.steps[2 * at];
-      const TrendRow::Step late = trend.steps[2 * at + 1];
-      const bool late_is_lower = late.call != 0 && late.floor_bytes < early.floor_bytes;
-      trend.steps[at] = early.call == 0 || late_is_lower ? late : early;
-    }
-    std::fill(trend.steps.begin() + trend_steps / 2, trend.steps.end(), TrendRow::Step{});
-    ++trend.step_shift;
+using Pace = TrendRow::Pace;
+
+// A stack that turns up in more families than this is in ranges whose names are unique.
+constexpr uint32_t most_families_per_stack = 16;
+
+[[gnu::noinline]] void widen_steps(TrendRow& trend) {
+  for (size_t at = 0; at < trend_steps / 2; ++at) {
+    trend.steps[at] =
+        std::ranges::min(trend.steps[2 * at], trend.steps[2 * at + 1], {}, &TrendStep::floor_bytes);
   }
-  TrendRow::Step& step = trend.steps[(call - 1) >> trend.step_shift];
-  if (step.call == 0 || trend.live_bytes < step.floor_bytes) step = {trend.live_bytes, call};
+  std::fill(trend.steps.begin() + trend_steps / 2, trend.steps.end(), TrendStep{});
+  ++trend.step_shift;
+}
+
+void add_sample(TrendRow& trend, const TrendStep& sample) {
+  if ((trend.samples >> trend.step_shift) >= trend_steps) widen_steps(trend);
+  TrendStep& step = trend.steps[trend.samples++ >> trend.step_shift];
+  if (step.call == 0 || sample.floor_bytes < step.floor_bytes) step = sample;
+  trend.latest = sample;
+}
+
+[[gnu::noinline]] void start_counting_calls(TrendRow& trend) {
+  trend.pace = Pace::calls;
+  trend.samples = trend.step_shift = 0;
+  trend.carried_at = 0;
+  trend.steps = {};
+  for (const TrendStep& early : trend.early_calls) {
+    if (early.call != 0) add_sample(trend, early);
+  }
+}
+
+// A buffer that is freed just before it is made again was held all along, unlike a temporary.
+bool was_freed_just_now(const TrendRow& trend, uint64_t progress) {
+  return trend.carried_at >= trend.latest.progress && trend.carried_at != 0 &&
+         2 * (progress - 1 - trend.carried_at) <= trend.carried_at - trend.latest.progress;
 }
 
 }  // namespace
@@ -31,37 +54,66 @@ TrendId Trends::trend_of(SiteId id) {
     return TrendId::none;
   // A late event has no place among the calls, which have moved on.
   if (site.source != Source::hooks) return TrendId::none;
-  const FamilyId family = store_.regions[site.region].family;
-  const std::array key{pack(site.stack, family), pack(site.account, site.api)};
+  const RegionRow& region = store_.regions[site.region];
+  const uint64_t call = pack(site.account, site.api);
+  std::array key{pack(site.stack, region.family), call};
+  uint32_t& count = trends_of_stack_[{index(site.stack), call}];
+  // Such names may repeat by chance, and their blocks must then stay with those of all the others.
+  if (const auto found = trends_.find(key);
+      found != trends_.end() && (count <= most_families_per_stack || site.region == RegionId::none))
+    return found->second;
+  const bool is_loose =
+      site.region != RegionId::none &&
+      (count >= most_families_per_stack || store_.text(region.name) == overflow_region_name);
+  if (is_loose) key[0] = pack(site.stack, UINT32_MAX);
   if (const auto found = trends_.find(key); found != trends_.end()) return found->second;
-  if (!store_.trends.has_room()) {
-    catalog_.warn("The limit on sites watched for growth was reached: later ones are not watched.");
+  if (store_.trends.size() >= store_.bounds.trends) {
+    catalog_.doubt(Cause::trends_full);
     return TrendId::none;
   }
-  return trends_[key] = TrendId{store_.trends.append({.site = id})};
+  ++count;
+  return trends_[key] = TrendId{
+             store_.trends.append({.site = id,
+                                   .family = is_loose ? FamilyId::none : region.family,
+                                   .pace = is_loose ? Pace::any_range : Pace::allocations})};
 }
 
-void Trends::rise(const SiteRow& site, uint64_t size_bytes, uint64_t time_ns) {
+void Trends::rise(const SiteRow& site, uint64_t size_bytes) {
+  const uint64_t progress = ++store_.summary().progress;
   if (site.trend == TrendId::none) return;
   TrendRow& trend = store_.trends[site.trend];
-  // A trend counts its own allocations until its region turns out to be one that repeats.
-  if (trend.family == FamilyId::none && site.region != RegionId::none) {
-    const FamilyId family = store_.regions[site.region].family;
-    if (store_.families[family].calls > 1) {
-      trend = {.live_bytes = trend.live_bytes,
-               .peak_bytes = trend.peak_bytes,
-               .site = trend.site,
-               .family = family};
-    }
+  const uint64_t call = trend.pace == Pace::any_range
+                            ? mix(index(site.region), store_.regions[site.region].calls)
+                            : store_.families[trend.family].calls;
+  const bool is_new_call = std::exchange(trend.latest_call, call) != call;
+  if (trend.pace == Pace::allocations && is_new_call) {
+    if (call > trend.early_calls.size()) start_counting_calls(trend);
+    if (call - 1 < trend.early_calls.size())
+      trend.early_calls[call - 1] = {trend.live_bytes, call, progress};
   }
-  const uint64_t call =
-      trend.family == FamilyId::none ? trend.last_call + 1 : store_.families[trend.family].calls;
-  if (trend.last_call == 0) trend.first_ns = time_ns;
-  if (call != trend.last_call) sample_trend(trend, call);
+  if (trend.first_progress == 0) trend.first_progress = progress;
+  if (trend.pace == Pace::allocations || is_new_call) {
+    const bool by_calls = trend.pace == Pace::calls;
+    const bool carries = by_calls ? trend.carried_at == call : was_freed_just_now(trend, progress);
+    add_sample(trend, {carries ? trend.carried_bytes : trend.live_bytes,
+                       by_calls ? call : trend.samples + 1, progress});
+  }
+  trend.recycles = trend.has_freed;
   trend.live_bytes += size_bytes;
   trend.peak_bytes = std::max(trend.peak_bytes, trend.live_bytes);
-  trend.last_ns = time_ns;
-  trend.account_allocations = store_.accounts[site.account].allocations;
+}
+
+void Trends::fall(const SiteRow& site, uint64_t size_bytes) {
+  if (site.trend == TrendId::none) return;
+  TrendRow& trend = store_.trends[site.trend];
+  const bool by_calls = trend.pace == Pace::calls;
+  const uint64_t now = by_calls ? store_.families[trend.family].calls : store_.summary().progress;
+  if (by_calls ? trend.carried_at != now : trend.carried_at < trend.latest.progress) {
+    trend.carried_at = now;
+    trend.carried_bytes = trend.live_bytes;
+  }
+  trend.has_freed = 1;
+  trend.live_bytes -= size_bytes;
 }
 
 }  // namespace gpumemtrace::ledger

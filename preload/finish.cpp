@@ -10,12 +10,16 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "preload/cuda/cuda_state.h"
+#include "preload/cuda/cupti_policy.h"
 #include "preload/hooks/bypass.h"
 #include "preload/hooks/static_runtimes.h"
 #include "preload/host/log.h"
 #include "report/from_state/build.h"
 #include "report/gate/gate.h"
+#include "report/json/load.h"
+#include "report/query/describe.h"
 #include "run/ending.h"
+#include "run/neighbours.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -48,11 +52,44 @@ report::Report build_with_progress(ledger::StateImage image) {
   return built;
 }
 
-report::Outcome judge(report::Report built, const run::Settings& settings) {
+// A process that allocated nothing may be a launcher, or a helper of one that did. It answers for
+// the processes that it started, and is excused by any other of its job that ran beside it.
+// Returns whether it is excused.
+bool add_rest_of_job(report::Gate& gate, const report::Process& own, const std::string& path) {
+  bool is_excused = false;
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  for (const run::Neighbour& other :
+       run::neighbours_in(folder, own.started_unix_s, [](auto&) { return true; })) {
+    const report::Process& process = other.process;
+    if (process.job != own.job || process.pid == own.pid ||
+        (own.rank && process.rank != own.rank) || !run::ran_together(own, process) ||
+        !other.has_allocated())
+      continue;
+    is_excused = true;
+    // A process that is still running judges itself when it exits.
+    if (process.started_unix_s < own.started_unix_s || process.ended == report::Ending::running)
+      continue;
+    try {
+      gate.add(other.path, report::load_document(other.path));
+    } catch (const Error& error) {
+      gate.add({report::Outcome::cannot_vouch, "trace", error.what()});
+    }
+  }
+  return is_excused;
+}
+
+report::Outcome judge(report::Report built, const Setup& setup) {
+  const run::Settings& settings = setup.settings;
   std::vector<report::Finding> findings;
   if (settings.fail_on_leak) {
-    report::Gate gate({.max_leak_bytes = 0});
-    gate.add("", std::move(built));
+    report::Gate gate({.max_leak_bytes = 0}, settings.suppressions);
+    if (traced_something(built) || !built.complete ||
+        !add_rest_of_job(gate, built.process, setup.report_path)) {
+      gate.add("", std::move(built));
+    } else {
+      gate.add(
+          {report::Outcome::passed, "trace", "this process allocated nothing, and its job did"});
+    }
     findings = std::move(gate).finish();
   }
   if (settings.cannot_pass) {
@@ -63,16 +100,16 @@ report::Outcome judge(report::Report built, const run::Settings& settings) {
   return worst(findings);
 }
 
-report::Outcome write_report(Session& session) {
+report::Outcome write_report(Session& session, int exit_status) {
   with_session(add_closing_notes);
-  report::Report built = build_with_progress(session.finish());
+  report::Report built = build_with_progress(session.finish(exit_status));
   // The state has these rules too, unless they were too many or too long for it.
   suppress(built, session.settings.suppressions);
   run::deliver(
       built,
       {session.report_path, session.summary, session.state_path(), session.state_file_is_whole()},
       write_to_stderr);
-  return judge(std::move(built), session.settings);
+  return judge(std::move(built), session);
 }
 
 // It takes the place of any earlier report, which a gate would otherwise judge.
@@ -83,7 +120,7 @@ report::Outcome write_report_of_nothing() {
       fmt::format("The profiler could not start: {}.", process_state().start_failure.data())};
   empty.sources.cupti.reason = "the profiler could not start";
   run::deliver(empty, {setup.report_path, setup.summary}, write_to_stderr);
-  return judge(std::move(empty), setup.settings);
+  return judge(std::move(empty), setup);
 }
 
 // The heap cannot be used, so this allocates nothing.
@@ -105,15 +142,30 @@ bool may_be_gated() {
   return is_on;
 }
 
+bool holds_memory(Session& session) {
+  bool holds = true;
+  with_session([&](Session&) {
+    const Access access(session);
+    holds = std::ranges::any_of(access->state().sites.rows(), [](const ledger::SiteRow& site) {
+      return can_leak(site.kind) && !site.cached && site.live_bytes > 0;
+    });
+  });
+  return holds;
+}
+
 struct Job {
   Session* session;  // Null if the profiler could not start.
+  int exit_status;
   report::Outcome outcome;
 };
 
 void* run_job(void* argument) noexcept {
   Job& job = *static_cast<Job*>(argument);
   as_profiler(
-      [&] { job.outcome = job.session ? write_report(*job.session) : write_report_of_nothing(); },
+      [&] {
+        job.outcome =
+            job.session ? write_report(*job.session, job.exit_status) : write_report_of_nothing();
+      },
       [](const std::exception& error) {
         for (const char* piece :
              {"gpumemtrace: the report could not be made: ", error.what(), "\n"})
@@ -153,17 +205,36 @@ int finish(int exit_status) noexcept {
   if (session != nullptr && !session->is_own_process()) return exit_status;
   if (session != nullptr && !session->uses_cuda()) session = nullptr;
   if (session == nullptr && !process_state().missed_cuda_use) return exit_status;
+  process_state().has_finished = true;
   const CancellationOff uncancellable;
   const bool is_gated = session != nullptr
                             ? session->settings.fail_on_leak || session->settings.cannot_pass
                             : may_be_gated();
-  Job job{session, is_gated ? report::Outcome::cannot_vouch : report::Outcome::passed};
+  Job job{session, exit_status, is_gated ? report::Outcome::cannot_vouch : report::Outcome::passed};
   if (process_state().exits_inside_malloc) {
     if (session != nullptr) explain_missing_report(*session);
   } else if (has_a_large_stack() || !run_on_a_large_stack(job)) {
     run_job(&job);
   }
   return report::traced_exit_status(job.outcome, exit_status);
+}
+
+int finish_abruptly(int exit_status, bool was_forked) noexcept {
+  Session* session = Session::existing();
+  if (exit_status != 0 || session == nullptr || !session->is_own_process() ||
+      !session->uses_cuda() || process_state().has_finished)
+    return exit_status;
+  // Destructors that never run might have freed what is live, but a forked worker never runs any.
+  const bool can_report = !this_thread.in_profiler && !this_thread.busy &&
+                          !is_in_signal_handler() && (was_forked || !holds_memory(*session));
+  if (can_report) {
+    flush_cupti_at_exit(0, nullptr);
+    return finish(0);
+  }
+  if (!session->settings.fail_on_leak && !session->settings.cannot_pass) return 0;
+  write_to_stderr(
+      "CANNOT VOUCH leak: the process left by _exit(), before it could free its memory\n");
+  return report::traced_exit_status(report::Outcome::cannot_vouch, 0);
 }
 
 }  // namespace gpumemtrace::preload

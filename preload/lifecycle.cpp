@@ -1,4 +1,5 @@
 // The constructor runs in every process under the preload, shells included, so it does little.
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/driver/driver.h"
@@ -13,6 +14,8 @@ namespace gpumemtrace::preload {
 namespace {
 
 constinit pid_t pid_behind_a_preload = 0;
+constinit pid_t pid_at_load = 0;
+constinit void* next_abrupt_exit = nullptr;
 
 void* next_exit() {
   static constinit std::atomic<void*> known;
@@ -46,6 +49,8 @@ void at_exit(int status, void*) {
 __attribute__((constructor)) void on_load() {
   const Scoped keeps_errno(errno, errno);
   next_exit();  // Found now, so that exit() in a signal handler needs no loader.
+  next_abrupt_exit = next_symbol("_exit");
+  pid_at_load = getpid();
   if (!is_preloaded()) return;
   note_process_start();
   remember_stderr();
@@ -71,6 +76,15 @@ extern "C" __attribute__((visibility("default"))) void exit(int status) noexcept
   reinterpret_cast<void (*)(int)>(next_exit())(status);
   __builtin_unreachable();
 }
+
+extern "C" __attribute__((visibility("default"))) void _exit(int status) {
+  using namespace gpumemtrace::preload;
+  status = finish_abruptly(status, getpid() != pid_at_load);
+  if (next_abrupt_exit != nullptr) reinterpret_cast<void (*)(int)>(next_abrupt_exit)(status);
+  for (;;) syscall(SYS_exit_group, status);
+}
+
+extern "C" __attribute__((visibility("default"))) void _Exit(int status) noexcept { _exit(status); }
 
 // The linker sends this library's calls of __cxa_atexit here, so the C++ library inside it has no
 // static destructors. They would run before the report. They would also overflow glibc's first list

@@ -199,12 +199,24 @@ struct RegionUsage {
   uint64_t after_bytes = 0;
 };
 
+// What is known about a region's peak of bytes in use, where the figure itself is not exact.
+struct PeakBounds {
+  enum class Why : uint8_t {
+    shared,  // Ranges of several names were counted together.
+    pool,    // Some of the region's memory counts elsewhere, or nowhere.
+  };
+  uint64_t least_bytes = 0;
+  uint64_t most_bytes = 0;
+  Why why = Why::shared;
+};
+
 struct RegionDevice : RegionUsage {
   int ordinal = 0;
   std::optional<RegionUsage> framework;  // The same figures, for tensors.
   uint64_t allocated_in_use_bytes = 0;
   uint64_t in_use_bytes = 0;
   uint64_t peak_in_use_bytes = 0;
+  std::optional<PeakBounds> peak_bounds;
 };
 
 struct Span {
@@ -227,6 +239,7 @@ struct Region {
   std::optional<RegionUsage> managed;
   std::optional<HostRss> host_rss;
   std::vector<Span> spans;  // Of a long run, only the longer calls.
+  bool joined = false;  // It sums up numbered regions, which Report::brief_regions has one by one.
 };
 
 struct RegionName {
@@ -239,6 +252,7 @@ struct BriefRegion {
   std::shared_ptr<const RegionName> name;
   int ordinal = 0;
   uint64_t peak_in_use_bytes = 0;
+  std::optional<PeakBounds> peak_bounds;
 };
 
 // What a gate has to know about the entries that did not fit into a report.
@@ -278,6 +292,8 @@ struct Failure : Origin {
   std::optional<uint64_t> framework_reserved_bytes;
   std::vector<Pool> pools;
   std::vector<Holding> holders;
+  std::optional<Origin> block;  // Of a double free: where the block was made,
+  Stack first_free;             // and the innermost frames of the call that freed it.
 };
 
 // A site that keeps rising. For handles, `kind` is their type and bytes_per_call is 0.
@@ -304,6 +320,15 @@ struct Process {
   double started_unix_s = 0;
   double elapsed_s = 0;
   std::vector<std::string> command;
+  std::optional<int> exit_status;
+  std::string launch;  // What a launcher of ranks calls the job, if it says.
+};
+
+// A reason why some figures may be too low. The names are those of ledger/state/doubts.h.
+struct Doubt {
+  std::string cause;
+  std::vector<std::string> figures;
+  std::string text;
 };
 
 struct CuptiSource {
@@ -330,6 +355,7 @@ struct Report {
   bool simulated = false;
   bool complete = true;
   std::vector<std::string> warnings;
+  std::vector<Doubt> doubts;
   Sources sources;
   Totals totals;
   std::vector<Device> devices;

@@ -9,12 +9,18 @@
 #include "base/descriptor.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "report/compare/launches.h"
 #include "report/json/json.h"
+#include "run/neighbours.h"
 
 namespace gpumemtrace::run {
 namespace {
 
 constexpr std::string_view json_suffix = ".json";
+
+constexpr int read_plainly = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
+
+std::string retired_path(const std::string& path) { return path + ".previous"; }
 
 std::string stem_of(const std::string& path) {
   return path.ends_with(json_suffix) ? path.substr(0, path.size() - json_suffix.size()) : path;
@@ -32,16 +38,21 @@ bool was_written_during(const report::Process& process, const struct stat& statu
          process.started_unix_s;
 }
 
-// The process's fields come first in a report, so its first line or two settle this.
-bool is_a_sibling(int fd, const struct stat& status, const report::Process& process) {
-  std::string start(512, '\0');
-  start.resize(static_cast<size_t>(std::max<ssize_t>(pread(fd, start.data(), start.size(), 0), 0)));
-  if (start.find("\"process\": {") == std::string::npos) return false;
-  const auto has = [&](const std::string& text) { return start.find(text) != std::string::npos; };
-  const bool another_rank =
-      process.rank && !has("\"rank\": null") && !has(fmt::format("\"rank\": {},", *process.rank));
-  return has("\"job\": " + report::json_string(process.job)) || another_rank ||
-         was_written_during(process, status);
+bool is_of_another_launch(const report::Process& one, const report::Process& other) {
+  if (one.launch.empty() || other.launch.empty() || one.launch == other.launch) return false;
+  return !one.launch.starts_with(report::local_launch) || one.host == other.host;
+}
+
+bool is_a_sibling(const report::Process& other, const struct stat& status,
+                  const report::Process& process) {
+  const bool is_another_rank = process.rank && other.rank && process.rank != other.rank &&
+                               !is_of_another_launch(process, other);
+  return other.job == process.job || is_another_rank || was_written_during(process, status);
+}
+
+bool is_still_named(const std::string& path, const struct stat& opened) {
+  struct stat named {};
+  return lstat(path.c_str(), &named) == 0 && named.st_ino == opened.st_ino;
 }
 
 // Returns 0, EEXIST if the name belongs to a sibling, or another errno.
@@ -54,9 +65,8 @@ int move_into_place(const std::string& temporary, const std::string& path, int l
       // Of two processes that both mean to replace an earlier run's file, only one gets past here.
       if (flock(old.get(), lock) != 0 && errno == EWOULDBLOCK) return EEXIST;
       struct stat opened {};
-      struct stat named {};
       if (fstat(old.get(), &opened) != 0) return errno;
-      if (lstat(path.c_str(), &named) != 0 || named.st_ino != opened.st_ino) continue;
+      if (!is_still_named(path, opened)) continue;
       if (is_siblings(old, opened)) return EEXIST;
     }
     return rename(temporary.c_str(), path.c_str()) == 0 ? 0 : errno;
@@ -99,6 +109,27 @@ std::string state_path(const std::string& report_path, int64_t pid, int attempt)
   return numbered(report_path, pid, attempt) + ".state";
 }
 
+void retire_earlier_report(const std::string& path, const report::Process& process) {
+  if (is_stream(path)) return;
+  const Descriptor file(open(path.c_str(), read_plainly));
+  // Whoever holds the lock is about to replace the file, or to retire it.
+  if (!file || (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) return;
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) return;
+  const auto other = process_of_report(file.get());
+  if (other && !is_a_sibling(*other, status, process) && is_still_named(path, status))
+    rename(path.c_str(), retired_path(path).c_str());
+}
+
+bool is_displaced_from(std::string_view path, const std::string& report_path, int64_t pid) {
+  const std::string start = numbered(report_path, pid, 1);
+  if (!path.starts_with(start)) return false;
+  path.remove_prefix(start.size());
+  if (path.starts_with('-'))
+    path.remove_prefix(std::min(path.size(), path.find_first_not_of("0123456789", 1)));
+  return path == json_suffix || path == ".state";
+}
+
 std::string publish(const report::Report& report, const std::string& path) {
   const std::string json = to_json(report);
   if (is_stream(path)) {
@@ -107,7 +138,8 @@ std::string publish(const report::Report& report, const std::string& path) {
   }
   const std::string temporary = write_temporary(path, json);
   const auto is_siblings = [&](const Descriptor& file, const struct stat& status) {
-    return is_a_sibling(file.get(), status, report.process);
+    const auto other = process_of_report(file.get());
+    return other && is_a_sibling(*other, status, report.process);
   };
   std::string chosen = path;
   int error = move_into_place(temporary, chosen, LOCK_EX, is_siblings);
@@ -117,6 +149,9 @@ std::string publish(const report::Report& report, const std::string& path) {
   }
   unlink(temporary.c_str());
   if (error != 0) throw_cannot_write(chosen, error);
+  if (const Descriptor retired(open(retired_path(path).c_str(), read_plainly));
+      retired && process_of_report(retired.get()))
+    unlink(retired_path(path).c_str());
   return chosen;
 }
 

@@ -16,6 +16,13 @@ std::optional<std::string> expand_path(std::string_view pattern, const report::P
 // "out.json" becomes "out.71.state", then "out.71-2.state"; "out-71.json" becomes "out-71.state".
 std::string state_path(const std::string& report_path, int64_t pid, int attempt);
 
+// Whether `path` is the name that this pid's state file, or its report, has beside `report_path`.
+bool is_displaced_from(std::string_view path, const std::string& report_path, int64_t pid);
+
+// Moves an earlier run's report to "PATH.previous", so that no gate takes it for this run's.
+// publish() removes it from there.
+void retire_earlier_report(const std::string& path, const report::Process& process);
+
 // Writes the JSON atomically and returns its path. That is `path`, replacing an earlier run's
 // report, unless another process of this job has put its own there: then the pid is added.
 std::string publish(const report::Report& report, const std::string& path);

@@ -27,17 +27,35 @@ std::string reachable_path(const std::string& manifest) {
   return target == manifest + " (deleted)" ? link : manifest;
 }
 
+void add_entries(std::vector<ManifestEntry>& entries, const std::string& content, bool are_guests) {
+  const std::vector<std::string> fields = split_at_nul(content);
+  for (size_t at = 0; at + 4 <= fields.size(); at += 4) {
+    const ManifestEntry entry{std::atoll(fields[at].c_str()), fields[at + 1], fields[at + 2],
+                              fields[at + 3] == "1", are_guests};
+    const auto started =
+        std::find_if(entries.rbegin(), entries.rend(), [&](const ManifestEntry& earlier) {
+          return entry.finished && !earlier.finished && earlier.pid == entry.pid &&
+                 earlier.state_path == entry.state_path;
+        });
+    if (started == entries.rend()) {
+      entries.push_back(entry);
+    } else {
+      *started = entry;
+    }
+  }
+}
+
 }  // namespace
 
 void add_to_manifest(const ManifestEntry& entry) {
   const char* manifest = std::getenv(manifest_variable);
   if (manifest == nullptr) return;
+  const std::string fields = fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}", '\0', entry.pid,
+                                         entry.state_path, entry.report_path, entry.finished);
   try {
-    append_file(reachable_path(manifest),
-                fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}", '\0', entry.pid, entry.state_path,
-                            entry.report_path, entry.finished));
+    append_file(reachable_path(manifest), fields);
   } catch (const Error&) {
-    return;  // `run` has ended, or is on another machine.
+    send_as_guest(fields);
   }
 }
 
@@ -55,25 +73,13 @@ Manifest::Manifest(const std::string& folder)
   setenv(manifest_link_variable, fmt::format("/proc/{}/fd/{}", getpid(), file_.get()).c_str(), 1);
 }
 
-std::vector<ManifestEntry> Manifest::entries() const {
+std::vector<ManifestEntry> Manifest::entries() {
   std::string content = read_file(fmt::format("/proc/self/fd/{}", file_.get()), size_t{1} << 30);
   content.resize(content.rfind('\0') + 1);  // A process may be in the middle of its write.
-  const std::vector<std::string> fields = split_at_nul(content);
+  from_guests_ += door_.take_messages();
   std::vector<ManifestEntry> entries;
-  for (size_t at = 0; at + 4 <= fields.size(); at += 4) {
-    const ManifestEntry entry{std::atoll(fields[at].c_str()), fields[at + 1], fields[at + 2],
-                              fields[at + 3] == "1"};
-    const auto started =
-        std::find_if(entries.rbegin(), entries.rend(), [&](const ManifestEntry& earlier) {
-          return entry.finished && !earlier.finished && earlier.pid == entry.pid &&
-                 earlier.state_path == entry.state_path;
-        });
-    if (started == entries.rend()) {
-      entries.push_back(entry);
-    } else {
-      *started = entry;
-    }
-  }
+  add_entries(entries, content, false);
+  add_entries(entries, from_guests_, true);
   return entries;
 }
 

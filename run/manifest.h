@@ -7,6 +7,7 @@
 
 #include "base/descriptor.h"
 #include "report/report.h"
+#include "run/guest_door.h"
 
 namespace gpumemtrace::run {
 
@@ -16,6 +17,7 @@ struct ManifestEntry {
   // Where the report is meant to go. Once `finished`, where it is, or "" if it was lost.
   std::string report_path;
   bool finished;
+  bool is_guest = false;  // It came from another user, so `run` writes no file on its word.
 };
 
 // Does nothing outside `run`, and never throws an Error.
@@ -31,11 +33,13 @@ class Manifest {
   // Makes the file, and names it in this process's environment.
   explicit Manifest(const std::string& folder);
 
-  // One entry for each process, in the order that they started.
-  std::vector<ManifestEntry> entries() const;
+  // One entry for each process, in the order that they started. Other users' come last.
+  std::vector<ManifestEntry> entries();
 
  private:
   Descriptor file_;
+  GuestDoor door_;
+  std::string from_guests_;
 };
 
 }  // namespace gpumemtrace::run

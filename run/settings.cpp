@@ -12,6 +12,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "ledger/state/kinds.h"
+#include "report/compare/launches.h"
 #include "run/destination.h"
 
 namespace gpumemtrace::run {
@@ -156,9 +157,28 @@ Settings settings_from_environment(std::initializer_list<std::string_view> only)
   return settings;
 }
 
+// A job that one rank began says nothing about which other ranks belong with it, so it is marked.
 std::string new_job_id() {
-  return fmt::format("{}-{:x}", getpid(),
-                     std::chrono::system_clock::now().time_since_epoch().count());
+  const auto rank = rank_from_environment();
+  return fmt::format("{}-{:x}{}", getpid(),
+                     std::chrono::system_clock::now().time_since_epoch().count(),
+                     rank ? fmt::format("-r{}", *rank) : "");
+}
+
+std::string launch_from_environment(const std::string& job) {
+  if (!rank_from_environment()) return "";
+  const auto value_of = [](const char* variable) {
+    const char* text = std::getenv(variable);
+    return std::string(text != nullptr ? text : "");
+  };
+  // Where Slurm starts one launcher of another kind on each host, only its step covers them all.
+  if (!value_of("SLURM_STEP_ID").empty() && !value_of("SLURM_PROCID").empty() &&
+      value_of("OMPI_COMM_WORLD_RANK").empty())
+    return fmt::format("slurm:{}.{}", value_of("SLURM_JOB_ID"), value_of("SLURM_STEP_ID"));
+  for (const char* variable : {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_JOBID"}) {
+    if (const std::string id = value_of(variable); !id.empty()) return "mpi:" + id;
+  }
+  return job.find("-r") == job.npos ? std::string(report::local_launch) + job : "";
 }
 
 std::optional<int64_t> rank_from_environment() {

@@ -55,6 +55,9 @@ std::optional<int64_t> rank_from_environment();
 
 std::string new_job_id();
 
+// What ties this process to the other ranks that were started with it. It is empty if nothing does.
+std::string launch_from_environment(const std::string& job);
+
 inline constexpr const char* suppressions_variable = "GPUMEMTRACE_SUPPRESSIONS";
 
 // Has one value in all the processes of a job.

@@ -12,14 +12,18 @@
 #ifdef __cplusplus
 #define GPUMEMTRACE_DEFAULT(value) = value
 #define GPUMEMTRACE_NULL nullptr
+#define GPUMEMTRACE_CAST(type, value) static_cast<type>(value)
 extern "C" {
 #else
 #define GPUMEMTRACE_DEFAULT(value)
 #define GPUMEMTRACE_NULL NULL
+#define GPUMEMTRACE_CAST(type, value) ((type)(value))
 #endif
 
 /* The device of the thread's current context, or 0 if it has none. The default in C++. */
 #define GPUMEMTRACE_CURRENT_DEVICE (-1)
+/* For a watch: every device, and pinned and managed memory too. */
+#define GPUMEMTRACE_ALL_MEMORY (-2)
 #define GPUMEMTRACE_DEVICE int device GPUMEMTRACE_DEFAULT(GPUMEMTRACE_CURRENT_DEVICE)
 
 /* After any but the first two, gpumemtrace_last_error() names the cause. */
@@ -84,6 +88,15 @@ typedef struct gpumemtrace_measurement {
   uint64_t id; /* 0 unless it is under way. */
 } gpumemtrace_measurement;
 
+/* What a stretch of code did, less what the suppressions cover. */
+typedef struct gpumemtrace_watch {
+  uint64_t left_bytes;       /* The sum over the lines that hold more than they did before. */
+  uint64_t suppressed_bytes; /* The same sum for the lines that a rule covers. */
+  uint64_t rise_bytes;       /* How far one device's allocated bytes rose. 0 for all memory. */
+  const char* left_lines;    /* One line of text for each of the largest parts of left_bytes. */
+  const char* rise_lines;    /* The same for the lines that held most at any time. */
+} gpumemtrace_watch;
+
 /* What the library exports. Call the functions below instead. */
 typedef struct gpumemtrace_api {
   const char* (*last_error)(void);
@@ -103,27 +116,42 @@ typedef struct gpumemtrace_api {
   gpumemtrace_status (*block_freed)(const char*, uint64_t);
 } gpumemtrace_api;
 
+typedef struct gpumemtrace_api2 {
+  gpumemtrace_status (*watch_begin)(uint64_t*, int);
+  gpumemtrace_status (*watch_end)(uint64_t, gpumemtrace_watch*);
+} gpumemtrace_api2;
+
 #if defined(__linux__) && defined(__GNUC__)
 /* Weak, so that a glibc before 2.34 needs no -ldl. */
 static void* gpumemtrace_dlsym(void*, const char*) __attribute__((weakref("dlsym")));
 static char* gpumemtrace_dlerror(void) __attribute__((weakref("dlerror")));
 
-static inline const gpumemtrace_api* gpumemtrace_find(void) {
-  static const gpumemtrace_api* found;
-  static int looked;
-  if (!__atomic_load_n(&looked, __ATOMIC_ACQUIRE) && gpumemtrace_dlsym) {
-    void* symbol = gpumemtrace_dlsym(GPUMEMTRACE_NULL, "gpumemtrace_api_v1");
-    const gpumemtrace_api* (*get)(void);
+static inline const void* gpumemtrace_table(const char* name, const void** found, int* looked) {
+  if (!__atomic_load_n(looked, __ATOMIC_ACQUIRE) && gpumemtrace_dlsym) {
+    void* symbol = gpumemtrace_dlsym(GPUMEMTRACE_NULL, name);
+    const void* (*get)(void);
     memcpy(&get, &symbol, sizeof get);
-    if (get) __atomic_store_n(&found, get(), __ATOMIC_RELAXED);
+    if (get) __atomic_store_n(found, get(), __ATOMIC_RELAXED);
     if (!get && gpumemtrace_dlerror) gpumemtrace_dlerror();
-    __atomic_store_n(&looked, 1, __ATOMIC_RELEASE);
+    __atomic_store_n(looked, 1, __ATOMIC_RELEASE);
   }
-  return __atomic_load_n(&found, __ATOMIC_RELAXED);
+  return __atomic_load_n(found, __ATOMIC_RELAXED);
 }
+
+#define GPUMEMTRACE_FINDER(function, type, name)                  \
+  static inline const type* function(void) {                      \
+    static const void* found;                                     \
+    static int looked;                                            \
+    const void* table = gpumemtrace_table(name, &found, &looked); \
+    return GPUMEMTRACE_CAST(const type*, table);                  \
+  }
 #else
-static inline const gpumemtrace_api* gpumemtrace_find(void) { return GPUMEMTRACE_NULL; }
+#define GPUMEMTRACE_FINDER(function, type, name) \
+  static inline const type* function(void) { return GPUMEMTRACE_NULL; }
 #endif
+
+GPUMEMTRACE_FINDER(gpumemtrace_find, gpumemtrace_api, "gpumemtrace_api_v1")
+GPUMEMTRACE_FINDER(gpumemtrace_find2, gpumemtrace_api2, "gpumemtrace_api_v2")
 
 #define GPUMEMTRACE_CALL(function, ...) \
   (gpumemtrace_find() ? gpumemtrace_find()->function(__VA_ARGS__) : GPUMEMTRACE_NOT_LOADED)
@@ -206,6 +234,21 @@ static inline gpumemtrace_status gpumemtrace_measure_end(
   return GPUMEMTRACE_CALL(measure_end, measurement, message);
 }
 
+/* These two enclose a test. Watches may overlap, and any thread may end one. Naming the lines can
+   take a second, which a null `result` saves. */
+static inline gpumemtrace_status gpumemtrace_watch_begin(uint64_t* id, GPUMEMTRACE_DEVICE) {
+  if (id) *id = 0;
+  return gpumemtrace_find2() ? gpumemtrace_find2()->watch_begin(id, device)
+                             : GPUMEMTRACE_NOT_LOADED;
+}
+static inline gpumemtrace_status gpumemtrace_watch_end(uint64_t id, gpumemtrace_watch* result) {
+  if (result) {
+    memset(result, 0, sizeof *result);
+    result->left_lines = result->rise_lines = "";
+  }
+  return gpumemtrace_find2() ? gpumemtrace_find2()->watch_end(id, result) : GPUMEMTRACE_NOT_LOADED;
+}
+
 /* Adds to the device's ballast. Release gives all of it back. */
 static inline gpumemtrace_status gpumemtrace_reserve(uint64_t size_bytes, GPUMEMTRACE_DEVICE) {
   return GPUMEMTRACE_CALL(reserve, size_bytes, device);
@@ -231,6 +274,8 @@ static inline gpumemtrace_status gpumemtrace_block_freed(const char* pool, uint6
 }
 
 #undef GPUMEMTRACE_CALL
+#undef GPUMEMTRACE_CAST
+#undef GPUMEMTRACE_FINDER
 #undef GPUMEMTRACE_DEFAULT
 #undef GPUMEMTRACE_DEVICE
 #undef GPUMEMTRACE_FIGURE

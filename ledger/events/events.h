@@ -156,7 +156,8 @@ struct Free {
   Space space;
   uint64_t key;
   Ticket ticket = Ticket::now;
-  GPUMEMTRACE_EVENT(11, space, key, ticket)
+  StackId stack = StackId::none;  // The first few frames of the call.
+  GPUMEMTRACE_EVENT(11, space, key, ticket, stack)
 };
 
 struct Failure {
@@ -167,7 +168,9 @@ struct Failure {
   uint64_t total_bytes = 0;
   bool is_free = false;
   bool out_of_memory = false;
-  GPUMEMTRACE_EVENT(12, origin, error, size_bytes, free_bytes, total_bytes, is_free, out_of_memory)
+  uint64_t key = 0;  // What a free was given.
+  GPUMEMTRACE_EVENT(12, origin, error, size_bytes, free_bytes, total_bytes, is_free, out_of_memory,
+                    key)
 };
 
 // A block of Space::physical gets addresses.
@@ -334,11 +337,13 @@ struct ProcessStart {
   std::string_view host;
   std::string_view job;
   uint32_t stack_depth;
-  GPUMEMTRACE_EVENT(50, started_unix_ns, pid, rank, host, job, stack_depth)
+  std::string_view launch;
+  GPUMEMTRACE_EVENT(50, started_unix_ns, pid, rank, host, job, stack_depth, launch)
 };
 
 struct ProcessExit {
-  GPUMEMTRACE_EVENT(51)
+  uint8_t status = 0;
+  GPUMEMTRACE_EVENT(51, status)
 };
 
 struct DriverFound {
@@ -377,6 +382,18 @@ struct CuptiCounts {
   GPUMEMTRACE_EVENT(57, records, confirmed, dropped)
 };
 
+// Some figures may be too low. `detail` is added to the cause's warning.
+struct Doubt {
+  Cause cause;
+  std::string_view detail;
+  GPUMEMTRACE_EVENT(58, cause, detail)
+};
+
+// The program waited for the GPU or launched a graph, which shows that its work goes on.
+struct Progress {
+  GPUMEMTRACE_EVENT(59)
+};
+
 #undef GPUMEMTRACE_DEFINITION
 #undef GPUMEMTRACE_EVENT
 
@@ -396,6 +413,7 @@ using AnyEvent =
                  event::DeviceLimit, event::ContextCost, event::Balance, event::PoolFound,
                  event::PoolChange, event::PeakReset, event::WindowOpen, event::WindowClose,
                  event::ProcessStart, event::ProcessExit, event::DriverFound, event::Note,
-                 event::Warning, event::Loss, event::CuptiChange, event::CuptiCounts>;
+                 event::Warning, event::Loss, event::CuptiChange, event::CuptiCounts, event::Doubt,
+                 event::Progress>;
 
 }  // namespace gpumemtrace::ledger

@@ -181,6 +181,7 @@ constexpr bool is_known(CuptiState state) { return index(state) < cupti_state_na
 constexpr bool is_known(PoolType type) { return index(type) < pool_type_names.size(); }
 
 // The name of the site that stands for those past a limit.
+inline constexpr std::string_view overflow_region_name = "(other ranges)";
 inline constexpr std::string_view overflow_site_name = "(other sites)";
 
 // Set above what real programs reach. docs/limits.md says what happens past each.
@@ -214,6 +215,16 @@ inline constexpr size_t allocators = 4096;
 inline constexpr size_t layers_per_account = 16;
 inline constexpr size_t pending_changes = 16'384;
 }  // namespace limits
+
+// The limits at which a ledger starts to lose detail. Its tables have room for no higher ones.
+struct Bounds {
+  size_t regions_before_folding = limits::regions_before_folding;
+  size_t sites_before_folding = limits::sites_before_folding;
+  size_t regions = limits::regions;
+  size_t sites = limits::sites;
+  size_t trends = limits::trends;
+  size_t lanes = 256;
+};
 
 constexpr bool is_device_or_none(int device) {
   return device >= no_device && device < limits::devices;

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "base/libraries.h"
+#include "ledger/state/doubts.h"
 #include "ledger/state/kinds.h"
 
 namespace gpumemtrace::ledger {
@@ -113,7 +114,8 @@ struct RegionRow {
   StringId name;
   FamilyId family;
   UseId first_use;
-  uint32_t use_count;
+  uint16_t use_count;
+  uint8_t is_lane;  // See ledger/lanes.h.
   uint32_t open_calls;
   uint32_t open_index;  // Its place in the writer's list of open regions.
 };
@@ -201,24 +203,39 @@ struct ChangeRow {
   Type type;
 };
 
-// Live bytes of one stack across the calls of one family of regions, or, outside any region,
-// across its own allocations. Each step keeps the lowest level seen at the start of a call.
-inline constexpr uint32_t trend_steps = 16;
+// The lowest level among some consecutive samples of a trend, and when it was seen.
+struct TrendStep {
+  uint64_t floor_bytes;
+  uint64_t call;  // From 1. 0: the step is not in use yet.
+  uint64_t progress;
+};
+
+// The live bytes of one stack in one family of regions, sampled as it allocates.
+inline constexpr uint32_t trend_steps = 32;
 struct TrendRow {
-  struct Step {
-    uint64_t floor_bytes;
-    uint64_t call;  // From 1. 0: the site did not allocate during this step.
+  // What counts as a call. A trend takes one sample in each call in which it allocates.
+  enum class Pace : uint8_t {
+    allocations = 0,  // Its own. This is the pace until the family has had enough calls.
+    calls = 1,        // Those of the family.
+    any_range = 2,    // Those of any range in which it allocates.
   };
   uint64_t live_bytes;
   uint64_t peak_bytes;
-  uint64_t last_call;
-  uint64_t first_ns;
-  uint64_t last_ns;
-  uint64_t account_allocations;  // As of the latest allocation here.
-  SiteId site;                   // The first of the sites that share this trend.
+  uint64_t samples;
+  uint64_t latest_call;
+  uint64_t first_progress;
+  uint64_t carried_bytes;  // The level before the frees that came in the call, or at the progress,
+  uint64_t carried_at;     // that this names.
+  TrendStep latest;
+  SiteId site;  // The first of the sites that share this trend.
   FamilyId family;
-  uint32_t step_shift;  // A step is 2^step_shift calls wide.
-  std::array<Step, trend_steps> steps;
+  uint32_t step_shift;  // A step is 2^step_shift samples wide.
+  Pace pace;
+  uint8_t has_freed;
+  uint8_t recycles;  // It has allocated after a free.
+  std::array<TrendStep, trend_steps> steps;
+  std::array<TrendStep, 4>
+      early_calls;  // The family's first calls, kept for when the pace changes.
 };
 
 struct PoolRow {
@@ -254,6 +271,9 @@ struct FailureRow {
   StringId error;
   uint8_t is_free;
   uint8_t out_of_memory;
+  // For a free of a block that had been freed already: where it was made, and where it was freed.
+  alignas(8) SiteId block_site;
+  StackId first_free;
 };
 
 // The count that FailureRow::account_allocations is compared with. An allocator can also recover by
@@ -300,6 +320,12 @@ struct Summary {
   uint8_t incomplete;
   uint8_t exited;
   uint8_t abandoned;  // The file could not grow, and the process went on in memory alone.
+  uint8_t has_exit_status;
+  uint8_t exit_status;
+  uint32_t doubts;  // A bit for each Cause.
+  // The program's own clock, which counts its allocations, its ranges and its waits for the GPU.
+  uint64_t progress;
+  StringId launch;
 };
 
 template <template <class> class Table>
@@ -388,8 +414,8 @@ static_assert(sizeof(ModuleRow) == 8 && sizeof(FrameRow) == 8 && sizeof(TextFram
 static_assert(sizeof(StackRow) == 8 && sizeof(AllocatorRow) == 8 && sizeof(AccountRow) == 128);
 static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 80 && sizeof(RegionRow) == 64);
 static_assert(sizeof(FamilyRow) == 8 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
-static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 320);
-static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 504 && sizeof(NoteRow) == 8);
-static_assert(sizeof(Summary) == 104 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
+static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 960);
+static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 512 && sizeof(NoteRow) == 8);
+static_assert(sizeof(Summary) == 120 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
 
 }  // namespace gpumemtrace::ledger

@@ -88,6 +88,8 @@ class StateStore : public Tables<Table> {
   const char* text(StringId id) const { return &strings[id]; }
   StateImage image() const;
 
+  Bounds bounds;
+
   // Counts the calls of append(), so that a caller can tell whether anything was added.
   uint64_t appends = 0;
 

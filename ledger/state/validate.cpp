@@ -19,7 +19,7 @@ void validate_names(const StateImage& s) {
     at += length + 1;
   }
   const Summary& summary = s.summary;
-  require(in(s.strings, summary.host, summary.job, summary.cupti_reason) &&
+  require(in(s.strings, summary.host, summary.job, summary.launch, summary.cupti_reason) &&
               is_known(summary.cupti_state),
           "the summary is invalid");
   require_all(s.notes, "a note is invalid", [&](auto& row) { return in(s.strings, row.text); });
@@ -90,10 +90,12 @@ void validate_counters(const StateImage& s) {
   });
   require_all(s.changes, "a change is invalid", [&](auto& row) { return in(s.sites, row.site); });
   require_all(s.trends, "a trend is invalid", [&](auto& row) {
-    return in(s.sites, row.site) && in(s.families, row.family) && row.step_shift < 64;
+    return in(s.sites, row.site) && in(s.families, row.family) && row.step_shift < 64 &&
+           row.pace <= TrendRow::Pace::any_range;
   });
   require_all(s.failures, "a failure is invalid", [&](auto& row) {
-    return in(s.sites, row.site) && in(s.strings, row.error) &&
+    return in(s.sites, row.site, row.block_site) && in(s.strings, row.error) &&
+           in(s.stacks, row.first_free) &&
            std::all_of(row.pools.begin(), row.pools.end(), is_pool) &&
            std::all_of(row.holders.begin(), row.holders.end(),
                        [&](auto& holder) { return in(s.sites, holder.site); });

@@ -26,7 +26,6 @@ class Upgrade {
     keep<version1::Family>(version1::families, image_.families);
     keep<version1::Use>(version1::uses, image_.uses);
     keep<version1::Span>(version1::spans, image_.spans);
-    keep<version1::Trend>(version1::trends, image_.trends);
     keep<version1::Pool>(version1::pools, image_.pools);
     keep<version1::Failure>(version1::failures, image_.failures);
     keep<version1::Note>(version1::notes, image_.notes);
@@ -37,6 +36,9 @@ class Upgrade {
       convert_account(old, buckets);
     for (const auto& old : rows<version1::Device>(version1::devices, 129)) convert_device(old);
     for (const auto& old : rows<version1::Site>(version1::sites, 1 << 18)) convert_site(old);
+    for (const AccountRow& account : image_.accounts)
+      image_.summary.progress = std::max(image_.summary.progress, account.allocations);
+    for (const auto& old : rows<version1::Trend>(version1::trends, 1 << 16)) convert_trend(old);
     return std::move(image_);
   }
 
@@ -79,6 +81,10 @@ class Upgrade {
                       old.incomplete,
                       old.exited,
                       old.abandoned};
+    for (const NoteRow note : image_.notes) {
+      require(index(note.text) < image_.strings.size(), "a note is invalid");
+      image_.summary.doubts |= causes_in(image_.text(note.text));
+    }
     image_.allocators.push_back({StringId{old.framework}, Kind::tensor});
   }
 
@@ -172,6 +178,32 @@ class Upgrade {
         row.standing = Standing::carved;
     }
     image_.sites.push_back(row);
+  }
+
+  // That version's only measure of progress is how many allocations came after a trend's last one.
+  void convert_trend(const version1::Trend& old) {
+    require(old.site < image_.sites.size(), "a trend is invalid");
+    const SiteRow& site = image_.sites[old.site];
+    require(
+        index(site.account) < image_.accounts.size() && index(site.region) < image_.regions.size(),
+        "a site is invalid");
+    const uint64_t later = image_.accounts[site.account].allocations - old.account_allocations;
+    const uint64_t start =
+        image_.summary.progress - std::min(image_.summary.progress, later + old.last_call);
+    TrendRow row{.live_bytes = old.live_bytes,
+                 .peak_bytes = old.peak_bytes,
+                 .samples = old.last_call,
+                 .latest_call = old.family != 0 ? old.last_call : 1,
+                 .first_progress = start + 1,
+                 .site = SiteId{old.site},
+                 .family = image_.regions[site.region].family,
+                 .step_shift = old.step_shift,
+                 .pace = old.family != 0 ? TrendRow::Pace::calls : TrendRow::Pace::allocations};
+    auto step = row.steps.begin();
+    for (const auto [floor_bytes, call] : old.steps) {
+      if (call != 0) row.latest = *step++ = {floor_bytes, call, start + call};
+    }
+    image_.trends.push_back(row);
   }
 
   const ReadAt& read_;

@@ -12,6 +12,7 @@
 #include "preload/api/ballast.h"
 #include "preload/api/measurements.h"
 #include "preload/api/statistics.h"
+#include "preload/api/watches.h"
 #include "preload/cuda/on_device.h"
 #include "preload/host/own_library.h"
 
@@ -157,6 +158,20 @@ Result measure_end(gpumemtrace_measurement* result, const char** message) {
   });
 }
 
+Result watch_begin(uint64_t* id, int device) {
+  return serve({}, [&](Recorder&, Session& session) {
+    uint64_t& into = given(id, "id");
+    into = session.part<Watches>().begin(
+        session, device == GPUMEMTRACE_ALL_MEMORY ? device : ordinal(device));
+  });
+}
+
+Result watch_end(uint64_t id, gpumemtrace_watch* result) {
+  return serve({}, [&](Recorder&, Session& session) {
+    session.part<Watches>().end(session, id, result, thread_data().api_text);
+  });
+}
+
 Result reserve(uint64_t size_bytes, int device) {
   return serve(GPUMEMTRACE_CALLER(), [&](Recorder& recorder, Session& session) {
     session.part<Ballast>().reserve(recorder, ordinal(device), size_bytes);
@@ -215,11 +230,16 @@ constexpr gpumemtrace_api api{last_error,  stats,          reset_peaks,   mem_ge
                               summary,     empty_cache,    snapshot,      measure_begin,
                               measure_end, reserve,        release,       set_limit,
                               parse_size,  announce_block, withdraw_block};
+constexpr gpumemtrace_api2 api2{watch_begin, watch_end};
 
 }  // namespace
 }  // namespace gpumemtrace::preload
 
-// A change to the table or to a struct needs a new name here, beside this one.
+// A change to a table or to a struct needs a new name here, beside these.
 extern "C" __attribute__((visibility("default"))) const gpumemtrace_api* gpumemtrace_api_v1() {
   return gpumemtrace::preload::is_preloaded() ? &gpumemtrace::preload::api : nullptr;
+}
+
+extern "C" __attribute__((visibility("default"))) const gpumemtrace_api2* gpumemtrace_api_v2() {
+  return gpumemtrace::preload::is_preloaded() ? &gpumemtrace::preload::api2 : nullptr;
 }

@@ -178,8 +178,7 @@ int Contexts::guess_device(Recorder& recorder, CUcontext handle) {
     return entry.second.device != latest_device_;
   });
   if (has_choice && driver.is_loaded() && driver.cuCtxGetDevice == nullptr) {
-    access.apply(event::Warning{
-        "The driver cannot say which device is current, so blocks may be on another."});
+    access.apply(event::Doubt{ledger::Cause::device_unknown});
   }
   return latest_device_;
 }

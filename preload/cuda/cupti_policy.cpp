@@ -57,16 +57,6 @@ void stop_cupti(Session& session, bool let_go) {
   if (!flushed) set_cupti_state(session, CuptiState::unavailable, "cuptiActivityFlushAll failed");
 }
 
-// Registered during CUDA's start-up, so it runs before the driver's own teardown.
-void flush_at_exit(int, void*) {
-  leave_interrupted_code();
-  if (!process_state().holds_cupti.exchange(false)) return;
-  with_session([](Session& session) {
-    const CancellationOff uncancellable;
-    if (session.is_own_process()) stop_cupti(session, false);
-  });
-}
-
 std::vector<std::string> cupti_candidates(const Session& session, const Driver& driver) {
   if (!session.settings.cupti_library.empty()) return {session.settings.cupti_library};
   if (const auto loaded = module_with(Role::cupti)) return {loaded->path};
@@ -117,12 +107,22 @@ void start_cupti(Session& session, const Driver& driver) {
   set_cupti_state(session, reason.empty() ? CuptiState::on : CuptiState::unavailable, reason);
   if (reason.empty()) {
     process_state().holds_cupti = true;
-    on_exit(flush_at_exit, nullptr);
+    on_exit(flush_cupti_at_exit, nullptr);
     return;
   }
   const Access access(session);
   cuda_of(session).reconciler.stop(access.now_ns);
   session.times_calls = false;
+}
+
+// Registered during CUDA's start-up, so it runs before the driver's own teardown.
+void flush_cupti_at_exit(int, void*) {
+  leave_interrupted_code();
+  if (!process_state().holds_cupti.exchange(false)) return;
+  with_session([](Session& session) {
+    const CancellationOff uncancellable;
+    if (session.is_own_process()) stop_cupti(session, false);
+  });
 }
 
 void note_failed_start(Session& session) {

@@ -8,6 +8,8 @@ namespace gpumemtrace::preload {
 
 // Starts CUPTI, if the settings and the process allow it. Only the first call does anything.
 void start_cupti(Session& session, const Driver& driver);
+// Takes CUPTI's last records. It has the form of a handler for on_exit().
+void flush_cupti_at_exit(int, void*);
 // Gives the failure of cuInit as the reason that CUPTI is not on.
 void note_failed_start(Session& session);
 

@@ -161,8 +161,9 @@ void Recorder::balance(int device) {
   access.apply(event::Balance{{device}, memory->second - memory->first});
 }
 
-void Recorder::free_address(const Access& access, uint64_t address) {
-  const ledger::Freed freed = access.apply(event::Free{Space::address, address, call.ticket});
+void Recorder::free_address(const Access& access, uint64_t address, ledger::StackId stack) {
+  const ledger::Freed freed =
+      access.apply(event::Free{Space::address, address, call.ticket, stack});
   // Memory imported from another process's pool is freed like any other.
   if (freed == ledger::Freed::unknown && cuda.shared_memory.close(access, address)) return;
   const bool is_unknown = freed == ledger::Freed::unknown;
@@ -208,15 +209,43 @@ void Recorder::freed(Status status, Kind kind, uint64_t key) {
   if (key == 0) return;
   thread_data();  // Counts this thread among those that use CUDA.
   if (status != CUDA_SUCCESS) {
-    if (!freed_late(status, kind, key) && !is_handle(kind))
-      failed(status, kind, ledger::no_device, 0, true);
+    if (!freed_late(status, kind, key) && !is_handle(kind)) failed_to_free(status, kind, key);
     return;
   }
   trace("release", 0, kind, key, 0, ledger::no_device);
+  if (is_handle(kind)) {
+    Access(session).apply(event::Free{space_of(kind), key, call.ticket});
+    return;
+  }
+  const CapturedStack caller = stack_of_free();
   const Access access(session);
-  if (!is_handle(kind)) claim();
-  if (space_of(kind) == Space::address) return free_address(access, key);
-  access.apply(event::Free{space_of(kind), key, call.ticket});
+  claim();
+  const ledger::StackId stack = access.stacks().intern(caller).id;
+  if (space_of(kind) == Space::address) return free_address(access, key, stack);
+  access.apply(event::Free{space_of(kind), key, call.ticket, stack});
+}
+
+// Only a double free ever shows this stack, so a few native frames have to do.
+CapturedStack Recorder::stack_of_free() {
+  if (session.settings.stack_depth == 0) return {};
+  const size_t depth = this_thread.runtime_call != nullptr ? 3 : 6;
+  Unwinder& unwinder = thread_data().unwinder_of_frees;
+  const auto frames = unwinder.unwind(outermost().caller, depth);
+  return {frames, unwinder.hash(), depth};
+}
+
+void Recorder::failed_to_free(Status status, Kind kind, uint64_t key) {
+  trace("failure", status, kind, 0, 0, ledger::no_device);
+  claim();
+  capture_stack();
+  const Access access(session);
+  const std::string error = error_text(status);
+  const bool is_about_key =
+      status == CUDA_ERROR_INVALID_VALUE || status == CUDA_ERROR_INVALID_HANDLE;
+  access.apply(event::Failure{.origin = origin(access, kind, ledger::no_device),
+                              .error = error,
+                              .is_free = true,
+                              .key = is_about_key ? key : 0});
 }
 
 void Recorder::failed(Status status, Kind kind, int device, uint64_t size_bytes, bool is_free) {

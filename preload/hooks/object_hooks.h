@@ -168,6 +168,7 @@ CUresult graph_exec_update(auto& call, CUgraphExec executable, CUgraph graph, au
 
 CUresult graph_launch(auto& call, CUgraphExec executable, CUstream stream) {
   const CUresult status = call.real(executable, stream);
+  note_progress();
   if (Session* session = Session::existing();
       session != nullptr && session->uses_cuda() && cuda_of(*session).graphs.any_memory_node()) {
     record(call, [&](Recorder& recorder) {

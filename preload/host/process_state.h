@@ -24,6 +24,7 @@ struct ProcessState {
   std::atomic<bool> driver_initialized;
   std::atomic<bool> holds_cupti;
   bool exits_inside_malloc;
+  std::atomic<bool> has_finished;
 
   // Guards the few tables that are outside the session. The loader is never called under it.
   alignas(64) BriefLock tables_lock;

@@ -114,7 +114,19 @@ template <class Text>
 const char* keep(Text text, NameType type) {
   const char* kept = nullptr;
   std::string storage;
-  if (can_serve()) as_profiler([&] { kept = keep_name(name_of(text, storage), type); });
+  bool is_replaced = false;
+  if (!can_serve()) return kept;
+  as_profiler([&] {
+    const std::string_view name = name_of(text, storage);
+    kept = keep_name(name, type);
+    is_replaced = name != kept;
+  });
+  if (!is_replaced) return kept;
+  using ledger::Cause;
+  const Cause cause = type == NameType::domain               ? Cause::ranges_lost
+                      : kept == ledger::overflow_region_name ? Cause::ranges_full
+                                                             : Cause::names_folded;
+  with_session([&](Session& session) { Access(session).apply(event::Doubt{cause}); });
   return kept;
 }
 

@@ -113,16 +113,16 @@ void Session::open() {
   using Note = ledger::NoteRow::Type;
   access.apply(event::ProcessStart{process_state().started_unix_ns, process.pid,
                                    process.rank.value_or(-1), process.host, process.job,
-                                   static_cast<uint32_t>(settings.stack_depth)});
+                                   static_cast<uint32_t>(settings.stack_depth), process.launch});
   access.apply(event::CuptiChange{ledger::CuptiState::off, "no cuInit was seen"});
   for (const std::string& word : process.command) access.apply(event::Note{Note::argument, word});
   for (const std::string& rule : settings.suppressions.rules)
     access.apply(event::Note{Note::suppression, rule});
   if (settings.suppressions.builtin == true) access.apply(event::Note{Note::builtin_suppressions});
   if (const std::string rival = rival_nvtx_tool(); !rival.empty()) {
-    access.apply(event::Warning{"Regions are missing: NVTX_INJECTION64_PATH names another tool, " +
-                                rival + "."});
+    access.apply(event::Doubt{ledger::Cause::ranges_taken, ", " + rival + "."});
   }
+  run::retire_earlier_report(report_path, process);
   attach_state_file(access);
   open_recording_file();
   uses_cuda_.store(true, std::memory_order_release);
@@ -167,7 +167,7 @@ void Session::stop_early() noexcept {
   if (this_thread.holds_ledger) lock_.abandon();
 }
 
-ledger::StateImage Session::finish() {
+ledger::StateImage Session::finish(int exit_status) {
   stop_recording();
   const event::Note stopped{ledger::NoteRow::Type::stopped_early};
   try {
@@ -178,14 +178,15 @@ ledger::StateImage Session::finish() {
                       std::strerror(error))});
     }
     if (stopped_early_) access.apply(stopped);
-    access.apply(event::ProcessExit{});
+    access.apply(event::ProcessExit{static_cast<uint8_t>(exit_status)});
     close_recording_file(access);
     return ledger_.state().image();
   } catch (const LockAbandoned&) {
     nap(10'000'000);  // Another thread may be the holder, and be about to finish its event.
   }
   ledger::StateImage image = ledger_.state().image();
-  image.summary.exited = 1;
+  image.summary.exited = image.summary.has_exit_status = 1;
+  image.summary.exit_status = static_cast<uint8_t>(exit_status);
   image.notes.push_back({.type = stopped.type});
   return image;
 }

@@ -61,7 +61,7 @@ class Session : public Setup {
   const std::string& state_path() const { return ledger_.state().path(); }
 
   // Stops recording, and gives the final state, even if the lock cannot be had.
-  ledger::StateImage finish();
+  ledger::StateImage finish(int exit_status);
   bool state_file_is_whole() const { return ledger_.state().file_error() == 0; }
 
   // Whether events need exact times, to be matched with CUPTI's records.
@@ -156,6 +156,12 @@ template <class Part>
       [](const std::exception& error) {
         if (Session* session = Session::existing()) session->give_up(error.what());
       });
+}
+
+// Counts a step of the program's work that allocates nothing. Growth is judged by this progress.
+inline void note_progress() {
+  if (const Session* existing = Session::existing(); existing != nullptr && existing->uses_cuda())
+    with_session([](Session& session) { Access(session).apply(event::Progress{}); });
 }
 
 // A signal handler that calls exit() never returns to the code that it interrupted. Each of our

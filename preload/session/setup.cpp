@@ -53,6 +53,7 @@ Setup Setup::read() {
                .host = host.data(),
                .started_unix_s = static_cast<double>(process_state().started_unix_ns) / 1e9,
                .command = command_line()}};
+  setup.process.launch = run::launch_from_environment(setup.process.job);
   const std::string& summary = setup.settings.summary;
   setup.report_path = place(setup.settings.output, setup.process);
   if (!setup.settings.record.empty())

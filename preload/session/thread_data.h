@@ -24,7 +24,8 @@ struct ThreadData {
   const Session* session_of_id = nullptr;
   ledger::ThreadId id{};
   Unwinder unwinder;
-  std::string api_text;  // What the latest call of the API returned.
+  Unwinder unwinder_of_frees;  // Each remembers its latest stack, and frees have other stacks.
+  std::string api_text;        // What the latest call of the API returned.
   std::string api_error;
 };
 

@@ -183,6 +183,18 @@ bool is_exiting() {
   return libc && is_called_by({DynamicSymbols(*libc).exported("exit")});
 }
 
+bool is_in_signal_handler() {
+  // Only a frame that a signal interrupted resumes at its own instruction, and not after a call.
+  const auto visit = [](_Unwind_Context* context, void* found) {
+    _Unwind_GetIPInfo(context, static_cast<int*>(found));
+    return *static_cast<int*>(found) != 0 ? _URC_END_OF_STACK : _URC_NO_REASON;
+  };
+  int found = 0;
+  const LoaderWalk walks;
+  _Unwind_Backtrace(visit, &found);
+  return found != 0;
+}
+
 bool is_inside_malloc() {
   const auto start = [](auto* function) { return reinterpret_cast<void*>(function); };
   return is_called_by({start(&malloc), start(&free), start(&calloc), start(&realloc),

@@ -67,6 +67,14 @@ class Measurement(Structure):
     ]
 
 
+class Watch(Structure):
+    _fields_ = [
+        *_counts("left_bytes suppressed_bytes rise_bytes"),
+        ("left_lines", c_char_p),
+        ("rise_lines", c_char_p),
+    ]
+
+
 class _Table(Structure):
     _fields_ = [
         ("last_error", CFUNCTYPE(c_char_p)),
@@ -87,13 +95,20 @@ class _Table(Structure):
     ]
 
 
+class _SecondTable(Structure):
+    _fields_ = [
+        ("watch_begin", CFUNCTYPE(c_int, POINTER(c_uint64), c_int)),
+        ("watch_end", CFUNCTYPE(c_int, c_uint64, POINTER(Watch))),
+    ]
+
+
 @cache
-def _table() -> _Table | None:
+def _table(layout: type[Structure] = _Table) -> Structure | None:
     try:
-        find = ctypes.CDLL(None).gpumemtrace_api_v1
+        find = getattr(ctypes.CDLL(None), f"gpumemtrace_api_v{1 if layout is _Table else 2}")
     except (AttributeError, TypeError):  # Windows has no such handle.
         return None
-    find.restype = POINTER(_Table)
+    find.restype = POINTER(layout)
     found = find()
     return found.contents if found else None
 
@@ -104,13 +119,14 @@ def is_loaded() -> bool:
 
 
 def call(function: str, *arguments: object) -> bool:
-    """Returns False, having done nothing, without the preload."""
-    table = _table()
-    if table is None:
+    """Returns False, having done nothing, unless a preloaded library has the function."""
+    first = _table()
+    table = first if hasattr(_Table, function) else _table(_SecondTable)
+    if first is None or table is None:
         return False
     if status := getattr(table, function)(*arguments):
         kinds: dict[int, type[Exception]] = {2: ValueError, 4: OutOfMemoryError}
-        raise kinds.get(status, Error)(table.last_error().decode(errors="replace"))
+        raise kinds.get(status, Error)(first.last_error().decode(errors="replace"))
     return True
 
 

@@ -1,13 +1,14 @@
 """Markers that limit a test's GPU peak and leaks."""
 
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from ctypes import c_uint64
 
 import pytest
 
-from ._devices import Device
-from ._library import is_loaded, size_bytes
-from ._measure import measure
+from ._devices import Device, ordinal
+from ._library import Error, Watch, call, is_loaded, size_bytes
+from ._measure import Measure, measure
 
 _MARKERS = {
     "gpu_peak_limit": "(size, device=None): fail if GPU memory rises by more during the test",
@@ -47,6 +48,32 @@ def _limits(item: pytest.Item) -> dict[Device, dict[str, int]]:
     return limits
 
 
+def _discard(watch: c_uint64) -> None:
+    with suppress(ValueError):  # It has ended already.
+        call("watch_end", watch, None)
+
+
+def _faults(done: Measure, watch: c_uint64, limits: dict[str, int]) -> list[str]:
+    """Naming lines and matching suppressions is slow, so it waits for a figure that is over."""
+    rise, left = done.peak_bytes - done.before_bytes, done.delta_bytes
+    found = Watch(left_lines=b"", rise_lines=b"")
+    if rise > limits.get("gpu_peak_limit", rise) or left > limits.get("gpu_leak_limit", left):
+        with suppress(Error):  # The figures are over, even if no line can be named.
+            call("watch_end", watch, found)
+    if found.suppressed_bytes:
+        rise, left = min(rise, found.rise_bytes), left - found.suppressed_bytes
+    figures = {
+        "gpu_peak_limit": ("rose by", rise, found.rise_lines),
+        "gpu_leak_limit": ("was left higher by", left, found.left_lines),
+    }
+    return [
+        f"{name}: GPU memory {verb} {actual:,} bytes, over the limit of {limit:,}.\n"
+        f"{lines.decode(errors='replace')}{done}"
+        for name, (verb, actual, lines) in figures.items()
+        if (limit := limits.get(name)) is not None and actual > limit
+    ]
+
+
 # Innermost of the wrappers, so that other plug-ins' work is not measured.
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
@@ -57,24 +84,22 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
             "`gpumemtrace run -- pytest`, or pass --no-gpu-limits.",
             pytrace=False,
         )
-    with ExitStack() as stack:
-        measures = {
-            device: stack.enter_context(
-                measure(item.nodeid, device, synchronize=True, collect_garbage=True)
-            )
-            for device in limits
-        }
-        result = yield
-    faults = []
-    for device, done in measures.items():
-        found = {
-            "gpu_peak_limit": ("rose by", done.peak_bytes - done.before_bytes),
-            "gpu_leak_limit": ("was left higher by", done.delta_bytes),
-        }
-        faults += [
-            f"{name}: GPU memory {verb} {actual:,} bytes, over the limit of {limit:,}.\n{done}"
-            for name, (verb, actual) in found.items()
-            if (limit := limits[device].get(name)) is not None and actual > limit
+    watches = {device: c_uint64() for device in limits}
+    measures = {
+        device: measure(item.nodeid, device, synchronize=True, collect_garbage=True)
+        for device in limits
+    }
+    with ExitStack() as watching:
+        with ExitStack() as measuring:
+            for device, watch in watches.items():
+                measuring.enter_context(measures[device])
+                call("watch_begin", watch, ordinal(device))
+                watching.callback(_discard, watch)
+            result = yield
+        faults = [
+            fault
+            for device, watch in watches.items()
+            for fault in _faults(measures[device], watch, limits[device])
         ]
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)

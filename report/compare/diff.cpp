@@ -85,22 +85,19 @@ void add_site(Diff& diff, const Side& before, const Side& after) {
                          after.figures.*measure->figure}});
 }
 
+Reports reports_of(const Job& job) {
+  Reports reports;
+  for (const Report& report : job.ranks) reports.push_back(&report);
+  return reports;
+}
+
 std::vector<FigureChange> figures_of(const Job& before, const Job& after) {
-  Figures old_figures;
-  Figures new_figures;
-  for (const Report& report : before.ranks) old_figures.raise_to(report);
-  for (const Report& report : after.ranks) new_figures.raise_to(report);
-  Figures::make_comparable(old_figures, new_figures);
   std::vector<FigureChange> changes;
-  for (const auto& [name, value] : new_figures.whole) {
-    const uint64_t old_value = old_figures.whole[name];
-    if (value == 0 && old_value == 0 && name != leaked_figure) continue;
-    changes.push_back({name, unit_of(name), old_value, value});
-  }
-  for (const auto& [name, value] : old_figures.region_peaks) new_figures.region_peaks[name];
-  for (const auto& [name, value] : new_figures.region_peaks) {
-    const uint64_t old_value = old_figures.region_peaks[name];
-    if (value != old_value) changes.push_back({"peak of " + name, Unit::bytes, old_value, value});
+  for (const FigurePair& pair : pair_figures(reports_of(before), reports_of(after))) {
+    const uint64_t old_value = pair.before.value;
+    const uint64_t value = pair.after.value;
+    if (pair.is_region ? value != old_value : value + old_value != 0 || pair.name == leaked_figure)
+      changes.push_back({pair.name, pair.unit, old_value, value});
   }
   return changes;
 }
@@ -133,10 +130,6 @@ Diff diff(const Job& before, const Job& after) {
     return std::pair(site.status, UINT64_MAX - (high - low));
   });
   return result;
-}
-
-Unit unit_of(const std::string& figure) {
-  return figure == handles_figure ? Unit::handles : Unit::bytes;
 }
 
 std::string format_amount(uint64_t amount, Unit unit) {

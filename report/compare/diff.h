@@ -2,11 +2,11 @@
 // lines and new addresses change nothing.
 #pragma once
 
+#include "report/compare/figure_pairs.h"
 #include "report/compare/job.h"
 
 namespace gpumemtrace::report {
 
-enum class Unit : uint8_t { bytes, handles };
 enum class Change : uint8_t { added, grown, shrunk, gone };
 inline constexpr std::array change_names{"new", "grown", "shrunk", "gone"};
 constexpr std::string_view name_of(Change change) {
@@ -46,7 +46,6 @@ struct Diff {
 
 Diff diff(const Job& before, const Job& after);
 
-Unit unit_of(const std::string& figure);
 std::string format_amount(uint64_t amount, Unit unit);
 std::string format_change(const FigureChange& change);  // "+4.00 MiB", "-2" or "0"
 

@@ -9,6 +9,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "report/compare/launches.h"
 #include "report/query/describe.h"
 #include "report/query/in_use.h"
 #include "report/query/site_keys.h"
@@ -23,12 +24,7 @@ std::vector<Gpu> gpus_of(const std::vector<Report>& ranks) {
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
     const Report& report = ranks[rank];
     for (const Device& device : report.devices) {
-      // Simulated GPUs have the same UUIDs on every host, and an ordinal means nothing outside its
-      // process.
-      const std::string key = device.uuid.empty() ? fmt::format("{} {}", rank, device.ordinal)
-                              : report.simulated  ? report.process.host + ' ' + device.uuid
-                                                  : device.uuid;
-      const auto [place, is_new] = places.try_emplace(key, gpus.size());
+      const auto [place, is_new] = places.try_emplace(gpu_key(report, device), gpus.size());
       if (is_new)
         gpus.push_back({device.uuid, report.process.host, device.name, device.total_bytes});
       Gpu& gpu = gpus[place->second];
@@ -81,6 +77,10 @@ std::vector<std::string> warnings_of(const std::vector<Report>& ranks) {
     }
     last_rank = process.rank;
   }
+  std::vector<const Process*> all;
+  for (const Report& report : ranks) all.push_back(&report.process);
+  if (const std::string doubt = doubt_about_jobs(all); !doubt.empty())
+    warnings.push_back(mixed_ranks_warning + doubt + '.');
   for (const auto& [warning, processes] : sources) {
     const std::string others =
         processes.size() > 1 ? " and " + count_of(processes.size() - 1, "other") : "";

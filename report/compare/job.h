@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <variant>
 
+#include "report/query/regions.h"
 #include "report/report.h"
 #include "report/suppress/suppressions.h"
 
@@ -56,6 +57,8 @@ struct Job {
   std::vector<Report> ranks;
 };
 
+inline constexpr const char* mixed_ranks_warning = "The ranks do not belong together: ";
+
 // What a FILE on the command line holds.
 using Document = std::variant<Report, Job>;
 
@@ -72,6 +75,7 @@ class Merger {
   void share_frames(Origin& origin);
 
   Job job_;
+  RegionNames region_names_;
   std::set<std::string> processes_;
   std::unordered_map<std::string, size_t> site_indices_;
   std::unordered_map<std::string, std::shared_ptr<const Frame>> frames_;

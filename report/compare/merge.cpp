@@ -1,14 +1,14 @@
 // Adds processes to a job.
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <tuple>
 
+#include "base/range_names.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/compare/job.h"
 #include "report/query/describe.h"
+#include "report/query/figures.h"
 #include "report/query/site_keys.h"
 
 namespace gpumemtrace::report {
@@ -30,64 +30,43 @@ void add_figures(JobSite& sum, const JobSite& part) {
       std::max(sum.highest_at_peak_in_use_bytes, part.highest_at_peak_in_use_bytes);
 }
 
-void add_call(RegionUsage& sum, const RegionUsage& call) {
-  add_to(sum.allocated_bytes, call.allocated_bytes);
-  add_to(sum.live_bytes, call.live_bytes);
-  sum.peak_bytes = std::max(sum.peak_bytes, call.peak_bytes);
-  sum.device_peak_bytes = std::max(sum.device_peak_bytes, call.device_peak_bytes);
-  sum.after_bytes = call.after_bytes;
-}
-
-void add_call(std::optional<RegionUsage>& sum, const std::optional<RegionUsage>& call) {
-  if (sum && call) add_call(*sum, *call);
-  if (!sum) sum = call;
-}
-
-// Ten thousand numbered steps in each of a thousand ranks would not fit in a file.
-std::vector<Region> folded(std::vector<Region> regions) {
+// Ten thousand numbered steps in each of a thousand ranks would not fit in a file, so they are
+// summed up. Each keeps its own peak, for the gate.
+void join_numbered_regions(Report& report, RegionNames& names) {
   std::vector<Region> sums;
   std::map<std::pair<std::string, RegionPath>, size_t> places;
-  for (Region& region : regions) {
-    for (std::string& name : region.path) name = without_numbers(name);
+  for (Region& region : report.regions) {
+    RegionPath path = region.path;
+    for (std::string& name : path) name = without_numbers(name);
+    const bool has_numbers = std::ranges::any_of(path, is_folded);
+    if (has_numbers && !region.joined)
+      add_briefly(report.brief_regions, names.share(region), region);
+    region.path = std::move(path);
+    region.joined = has_numbers;
     const auto [place, is_new] = places.try_emplace({region.domain, region.path}, sums.size());
     if (is_new) {
       sums.push_back(std::move(region));
-      continue;
-    }
-    Region& sum = sums[place->second];
-    add_to(sum.calls, region.calls);
-    sum.elapsed_s += region.elapsed_s;
-    add_call(sum.pinned, region.pinned);
-    add_call(sum.managed, region.managed);
-    for (const RegionDevice& device : region.devices) {
-      auto known = std::ranges::find(sum.devices, device.ordinal, &RegionDevice::ordinal);
-      if (known == sum.devices.end()) known = sum.devices.insert(known, {{}, device.ordinal});
-      add_call(*known, device);
-      add_call(known->framework, device.framework);
-      add_to(known->allocated_in_use_bytes, device.allocated_in_use_bytes);
-      add_to(known->in_use_bytes, device.in_use_bytes);
-      known->peak_in_use_bytes = std::max(known->peak_in_use_bytes, device.peak_in_use_bytes);
+    } else {
+      add_calls(sums[place->second], region);
     }
   }
-  return sums;
+  report.regions = std::move(sums);
 }
 
-void drop_detail(Report& report) {
+void drop_detail(Report& report, RegionNames& names) {
   for (Device& device : report.devices) {
     device.timeline = {};
     if (device.framework) device.framework->timeline = {};
     if (device.in_use) device.in_use->timeline = {};
   }
-  if (report.regions.size() > most_unfolded_regions) {
-    report.regions = folded(std::move(report.regions));
-  }
   for (Region& region : report.regions) region.spans = std::vector<Span>();
+  if (report.regions.size() > most_unfolded_regions) join_numbered_regions(report, names);
   for (Handles& handles : report.handles) {
     std::erase_if(handles.sites, [](const HandleSite& site) { return site.live == 0; });
     handles.sites.shrink_to_fit();
   }
   std::ranges::stable_sort(report.sites, std::greater(), [](const Site& site) {
-    return std::pair(!site.carved, site.peak_bytes);
+    return std::tuple(is_left_behind(site), !site.carved, site.peak_bytes);
   });
   report.sites.resize(std::min(report.sites.size(), most_sites_per_rank));
   report.sites.shrink_to_fit();
@@ -135,13 +114,10 @@ void Merger::add_sites(const Report& report) {
 
 void Merger::add_rank(Report report) {
   const Process& process = report.process;
-  if (!processes_
-           .insert(fmt::format("{} {} {} {}", process.host, process.pid, process.rank.value_or(-1),
-                               process.started_unix_s))
-           .second) {
+  if (!processes_.insert(process_key(process)).second) {
     throw Error(describe(process) + " was given twice");
   }
-  drop_detail(report);
+  drop_detail(report, region_names_);
   const auto share = [&](auto& origins) {
     for (Origin& origin : origins) share_frames(origin);
   };

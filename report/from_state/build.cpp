@@ -6,7 +6,9 @@
 
 #include "report/from_state/builder.h"
 #include "report/query/describe.h"
+#include "report/query/doubts.h"
 #include "report/query/in_use.h"
+#include "report/query/regions.h"
 #include "report/suppress/suppressions.h"
 
 namespace gpumemtrace::report {
@@ -16,20 +18,6 @@ using Joined = Origins::Joined;
 
 constexpr size_t most_listed_sites = 20'000;
 constexpr size_t most_listed_handle_sites = 200;
-
-Process process_of(const Builder& from) {
-  const ledger::Summary& summary = from.image.summary;
-  return {.pid = summary.pid,
-          .job = from.image.text(summary.job),
-          .rank = summary.rank >= 0 ? std::optional(summary.rank) : std::nullopt,
-          .host = from.image.text(summary.host),
-          .ended = from.exited          ? Ending::exit
-                   : from.image.running ? Ending::running
-                                        : Ending::killed,
-          .started_unix_s = seconds(summary.started_unix_ns),
-          .elapsed_s = seconds(from.end_ns),
-          .command = notes_of(from.image, ledger::NoteRow::Type::argument)};
-}
 
 CuptiSource cupti_of(const Builder& from) {
   const ledger::StateImage& image = from.image;
@@ -171,8 +159,16 @@ Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
     failure.free_bytes = row.free_bytes;
     failure.total_bytes = row.total_bytes;
   }
+  if (row.block_site != ledger::SiteId::none) {
+    failure.block = from.origins.origin(row.block_site);
+    failure.first_free = from.origins.stack_of_free(row.first_free);
+  }
   if (row.framework_reserved_bytes != 0) {
-    failure.framework_allocated_bytes = row.framework_allocated_bytes;
+    // A framework whose blocks cannot be seen has no figure for its tensors.
+    if (std::ranges::any_of(from.image.accounts, [&](const ledger::AccountRow& it) {
+          return is_block(it.kind) && it.device == site.device && it.allocations > 0;
+        }))
+      failure.framework_allocated_bytes = row.framework_allocated_bytes;
     failure.framework_reserved_bytes = row.framework_reserved_bytes;
   }
   for (const ledger::PoolRow& pool : row.pools) {
@@ -220,6 +216,23 @@ uint64_t end_of(const ledger::StateImage& image) {
 
 }  // namespace
 
+Process process_of(const ledger::StateImage& image) {
+  const ledger::Summary& summary = image.summary;
+  return {.pid = summary.pid,
+          .job = image.text(summary.job),
+          .rank = summary.rank >= 0 ? std::optional(summary.rank) : std::nullopt,
+          .host = image.text(summary.host),
+          .ended = summary.exited != 0 ? Ending::exit
+                   : image.running     ? Ending::running
+                                       : Ending::killed,
+          .started_unix_s = seconds(summary.started_unix_ns),
+          .elapsed_s = seconds(end_of(image)),
+          .command = notes_of(image, ledger::NoteRow::Type::argument),
+          .exit_status =
+              summary.has_exit_status ? std::optional<int>(summary.exit_status) : std::nullopt,
+          .launch = image.text(summary.launch)};
+}
+
 std::vector<std::string> notes_of(const ledger::StateImage& image, ledger::NoteRow::Type type) {
   std::vector<std::string> texts;
   for (const ledger::NoteRow note : image.notes.filled()) {
@@ -262,7 +275,7 @@ Report build_report(ledger::StateImage image, const Progress& progress) {
   const Origins origins(image, symbols);
   const Builder from{image, origins, end_ns, image.summary.exited != 0,
                      notes_of(image, ledger::NoteRow::Type::no_bypass).empty()};
-  Report report{.process = process_of(from),
+  Report report{.process = process_of(image),
                 .simulated = image.summary.simulated != 0,
                 .complete = image.summary.incomplete == 0,
                 .warnings = notes_of(image, ledger::NoteRow::Type::warning),
@@ -278,12 +291,14 @@ Report build_report(ledger::StateImage image, const Progress& progress) {
                 .growth = from.growth(),
                 .sites = memory_sites(from)};
   infer_in_use(report);
+  bound_regions_with_pools(report);
   collect_leaks(from, report);
   if (from.exited) {
     const bool has_builtin = !notes_of(image, Note::builtin_suppressions).empty();
     suppress(report, {notes_of(image, Note::suppression), has_builtin});
   }
   add_warnings(from, report);
+  add_doubts(report, image.summary.doubts);
   report.warnings.insert(report.warnings.end(), symbols.warnings().begin(),
                          symbols.warnings().end());
   return report;

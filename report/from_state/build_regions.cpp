@@ -1,5 +1,9 @@
 // Builds the report's regions.
+#include <set>
+
+#include "base/range_names.h"
 #include "report/from_state/builder.h"
+#include "report/query/regions.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -33,6 +37,27 @@ void add_use(const ledger::StateImage& image, const ledger::UseRow& use, Region&
   }
 }
 
+// Whether the row counts ranges of several names together.
+bool is_shared(const ledger::StateImage& image, const ledger::RegionRow& row) {
+  const std::string_view name = image.text(row.name);
+  const auto has = [&](ledger::Cause cause) {
+    return (image.summary.doubts & ledger::set_of(cause)) != 0;
+  };
+  return name == ledger::overflow_region_name
+             ? has(ledger::Cause::ranges_full)
+             : row.is_lane == 0 && is_folded(name) && has(ledger::Cause::names_folded);
+}
+
+void bound_shared_rows(const ledger::StateImage& image, std::vector<Region>& by_id) {
+  std::vector<bool> shared(by_id.size());
+  for (uint32_t id = 1; id < by_id.size(); ++id) {
+    shared[id] = shared[index(image.regions[id].parent)] || is_shared(image, image.regions[id]);
+    for (RegionDevice& row : by_id[id].devices) {
+      if (shared[id] && row.peak_in_use_bytes > 0) row.peak_bounds = {0, row.peak_in_use_bytes};
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Region> Builder::regions() const {
@@ -40,7 +65,8 @@ std::vector<Region> Builder::regions() const {
   std::vector<std::vector<uint32_t>> children(by_id.size());
   for (uint32_t id = 1; id < by_id.size(); ++id) {
     const ledger::RegionRow& row = image.regions[id];
-    children[index(row.parent)].push_back(id);
+    if (index(origins.canonical(ledger::RegionId{id})) == id)
+      children[index(origins.canonical(row.parent))].push_back(id);
     // A kill between two stores could leave the sum of times a little negative.
     const auto elapsed_ns = static_cast<int64_t>(row.elapsed_ns + row.open_calls * end_ns);
     Region& region = by_id[id];
@@ -56,6 +82,24 @@ std::vector<Region> Builder::regions() const {
     add_use(image, use, by_id[index(use.region)]);
   for (const ledger::SpanRow& span : image.spans.filled()) {
     by_id[index(span.region)].spans.push_back({seconds(span.start_ns), seconds(span.end_ns)});
+  }
+
+  std::set<int> with_allocators;
+  for (const ledger::AccountRow& account : image.accounts.filled()) {
+    if (account.kind == Kind::in_use) with_allocators.insert(account.device);
+  }
+  for (Region& region : by_id) {
+    for (RegionDevice& row : region.devices) {
+      if (with_allocators.contains(row.ordinal)) continue;
+      row.allocated_in_use_bytes = row.allocated_bytes;
+      row.in_use_bytes = row.live_bytes;
+      row.peak_in_use_bytes = row.peak_bytes;
+    }
+  }
+  bound_shared_rows(image, by_id);
+  for (uint32_t id = 1; id < by_id.size(); ++id) {
+    const uint32_t first = index(origins.canonical(ledger::RegionId{id}));
+    if (first != id) add_calls(by_id[first], by_id[id]);
   }
 
   std::vector<Region> in_order;

@@ -2,32 +2,15 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "base/text.h"
+#include "base/range_names.h"
 #include "report/from_state/builder.h"
-#include "report/from_state/trend.h"
+#include "report/from_state/loops.h"
 #include "report/query/site_keys.h"
 
 namespace gpumemtrace::report {
 namespace {
 
 using ledger::TrendRow;
-
-// With no repeated region, a loop that loads a model looks like growth until the program moves on.
-bool rose_until_the_end(const Builder& from, const TrendRow& trend) {
-  constexpr uint64_t moment_ns = 250'000'000;
-  constexpr uint64_t shortest_in_region_ns = 1'000'000'000;
-  const ledger::SiteRow& site = from.image.sites[trend.site];
-  const ledger::AccountRow& account = from.image.accounts[site.account];
-  const uint64_t rising_ns = trend.last_ns - trend.first_ns;
-  const uint64_t quiet_ns = from.end_ns - std::min(from.end_ns, trend.last_ns);
-  if (site.region != ledger::RegionId::none) {
-    // The program marks its phases and this one ran once, so it must be a long one to be a loop.
-    const bool ran_once = from.image.families[from.image.regions[site.region].family].calls == 1;
-    if (!ran_once || rising_ns < shortest_in_region_ns) return false;
-  }
-  return account.allocations - trend.account_allocations <= account.allocations / 4 &&
-         quiet_ns <= std::max(moment_ns, rising_ns / 3);
-}
 
 Origin origin_of(const Builder& from, ledger::SiteId site) {
   const ledger::StateImage& image = from.image;
@@ -36,7 +19,7 @@ Origin origin_of(const Builder& from, ledger::SiteId site) {
   for (auto at = image.sites[site].region; at != ledger::RegionId::none;
        at = image.regions[at].parent, ++name) {
     const ledger::RegionRow& region = image.regions[at];
-    if (image.families[region.family].calls > region.calls) *name = without_numbers(*name);
+    if (image.families[region.family].calls > region.calls) *name = without_ids(*name);
   }
   return origin;
 }
@@ -55,19 +38,19 @@ std::vector<Growth> Builder::growth() const {
   for (const TrendRow& trend : image.trends.filled()) {
     // Only a state file of version 1 has trends for segments.
     if (image.sites[trend.site].standing == ledger::Standing::carved) continue;
-    const bool by_call = trend.family != ledger::FamilyId::none;
-    const uint64_t calls = by_call ? image.families[trend.family].calls : trend.last_call;
-    const double rise = rise_per_call(trend, calls);
-    if (rise == 0 || (!by_call && !rose_until_the_end(*this, trend))) continue;
+    const auto rise = rise_in_loop(image, trend);
+    if (!rise) continue;
 
     // The copies of a line that the compiler unrolled take turns.
     Origin origin = origin_of(*this, trend.site);
+    // The trend has the samples of ranges with many names.
+    if (trend.pace == TrendRow::Pace::any_range) origin.region.back() = "*";
     const auto [place, is_new] = places.try_emplace(
         line_key(origin) + std::to_string(origin.device.value_or(-1)), lines.size());
     if (is_new) lines.push_back({{std::move(origin)}, is_handle(image.sites[trend.site].kind)});
     Line& line = lines[place->second];
-    line.rise += rise * static_cast<double>(calls);
-    line.growth.calls = by_call ? calls : line.growth.calls + calls;
+    line.rise += rise->bytes;
+    line.growth.calls = rise->by_range ? rise->calls : line.growth.calls + rise->calls;
     line.growth.peak += trend.peak_bytes;
   }
   std::vector<Growth> found;

@@ -29,10 +29,24 @@ void add_counters(ledger::SiteRow& sum, const ledger::SiteRow& site) {
   sum.peak_bytes = std::max({sum.peak_bytes, site.peak_bytes, sum.live_bytes, sum.at_peak_bytes});
 }
 
+std::vector<ledger::RegionId> canonical_regions(const ledger::StateImage& image) {
+  std::vector<ledger::RegionId> firsts(image.regions.size());
+  Map<std::array<uint64_t, 2>, ledger::RegionId> by_path;
+  for (uint32_t id = 1; id < firsts.size(); ++id) {
+    const ledger::RegionRow& row = image.regions[id];
+    const std::array key{pack(firsts[index(row.parent)], row.domain), uint64_t{index(row.name)}};
+    firsts[id] = by_path.try_emplace(key, ledger::RegionId{id}).first->second;
+  }
+  return firsts;
+}
+
 }  // namespace
 
 Origins::Origins(const ledger::StateImage& image, const Symbols& symbols)
-    : image_(image), symbols_(symbols), joined_index_(image.sites.size()) {
+    : image_(image),
+      symbols_(symbols),
+      joined_index_(image.sites.size()),
+      canonical_(canonical_regions(image)) {
   Map<std::array<uint64_t, 5>, size_t> places;
   for (uint32_t id = 0; id < image.sites.size(); ++id) {
     ledger::SiteRow site = image.sites[id];
@@ -47,10 +61,10 @@ Origins::Origins(const ledger::StateImage& image, const Symbols& symbols)
     for (const auto& frame : named.stack) {
       hash = mix(hash, reinterpret_cast<uintptr_t>(frame.get()));
     }
-    const auto [place, is_new] =
-        places.try_emplace({hash, pack(site.region, site.name), pack(site.device, site.kind),
-                            pack(site.source, site.account), pack(site.standing, site.segment_of)},
-                           joined_.size());
+    const auto [place, is_new] = places.try_emplace(
+        {hash, pack(canonical(site.region), site.name), pack(site.device, site.kind),
+         pack(site.source, site.account), pack(site.standing, site.segment_of)},
+        joined_.size());
     joined_index_[id] = place->second;
     if (is_new) {
       joined_.push_back({ledger::SiteId{id}, site});
@@ -99,6 +113,12 @@ Origin Origins::origin(ledger::SiteId id) const {
   origin.name = image_.text(site.name);
   origin.estimated = site.estimated != 0;
   return origin;
+}
+
+Stack Origins::stack_of_free(ledger::StackId stack) const {
+  Origin call{.stack = symbols_.stack(stack)};
+  start_at_the_call(call);
+  return call.stack;
 }
 
 RegionPath Origins::path(ledger::RegionId region) const {

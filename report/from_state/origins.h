@@ -24,6 +24,10 @@ class Origins {
   Origin origin(ledger::SiteId site) const;
   std::string_view owner(ledger::SiteId site) const;
   RegionPath path(ledger::RegionId region) const;
+  Stack stack_of_free(ledger::StackId stack) const;
+
+  // The first region with the same path as this one. Only lanes and their children share a path.
+  ledger::RegionId canonical(ledger::RegionId region) const { return canonical_[index(region)]; }
 
  private:
   const Origin& call(const ledger::SiteRow& site) const;
@@ -33,6 +37,7 @@ class Origins {
   mutable std::map<std::pair<ledger::StackId, ledger::StringId>, Origin> calls_;
   std::vector<Joined> joined_;
   std::vector<size_t> joined_index_;
+  std::vector<ledger::RegionId> canonical_;
 };
 
 }  // namespace gpumemtrace::report

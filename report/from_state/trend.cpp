@@ -2,87 +2,163 @@
 #include "report/from_state/trend.h"
 
 #include <algorithm>
+#include <cmath>
+#include <optional>
 #include <span>
-#include <vector>
 
 namespace gpumemtrace::report {
 namespace {
 
-using Step = ledger::TrendRow::Step;
-using Steps = std::span<const Step>;
+using Levels = std::span<const Level>;
 
 constexpr size_t fewest_rises = 3;
-constexpr size_t fewest_noisy_steps = 6;
+// A buffer that follows the largest request so far also rises a few times.
+constexpr size_t fewest_rises_of_a_buffer = 8;
+constexpr size_t fewest_even_rises = 6;
+constexpr size_t noise_windows = 8;
+constexpr size_t fewest_noise_windows = 6;
 constexpr double least_fit = 0.9;
 constexpr double least_late_share = 0.4;
 
-double slope_of(Steps steps) {
-  const Step first = steps.front();
-  const Step last = steps.back();
-  return (static_cast<double>(last.floor_bytes) - static_cast<double>(first.floor_bytes)) /
-         static_cast<double>(last.call - first.call);
+struct Rise {
+  Level from;
+  Level to;
+  double pause = 0;  // Since the rise before.
+};
+
+double slope_of(Levels levels) {
+  return (levels.back().bytes - levels.front().bytes) /
+         (levels.back().place - levels.front().place);
 }
 
-// A cache that fills by chance never quite stops, but it slows down.
-bool slows_down(Steps steps) {
-  const size_t middle = steps.size() / 2;
-  return slope_of(steps.subspan(middle)) < least_late_share * slope_of(steps.first(middle + 1));
-}
-
-double steady_rise(Steps steps, uint64_t last_call, uint64_t calls) {
-  size_t rises = 0;
-  uint64_t rise_call = 0;
-  uint64_t longest_pause = 0;
-  for (size_t at = 1; at < steps.size(); ++at) {
-    if (steps[at].floor_bytes == steps[at - 1].floor_bytes) continue;
-    const uint64_t since = rises++ == 0 ? steps[at - 1].call : rise_call;
-    rise_call = steps[at].call;
-    longest_pause = std::max(longest_pause, rise_call - since);
+std::vector<Rise> rises_in(Levels levels) {
+  std::vector<Rise> rises;
+  for (size_t at = 1; at < levels.size(); ++at) {
+    if (levels[at].bytes <= levels[at - 1].bytes) continue;
+    const double since = rises.empty() ? levels[at - 1].place : rises.back().to.place;
+    rises.push_back({levels[at - 1], levels[at], levels[at].place - since});
   }
-  // A site has levelled off when it has paused for clearly longer than it ever did while rising.
-  if (rise_call == steps.back().call) rise_call = last_call;
-  const bool has_stopped = calls - std::min(calls, rise_call) > longest_pause + longest_pause / 2;
-  return rises < fewest_rises || has_stopped ? 0 : slope_of(steps);
+  return rises;
+}
+
+std::pair<double, double> shortest_and_longest_pause(const std::vector<Rise>& rises) {
+  const auto [shortest, longest] = std::ranges::minmax(rises, {}, &Rise::pause);
+  return {shortest.pause, longest.pause};
+}
+
+// A site has stopped when it has paused for clearly longer than it ever did while rising. The more
+// its pauses differ, the longer the last one may be.
+bool has_stopped(const std::vector<Rise>& rises, double end) {
+  const auto [shortest, longest] = shortest_and_longest_pause(rises);
+  return end - rises.back().to.place > 1.5 * longest + 2 * (longest - shortest);
+}
+
+// A container that doubles pauses for twice as long each time.
+bool multiplies(const std::vector<Rise>& rises) {
+  return rises.size() > fewest_rises &&
+         std::all_of(rises.end() - fewest_rises, rises.end(),
+                     [](const Rise& it) { return it.to.bytes >= 1.4 * it.from.bytes; });
+}
+
+// A cache that fills by chance never quite stops, but most of its rises come early. The mean place
+// of a leak's rises is the middle of the loop, give or take the chance that few rises leave.
+bool rises_early(const std::vector<Rise>& rises, const Course& course) {
+  double weights = 0;
+  double squares = 0;
+  double places = 0;
+  const bool is_condensed = course.samples > course.levels.size();
+  for (const Rise& rise : rises) {
+    const double weight = course.recycles ? rise.to.bytes - rise.from.bytes : 1;
+    weights += weight;
+    squares += weight * weight;
+    places += weight * (is_condensed ? (rise.from.place + rise.to.place) / 2 : rise.to.place);
+  }
+  const double count =
+      course.recycles ? weights * weights / squares : static_cast<double>(course.samples);
+  const double mean = (places / weights - course.start) / (course.end - course.start);
+  return mean < 0.5 - std::clamp(2.8 / std::sqrt(12 * count), 0.1, 0.35);
+}
+
+// A line that makes much at first may still leak at an even pace afterwards.
+bool rises_evenly(Levels levels, double end) {
+  std::vector<Rise> rises = rises_in(levels);
+  if (rises.size() <= fewest_even_rises) return false;
+  const double tail = end - rises.back().to.place;
+  // The first and the last pause are cut short by the ends of the levels.
+  rises.pop_back();
+  rises.erase(rises.begin());
+  const auto [shortest, longest] = shortest_and_longest_pause(rises);
+  const size_t middle = levels.size() / 2;
+  return longest <= 1.5 * shortest && tail <= 1.5 * longest &&
+         slope_of(levels.subspan(middle)) >= 0.8 * slope_of(levels.first(middle + 1));
+}
+
+bool rises_steadily(const Course& course, Levels after_warm_up) {
+  // A level that fell during the warm-up does not count against a site.
+  size_t first = course.levels.size() - 1;
+  while (first > 0 && course.levels[first - 1].bytes <= course.levels[first].bytes) --first;
+  const std::vector<Rise> rises = rises_in(Levels(course.levels).subspan(first));
+  if (rises.size() < fewest_rises || has_stopped(rises, course.end)) return false;
+  if (course.recycles && multiplies(rises)) return true;
+  if (rises_in(after_warm_up).size() < fewest_rises) return false;
+  if (course.recycles && rises.size() < fewest_rises_of_a_buffer) return false;
+  return !rises_early(rises, course) || rises_evenly(after_warm_up, course.end);
+}
+
+// The lowest level in each of a few equal stretches, which takes a sawtooth out.
+std::vector<Level> floors_of(Levels levels, double end) {
+  const double start = levels.front().place;
+  std::vector<Level> floors;
+  std::optional<size_t> last_window;
+  for (const Level level : levels) {
+    const auto window =
+        std::min(noise_windows - 1,
+                 static_cast<size_t>((level.place - start) / (end - start) * noise_windows));
+    if (window != last_window) floors.push_back(level);
+    if (level.bytes < floors.back().bytes) floors.back() = level;
+    last_window = window;
+  }
+  return last_window >= noise_windows - 2 ? floors : std::vector<Level>();
 }
 
 // The slope of the least-squares line, if that explains nearly all of the movement.
-double noisy_rise(Steps steps, uint64_t last_call, uint64_t calls) {
-  if (steps.size() < fewest_noisy_steps || last_call < calls - calls / 8) return 0;
-  const auto count = static_cast<double>(steps.size());
-  double mean_call = 0;
-  double mean_bytes = 0;
-  for (const Step step : steps) {
-    mean_call += static_cast<double>(step.call) / count;
-    mean_bytes += static_cast<double>(step.floor_bytes) / count;
+double noisy_rise(Levels floors) {
+  if (floors.size() < fewest_noise_windows) return 0;
+  const size_t middle = floors.size() / 2;
+  if (slope_of(floors.subspan(middle)) < least_late_share * slope_of(floors.first(middle + 1)))
+    return 0;
+  Level mean;
+  for (const Level level : floors) {
+    mean.place += level.place / static_cast<double>(floors.size());
+    mean.bytes += level.bytes / static_cast<double>(floors.size());
   }
-  double calls_squared = 0;
+  double places_squared = 0;
   double bytes_squared = 0;
   double product = 0;
-  for (const Step step : steps) {
-    const double call = static_cast<double>(step.call) - mean_call;
-    const double bytes = static_cast<double>(step.floor_bytes) - mean_bytes;
-    calls_squared += call * call;
+  for (const Level level : floors) {
+    const double place = level.place - mean.place;
+    const double bytes = level.bytes - mean.bytes;
+    places_squared += place * place;
     bytes_squared += bytes * bytes;
-    product += call * bytes;
+    product += place * bytes;
   }
-  const bool fits = product > 0 && product * product >= least_fit * calls_squared * bytes_squared;
-  return fits ? product / calls_squared : 0;
+  const bool fits = product > 0 && product * product >= least_fit * places_squared * bytes_squared;
+  return fits ? product / places_squared : 0;
 }
 
 }  // namespace
 
-double rise_per_call(const ledger::TrendRow& trend, uint64_t calls) {
-  std::vector<Step> steps;
-  uint64_t after_call = std::max<uint64_t>(calls / 4, 1);
-  for (const Step step : trend.steps) {
-    if (step.call <= after_call) continue;
-    steps.push_back(step);
-    after_call = step.call;
-  }
-  if (steps.size() <= fewest_rises || slows_down(steps)) return 0;
-  return std::ranges::is_sorted(steps, {}, &Step::floor_bytes)
-             ? steady_rise(steps, trend.last_call, calls)
-             : noisy_rise(steps, trend.last_call, calls);
+double rate_of_rise(const Course& course) {
+  const Levels all = course.levels;
+  if (all.size() <= fewest_rises || course.end <= course.start) return 0;
+  // The levels after the warm-up begin with the one in force when it ended.
+  const double warm_until = course.start + (course.end - course.start) / 4;
+  size_t first = 0;
+  while (first + 2 < all.size() && all[first + 1].place <= warm_until) ++first;
+  const Levels late = all.subspan(first);
+  if (!std::ranges::is_sorted(late, {}, &Level::bytes))
+    return noisy_rise(floors_of(late, course.end));
+  return rises_steadily(course, late) ? slope_of(late) : 0;
 }
 
 }  // namespace gpumemtrace::report

@@ -6,15 +6,16 @@
 
 namespace gpumemtrace::report {
 
-Finding check_leaks(const Report& report, uint64_t budget_bytes);
-void check_peaks(const Report& report, uint64_t budget_bytes, std::vector<Finding>& into);
+Finding check_leaks(const Evidence& from, uint64_t budget_bytes);
+void check_peaks(const Evidence& from, uint64_t budget_bytes, std::vector<Finding>& into);
 // Empty if the pattern matches no region of this process.
-std::optional<Finding> check_region(const Report& report, const RegionBudget& budget);
-void check_growth(const Report& report, uint64_t budget_bytes, std::vector<Finding>& into);
-Finding check_handles(const Report& report, uint64_t budget);
+std::optional<Finding> check_region(const Evidence& from, const RegionBudget& budget);
+void check_growth(const Evidence& from, uint64_t budget_bytes, std::vector<Finding>& into);
+Finding check_handles(const Evidence& from, uint64_t budget);
+Finding check_fault(const Evidence& from, Fault fault);
 
-// Against the baseline's process of the same rank, or else its highest figures.
-void check_baseline(const Report& report, const Job& baseline, uint64_t tolerance_ppm,
+// Against the baseline's process of the same rank and command, or else its highest figures.
+void check_baseline(const Evidence& from, const Job& baseline, uint64_t tolerance_ppm,
                     std::vector<Finding>& into);
 
 // Lists the sites that changed. It shares the verdict of the baseline's checks among `findings`.

@@ -7,10 +7,17 @@
 
 #include "base/text.h"
 #include "report/compare/diff.h"
+#include "report/compare/launches.h"
 #include "report/gate/checks.h"
 #include "report/query/describe.h"
 
 namespace gpumemtrace::report {
+namespace {
+
+constexpr const char* no_gpu_is_allowed =
+    "no GPU memory was allocated, which --allow-no-gpu accepts";
+
+}  // namespace
 
 Gate::Gate(Budgets budgets, Suppressions suppressions)
     : budgets_(std::move(budgets)), suppressions_(std::move(suppressions)) {
@@ -33,54 +40,74 @@ void Gate::add(const std::string& subject, Document document) {
 }
 
 void Gate::add_process(const std::string& subject, const Report& report) {
-  if (!traced_something(report) && report.complete) {
+  const Evidence from(report);
+  std::vector<Finding> own;
+  const bool is_traced = traced_something(report) || !report.complete;
+  if (is_traced) {
+    traced_.push_back(report.process);
+    for (const SuppressionUse& use : report.suppressions) add_use(uses_, use);
+    check_budgets(from, own);
+  } else {
+    const std::string doubt = from.doubt(Figure::peak);
+    const std::string why = doubt.empty() ? "" : ", and " + doubt;
     untraced_.push_back({report.process,
                          {Outcome::cannot_vouch,
                           "trace",
-                          "nothing was traced: no GPU memory was allocated",
+                          "nothing was traced: no GPU memory was allocated" + why,
                           report.warnings,
                           {},
-                          subject}});
-    return;
+                          subject},
+                         doubt.empty()});
   }
-  traced_.push_back(report.process);
-  for (const SuppressionUse& use : report.suppressions) add_use(uses_, use);
-  std::vector<Finding> own;
-  if (budgets_.max_leak_bytes) own.push_back(check_leaks(report, *budgets_.max_leak_bytes));
-  if (budgets_.max_peak_bytes) check_peaks(report, *budgets_.max_peak_bytes, own);
-  for (const RegionBudget& budget : budgets_.regions) {
-    if (auto finding = check_region(report, budget)) {
-      own.push_back(std::move(*finding));
-      matched_patterns_.insert(budget.pattern);
-    }
+  for (const Fault fault : budgets_.faults) {
+    Finding finding = check_fault(from, fault);
+    if (is_traced || finding.outcome == Outcome::failed) own.push_back(std::move(finding));
   }
-  if (budgets_.max_growth_bytes) check_growth(report, *budgets_.max_growth_bytes, own);
-  if (budgets_.max_handles) own.push_back(check_handles(report, *budgets_.max_handles));
-  if (budgets_.baseline) check_baseline(report, *budgets_.baseline, budgets_.tolerance_ppm, own);
-  if (!report.complete) {
-    // Figures that may be too low can break a budget, but cannot meet one.
-    std::erase_if(own, [](const Finding& it) { return it.outcome == Outcome::passed; });
+  if (!report.complete)
     own.push_back({Outcome::cannot_vouch, "trace", "the report is incomplete", report.warnings});
-  }
   for (Finding& finding : own) {
     finding.subject = subject;
     add(std::move(finding));
   }
 }
 
+void Gate::check_budgets(const Evidence& from, std::vector<Finding>& into) {
+  if (budgets_.max_leak_bytes) into.push_back(check_leaks(from, *budgets_.max_leak_bytes));
+  if (budgets_.max_peak_bytes) check_peaks(from, *budgets_.max_peak_bytes, into);
+  for (const RegionBudget& budget : budgets_.regions) {
+    if (auto finding = check_region(from, budget)) {
+      into.push_back(std::move(*finding));
+      matched_patterns_.insert(budget.pattern);
+    }
+  }
+  if (budgets_.max_growth_bytes) check_growth(from, *budgets_.max_growth_bytes, into);
+  if (budgets_.max_handles) into.push_back(check_handles(from, *budgets_.max_handles));
+  if (budgets_.baseline) check_baseline(from, *budgets_.baseline, budgets_.tolerance_ppm, into);
+  if (budgets_.max_gpu_peak_bytes) gpus_.add(from);
+}
+
 // A launcher or a data loader that only counts the devices does not spoil its job. A rank that
 // never used its GPU does, and so does an unrelated run.
 void Gate::add_untraced() {
-  for (Untraced& untraced : untraced_) {
-    const Process& idle = untraced.process;
+  for (auto& [idle, finding, is_excusable] : untraced_) {
+    const Process& process = idle;
     const bool is_helper = std::ranges::any_of(traced_, [&](const Process& busy) {
-      return !idle.job.empty() && busy.job == idle.job && (!idle.rank || busy.rank == idle.rank);
+      return !process.job.empty() && busy.job == process.job &&
+             (!process.rank || busy.rank == process.rank);
     });
-    if (!is_helper) add(std::move(untraced.finding));
+    if (is_excusable && is_helper) continue;
+    if (is_excusable && budgets_.allows_no_gpu && process.ended == Ending::exit)
+      finding = {Outcome::passed, "trace", no_gpu_is_allowed, {}, {}, finding.subject};
+    add(std::move(finding));
   }
 }
 
-void Gate::add_missing_ranks() {
+void Gate::add_ranks() {
+  std::vector<const Process*> processes;
+  processes.reserve(traced_.size());
+  for (const Process& process : traced_) processes.push_back(&process);
+  if (std::string doubt = doubt_about_jobs(processes, budgets_.ranks); !doubt.empty())
+    return add({Outcome::cannot_vouch, "ranks", std::move(doubt)});
   if (!budgets_.ranks) return;
   const uint64_t expected = *budgets_.ranks;
   std::set<uint64_t> seen;
@@ -98,19 +125,32 @@ void Gate::add_missing_ranks() {
                    count_of(expected, "rank"), first_missing)});
 }
 
+void Gate::add_unmatched_patterns() {
+  const bool all_exited =
+      std::ranges::all_of(traced_, [](const Process& it) { return it.ended == Ending::exit; });
+  for (const RegionBudget& budget : budgets_.regions) {
+    if (matched_patterns_.contains(budget.pattern)) continue;
+    add({all_exited ? Outcome::error : Outcome::cannot_vouch, "region " + budget.pattern,
+         fmt::format("--max-region-peak {} matches no region{}. A path starts at the outermost "
+                     "range, as in train/forward or */forward",
+                     budget.pattern, all_exited ? "" : " from before the process was killed")});
+  }
+}
+
 std::vector<Finding> Gate::finish() && {
   add_untraced();
   if (traced_.empty()) {
-    if (findings_.empty()) add({Outcome::cannot_vouch, "trace", "nothing was traced"});
+    if (findings_.empty()) {
+      add(budgets_.allows_no_gpu ? Finding{Outcome::passed, "trace", no_gpu_is_allowed}
+                                 : Finding{Outcome::cannot_vouch, "trace", "nothing was traced"});
+    }
+    if (budgets_.allows_no_gpu) add_ranks();
     return std::move(findings_);
   }
-  add_missing_ranks();
-  for (const RegionBudget& budget : budgets_.regions) {
-    if (matched_patterns_.contains(budget.pattern)) continue;
-    add({Outcome::error, "region " + budget.pattern,
-         fmt::format("--max-region-peak {} matches no region. A path starts at the outermost "
-                     "range, as in train/forward or */forward",
-                     budget.pattern)});
+  add_ranks();
+  add_unmatched_patterns();
+  if (budgets_.max_gpu_peak_bytes) {
+    for (Finding& finding : gpus_.check(*budgets_.max_gpu_peak_bytes)) add(std::move(finding));
   }
   if (budgets_.baseline && compared_) {
     const Job& baseline = *budgets_.baseline;

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "report/compare/job.h"
+#include "report/gate/finding.h"
+#include "report/gate/shared_gpus.h"
 #include "report/suppress/suppressions.h"
 
 namespace gpumemtrace::report {
@@ -16,7 +18,11 @@ struct RegionBudget {
   uint64_t max_peak_bytes = 0;
 };
 
-// Each budget is for one process, and a figure that equals its budget passes.
+enum class Fault : uint8_t { oom, bad_free, idle_context, registered, unreturned };
+inline constexpr std::array fault_names{"oom", "bad-free", "idle-context", "registered",
+                                        "unreturned"};
+
+// Each budget but that of a GPU is for one process, and a figure that equals its budget passes.
 struct Budgets {
   std::optional<uint64_t> max_leak_bytes;
   std::optional<uint64_t> max_peak_bytes;
@@ -26,25 +32,15 @@ struct Budgets {
   std::optional<Job> baseline;
   uint64_t tolerance_ppm = 0;  // Millionths of the baseline's figure.
   std::optional<uint64_t> ranks;
+  std::optional<uint64_t> max_gpu_peak_bytes;
+  std::set<Fault> faults;
+  bool allows_no_gpu = false;
 
   bool limits_anything() const {
     return max_leak_bytes || max_peak_bytes || !regions.empty() || max_growth_bytes ||
-           max_handles || baseline;
+           max_handles || baseline || max_gpu_peak_bytes || !faults.empty();
   }
-  bool any() const { return limits_anything() || ranks; }
-};
-
-// In rising order of weight: a budget that was surely broken outweighs a doubt. An error is a
-// mistake in what the gate was given.
-enum class Outcome : uint8_t { passed, cannot_vouch, failed, error };
-
-struct Finding {
-  Outcome outcome;
-  std::string check;
-  std::string message;
-  std::vector<std::string> blame;
-  std::vector<std::string> rules;  // Suppressions to paste.
-  std::string subject;             // The file or the process. Empty for the whole run.
+  bool any() const { return limits_anything() || ranks || allows_no_gpu; }
 };
 
 // Takes one file at a time, and keeps only what its verdict needs.
@@ -60,11 +56,14 @@ class Gate {
   struct Untraced {
     Process process;
     Finding finding;
+    bool is_excusable;  // It surely would not have allocated anything.
   };
 
   void add_process(const std::string& subject, const Report& report);
+  void check_budgets(const Evidence& from, std::vector<Finding>& into);
   void add_untraced();
-  void add_missing_ranks();
+  void add_ranks();
+  void add_unmatched_patterns();
 
   Budgets budgets_;
   Suppressions suppressions_;
@@ -73,6 +72,7 @@ class Gate {
   std::vector<Untraced> untraced_;
   std::set<std::string> matched_patterns_;
   std::vector<SuppressionUse> uses_;
+  SharedGpus gpus_;
   std::optional<Merger> compared_;  // The processes so far, where there is a baseline.
 };
 

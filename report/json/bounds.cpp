@@ -10,6 +10,8 @@
 #include "base/sizes.h"
 #include "report/json/writer.h"
 #include "report/query/describe.h"
+#include "report/query/figures.h"
+#include "report/query/regions.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -29,10 +31,11 @@ class Bounder {
         [&](size_t room) { fold_holdings(report.suppressed_leaks, room); });
     add(report.sites, [&](size_t room) { fold_sites(report.sites, room); });
     add(report.growth, [&](size_t room) { cut_growth(report, room); });
-    add_to_cut(report.failures), add_to_cut(report.idle_contexts);
+    add(report.failures, [&](size_t room) { cut_failures(report.failures, room); });
+    add_to_cut(report.idle_contexts);
     for (Handles& handles : report.handles) {
-      // The gate needs the contexts' sites, to tell the program's own from the runtime's.
-      if (handles.type != Kind::context) add_to_cut(handles.sites);
+      // The gate needs these types' sites, to tell the program's own from the runtime's.
+      if (handles.type != Kind::context && handles.type != Kind::module) add_to_cut(handles.sites);
     }
     for (Device& device : report.devices) {
       add_to_cut(device.peak.holders);
@@ -130,6 +133,17 @@ class Bounder {
         rows, room_bytes, [](const Site& it) { return Site{rest_like(it)}; }, add_site);
   }
 
+  // The gate asks whether there is a failure of each sort, so the first of each stays.
+  void cut_failures(std::vector<Failure>& rows, size_t room_bytes) {
+    const size_t kept = fitting(rows, room_bytes);
+    std::set<std::array<bool, 3>> sorts;
+    size_t at = 0;
+    std::erase_if(rows, [&](const Failure& it) {
+      const bool is_first = sorts.insert({it.out_of_memory, it.recovered, is_bad_free(it)}).second;
+      return at++ >= kept && !is_first;
+    });
+  }
+
   static LeftOut& left_out_of(Report& report) {
     return report.left_out ? *report.left_out : report.left_out.emplace();
   }
@@ -178,16 +192,10 @@ class Bounder {
     std::vector<BriefRegion>& briefs = report.brief_regions;
     const size_t full_bytes = room_bytes / 4;
     for (const Region& region : take_smallest(report.regions, full_bytes)) {
-      auto& name = names_[{region.domain, region.path}];
-      if (!name) name = std::make_shared<const RegionName>(RegionName{region.domain, region.path});
-      const size_t before = briefs.size();
-      for (const RegionDevice& device : region.devices) {
-        if (device.peak_in_use_bytes > 0)
-          briefs.push_back({name, device.ordinal, device.peak_in_use_bytes});
-      }
-      if (briefs.size() == before) briefs.push_back({name});
+      if (!region.joined) add_briefly(briefs, names_.share(region), region);
     }
-    std::ranges::stable_sort(briefs, std::greater(), &BriefRegion::peak_in_use_bytes);
+    std::ranges::stable_sort(briefs, std::greater(),
+                             [](const BriefRegion& it) { return bounds_of(it).most_bytes; });
     // The ranks of a job share their names, and a single report pays for its own.
     size_t kept = 0;
     for (size_t size_bytes = full_bytes; kept < briefs.size(); ++kept) {
@@ -199,14 +207,14 @@ class Bounder {
     LeftOut& left_out = left_out_of(report);
     left_out.regions += briefs.size() - kept;
     left_out.region_peak_bytes =
-        std::max(left_out.region_peak_bytes, briefs[kept].peak_in_use_bytes);
+        std::max(left_out.region_peak_bytes, bounds_of(briefs[kept]).most_bytes);
     briefs.resize(kept);
   }
 
   bool is_for_ranks_;
   Writer writer_;
   std::vector<List> lists_;
-  std::map<std::pair<std::string, RegionPath>, std::shared_ptr<const RegionName>> names_;
+  RegionNames names_;
 };
 
 }  // namespace

@@ -26,6 +26,7 @@ constexpr auto names_of(CuptiState) { return ledger::cupti_state_names; }
 constexpr auto names_of(PoolType) { return ledger::pool_type_names; }
 constexpr auto names_of(Ending) { return std::array{"exit", "running", "killed"}; }
 constexpr auto names_of(Operation) { return std::array{"allocate", "free"}; }
+constexpr auto names_of(PeakBounds::Why) { return std::array{"shared", "pool"}; }
 constexpr auto names_of(Change) { return change_names; }
 constexpr auto names_of(Unit) { return std::array{"bytes", "handles"}; }
 
@@ -132,9 +133,14 @@ void region_usage_fields(auto& it, auto& visit) {
 
 void fields(Is<RegionUsage> auto& it, auto& visit) { region_usage_fields(it, visit); }
 
+void fields(Is<PeakBounds> auto& it, auto& visit) {
+  REQUIRED(least_bytes), REQUIRED(most_bytes), FIELD(why);
+}
+
 void fields(Is<RegionDevice> auto& it, auto& visit) {
   FIELD(ordinal), region_usage_fields(it, visit), IF_SET(framework);
   FIELD(allocated_in_use_bytes), FIELD(in_use_bytes), FIELD(peak_in_use_bytes);
+  IF_SET(peak_bounds);
 }
 
 void fields(Is<RegionName> auto& it, auto& visit) { FIELD(domain), REQUIRED(path); }
@@ -148,7 +154,7 @@ void fields(Is<HostRss> auto& it, auto& visit) { FIELD(before_bytes), FIELD(afte
 
 void fields(Is<Region> auto& it, auto& visit) {
   FIELD(domain), REQUIRED(path), FIELD(calls), FIELD(elapsed_s), FIELD(devices);
-  IF_SET(pinned), IF_SET(managed), IF_SET(host_rss), FIELD(spans);
+  IF_SET(pinned), IF_SET(managed), IF_SET(host_rss), FIELD(spans), IF_SET(joined);
 }
 
 void fields(Is<HandleSite> auto& it, auto& visit) {
@@ -164,6 +170,7 @@ void fields(Is<Failure> auto& it, auto& visit) {
   FIELD(count), FIELD(time_s), FIELD(live_bytes), IF_SET(free_bytes), IF_SET(total_bytes);
   IF_SET(framework_allocated_bytes), IF_SET(framework_reserved_bytes);
   origin_fields(it, visit), FIELD(stack), FIELD(pools), FIELD(holders);
+  IF_SET(block), IF_SET(first_free);
 }
 
 void fields(Is<Growth> auto& it, auto& visit) {
@@ -177,8 +184,10 @@ void fields(Is<SuppressionUse> auto& it, auto& visit) {
 
 void fields(Is<Process> auto& it, auto& visit) {
   FIELD(pid), FIELD(job), FIELD(rank), FIELD(host), REQUIRED(ended), FIELD(started_unix_s);
-  FIELD(elapsed_s), FIELD(command);
+  FIELD(elapsed_s), FIELD(command), IF_SET(exit_status), IF_SET(launch);
 }
+
+void fields(Is<Doubt> auto& it, auto& visit) { REQUIRED(cause), REQUIRED(figures), FIELD(text); }
 
 void fields(Is<CuptiSource> auto& it, auto& visit) {
   FIELD(state), FIELD(reason), FIELD(records), FIELD(confirmed), FIELD(added), FIELD(dropped);
@@ -190,7 +199,8 @@ void fields(Is<Sources> auto& it, auto& visit) { FIELD(cupti); }
 void fields(Is<Totals> auto& it, auto& visit) { REQUIRED(leaked_bytes), FIELD(leaked_allocations); }
 
 void fields(Is<Report> auto& it, auto& visit) {
-  REQUIRED(process), FIELD(simulated), REQUIRED(complete), FIELD(warnings), FIELD(sources);
+  REQUIRED(process), FIELD(simulated), REQUIRED(complete), FIELD(warnings), FIELD(doubts);
+  FIELD(sources);
   REQUIRED(totals), REQUIRED(devices), FIELD(pinned), FIELD(managed), FIELD(registered);
   FIELD(regions), REQUIRED(leaks), FIELD(suppressed_leaks), FIELD(suppressions), FIELD(handles);
   FIELD(idle_contexts), FIELD(failures), FIELD(growth), FIELD(sites);

@@ -32,4 +32,7 @@ Document from_json(std::string_view text);
 // A JSON string in plain ASCII. Invalid UTF-8 becomes U+FFFD.
 std::string json_string(std::string_view text);
 
+// A report begins with its process. This is empty if the text does not hold all of one.
+std::optional<Process> process_from_start(std::string_view start);
+
 }  // namespace gpumemtrace::report

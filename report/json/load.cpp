@@ -28,8 +28,23 @@ Report load_recording(const std::string& path) {
   return build_report(ledger::play_recording(read_more, is_being_written(path)));
 }
 
+void refuse_compressed(std::string_view content) {
+  constexpr auto formats = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"\x1f\x8b", "gzip"},
+      {"\x28\xb5\x2f\xfd", "zstd"},
+      {"\xfd\x37zXZ", "xz"},
+      {"BZh", "bzip2"},
+  });
+  for (const auto& [magic, tool] : formats) {
+    if (!content.starts_with(magic)) continue;
+    throw Error(fmt::format(
+        "the file is compressed with {0}: unpack it first, or give it as <({0} -dc FILE)", tool));
+  }
+}
+
 Document parse_document(const std::string& path, const std::string& content) {
   if (trim(without_byte_order_mark(content)).empty()) throw Error("the file is empty");
+  refuse_compressed(content);
   if (content.starts_with(ledger::recording_magic))
     return build_report(ledger::play_recording(content));
   if (!content.starts_with(ledger::state_magic) && !path.ends_with(".state"))

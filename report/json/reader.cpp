@@ -7,6 +7,7 @@
 #include "base/sizes.h"
 #include "report/json/fields.h"
 #include "report/json/json.h"
+#include "report/query/doubts.h"
 #include "report/query/in_use.h"
 
 namespace gpumemtrace::report {
@@ -36,6 +37,7 @@ class Reader {
       Report report;
       fields(report, *this);
       infer_in_use(report);
+      infer_doubts(report);
       return report;
     }
     Job job;
@@ -43,6 +45,7 @@ class Reader {
     (*this)("ranks", job.ranks, Rule::required);
     expect(!job.ranks.empty(), "a merged report: it has no ranks");
     infer_in_use(job);
+    for (Report& rank : job.ranks) infer_doubts(rank);
     // The gate goes by the ranks, so what is shown must too.
     summarize(job);
     return job;
@@ -97,6 +100,7 @@ class Reader {
     region.name = region_names_[json[0].get<uint64_t>()];
     read(json[1], region.ordinal);
     read(json[2], region.peak_in_use_bytes);
+    if (json.size() > 3) read(json[3], region.peak_bounds.emplace());
   }
 
   void read(const Json& json, bool& value) {
@@ -211,6 +215,24 @@ Document from_json(std::string_view text) {
     throw Error(fmt::format("not valid JSON: {:.200}", what.substr(what.find("] ") + 2)));
   }
   return Reader().document(root);
+}
+
+std::optional<Process> process_from_start(std::string_view start) {
+  // The process has no object inside it, so it ends at the first brace outside a string.
+  size_t at = start.find("\"process\"");
+  for (bool in_string = false; at < start.size() && (in_string || start[at] != '}'); ++at) {
+    if (start[at] == '"') in_string = !in_string;
+    if (start[at] == '\\') ++at;
+  }
+  if (at >= start.size()) return {};
+  try {
+    Document document =
+        from_json(std::string(start.substr(0, at + 1)) +
+                  R"(,"complete":true,"totals":{"leaked_bytes":0},"devices":[],"leaks":[]})");
+    return std::move(std::get<Report>(document).process);
+  } catch (const std::runtime_error&) {
+    return {};
+  }
 }
 
 }  // namespace gpumemtrace::report

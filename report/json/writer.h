@@ -114,8 +114,10 @@ class Writer {
   void write(const BriefRegion& region) {
     const auto [known, is_new] = name_indices_.try_emplace(region.name.get(), names_.size());
     if (is_new) names_.push_back(*region.name);
-    fmt::format_to(std::back_inserter(out_), "[{},{},{}]", known->second, region.ordinal,
+    fmt::format_to(std::back_inserter(out_), "[{},{},{}", known->second, region.ordinal,
                    region.peak_in_use_bytes);
+    if (region.peak_bounds) out_ += ',', write(*region.peak_bounds);
+    out_ += ']';
   }
 
   void write(const Indexed<const Stack>& indexed) {

@@ -89,6 +89,13 @@ void add_figures(Site& sum, const Site& part) {
   sum.peak_bytes = std::max({sum.peak_bytes, part.peak_bytes, sum.live_bytes, sum.at_peak_bytes});
 }
 
+std::string describe_double_free(const Failure& failure) {
+  if (!failure.block) return "";
+  std::string text = "The block was made by " + describe_place_and_caller(*failure.block);
+  if (failure.first_free.empty()) return text + ", and had been freed already";
+  return text + ", and first freed by " + describe_place_and_caller({.stack = failure.first_free});
+}
+
 Origin rest_like(const Origin& origin) {
   return {.kind = origin.kind,
           .device = origin.device,

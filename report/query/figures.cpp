@@ -2,11 +2,10 @@
 #include "report/query/figures.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/sizes.h"
-#include "base/text.h"
 #include "report/query/describe.h"
-#include "report/query/in_use.h"
 
 namespace gpumemtrace::report {
 
@@ -26,9 +25,15 @@ std::vector<RegionGrowth> growth_by_region(const Report& report) {
   return regions;
 }
 
-bool is_programs_own(const HandleSite& site) {
-  return site.kind != Kind::context || site.api.starts_with("cuCtxCreate") ||
-         site.api.starts_with("cuGreenCtx");
+bool is_programs_own(const Origin& handle) {
+  const std::string& api = handle.api;
+  if (handle.kind == Kind::context)
+    return api.starts_with("cuCtxCreate") || api.starts_with("cuGreenCtx");
+  if (handle.kind != Kind::module) return true;
+  // A module that the runtime loads has the name of the runtime's call that needed it.
+  return (!api.starts_with("cuda") || api.starts_with("cudaLibraryLoad")) &&
+         (handle.owner.empty() || handle.owner == name_of(Owner::program) ||
+          handle.owner == name_of(Owner::framework));
 }
 
 uint64_t live_handles(const Report& report) {
@@ -43,49 +48,13 @@ uint64_t live_handles(const Report& report) {
   return total;
 }
 
-void Figures::raise_to(const Report& report) {
-  const auto raise = [](uint64_t& figure, uint64_t value) { figure = std::max(figure, value); };
-  raise(whole[leaked_figure], report.totals.leaked_bytes);
-  raise(whole["device peak"], highest_peak_bytes(report));
-  raise(whole["pinned peak"], report.pinned.peak_bytes);
-  raise(whole["managed peak"], report.managed.peak_bytes);
-  raise(whole[handles_figure], live_handles(report));
-  uint64_t& tensor_bytes = whole["tensor peak"];
-  for (const Device& device : report.devices) {
-    if (device.framework) raise(tensor_bytes, device.framework->peak_allocated_bytes);
-  }
-  uint64_t& growth_bytes = whole["growth per call"];
-  for (const RegionGrowth& region : growth_by_region(report)) {
-    raise(growth_bytes, region.bytes_per_call);
-  }
-  for (const Device& device : report.devices) {
-    if (device.in_use) raise(whole[in_use_figure], device.peak_in_use_bytes);
-    is_inferred_ = is_inferred_ || (device.in_use && device.in_use->inferred);
-  }
-  for_each_region_peak(report, [&](const auto& domain, const auto& path, int, uint64_t peak_bytes) {
-    raise(region_peaks[without_numbers(region_label(domain, path))], peak_bytes);
-  });
-  for (const Region& region : report.regions) {
-    for (const RegionDevice& device : region.devices) {
-      if (!device.framework) continue;
-      raise(region_tensor_peaks_[without_numbers(region_label(region.domain, region.path))],
-            device.framework->peak_bytes);
-    }
-  }
-}
-
-void Figures::make_comparable(Figures& before, Figures& after) {
-  const bool is_inferred = before.is_inferred_ || after.is_inferred_;
-  if (is_inferred || !before.whole.contains(in_use_figure) ||
-      !after.whole.contains(in_use_figure)) {
-    before.whole.erase(in_use_figure);
-    after.whole.erase(in_use_figure);
-  }
-  for (Figures* figures : {&before, &after}) {
-    for (const auto& [name, peak_bytes] : figures->region_tensor_peaks_) {
-      if (is_inferred) figures->region_peaks[name] = peak_bytes;
-    }
-  }
+bool is_bad_free(const Failure& failure) {
+  if (failure.operation != Operation::free) return false;
+  // These codes mean an invalid value, pointer or handle, and memory that is not registered. Any
+  // other error of a free is that of earlier work, or says that CUDA has shut down.
+  return failure.block ||
+         std::ranges::any_of(std::array{"(1)", "(17)", "(400)", "(713)"},
+                             [&](auto code) { return failure.error.ends_with(code); });
 }
 
 }  // namespace gpumemtrace::report

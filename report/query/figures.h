@@ -1,7 +1,6 @@
 // The figures by which a process is judged, whether against a budget or against another build.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -18,28 +17,17 @@ struct RegionGrowth {
 };
 std::vector<RegionGrowth> growth_by_region(const Report& report);
 
-// A primary context is the runtime's, and lives as long as the process.
-bool is_programs_own(const HandleSite& site);
+// Primary contexts, and the modules that CUDA's runtime or a library loads, are not the program's
+// to destroy.
+bool is_programs_own(const Origin& handle);
 uint64_t live_handles(const Report& report);
 
-// Named figures. Regions that differ only in their numbers have one, the highest.
-class Figures {
- public:
-  std::map<std::string, uint64_t> whole;
-  std::map<std::string, uint64_t> region_peaks;
+// Whether CUDA refused a free because it was not given a live block.
+bool is_bad_free(const Failure& failure);
 
-  void raise_to(const Report& report);
-
-  // Leaves both with only what both have measured. A report from before there were bytes in use has
-  // the peaks of its regions' tensors in their place.
-  static void make_comparable(Figures& before, Figures& after);
-
- private:
-  std::map<std::string, uint64_t> region_tensor_peaks_;
-  bool is_inferred_ = false;
-};
-inline constexpr const char* in_use_figure = "peak in use";
-inline constexpr const char* leaked_figure = "leaked";
-inline constexpr const char* handles_figure = "live handles";
+// Whether the site holds memory that is no leak, but that the program could have given back.
+inline bool is_left_behind(const Site& site) {
+  return (site.kind == Kind::registered || site.kind == Kind::custom) && site.live_bytes > 0;
+}
 
 }  // namespace gpumemtrace::report

@@ -44,13 +44,14 @@ void infer_beside_framework(Device& device, const Framework& framework, std::vec
 }
 
 void infer_regions(Report& report, const Device& device) {
-  // The highest peak of any one site in each region, apart from a framework's blocks.
-  std::map<std::pair<std::string, RegionPath>, uint64_t> site_peaks;
+  // The highest and the sum of the sites' peaks in each region, apart from a framework's blocks.
+  std::map<std::pair<std::string, RegionPath>, std::array<uint64_t, 2>> site_peaks;
   for (const Site& site : report.sites) {
     if (!device.framework || site.device != device.ordinal || !counts_in_use(site)) continue;
     for (RegionPath path = site.region; !is_block(site.kind) && !path.empty(); path.pop_back()) {
-      uint64_t& peak_bytes = site_peaks[{site.domain, path}];
-      peak_bytes = std::max(peak_bytes, site.peak_bytes);
+      auto& [highest_bytes, sum_bytes] = site_peaks[{site.domain, path}];
+      highest_bytes = std::max(highest_bytes, site.peak_bytes);
+      sum_bytes += site.peak_bytes;
     }
   }
   for (Region& region : report.regions) {
@@ -60,8 +61,14 @@ void infer_regions(Report& report, const Device& device) {
       row.allocated_in_use_bytes = usage.allocated_bytes;
       row.in_use_bytes = usage.live_bytes;
       row.peak_in_use_bytes = usage.peak_bytes;
-      if (site_peaks.empty()) continue;
-      row.peak_in_use_bytes = std::max(usage.peak_bytes, site_peaks[{region.domain, region.path}]);
+      const auto others = site_peaks.find({region.domain, region.path});
+      if (others == site_peaks.end()) continue;
+      const auto [highest_bytes, sum_bytes] = others->second;
+      row.peak_in_use_bytes = std::max(usage.peak_bytes, highest_bytes);
+      if (row.framework && usage.peak_bytes + sum_bytes > row.peak_in_use_bytes) {
+        row.peak_bounds = {row.peak_in_use_bytes, usage.peak_bytes + sum_bytes,
+                           PeakBounds::Why::pool};
+      }
     }
   }
 }

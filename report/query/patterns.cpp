@@ -1,10 +1,62 @@
 // Matches without backtracking. fnmatch() would give a meaning to the ? and [ of C++ names.
 #include "report/query/patterns.h"
 
-#include "base/text.h"
+#include <algorithm>
+
+#include "base/range_names.h"
 #include "report/query/describe.h"
 
 namespace gpumemtrace::report {
+namespace {
+
+bool is_numeral(char letter) { return letter >= '0' && letter <= '9'; }
+
+// What a label leaves open, where it stands for other names.
+struct Blanks {
+  bool numbers = false;  // Its # may be any number.
+  bool ending = false;   // Any text may follow it.
+};
+
+bool matches_label(std::string_view pattern, std::string_view label, Blanks blanks) {
+  const size_t width = pattern.size() + 1;
+  // Whether the first `in_label` letters of the label match the first `in_pattern` of the pattern.
+  std::vector<bool> table((label.size() + 1) * width);
+  const auto reached = [&](size_t in_label, size_t in_pattern) {
+    return table[in_label * width + in_pattern];
+  };
+  reached(0, 0) = true;
+  for (size_t at = 0; at <= label.size(); ++at) {
+    for (size_t next = 0; next < pattern.size(); ++next) {
+      if (!reached(at, next)) continue;
+      if (at == label.size() && blanks.ending) return true;
+      if (pattern[next] == '*') reached(at, next + 1) = true;
+      if (at == label.size()) continue;
+      if (pattern[next] == '*') reached(at + 1, next) = true;
+      if (pattern[next] == label[at]) reached(at + 1, next + 1) = true;
+      if (pattern[next] == '#' && is_numeral(label[at]) &&
+          (at == 0 || !is_numeral(label[at - 1]))) {
+        size_t end = at;
+        while (end < label.size() && is_numeral(label[end])) ++end;
+        reached(end, next + 1) = true;
+      }
+      if (!blanks.numbers || label[at] != '#') continue;
+      for (size_t end = next; end < pattern.size(); ++end) {
+        if (!is_numeral(pattern[end]) && pattern[end] != '*') break;
+        reached(at + 1, pattern[end] == '*' ? end : end + 1) = true;
+      }
+    }
+  }
+  return !blanks.ending && reached(label.size(), pattern.size());
+}
+
+bool is_within_any(std::string_view pattern, const Origin& origin, auto&& fits) {
+  for (RegionPath path = origin.region; !path.empty(); path.pop_back()) {
+    if (fits(pattern, origin.domain, path)) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 bool matches(std::string_view pattern, std::string_view text) {
   size_t star = pattern.find('*');
@@ -23,15 +75,27 @@ bool matches(std::string_view pattern, std::string_view text) {
 
 bool matches_region(std::string_view pattern, const std::string& domain, const RegionPath& path) {
   const std::string label = region_label(domain, path);
-  return matches(pattern, label) || matches(pattern, without_numbers(label)) ||
+  return matches(pattern, label) ||
+         (pattern.find('#') != pattern.npos && matches_label(pattern, label, {})) ||
          (!domain.empty() && matches_region(pattern, "", path));
 }
 
+bool may_match_region(std::string_view pattern, const std::string& domain, const RegionPath& path) {
+  const auto overflow = std::ranges::find(path, ledger::overflow_region_name);
+  const Blanks blanks{true, overflow != path.end()};
+  if (!blanks.ending && std::ranges::none_of(path, is_folded)) return false;
+  RegionPath known(path.begin(), overflow);
+  if (blanks.ending) known.emplace_back();
+  return matches_label(pattern, region_label(domain, known), blanks) ||
+         (!domain.empty() && may_match_region(pattern, "", path));
+}
+
 bool is_within(std::string_view pattern, const Origin& origin) {
-  for (RegionPath path = origin.region; !path.empty(); path.pop_back()) {
-    if (matches_region(pattern, origin.domain, path)) return true;
-  }
-  return false;
+  return is_within_any(pattern, origin, matches_region);
+}
+
+bool may_be_within(std::string_view pattern, const Origin& origin) {
+  return is_within_any(pattern, origin, may_match_region);
 }
 
 }  // namespace gpumemtrace::report

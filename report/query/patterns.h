@@ -10,10 +10,14 @@ namespace gpumemtrace::report {
 // The whole text must match.
 bool matches(std::string_view pattern, std::string_view text);
 
-// A path matches with or without its "[domain] ", and with its numbers or with # for each.
+// A path matches with or without its "[domain] ", and # in the pattern matches any one number.
 bool matches_region(std::string_view pattern, const std::string& domain, const RegionPath& path);
+
+// Whether the pattern could match one of the ranges that a path such as "step #" stands for.
+bool may_match_region(std::string_view pattern, const std::string& domain, const RegionPath& path);
 
 // Whether the origin lies in a matching region, or in a child of one.
 bool is_within(std::string_view pattern, const Origin& origin);
+bool may_be_within(std::string_view pattern, const Origin& origin);
 
 }  // namespace gpumemtrace::report

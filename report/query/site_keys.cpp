@@ -28,6 +28,18 @@ std::string frame_key(const Frame& frame) {
   return key;
 }
 
+std::string process_key(const Process& process) {
+  return fmt::format("{} {} {} {}", process.host, process.pid, process.rank.value_or(-1),
+                     process.started_unix_s);
+}
+
+// Simulated GPUs have the same UUIDs on every host, and an ordinal means nothing outside its
+// process.
+std::string gpu_key(const Report& report, const Device& device) {
+  if (device.uuid.empty()) return fmt::format("{} {}", process_key(report.process), device.ordinal);
+  return report.simulated ? report.process.host + ' ' + device.uuid : device.uuid;
+}
+
 std::string kind_key(const Origin& origin) {
   const char standing = origin.carved ? 'c' : origin.unplaced ? 'u' : ' ';
   return std::string(name_of(origin.kind)) + standing + origin.api + '\0';

@@ -15,6 +15,12 @@ std::string line_key(const Origin& origin);
 // Across builds: the same chain of functions, from the user's innermost outwards.
 std::string function_key(const Origin& origin);
 
+// Equal for reports of one process.
+std::string process_key(const Process& process);
+
+// Equal for one physical GPU, as far as that can be told.
+std::string gpu_key(const Report& report, const Device& device);
+
 // Equal for sites of one kind and call, whose bytes count in the same totals.
 std::string kind_key(const Origin& origin);
 

@@ -22,9 +22,10 @@ std::string describe_memory(const Failure& failure) {
                         format_size(*failure.total_bytes));
   }
   if (failure.framework_reserved_bytes) {
-    text += fmt::format(" The framework's cache held {}, of which tensors used {}.",
+    const auto used_bytes = failure.framework_allocated_bytes;
+    text += fmt::format(" The framework's cache held {}{}.",
                         format_size(*failure.framework_reserved_bytes),
-                        format_size(failure.framework_allocated_bytes.value_or(0)));
+                        used_bytes ? ", of which tensors used " + format_size(*used_bytes) : "");
   }
   for (const Pool& pool : failure.pools) {
     text += fmt::format(" The {} pool had {} reserved and {} in use.",
@@ -62,6 +63,7 @@ void add_other_failures(TerminalText& out, const Report& report) {
         fmt::format("{}{}: {}{}", failure.bytes ? format_size(failure.bytes) + ", " : "",
                     describe_call(failure), failure.error, failure.recovered ? ", recovered" : ""),
         failure);
+    if (failure.block) out.paragraph("    " + describe_double_free(failure) + '.');
   }
   out.more(report.failures.size() - end, "failure");
 }

@@ -71,7 +71,7 @@ void add_balance(TerminalText& out, const Device& device) {
     parts += "about " + format_size(*balance.context_estimate_bytes) + " for contexts, ";
   }
   out.paragraph(
-      fmt::format("  At {:.2f} s the device had {} in use: {}{} untracked or other processes'.",
+      fmt::format("  At {:.2f} s the driver said {} was taken: {}{} untracked or other processes'.",
                   balance.time_s, format_size(balance.used_bytes), parts,
                   format_size(balance.untracked_or_other_processes_bytes)),
       Tone::quiet);

@@ -26,7 +26,7 @@ bool is_once(const Frame& frame) {
 constexpr auto pytorch_handle_getters = std::to_array<std::string_view>(
     {"at::cuda::getCurrentCUDABlasHandle", "at::cuda::getCurrentCUDABlasLtHandle",
      "at::cuda::getCurrentCUDASparseHandle", "at::cuda::getCurrentCUDASolverDnHandle",
-     "at::native::getCudnnHandle"});
+     "at::native::getCudnnHandle", "at::cuda::getCUDABlasLtWorkspace"});
 
 bool is_pytorch_handle_getter(const std::shared_ptr<const Frame>& frame) {
   // By prefix: releases add variants, such as ...HandleWithWorkspace.
@@ -39,6 +39,9 @@ bool is_pytorch_handle_getter(const std::shared_ptr<const Frame>& frame) {
 std::string_view builtin_rule_for(const Origin& leak) {
   const Stack& stack = leak.stack;
   if (is_from_plugged_in_allocator(stack)) return "builtin:pytorch-plugged-in-tensors";
+  // The workspaces of those handles are tensors, which only a test's verdict takes for leaks.
+  if (is_frameworks(leak.kind))
+    return std::ranges::any_of(stack, is_pytorch_handle_getter) ? "builtin:pytorch-handles" : "";
   const auto caller =
       std::ranges::find_if(stack, [](const auto& frame) { return !is_nvidia_library(*frame); });
   if (caller == stack.begin() || caller == stack.end()) return {};

@@ -56,16 +56,6 @@ bool matches_leak(std::string_view pattern, const Origin& leak) {
          });
 }
 
-std::string_view first_match(const Origin& leak, const Suppressions& suppressions) {
-  for (const std::string_view rule : suppressions.rules) {
-    const std::string_view pattern = rule.substr(rule.find(':') + 1);
-    if (rule.starts_with(leak_prefix) ? matches_leak(pattern, leak) : is_within(pattern, leak)) {
-      return rule;
-    }
-  }
-  return suppressions.builtin.value_or(false) ? builtin_rule_for(leak) : "";
-}
-
 // A rule is one line of a file, so whatever cannot be printed becomes a wildcard.
 std::string as_pattern(std::string text) {
   if (printable(text) == text && trim(text) == text) return text;
@@ -149,6 +139,16 @@ std::vector<std::string> read_suppressions(const std::string& path) {
   return rules;
 }
 
+std::string_view matching_rule(const Origin& leak, const Suppressions& suppressions) {
+  for (const std::string_view rule : suppressions.rules) {
+    const std::string_view pattern = rule.substr(rule.find(':') + 1);
+    if (rule.starts_with(leak_prefix) ? matches_leak(pattern, leak) : is_within(pattern, leak)) {
+      return rule;
+    }
+  }
+  return suppressions.builtin.value_or(false) ? builtin_rule_for(leak) : "";
+}
+
 void add_use(std::vector<SuppressionUse>& uses, const SuppressionUse& use) {
   auto known = std::ranges::find(uses, use.rule, &SuppressionUse::rule);
   if (known == uses.end()) known = uses.insert(known, {use.rule, use.builtin});
@@ -173,7 +173,7 @@ void suppress(Report& report, const Suppressions& suppressions) {
   }
   for (const std::string& rule : suppressions.rules) add_use(report.suppressions, {rule});
   for (Holding& leak : open) {
-    leak.suppressed_by = first_match(leak, suppressions);
+    leak.suppressed_by = matching_rule(leak, suppressions);
     const std::string& rule = leak.suppressed_by;
     if (!rule.empty()) {
       totals.leaked_bytes -= std::min(totals.leaked_bytes, leak.bytes);

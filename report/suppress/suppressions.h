@@ -17,6 +17,9 @@ struct Suppressions {
 // Throws Error, naming the file and the line.
 std::vector<std::string> read_suppressions(const std::string& path);
 
+// The first rule that covers a leak from this origin, or nothing.
+std::string_view matching_rule(const Origin& leak, const Suppressions& suppressions);
+
 // Adds to what the report already suppresses, and recounts what each rule matched.
 void suppress(Report& report, const Suppressions& suppressions);
 

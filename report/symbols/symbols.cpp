@@ -80,8 +80,13 @@ std::shared_ptr<const Frame> Symbols::share(Frame frame) {
 void Symbols::read_module(uint32_t module, const std::vector<uint64_t>& offsets) {
   const std::string path = image_.text(image_.modules[module].path);
   const std::string build_id = image_.text(image_.modules[module].build_id);
-  const ElfFile file(path);
-  const bool usable = file && file.build_id() == build_id;
+  // A program whose file was replaced while it ran can still read its own.
+  constexpr const char* own_program = "/proc/self/exe";
+  const auto holds_module = [&](const ElfFile& it) { return it && it.build_id() == build_id; };
+  const bool is_replaced =
+      !build_id.empty() && !holds_module(ElfFile(path)) && holds_module(ElfFile(own_program));
+  const ElfFile file(is_replaced ? own_program : path);
+  const bool usable = holds_module(file);
   if (!usable && path.starts_with('/')) {
     warnings_.push_back(fmt::format("{} {}, so its frames have no names.", path,
                                     file ? "has changed since the run" : "cannot be read"));

@@ -9,7 +9,8 @@ namespace gpumemtrace {
 namespace event = ledger::event;
 
 struct Books {
-  explicit Books(ledger::Recording* recording = nullptr) : ledger(recording) {}
+  explicit Books(ledger::Recording* recording = nullptr, const ledger::Bounds& bounds = {})
+      : ledger(recording, bounds) {}
 
   auto apply(const auto& it) { return ledger.apply(it, now_ns); }
 

@@ -1,6 +1,7 @@
 // Measures the growth check on generated workloads, and prints the table in docs/growth.md.
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cstdio>
 #include <deque>
 #include <random>
@@ -10,8 +11,7 @@
 namespace gpumemtrace {
 namespace {
 
-constexpr uint64_t sites_per_run = 200;
-constexpr uint64_t call_ns = 100'000'000;
+constexpr uint64_t programs_per_cell = 100;
 
 // One line of a generated program, with the blocks that it holds, oldest first.
 struct Site {
@@ -24,6 +24,7 @@ struct Site {
   uint64_t trait = random();  // Fixed for the run, for a workload to take its parameter from.
   uint64_t call = 0;
   uint64_t blocks = 0;
+  uint64_t level = 0;  // For a workload to keep a size in.
   std::deque<uint64_t> held;
 
   uint64_t between(uint64_t low, uint64_t high) { return low + random() % (high - low + 1); }
@@ -40,67 +41,96 @@ struct Site {
       books.free(held.front());
     }
   }
+  void replace(uint64_t bytes) { keep_at_most(0), hold(bytes); }
   void cycle(uint64_t bytes, uint64_t count) { hold(bytes), keep_at_most(count); }
   uint64_t any_size() { return between(1, 2 * size_bytes); }
 };
 
 struct Workload {
   const char* name;
-  // The percentage of sites that are flagged in runs of 20, 100 and 1,000 calls, in ranges and then
-  // outside them. The workloads are seeded, so these are exact, and docs/growth.md shows them.
-  std::array<uint64_t, 6> percents;
+  // The percentage of programs that are flagged in each of `columns`.
+  // The workloads are seeded, so these are exact, and docs/growth.md shows them.
+  std::array<uint64_t, 7> percents;
   void (*call)(Site&);
+  bool has_set_up = false;  // It is also called once before the loop, as call 0.
 };
 
 const auto workloads = std::to_array<Workload>({
     {"Growth: a block every call",
-     {100, 100, 100, 100, 100, 100},
+     {100, 100, 100, 100, 100, 100, 100},
      [](Site& s) { s.hold(s.size_bytes); }},
-    {"Growth: random sizes", {99, 100, 100, 99, 100, 100}, [](Site& s) { s.hold(s.any_size()); }},
+    {"Growth: random sizes", {100, 100, 100, 100, 100, 100, 100}, [](Site& s) { s.hold(s.any_size()); }},
     {"Growth: every 2nd to 10th call",
-     {30, 100, 100, 30, 100, 100},
+     {45, 100, 100, 18, 100, 100, 100},
      [](Site& s) {
        if (s.call % s.fixed(2, 10) == 0) s.hold(s.size_bytes);
      }},
     {"Growth: one call in 5, at random",
-     {31, 93, 100, 32, 99, 100},
+     {53, 100, 100, 17, 100, 100, 100},
      [](Site& s) {
        if (s.between(1, 5) == 1) s.hold(s.size_bytes);
      }},
     {"Growth: starts half-way",
-     {100, 100, 100, 100, 100, 100},
+     {100, 100, 100, 100, 100, 100, 100},
      [](Site& s) { s.cycle(s.size_bytes, s.call > s.calls / 2 ? s.calls : 0); }},
     {"Growth: under a sawtooth",
-     {22, 100, 100, 22, 100, 100},
+     {20, 100, 100, 20, 100, 100, 100},
      [](Site& s) {
        s.leak(s.size_bytes / 2);
        s.cycle(s.size_bytes, s.call % s.fixed(2, 10) == 0 ? 0 : s.calls);
      }},
     {"Growth: under noise 10 times its size",
-     {2, 100, 100, 2, 100, 100},
+     {2, 100, 100, 2, 100, 100, 100},
      [](Site& s) { s.leak(s.size_bytes / 10), s.cycle(s.any_size(), 1); }},
-    {"None: freed within the call", {0, 0, 0, 0, 0, 0}, [](Site& s) { s.cycle(s.any_size(), 0); }},
+    {"Growth: a buffer that is freed and made larger",
+     {100, 100, 100, 100, 100, 100, 100},
+     [](Site& s) { s.replace(s.size_bytes * s.call); }},
+    {"Growth: the same, with the new one made first",
+     {100, 100, 100, 100, 100, 100, 100},
+     [](Site& s) { s.cycle(s.size_bytes * s.call, 1); }},
+    {"Growth: a buffer that doubles when it is full",
+     {100, 100, 100, 70, 100, 100, 100},
+     [](Site& s) {
+       const uint64_t needed = s.call * s.fixed(1, 7);
+       if (std::bit_ceil(needed) > s.level)
+         s.cycle(s.size_bytes * (s.level = std::bit_ceil(needed)), 1);
+     }},
+    {"None: a model of 8 to 200 blocks, loaded first",
+     {37, 0, 0, 65, 0, 0, 0},
+     [](Site& s) {
+       while (s.call == 0 && s.held.size() < s.fixed(8, 200)) s.hold(s.any_size());
+     },
+     true},
+    {"None: a buffer as large as the largest request so far",
+     {0, 0, 0, 1, 1, 0, 0},
+     [](Site& s) {
+       if (const uint64_t bytes = s.any_size(); bytes > s.level) s.replace(s.level = bytes);
+     }},
+    {"None: a temporary of random size, kept until the next",
+     {0, 0, 0, 0, 0, 0, 0},
+     [](Site& s) { s.replace(s.any_size()); }},
+    {"None: freed within the call", {0, 0, 0, 0, 0, 0, 0}, [](Site& s) { s.cycle(s.any_size(), 0); }},
     {"None: warm-up",
-     {0, 0, 0, 0, 0, 0},
+     {0, 0, 0, 0, 0, 0, 0},
      [](Site& s) {
        if (s.call <= s.fixed(1, s.calls / 4)) s.hold(s.any_size());
      }},
     {"None: sawtooth",
-     {0, 0, 0, 0, 0, 0},
+     {0, 0, 0, 0, 0, 0, 0},
      [](Site& s) { s.cycle(s.size_bytes, s.call % s.fixed(2, s.calls / 2) == 0 ? 0 : s.calls); }},
     {"None: cache that is full by 70% of the run",
-     {0, 0, 0, 0, 0, 0},
+     {0, 0, 0, 0, 0, 0, 0},
      [](Site& s) { s.cycle(s.size_bytes, s.fixed(1, s.calls * 7 / 10)); }},
     {"None: the same with random sizes",
-     {5, 2, 0, 5, 2, 0},
+     {4, 1, 0, 4, 1, 0, 1},
      [](Site& s) { s.cycle(s.any_size(), s.fixed(1, s.calls * 7 / 10)); }},
     {"None: cache of random keys, 5 calls per key",
-     {0, 10, 2, 0, 31, 97},
+     {0, 0, 0, 0, 1, 0, 0},
      [](Site& s) {
        if (s.between(1, s.calls / 5) > s.held.size()) s.hold(s.size_bytes);
      }},
     {"None: queue of random length",
-     {10, 3, 0, 9, 3, 0},
+     {7, 0, 0, 7, 0, 0, 0},
      [](Site& s) {
        s.hold(s.size_bytes), s.hold(s.size_bytes);
        s.keep_at_most(
@@ -108,40 +138,55 @@ const auto workloads = std::to_array<Workload>({
      }},
 });
 
-report::Report run(const Workload& workload, uint64_t calls, bool in_ranges) {
+enum class Marking : uint8_t { one_name, no_ranges, unique_names };
+
+constexpr auto columns = std::to_array<std::pair<Marking, uint64_t>>({
+    {Marking::one_name, 20},
+    {Marking::one_name, 100},
+    {Marking::one_name, 1000},
+    {Marking::no_ranges, 20},
+    {Marking::no_ranges, 100},
+    {Marking::no_ranges, 1000},
+    {Marking::unique_names, 100},
+});
+
+// The loop also makes and frees a temporary at another line, as real loops do.
+bool is_flagged(const Workload& workload, uint64_t seed, uint64_t calls, Marking marking) {
   Books books;
   books.apply(event::ProcessStart{.stack_depth = 1});
-  std::vector<Site> sites;
-  for (uint32_t id = 1; id <= sites_per_run; ++id) {
-    const ledger::FrameRow frame = books.apply(event::TextFrame{"step", "loop.py", id});
-    sites.push_back({books, {.device = 0, .stack = books.apply(event::Stack{{frame}})}, id, calls});
-  }
+  const auto line = [&](uint32_t number, uint64_t id) {
+    const ledger::FrameRow frame = books.apply(event::TextFrame{"step", "loop.py", number});
+    return Site{books, {.device = 0, .stack = books.apply(event::Stack{{frame}})}, id, calls};
+  };
+  Site site = line(1, seed);
+  Site temporary = line(2, seed + programs_per_cell);
   const ledger::ThreadId thread = books.apply(event::ThreadStart{});
-  for (uint64_t call = 1; call <= calls; ++call) {
-    books.now_ns = call * call_ns;
-    if (in_ranges) books.apply(event::Push{thread, {}, "step"});
-    for (Site& site : sites) {
-      site.call = call;
-      site.origin.scope = books.apply(event::Scope{thread});
-      workload.call(site);
-    }
-    if (in_ranges) books.apply(event::Pop{thread});
+  if (workload.has_set_up) workload.call(site);
+  for (site.call = 1; site.call <= calls; ++site.call) {
+    std::string name = "request ";
+    for (int letter = 0; marking == Marking::unique_names && letter < 12; ++letter)
+      name += "0123456789abcdef"[temporary.between(0, 15)];
+    if (marking != Marking::no_ranges) books.apply(event::Push{thread, {}, name});
+    site.origin.scope = temporary.origin.scope = books.apply(event::Scope{thread});
+    temporary.hold(1000);
+    workload.call(site);
+    temporary.keep_at_most(0);
+    if (marking != Marking::no_ranges) books.apply(event::Pop{thread});
   }
   books.apply(event::ProcessExit{});
-  return books.report();
+  return !books.report().growth.empty();
 }
 
 TEST(Growth, ErrorRatesOnGeneratedWorkloads) {
   for (const Workload& workload : workloads) {
     std::string row = std::string("| ") + workload.name;
     const auto* expected = workload.percents.begin();
-    for (const bool in_ranges : {true, false}) {
-      for (const uint64_t calls : {20, 100, 1000}) {
-        const uint64_t percent =
-            run(workload, calls, in_ranges).growth.size() * 100 / sites_per_run;
-        row += " | " + std::to_string(percent);
-        EXPECT_EQ(percent, *expected++) << workload.name << ", calls: " << calls;
-      }
+    for (const auto& [marking, calls] : columns) {
+      uint64_t percent = 0;
+      for (uint64_t seed = 1; seed <= programs_per_cell; ++seed)
+        percent += is_flagged(workload, seed, calls, marking) ? 1 : 0;
+      row += " | " + std::to_string(percent);
+      EXPECT_EQ(percent, *expected++) << workload.name << ", calls: " << calls;
     }
     std::puts((row + " |").c_str());
   }

@@ -1,0 +1,93 @@
+// The lists of words. docs/ci.md and docs/growth.md repeat them.
+#include "base/range_names.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "base/text.h"
+
+namespace gpumemtrace {
+namespace {
+
+constexpr std::string_view decimal_digits = "0123456789";
+
+bool is_small_letter(char letter) { return letter >= 'a' && letter <= 'z'; }
+bool is_capital_letter(char letter) { return letter >= 'A' && letter <= 'Z'; }
+
+// A word is a run of letters, and "loadWeights" has two. A plural counts as well.
+bool has_word(std::string_view name, std::initializer_list<std::string_view> words) {
+  for (size_t at = 0; at < name.size();) {
+    size_t end = at;
+    while (end < name.size() && is_capital_letter(name[end])) ++end;
+    while (end < name.size() && is_small_letter(name[end])) ++end;
+    std::string word = lower_case(name.substr(at, end - at));
+    if (word.ends_with('s')) word.pop_back();
+    if (std::ranges::count(words, word) > 0) return true;
+    at = std::max(end, at + 1);
+  }
+  return false;
+}
+
+constexpr size_t shortest_id = 8;
+
+size_t length_of_run(std::string_view text, auto&& belongs) {
+  return static_cast<size_t>(std::ranges::find_if_not(text, belongs) - text.begin());
+}
+
+bool is_decimal(char letter) { return letter >= '0' && letter <= '9'; }
+
+// Words change between digits, small letters and capitals far less often than a random token does.
+bool looks_random(std::string_view word) {
+  size_t changes = 0;
+  for (size_t at = 1; at < word.size(); ++at) {
+    changes += is_decimal(word[at - 1]) != is_decimal(word[at]) ||
+               (is_small_letter(word[at - 1]) && is_capital_letter(word[at]));
+  }
+  return word.size() >= shortest_id && 4 * changes > word.size();
+}
+
+// The length of the id that the text starts with, or 0.
+size_t length_of_id(std::string_view text) {
+  const size_t word = length_of_run(text, [](char letter) {
+    return is_decimal(letter) || is_small_letter(letter) || is_capital_letter(letter);
+  });
+  const size_t hex = std::min(text.size(), text.find_first_not_of("0123456789abcdefABCDEF-"));
+  if (word > 0 && hex >= shortest_id && hex >= word) return hex;
+  return looks_random(text.substr(0, word)) ? word : 0;
+}
+
+}  // namespace
+
+std::string without_ids(std::string_view name) {
+  std::string plain;
+  for (bool starts_word = true; !name.empty();) {
+    const size_t id = starts_word ? length_of_id(name) : 0;
+    const char letter = id > 0 ? '0' : name.front();
+    plain += letter;
+    starts_word = !is_decimal(letter) && !is_small_letter(letter) && !is_capital_letter(letter);
+    name.remove_prefix(std::max<size_t>(id, 1));
+  }
+  return without_numbers(plain);
+}
+
+bool names_a_call(std::string_view name) {
+  return has_word(
+      name, {"step", "timestep", "iter", "iteration", "epoch", "batch", "request", "frame", "round",
+             "token", "job", "query", "sample", "image", "task", "chunk", "trial"});
+}
+
+bool names_a_part(std::string_view name) {
+  return name.find_first_of("0123456789#") != name.npos && !names_a_call(name) &&
+         has_word(name, {"layer", "block", "stage", "phase", "level", "conv", "head", "expert",
+                         "encoder", "decoder", "gpu", "device", "fc", "linear", "attn", "mlp"});
+}
+
+bool names_set_up(std::string_view name) {
+  return has_word(name, {"load", "loading", "init", "initialize", "setup", "startup", "warmup"});
+}
+
+bool is_folded(std::string_view name) {
+  return name.find('#') != name.npos && name.find_first_of(decimal_digits) == name.npos;
+}
+
+}  // namespace gpumemtrace

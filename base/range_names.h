@@ -1,0 +1,25 @@
+// What the words in a range's name say about it. The same events can come from a loop over steps or
+// from one over a model's layers, and only the name tells them apart.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace gpumemtrace {
+
+// The name has a word such as "step" or "request".
+bool names_a_call(std::string_view name);
+
+// The name has a number and a word such as "layer" or "gpu", and does not name a call.
+bool names_a_part(std::string_view name);
+
+// The name has a word such as "load" or "init".
+bool names_set_up(std::string_view name);
+
+// The name is one that stands for many, as "step #" does.
+bool is_folded(std::string_view name);
+
+// The name with # for each number, and for each UUID, hash or random token.
+std::string without_ids(std::string_view name);
+
+}  // namespace gpumemtrace

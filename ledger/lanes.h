@@ -1,0 +1,41 @@
+// Keeps the peaks of numbered ranges exact once there are too many of them for a region each.
+//
+// A lane is a region named like "step #" that serves one name at a time. It goes to another name
+// only when it is closed and holds nothing, so its peak is that of a single name. When the lanes of
+// a family run out, its further ranges share one region, whose peak is only an upper bound.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "ledger/catalog.h"
+
+namespace gpumemtrace::ledger {
+
+class Lanes {
+ public:
+  explicit Lanes(StateStore& store) : store_(store) {}
+
+  // Gives a lane that is a copy of `shared`, or else `shared` itself.
+  RegionId take(RegionId shared, std::string_view name);
+
+  bool any() const { return !held_bytes_.empty(); }
+  // Adds to the bytes in use that the lanes at and above this region hold. A fall wraps around.
+  void add_bytes(RegionId region, uint64_t change_bytes);
+
+ private:
+  struct Lane {
+    RegionId region;
+    size_t name_hash;
+  };
+  struct Family {
+    std::vector<Lane> lanes;
+    bool ran_out = false;
+  };
+
+  StateStore& store_;
+  Map<uint64_t, Family> families_;
+  std::vector<uint64_t> held_bytes_;  // By region.
+};
+
+}  // namespace gpumemtrace::ledger

@@ -1,0 +1,158 @@
+// A watch copies each site's counters at its start. Symbols are read only if a line has to be
+// named.
+#include "preload/api/watches.h"
+
+#include <fmt/format.h>
+
+#include <future>
+
+#include "base/sizes.h"
+#include "preload/api/api_error.h"
+#include "report/from_state/origins.h"
+#include "report/gate/wording.h"
+#include "report/query/describe.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using Watch = Watches::Watch;
+using Stretches = std::vector<ledger::Peaks::Stretch>;
+
+bool is_watched(const ledger::SiteRow& site, int device) {
+  if (site.source != ledger::Source::hooks || site.cached) return false;
+  if (device == GPUMEMTRACE_ALL_MEMORY) return can_leak(site.kind) || is_frameworks(site.kind);
+  return site.device == device && (is_device_memory(site.kind) || is_frameworks(site.kind));
+}
+
+// As in a report, a reset of the device does not make up for a missing free.
+uint64_t held_by(const ledger::SiteRow& site, int device) {
+  return site.live_bytes + (device == GPUMEMTRACE_ALL_MEMORY ? site.reclaimed_bytes : 0);
+}
+
+// What one stack did during a watch, in whatever regions.
+struct StackChange {
+  ledger::SiteId site{};
+  int64_t gain_bytes = 0;
+  uint64_t peak_bytes = 0;
+};
+
+std::vector<StackChange> changes_during(const Watch& watch,
+                                        std::span<const ledger::SiteRow> sites) {
+  std::map<std::array<uint64_t, 2>, StackChange> by_stack;
+  for (uint32_t id = 0; id < sites.size(); ++id) {
+    const ledger::SiteRow& site = sites[id];
+    if (!is_watched(site, watch.device)) continue;
+    const auto before = id < watch.sites.size() ? watch.sites[id] : Watches::Counters();
+    const auto gain_bytes = static_cast<int64_t>(held_by(site, watch.device) - before.held_bytes);
+    const bool has_allocated = site.allocations > before.allocations;
+    if (gain_bytes == 0 && !has_allocated) continue;
+    StackChange& change = by_stack[{pack(site.stack, site.api), pack(site.kind, site.device)}];
+    change.gain_bytes += gain_bytes;
+    if (!has_allocated) continue;
+    change.site = ledger::SiteId{id};
+    change.peak_bytes = std::max(change.peak_bytes, site.peak_bytes);
+  }
+  std::vector<StackChange> changes;
+  for (const auto& [key, change] : by_stack) {
+    if (change.peak_bytes > 0) changes.push_back(change);
+  }
+  return changes;
+}
+
+std::string lines_of(const std::vector<report::Holding>& holdings, const char* lead) {
+  const auto line_of = [&](const report::Holding& it) { return lead + holding_line(it); };
+  std::string text;
+  for (const std::string& line :
+       blaming({report::Outcome::failed}, join_numbered(holdings), line_of, 10).blame)
+    text += "  " + printable(line) + '\n';
+  return text;
+}
+
+// `suppressed` has the bytes that each suppressed stack kept, which count in no stretch after its
+// first.
+uint64_t highest_level(const ledger::StateImage& image, const Stretches& stretches,
+                       std::map<ledger::StackId, uint64_t> suppressed) {
+  uint64_t highest_bytes = 0;
+  uint64_t left_out_bytes = 0;
+  for (const auto& [peak_bytes, next_site] : stretches) {
+    highest_bytes = std::max(highest_bytes, peak_bytes - std::min(peak_bytes, left_out_bytes));
+    if (next_site != ledger::SiteId::none)
+      left_out_bytes += std::exchange(suppressed[image.sites[next_site].stack], 0);
+  }
+  return highest_bytes;
+}
+
+void name_lines(const ledger::StateImage& image, const Watch& watch, const Stretches& stretches,
+                const report::Suppressions& rules, gpumemtrace_watch& result, std::string& texts) {
+  const report::Symbols symbols(image, {});
+  const report::Origins origins(image, symbols);
+  std::vector<report::Holding> left;
+  std::vector<report::Holding> peaks;
+  std::map<ledger::StackId, uint64_t> suppressed;
+  for (const StackChange& change : changes_during(watch, image.sites)) {
+    const report::Origin origin = origins.origin(change.site);
+    const auto gain_bytes = static_cast<uint64_t>(std::max<int64_t>(change.gain_bytes, 0));
+    if (gain_bytes > 0 && !matching_rule(origin, rules).empty()) {
+      result.suppressed_bytes += gain_bytes;
+      suppressed[image.sites[change.site].stack] += gain_bytes;
+      continue;
+    }
+    result.left_bytes += gain_bytes;
+    if (gain_bytes > 0) left.push_back({origin, gain_bytes});
+    peaks.push_back({origin, change.peak_bytes});
+  }
+  const uint64_t highest_bytes = highest_level(image, stretches, std::move(suppressed));
+  result.rise_bytes = highest_bytes - std::min(highest_bytes, watch.allocated_bytes);
+  const std::string left_lines = lines_of(left, "");
+  texts = left_lines + '\0' + lines_of(peaks, "up to ");
+  result.left_lines = texts.c_str();
+  result.rise_lines = texts.c_str() + left_lines.size() + 1;
+}
+
+}  // namespace
+
+uint64_t Watches::begin(Session& session, int device) {
+  const Access access(session);
+  Watch& watch = watches_[++last_id_] = {device};
+  if (device != GPUMEMTRACE_ALL_MEMORY) {
+    watch.window = access.apply(event::WindowOpen{{device}});
+    watch.allocated_bytes = access->peaks().now(device).allocated_bytes;
+  }
+  for (const ledger::SiteRow& site : access->state().sites.rows())
+    watch.sites.push_back({held_by(site, device), site.allocations});
+  return last_id_;
+}
+
+void Watches::end(Session& session, uint64_t id, gpumemtrace_watch* result, std::string& texts) {
+  Watch watch;
+  Stretches stretches;
+  ledger::StateImage image;
+  {
+    const Access access(session);
+    auto found = watches_.extract(id);
+    if (!found) throw ApiError(GPUMEMTRACE_INVALID, "The watch is not under way.");
+    watch = std::move(found.mapped());
+    const bool has_device = watch.device != GPUMEMTRACE_ALL_MEMORY;
+    if (has_device) {
+      stretches = access->peaks().stretches(watch.device, watch.window);
+      access.apply(event::WindowClose{{watch.device}, watch.window});
+    }
+    if (result == nullptr) return;
+    *result = {.left_lines = "", .rise_lines = ""};
+    if (access->state().summary().incomplete != 0) {
+      throw ApiError(GPUMEMTRACE_UNAVAILABLE,
+                     "The profiler has missed some allocations. Its report says why.");
+    }
+    if (!has_device && std::ranges::none_of(changes_during(watch, access->state().sites.rows()),
+                                            [](auto& it) { return it.gain_bytes > 0; }))
+      return;
+    image = access->state().image();
+  }
+  // Reading debug information recurses deeply, and the caller's stack may be small.
+  std::async(std::launch::async, [&] {
+    const Scoped busy(this_thread.busy, true);
+    name_lines(image, watch, stretches, session.settings.suppressions, *result, texts);
+  }).get();
+}
+
+}  // namespace gpumemtrace::preload
