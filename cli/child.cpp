@@ -175,7 +175,7 @@ ChildEnding run_and_wait(const std::vector<std::string>& command) {
       suffer(std::exchange(stop_signal, 0));
     if (sigwaitinfo(&watched, &info) <= 0) continue;
     if (info.si_signo == SIGCHLD) reap_orphans(child, witness);
-    if (info.si_signo == SIGCHLD && (info.si_pid != child || has_ended(child))) continue;
+    if (info.si_signo == SIGCHLD && has_ended(child)) continue;
     for (const siginfo_t& received : forward(info, child, witness)) {
       if (asks_to_end(received)) ending.job_is_ending = true;
       if (asks_to_stop(received)) stop_signal = received.si_signo;

@@ -1,6 +1,8 @@
 // Claims segments, counts the blocks in each, and orphans those whose segment ends.
 #include "ledger/segments.h"
 
+#include <algorithm>
+
 namespace gpumemtrace::ledger {
 namespace {
 
@@ -78,8 +80,17 @@ void Segments::carve(const Holder& holder, AllocatorId allocator, uint64_t time_
 
 Segments::Segment* Segments::find_or_claim(AllocatorId allocator, uint64_t address,
                                            const Block& block, uint64_t end, uint64_t time_ns) {
-  if (Segment* known = find(allocator, address)) return known;
+  Segment* known = find(allocator, address);
+  if (known != nullptr && (known->live_blocks > 0 || segments_.size() == 1)) return known;
   const auto holder = innermost_holder(allocator, address, end);
+  if (known != nullptr) {
+    // While the segment was empty, another allocator may have come between it and this one.
+    if (!holder || allocator_of(holder->space) == AllocatorId::none ||
+        holder->space == known->space)
+      return known;
+    accounts_.remove_segment(known->counted_in, known->end - known->start);
+    segments_[allocator].erase(uint64_t{known->end});
+  }
   if (!holder) return nullptr;
   const SiteRow& before = store_.sites[block_of(*holder)->site];
   // A cache whose own blocks cannot be seen is the parent of a pool inside one of its segments.
@@ -175,6 +186,7 @@ void Segments::end(Space space, uint64_t address, uint64_t size_bytes, uint64_t 
   }
   for (const auto& [allocator, segment] : ended) {
     accounts_.remove_segment(segment.counted_in, segment.end - segment.start);
+    if (space == Space::physical) has_unmapped_a_segment_ = true;
     if (segment.live_blocks > 0) orphan_blocks(allocator, segment, time_ns);
   }
 }
@@ -182,6 +194,47 @@ void Segments::end(Space space, uint64_t address, uint64_t size_bytes, uint64_t 
 void Segments::map(const event::Mapping& mapping, uint64_t time_ns) {
   unmap(mapping.address, time_ns);
   mappings_[mapping.address] = mapping;
+  if (has_unmapped_a_segment_)
+    adopt_blocks(mapping.address, end_of(mapping.address, mapping.size_bytes), time_ns);
+}
+
+// A program may unmap the memory under its blocks, and later map new memory at the same addresses.
+void Segments::adopt_blocks(uint64_t start, uint64_t end, uint64_t time_ns) {
+  struct Found {
+    AllocatorId allocator;
+    uint64_t address;
+    uint64_t end;
+    bool is_carved;
+  };
+  std::vector<Found> found;
+  for (const auto& [allocator, its_segments] : segments_) {
+    BlockTable& table = blocks_[index(space_of(allocator))];
+    const uint64_t first = table.ordered().floor(start).value_or(start);
+    for (const uint64_t address : table.ordered().between(first, end)) {
+      const Block* block = table.find(address);
+      if (block == nullptr || end_of(address, block->size_bytes) <= start) continue;
+      const Standing standing = store_.sites[block->site].standing;
+      if (standing == Standing::apart) continue;
+      found.push_back(
+          {allocator, address, end_of(address, block->size_bytes), standing == Standing::carved});
+    }
+  }
+  // An outer block must have its segment before the blocks inside it look for theirs.
+  std::ranges::stable_sort(found, std::greater(), [](const Found& it) {
+    return std::pair(it.end - it.address, it.is_carved);
+  });
+  for (const Found& it : found) {
+    Block& block = *blocks_[index(space_of(it.allocator))].find(it.address);
+    Segment* segment =
+        find_or_claim(it.allocator, std::max(it.address, start), block, it.end, time_ns);
+    if (segment == nullptr || it.address < start || block.parent.is_segment()) continue;
+    ++segment->live_blocks;
+    block.parent = Parent::segment();
+    Origin origin = sites_.origin_of(block.site);
+    if (std::exchange(origin.standing, Standing::in_use) != Standing::orphaned) continue;
+    move(it.address, block, sites_.site(origin), time_ns);
+    in_use_.add({time_ns, it.address, block.size_bytes, block.site, ChangeRow::Type::rise});
+  }
 }
 
 void Segments::unmap(uint64_t address, uint64_t time_ns) {

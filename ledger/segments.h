@@ -63,6 +63,7 @@ class Segments {
   std::optional<Holder> innermost_holder(AllocatorId allocator, uint64_t address, uint64_t end);
   void carve(const Holder& holder, AllocatorId allocator, uint64_t time_ns);
   void orphan_blocks(AllocatorId allocator, const Segment& segment, uint64_t time_ns);
+  void adopt_blocks(uint64_t start, uint64_t end, uint64_t time_ns);
   void move(uint64_t key, Block& block, SiteId to, uint64_t time_ns);
   Block* block_of(const Holder& holder) { return blocks_[index(holder.space)].find(holder.key); }
 
@@ -74,6 +75,7 @@ class Segments {
   BlockTables& blocks_;
   std::map<AllocatorId, ByEnd> segments_;
   std::map<uint64_t, event::Mapping> mappings_;
+  bool has_unmapped_a_segment_ = false;
 };
 
 }  // namespace gpumemtrace::ledger

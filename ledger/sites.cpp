@@ -156,6 +156,7 @@ void Sites::move(SiteId from, SiteId to, uint64_t size_bytes, uint64_t time_ns) 
   trends_.fall(old_site, size_bytes);
   accounts_.remove_segment(old_site.segment_account, size_bytes);
   rise(to, size_bytes, time_ns, false);
+  if (new_site.trend != TrendId::none) trends_.rise(new_site, size_bytes);
   accounts_.add_segment(new_site.segment_account, size_bytes);
   new_site.peak_bytes = std::max(new_site.peak_bytes, new_site.live_bytes);
 }

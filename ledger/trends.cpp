@@ -49,13 +49,14 @@ bool was_freed_just_now(const TrendRow& trend, uint64_t progress) {
 
 TrendId Trends::trend_of(SiteId id) {
   const SiteRow& site = store_.sites[id];
-  // Segments grow because their blocks do, and those name the line that is to blame.
-  if (site.standing == Standing::carved || site.standing == Standing::orphaned)
+  // A framework's cache grows and shrinks for its own reasons, and its blocks name the line to
+  // blame.
+  if ((site.standing == Standing::carved && site.cached) || site.standing == Standing::orphaned)
     return TrendId::none;
   // A late event has no place among the calls, which have moved on.
   if (site.source != Source::hooks) return TrendId::none;
   const RegionRow& region = store_.regions[site.region];
-  const uint64_t call = pack(site.account, site.api);
+  const uint64_t call = mix(pack(site.account, site.api), site.standing == Standing::carved);
   std::array key{pack(site.stack, region.family), call};
   uint32_t& count = trends_of_stack_[{index(site.stack), call}];
   // Such names may repeat by chance, and their blocks must then stay with those of all the others.

@@ -1,5 +1,6 @@
 // Finds the sites whose live bytes keep rising, and joins those of one source line.
 #include <cmath>
+#include <set>
 #include <unordered_map>
 
 #include "base/range_names.h"
@@ -36,8 +37,9 @@ std::vector<Growth> Builder::growth() const {
   std::vector<Line> lines;
   std::unordered_map<std::string, size_t> places;
   for (const TrendRow& trend : image.trends.filled()) {
-    // Only a state file of version 1 has trends for segments.
-    if (image.sites[trend.site].standing == ledger::Standing::carved) continue;
+    // Only a state file of version 1 has trends for a framework's segments.
+    const ledger::SiteRow& site = image.sites[trend.site];
+    if (site.standing == ledger::Standing::carved && site.cached) continue;
     const auto rise = rise_in_loop(image, trend);
     if (!rise) continue;
 
@@ -47,14 +49,19 @@ std::vector<Growth> Builder::growth() const {
     if (trend.pace == TrendRow::Pace::any_range) origin.region.back() = "*";
     const auto [place, is_new] = places.try_emplace(
         line_key(origin) + std::to_string(origin.device.value_or(-1)), lines.size());
-    if (is_new) lines.push_back({{std::move(origin)}, is_handle(image.sites[trend.site].kind)});
+    if (is_new) lines.push_back({{std::move(origin)}, is_handle(site.kind)});
     Line& line = lines[place->second];
     line.rise += rise->bytes;
     line.growth.calls = rise->by_range ? rise->calls : line.growth.calls + rise->calls;
     line.growth.peak += trend.peak_bytes;
   }
+  // A pool whose blocks keep rising has to take more buffers, and the blocks are to blame for both.
+  std::set<std::pair<std::string, std::optional<int>>> growing_pools;
+  for (const Line& line : lines) growing_pools.emplace(line.growth.allocator, line.growth.device);
   std::vector<Growth> found;
   for (Line& line : lines) {
+    if (line.growth.carved && growing_pools.contains({line.growth.segment_of, line.growth.device}))
+      continue;
     const double rise = line.rise / static_cast<double>(line.growth.calls);
     if (line.of_handles) {
       line.growth.handles_per_call = rise;

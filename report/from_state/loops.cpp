@@ -20,8 +20,9 @@ std::vector<Level> levels_of(const TrendRow& trend, uint64_t TrendStep::*place) 
   std::vector<Level> levels;
   const auto add = [&](const TrendStep& step) {
     const auto at = static_cast<double>(step.*place);
-    if (step.call != 0 && (levels.empty() || at > levels.back().place))
-      levels.push_back({at, static_cast<double>(step.floor_bytes)});
+    const auto call = static_cast<double>(step.call);
+    if (call > 0 && (levels.empty() || (at > levels.back().place && call > levels.back().call)))
+      levels.push_back({at, static_cast<double>(step.floor_bytes), call});
   };
   for (const TrendStep& step : trend.steps) add(step);
   // One sample does not compare with the lowest of many, unless the level never falls.
@@ -94,7 +95,7 @@ std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow
   const uint64_t end = std::max(company.end, trend.latest.progress);
   const uint64_t during = trend.latest.progress - trend.first_progress;
   const uint64_t after = image.summary.progress - std::min(image.summary.progress, end);
-  const uint64_t one_round = during / trend.samples;
+  const uint64_t one_round = during / std::max<uint64_t>(trend.samples, 1);
   const bool was_set_up =
       company.end != 0
           ? after > during
@@ -104,11 +105,9 @@ std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow
   course.end = static_cast<double>(end);
   const double rate = rate_of_rise(course);
   if (rate == 0) return std::nullopt;
-  const double per_sample =
-      rate * static_cast<double>(during) / static_cast<double>(trend.samples - 1);
   const bool by_range = trend.pace == TrendRow::Pace::calls;
-  return LoopRise{per_sample * static_cast<double>(trend.samples),
-                  by_range ? image.families[trend.family].calls : trend.samples, by_range};
+  const uint64_t calls = by_range ? image.families[trend.family].calls : trend.samples;
+  return LoopRise{rate * static_cast<double>(calls), calls, by_range};
 }
 
 }  // namespace

@@ -156,9 +156,13 @@ double rate_of_rise(const Course& course) {
   size_t first = 0;
   while (first + 2 < all.size() && all[first + 1].place <= warm_until) ++first;
   const Levels late = all.subspan(first);
-  if (!std::ranges::is_sorted(late, {}, &Level::bytes))
-    return noisy_rise(floors_of(late, course.end));
-  return rises_steadily(course, late) ? slope_of(late) : 0;
+  if (std::ranges::is_sorted(late, {}, &Level::bytes)) {
+    const double rise = rises_steadily(course, late) ? late.back().bytes - late.front().bytes : 0;
+    return rise / (late.back().call - late.front().call);
+  }
+  std::vector<Level> floors = floors_of(late, course.end);
+  for (Level& floor : floors) floor.place = floor.call;
+  return noisy_rise(floors);
 }
 
 }  // namespace gpumemtrace::report

@@ -10,6 +10,7 @@ namespace gpumemtrace::report {
 struct Level {
   double place = 0;
   double bytes = 0;
+  double call = 0;
 };
 
 struct Course {
@@ -20,7 +21,7 @@ struct Course {
   bool recycles = false;      // The site frees blocks and makes new ones.
 };
 
-// The rise in bytes per place, or 0 for a site that falls back or levels off.
+// The rise in bytes per call, or 0 for a site that falls back or levels off.
 double rate_of_rise(const Course& course);
 
 }  // namespace gpumemtrace::report

@@ -24,12 +24,10 @@ std::string growth_line(const Growth* growth) {
 // The blocks in use explain most peaks, but a buffer that a pool carves up counts whole.
 Finding blaming_peak(Finding finding, const Device& device) {
   finding = blaming(std::move(finding), join_numbered(peak_in_use(device).holders), holding_line);
-  if (!device.in_use) return finding;
-  std::vector<Holding> buffers = device.peak.holders;
-  std::erase_if(buffers, [](const Holding& it) { return !it.carved || it.owner == "framework"; });
-  return blaming(std::move(finding), join_numbered(buffers), [](const Holding& it) {
-    return fmt::format("{}, which \"{}\" carves up", holding_line(it), it.segment_of);
-  });
+  return blaming(
+      std::move(finding), join_numbered(pools_buffers_at_peak(device)), [](const Holding& it) {
+        return fmt::format("{}, which \"{}\" carves up", holding_line(it), it.segment_of);
+      });
 }
 
 // The regions that one pattern selects in one process.

@@ -75,6 +75,12 @@ void infer_regions(Report& report, const Device& device) {
 
 }  // namespace
 
+std::vector<Holding> pools_buffers_at_peak(const Device& device) {
+  std::vector<Holding> buffers = device.peak.holders;
+  std::erase_if(buffers, [](const Holding& it) { return !it.carved || it.kind == Kind::segment; });
+  return buffers;
+}
+
 void infer_in_use(Report& report) {
   for (Site& site : report.sites) {
     if (is_host_side(site.kind) && (site.kind == Kind::pinned || !site.carved))

@@ -63,7 +63,7 @@ void add_other_failures(TerminalText& out, const Report& report) {
         fmt::format("{}{}: {}{}", failure.bytes ? format_size(failure.bytes) + ", " : "",
                     describe_call(failure), failure.error, failure.recovered ? ", recovered" : ""),
         failure);
-    if (failure.block) out.paragraph("    " + describe_double_free(failure) + '.');
+    if (failure.block) out.paragraph("  " + describe_double_free(failure) + '.');
   }
   out.more(report.failures.size() - end, "failure");
 }

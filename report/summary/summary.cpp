@@ -111,6 +111,11 @@ void add_peaks(TerminalText& out, const Report& report) {
       shares.push_back(owners[at].first + " " + format_size(owners[at].second));
     if (shares.size() > 1) out.paragraph("  By owner: " + join(shares, ", "));
     add_balance(out, *device);
+    if (const std::vector<Holding> buffers = pools_buffers_at_peak(*device); !buffers.empty()) {
+      out.heading(fmt::format("Buffers that pools carve up, at the peak of live bytes ({})",
+                              format_size(device->peak_bytes)));
+      out.holdings(buffers, 2);
+    }
   }
 }
 

@@ -32,6 +32,8 @@ bool add_scenario(const char* name, void (*body)()) {
   return true;
 }
 
+int argument_count() { return static_cast<int>(arguments.size()); }
+
 const char* argument(int index) {
   if (static_cast<size_t>(index) >= arguments.size()) fail("too few arguments");
   return arguments[index];

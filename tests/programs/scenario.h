@@ -17,6 +17,7 @@ bool add_scenario(const char* name, void (*body)());
   static void name()
 
 // The scenario's own arguments, from 0.
+int argument_count();
 const char* argument(int index);
 bool argument_is(int index, const char* text);
 int number_argument(int index);

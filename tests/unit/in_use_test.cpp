@@ -73,6 +73,60 @@ TEST_F(InUseTest, ASegmentThatIsCarvedTooLateCountsWholeUntilThenAndSaysSo) {
   EXPECT_NE(books.report().warnings.at(0).find("may be too high"), std::string::npos);
 }
 
+TEST_F(InUseTest, BlocksAreInUseAgainWhenNewMemoryIsMappedUnderThem) {
+  const ledger::Origin tensors = books.pool("cache", ledger::Kind::tensor);
+  const auto site = books.apply(event::Site{{.kind = ledger::Kind::virtual_memory, .device = 0}});
+  const auto map = [&](uint64_t key, uint64_t address) {
+    books.apply(event::Allocation{ledger::Space::physical, key, 1000, site});
+    books.apply(event::Mapping{.address = address, .size_bytes = 1000, .key = key});
+  };
+  const auto unmap = [&](uint64_t key, uint64_t address) {
+    books.apply(event::Unmapping{address});
+    books.apply(event::Free{ledger::Space::physical, key});
+  };
+  map(1, arena), map(2, arena + 1000);
+  books.allocate(arena, 1200, tensors);
+  books.allocate(arena, 700, books.pool("inner"));
+  books.allocate(arena + 1200, 30, tensors);
+  EXPECT_EQ(device().in_use_bytes, 730U);
+  unmap(1, arena), unmap(2, arena + 1000);
+  EXPECT_EQ(device().in_use_bytes, 0U);
+  map(3, arena), map(4, arena + 1000);
+  EXPECT_EQ(device().in_use_bytes, 730U);
+  unmap(4, arena + 1000), map(5, arena + 1000);
+  EXPECT_EQ(device().in_use_bytes, 730U);
+  EXPECT_EQ(device().peak_in_use_bytes, 730U);
+}
+
+TEST_F(InUseTest, AnAllocatorMayComeBetweenAnEmptySegmentAndItsPool) {
+  const ledger::Origin inner = books.pool("inner");
+  books.allocate(arena, 1000, {.device = 0});
+  books.allocate(arena, 30, inner);
+  books.apply(event::Free{space_of(inner.allocator), arena});
+  books.allocate(arena, 500, books.pool("outer"));
+  books.allocate(arena + 8, 40, inner);
+  EXPECT_EQ(device().in_use_bytes, 40U);
+}
+
+TEST_F(InUseTest, APoolThatKeepsTakingBuffersGrowsThoughItsBlocksDoNot) {
+  for (const bool keeps_blocks : {false, true}) {
+    Books own;
+    const ledger::ThreadId thread = own.apply(event::ThreadStart{});
+    ledger::Origin pool = own.pool("pool");
+    for (uint64_t step = 1; step <= 40; ++step) {
+      own.apply(event::Push{thread, {}, "step"});
+      pool.scope = own.apply(event::Scope{thread});
+      own.allocate(step * arena, 1000, {.device = 0, .scope = pool.scope});
+      own.allocate(step * arena, 30, pool);
+      if (!keeps_blocks) own.apply(event::Free{space_of(pool.allocator), step * arena});
+      own.apply(event::Pop{thread});
+    }
+    const std::vector<report::Growth> growth = own.report().growth;
+    ASSERT_EQ(growth.size(), 1U);
+    EXPECT_EQ(growth[0].bytes_per_call, keeps_blocks ? 30U : 1000U);
+  }
+}
+
 TEST_F(InUseTest, TwoPoolsMayShareASegment) {
   books.allocate(arena, 1000, {.device = 0});
   books.allocate(arena, 30, books.pool("left"));

@@ -60,6 +60,8 @@ def test_markers(lab):
         assert outcome == ("PASSED" if name.startswith("passes") else "FAILED"), run.stdout
     assert "rose by 4,194,305 bytes, over the limit of 4,194,304" in run.stdout
     assert "was left higher by 2,000 bytes, over the limit of 1,024" in run.stdout
+    assert re.search(r"1.95 KiB from .*test_fails_by_leaking", run.stdout)
+    assert re.search(r"up to 4.00 MiB from .*test_fails_one_byte_over", run.stdout)
     assert 'gpu_leak_limit is not valid: "some" is not a size' in run.stdout
     assert run.usage("marker_cases.py::test_fails_by_leaking")["allocated_bytes"] == 2000
 

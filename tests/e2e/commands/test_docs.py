@@ -49,6 +49,7 @@ def desk(lab):
     (folder / "run.json").write_text(json.dumps(with_tensors))
     lab.cli("merge", report, "-o", folder / "job.json")
     shutil.copy(ROOT / "tests/fixtures/version1.state", folder / "gpumemtrace-71.state")
+    shutil.copy(ROOT / "tests/fixtures/version1.rec", folder / "run.rec")
     return folder
 
 

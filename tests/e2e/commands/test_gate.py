@@ -5,11 +5,8 @@ import re
 import xml.etree.ElementTree as ET
 
 import pytest
-from harness import ROOT, MiB, expect, functions, one, unavailable
-
-
-def words(text):
-    return " ".join(text.split())
+from harness import MiB, expect, functions, one
+from steps import words
 
 
 def edited(lab, run, **fields):
@@ -197,33 +194,3 @@ def test_names_stay_text_in_junit_and_markdown(lab):
     for text in (markdown.read_text(), lab.cli("report", path, "--format=markdown").stdout):
         assert "&#60;b&#62;" in text
         assert not any(raw in text for raw in ("<b>", "`x`", "[l]", "http://", "\n# h", "\x01"))
-
-
-def test_the_cmake_function_makes_a_test_a_gate(lab):
-    cache = lab.build / "CMakeCache.txt"
-    if not cache.exists():
-        unavailable("CMake")
-    cmake, ctest = (
-        re.search(f"^CMAKE_{name}COMMAND:INTERNAL=(.*)", cache.read_text(), re.M)[1]
-        for name in ("", "CTEST_")
-    )
-    driver, build = lab.programs / "driver", lab.folder / "build"
-    (lab.folder / "CMakeLists.txt").write_text(f"""
-        cmake_minimum_required(VERSION 3.22)
-        project(user NONE)
-        enable_testing()
-        include("{ROOT}/cmake/GpumemtraceGate.cmake")
-        add_executable(app IMPORTED)
-        set_target_properties(app PROPERTIES IMPORTED_LOCATION "{driver}")
-        gpumemtrace_add_test(NAME clean COMMAND app no_leak)
-        gpumemtrace_add_test(NAME leaky COMMAND app one_leak)
-        gpumemtrace_add_test(NAME allowed COMMAND "{driver}" one_leak GATE --max-leak 1000)
-        gpumemtrace_add_test(NAME idle COMMAND app no_cuda)""")
-    command = f"-DGPUMEMTRACE_COMMAND={lab.build}/bin/gpumemtrace"
-    lab.execute(cmake, "-GNinja", "-S", lab.folder, "-B", build, command)
-
-    results = lab.on_gpu(ctest, "--test-dir", build, status=8).stdout
-
-    outcomes = dict(re.findall(r"#\d: (\w+) \.+[ *]+(\w+)", results))
-    assert outcomes == {"clean": "Passed", "leaky": "Failed", "allowed": "Passed", "idle": "Failed"}
-    assert ET.parse(build / "gpumemtrace/leaky.xml").getroot().get("failures") == "1"

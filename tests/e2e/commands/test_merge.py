@@ -67,8 +67,8 @@ def test_python_workers(lab, method):
 
     assert ranks_of(job) == [0, 1, 2]
     expect(one(job["gpus"]), live_bytes=6000, highest_peak_bytes=3000, sum_of_peaks_bytes=6000)
-    # A forked worker leaves by _exit(), before it could have freed anything.
-    lab.cli("check", path, status=1 if method == "spawn" else 3)
+    lab.cli("check", path, status=1)
+    lab.cli("check", path, "--max-leak=3000")
 
 
 @pytest.mark.sim_only
