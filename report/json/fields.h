@@ -184,7 +184,7 @@ void fields(Is<SuppressionUse> auto& it, auto& visit) {
 
 void fields(Is<Process> auto& it, auto& visit) {
   FIELD(pid), FIELD(job), FIELD(rank), FIELD(host), REQUIRED(ended), FIELD(started_unix_s);
-  FIELD(elapsed_s), FIELD(command), IF_SET(exit_status), IF_SET(launch);
+  FIELD(elapsed_s), FIELD(command), FIELD(exit_status), IF_SET(launch);
 }
 
 void fields(Is<Doubt> auto& it, auto& visit) { REQUIRED(cause), REQUIRED(figures), FIELD(text); }

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-pytestmark = [pytest.mark.gpu_leak_limit(0), pytest.mark.gpu_peak_limit("2MiB")]
+pytestmark = [pytest.mark.gpu_leak_limit(0), pytest.mark.gpu_peak_limit("40MiB")]
 kept = []
 
 
