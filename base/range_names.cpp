@@ -2,7 +2,9 @@
 #include "base/range_names.h"
 
 #include <algorithm>
-#include <initializer_list>
+#include <array>
+#include <span>
+#include <vector>
 
 #include "base/text.h"
 
@@ -11,11 +13,20 @@ namespace {
 
 constexpr std::string_view decimal_digits = "0123456789";
 
+constexpr auto call_words = std::to_array<std::string_view>(
+    {"step", "timestep", "iter", "iteration", "epoch", "batch", "request", "frame", "round",
+     "token", "job", "query", "sample", "image", "task", "chunk", "trial"});
+constexpr auto part_words = std::to_array<std::string_view>(
+    {"layer", "block", "stage", "phase", "level", "conv", "head", "expert", "encoder", "decoder",
+     "gpu", "device", "fc", "linear", "attn", "mlp", "norm"});
+constexpr auto set_up_words = std::to_array<std::string_view>(
+    {"load", "loading", "init", "initialize", "setup", "startup", "warmup"});
+
 bool is_small_letter(char letter) { return letter >= 'a' && letter <= 'z'; }
 bool is_capital_letter(char letter) { return letter >= 'A' && letter <= 'Z'; }
 
 // A word is a run of letters, and "loadWeights" has two. A plural counts as well.
-bool has_word(std::string_view name, std::initializer_list<std::string_view> words) {
+bool has_word(std::string_view name, std::span<const std::string_view> words) {
   for (size_t at = 0; at < name.size();) {
     size_t end = at;
     while (end < name.size() && is_capital_letter(name[end])) ++end;
@@ -26,6 +37,24 @@ bool has_word(std::string_view name, std::initializer_list<std::string_view> wor
     at = std::max(end, at + 1);
   }
   return false;
+}
+
+// The word before each #, which says what that number counts. "id" is passed over.
+std::vector<std::string_view> words_that_number(std::string_view name) {
+  std::vector<std::string_view> words;
+  for (size_t number = name.find('#'); number != name.npos; number = name.find('#', number + 1)) {
+    std::string_view word;
+    for (size_t end = number; end > 0 && (word.empty() || lower_case(word) == "id");) {
+      while (end > 0 && !is_small_letter(name[end - 1]) && !is_capital_letter(name[end - 1])) --end;
+      size_t start = end;
+      while (start > 0 && is_small_letter(name[start - 1])) --start;
+      while (start > 0 && is_capital_letter(name[start - 1])) --start;
+      word = name.substr(start, end - start);
+      end = start;
+    }
+    words.push_back(word);
+  }
+  return words;
 }
 
 constexpr size_t shortest_id = 8;
@@ -71,20 +100,25 @@ std::string without_ids(std::string_view name) {
 }
 
 bool names_a_call(std::string_view name) {
-  return has_word(
-      name, {"step", "timestep", "iter", "iteration", "epoch", "batch", "request", "frame", "round",
-             "token", "job", "query", "sample", "image", "task", "chunk", "trial"});
+  const std::string plain = without_ids(name);
+  const auto words = words_that_number(plain);
+  if (words.empty()) return has_word(plain, call_words);
+  return !names_a_part(name) &&
+         std::ranges::any_of(words, [](auto word) { return has_word(word, call_words); });
 }
 
 bool names_a_part(std::string_view name) {
-  return name.find_first_of("0123456789#") != name.npos && !names_a_call(name) &&
-         has_word(name, {"layer", "block", "stage", "phase", "level", "conv", "head", "expert",
-                         "encoder", "decoder", "gpu", "device", "fc", "linear", "attn", "mlp"});
+  const std::string plain = without_ids(name);
+  const auto words = words_that_number(plain);
+  const auto any_is = [&](auto& list) {
+    return std::ranges::any_of(words, [&](auto word) { return has_word(word, list); });
+  };
+  // A number after a dot is a place in a list of modules, as in "transformer.h.7".
+  return any_is(part_words) || (plain.find(".#") != plain.npos && !any_is(call_words)) ||
+         (!words.empty() && !any_is(call_words) && has_word(plain, part_words));
 }
 
-bool names_set_up(std::string_view name) {
-  return has_word(name, {"load", "loading", "init", "initialize", "setup", "startup", "warmup"});
-}
+bool names_set_up(std::string_view name) { return has_word(name, set_up_words); }
 
 bool is_folded(std::string_view name) {
   return name.find('#') != name.npos && name.find_first_of(decimal_digits) == name.npos;

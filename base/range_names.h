@@ -7,10 +7,10 @@
 
 namespace gpumemtrace {
 
-// The name has a word such as "step" or "request".
+// The name has a word such as "step" or "request", before its number if it has one.
 bool names_a_call(std::string_view name);
 
-// The name has a number and a word such as "layer" or "gpu", and does not name a call.
+// The name's number counts something like "layer" or "gpu".
 bool names_a_part(std::string_view name);
 
 // The name has a word such as "load" or "init".

@@ -1,4 +1,6 @@
 // gpumemtrace merge
+#include <fmt/format.h>
+
 #include <deque>
 #include <future>
 
@@ -26,7 +28,7 @@ report::Job merge(const std::vector<std::string>& files) {
     report::Document document = loading.front().get();
     loading.pop_front();
     for (const std::string& doubt : surroundings.add_doubts(file, document))
-      say(file + ": " + doubt);
+      say(fmt::format("{}: {}", file, doubt));
     try {
       merger.add(std::move(document));
     } catch (const Error& error) {

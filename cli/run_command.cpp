@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/descendants.h"
 #include "cli/gate_flags.h"
+#include "cli/job_summary.h"
 #include "cli/launch.h"
 #include "cli/leftovers.h"
 #include "cli/output.h"
@@ -139,6 +140,11 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings
   const ScratchFolder scratch;
   run::Manifest manifest(scratch.path());
   setenv(run::job_variable, run::new_job_id().c_str(), 0);
+  // Where each rank has a `run` of its own, none of them sees the whole job.
+  if (!run::rank_from_environment())
+    setenv(run::summary_by_run_variable, "1", 1);
+  else
+    unsetenv(run::summary_by_run_variable);
   preload_profiler(scratch);
   if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
 
@@ -151,6 +157,8 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings
   try {
     if (descendants && !ending.job_is_ending) descendants->wait(manifest);
     const auto entries = rescue_unfinished(manifest, settings, ending.job_is_ending);
+    print_left_summaries(entries);
+    manifest.pass_on(entries);
     if (!descendants) return {ending, Outcome::passed};
     return {ending, apply_gate(options.gate, entries, settings, *descendants)};
   } catch (const std::exception& error) {
@@ -163,6 +171,7 @@ int run(RunOptions& options) {
   reserve_standard_descriptors();
   const run::Settings settings = run::settings_from_environment();
   if (!settings.complaints.empty()) throw Error(settings.complaints.front());
+  if (settings.steps > 0 && !settings.python) throw Error("--steps needs --python on");
   keep_inputs(options, settings);
   fix_output("GPUMEMTRACE_OUTPUT", settings.output);
   if (settings.summary != "stderr" && settings.summary != "off")

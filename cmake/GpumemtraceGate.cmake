@@ -65,7 +65,8 @@ foreach(line IN LISTS lines)
     add_test("${name}" "${command}" run --fail-on-leak --allow-no-gpu
              -o "${folder_pattern}/${stem}.json" --junit "${folder}/${stem}.xml" ${run_flags} ${gate}
              -- "${program}" ${arguments} "--gtest_filter=${test}")
-    set_tests_properties("${name}" PROPERTIES WORKING_DIRECTORY "${working_directory}")
+    set_tests_properties("${name}" PROPERTIES WORKING_DIRECTORY "${working_directory}"
+                                              SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
     if(test MATCHES "(^|[./])DISABLED_")
       set_tests_properties("${name}" PROPERTIES DISABLED TRUE)
     endif()

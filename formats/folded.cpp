@@ -19,7 +19,8 @@ std::string step(std::string_view name) {
   return text + ';';
 }
 
-std::string path_of(const report::Origin& origin) {
+std::string path_of(const Sample& sample) {
+  const report::Origin& origin = *sample.origin;
   const report::Kind memory = memory_of(origin, false);
   const std::string root = origin.device && memory == report::Kind::device
                                ? fmt::format("GPU {}", *origin.device)
@@ -28,6 +29,10 @@ std::string path_of(const report::Origin& origin) {
   for (const std::string& region : origin.region) path += step('[' + region + ']');
   for (size_t at = origin.stack.size(); at-- > 0;) path += step(describe(*origin.stack[at]));
   path += step(call_of(origin));
+  if (const report::Label* label = sample.label) {
+    path += step(ledger::use_names.at(index(label->kind)));
+    if (label->module && !label->module->empty()) path += step(*label->module);
+  }
   path.pop_back();
   return path;
 }
@@ -38,7 +43,7 @@ std::string to_folded(const report::Document& document, const Options& options) 
   std::map<std::string, uint64_t> bytes_by_path;
   for (const Sample& sample : samples_of(document, options.tensors)) {
     if (const uint64_t bytes = sample.of(options.measure).bytes) {
-      bytes_by_path[path_of(*sample.origin)] += bytes;
+      bytes_by_path[path_of(sample)] += bytes;
     }
   }
   std::string text;

@@ -79,7 +79,7 @@ std::string to_live_view(const Report& now, const Report& before, bool colour) {
   add_title(out, now);
   add_devices(out, now);
   add_rising_sites(out, now, before);
-  add_regions(out, now);
+  add_regions(out, now, false);
   return out.take();
 }
 

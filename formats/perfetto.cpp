@@ -127,6 +127,16 @@ void add_counters(Trace& trace, const std::string& name, const report::Timeline&
   for (const auto& layer : timeline.owners) add(name + ": " + layer.owner, layer.bytes);
 }
 
+void add_kind_counters(Trace& trace, const std::string& name, const report::History& history) {
+  for (size_t use = 0; use < ledger::use_names.size(); ++use) {
+    const std::vector<uint64_t>& levels = history.kinds.values.at(use);
+    if (levels.empty() || std::ranges::max(levels) == 0) continue;
+    const TrackId id = trace.add_track(name + ": " + ledger::use_names.at(use), true);
+    for (size_t at = 0; at < std::min(levels.size(), history.time_s.size()); ++at)
+      trace.add_level(id, history.time_s[at], levels[at]);
+  }
+}
+
 struct Call : report::Span {
   const report::Region* region;
 
@@ -221,6 +231,9 @@ std::string to_perfetto(const report::Document& document, const Options&) {
       add_counters(trace, name + " in use", device.in_use->timeline, device.in_use_bytes);
     if (const auto& framework = device.framework) {
       add_counters(trace, name + " tensors", framework->timeline, framework->allocated_bytes);
+    }
+    for (const report::Allocator& allocator : device.allocators) {
+      if (allocator.history) add_kind_counters(trace, name + " tensors", *allocator.history);
     }
   }
   add_regions(trace, report->regions);

@@ -131,6 +131,9 @@ class Profile {
     add_label("allocator", origin.allocator);
     add_label("owner", origin.owner);
     add_label("api", origin.api);
+    if (weighted.label == nullptr) return;
+    add_label("kind", ledger::use_names.at(index(weighted.label->kind)));
+    add_label("module", weighted.label->module.value_or(""));
   }
 
   std::string finish() {

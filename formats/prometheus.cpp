@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "formats/writers.h"
@@ -36,6 +37,9 @@ constexpr Metric in_use{"in_use_bytes", "The innermost blocks, and the memory ou
 constexpr Metric in_use_peak{"peak_in_use_bytes", "The most bytes that were ever in use at once."};
 constexpr Metric allocator_live{"allocator_live_bytes", "The bytes in an allocator's blocks."};
 constexpr Metric allocator_reserved{"allocator_reserved_bytes", "The bytes in its segments."};
+constexpr Metric kind_at_peak{"kind_at_peak_bytes", "Tensors of one kind at the tensors' peak."};
+constexpr Metric module_at_peak{"module_at_peak_bytes", "A module's own tensors at that peak."};
+constexpr Metric steps{"steps_total", "Steps of training or inference that have ended."};
 constexpr Metric owner_live{"owner_live_bytes", "Live bytes by the library that allocated them."};
 constexpr Metric region_live{"region_live_bytes", "Bytes in use that a region allocated."};
 constexpr Metric region_peak{"region_peak_bytes", "The most bytes that a region held at once."};
@@ -95,6 +99,22 @@ void add_usage(Exposition& out, const std::string& labels, const report::Usage& 
   out.add(frees, labels, usage.frees);
 }
 
+// Modules that differ only in their numbers share a series.
+void add_contents(Exposition& out, const std::string& labels, const report::Contents& contents) {
+  if (!contents.kinds) return;
+  for (size_t use = 0; use < ledger::use_names.size(); ++use) {
+    out.add(kind_at_peak, labels + metric_label("kind", ledger::use_names.at(use)),
+            contents.kinds->values.at(use));
+  }
+  std::set<std::string> names;
+  for (const report::ModuleUsage& module : contents.modules) {
+    const std::string name = without_numbers(module.name);
+    if (module.bytes > 0 && names.size() < most_series) names.insert(name);
+    if (names.contains(name))
+      out.add(module_at_peak, labels + metric_label("module", name), module.bytes);
+  }
+}
+
 void add_device(Exposition& out, const report::Device& device) {
   const std::string labels =
       metric_label("device", std::to_string(device.ordinal)) + metric_label("uuid", device.uuid);
@@ -111,6 +131,7 @@ void add_device(Exposition& out, const report::Device& device) {
     if (it.sees_blocks)
       out.add(allocator_live, labels + metric_label("allocator", it.name), it.allocated_bytes);
     out.add(allocator_reserved, labels + metric_label("allocator", it.name), it.reserved_bytes);
+    add_contents(out, labels, it.peak.contents);
   }
   if (const auto& framework = device.framework) {
     out.add(tensors_live, labels, framework->allocated_bytes);
@@ -149,6 +170,7 @@ void add_process(Exposition& out, const report::Report& report) {
   out.start_process(report.process);
   out.add(running, "", report.process.ended == report::Ending::running ? 1 : 0);
   out.add(complete, "", report.complete ? 1 : 0);
+  if (report.steps > 0) out.add(steps, "", report.steps);
   out.add(simulated, "", report.simulated ? 1 : 0);
   if (report.process.ended == report::Ending::exit) out.add(leaked, "", report.totals.leaked_bytes);
   for (const report::Device& device : report.devices) add_device(out, device);

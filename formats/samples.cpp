@@ -28,6 +28,26 @@ Sample sample_of(const report::JobSite& site, bool by_use) {
             {site.allocated_bytes, site.allocations}}}};
 }
 
+// The labels are those of the tensors' peak, so they split a sample only if that is what it shows.
+void add_samples(std::vector<Sample>& samples, const report::Site& site, bool by_use) {
+  Sample whole = sample_of(site, by_use);
+  Weight& at_peak = whole.weights.at(static_cast<size_t>(Measure::peak));
+  uint64_t labelled_bytes = 0;
+  for (const report::Label& label : site.at_peak_labels) labelled_bytes += label.bytes;
+  if (labelled_bytes == at_peak.bytes && labelled_bytes > 0) {
+    for (const report::Label& label : site.at_peak_labels) {
+      Sample& part = samples.emplace_back(Sample{&site, {}, &label});
+      part.weights.at(static_cast<size_t>(Measure::peak)) = {label.bytes, label.count};
+    }
+    at_peak = {};
+  }
+  samples.push_back(whole);
+}
+
+void add_samples(std::vector<Sample>& samples, const report::JobSite& site, bool by_use) {
+  samples.push_back(sample_of(site, by_use));
+}
+
 }  // namespace
 
 report::Kind memory_of(const report::Origin& origin, bool of_tensors) {
@@ -49,7 +69,7 @@ std::vector<Sample> samples_of(const report::Document& document, bool of_tensors
         for (const auto& site : it.sites) {
           const bool is_counted =
               !site.unplaced && (!site.carved || site.kind == report::Kind::pinned);
-          if (of_tensors || is_counted) samples.push_back(sample_of(site, !of_tensors));
+          if (of_tensors || is_counted) add_samples(samples, site, !of_tensors);
         }
         // Not the sites' own figure, since `leaks` has counts and leaves out what is suppressed.
         for (const report::Holding& leak : it.leaks) {

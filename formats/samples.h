@@ -18,6 +18,7 @@ struct Weight {
 struct Sample {
   const report::Origin* origin;
   std::array<Weight, 4> weights;  // In the order of Measure.
+  const report::Label* label = nullptr;
 
   const Weight& of(Measure measure) const { return weights.at(static_cast<size_t>(measure)); }
 };

@@ -87,6 +87,8 @@ void Ledger::handle(const event::Failure& failure, uint64_t time_ns) {
   if (!failure.out_of_memory) return;
   note_holders(store_, holder_account, row);
   if (origin.device == no_device) return;
+  // A cache that is refused a segment empties itself and asks again.
+  if (origin.segment_of == AllocatorId::none) tensors_.fail(origin.device, time_ns);
   const AccountRow& framework = accounts_.find_framework(origin.device);
   row.framework_allocated_bytes = framework.live_bytes;
   row.framework_reserved_bytes = framework.segment_bytes;

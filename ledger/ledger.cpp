@@ -43,8 +43,17 @@ void Ledger::handle(const event::Allocation& it, uint64_t time_ns) {
   sites_.rise(block.site, it.size_bytes, time_ns);
   in_use_.add({time_ns, it.key, it.size_bytes, block.site, ChangeRow::Type::rise});
   raise_reserved(store_.sites[block.site].account);
+  if (Tensors::keeps(store_.sites[block.site])) tensors_.add(it.space, it.key, block, time_ns);
   if (history_.enabled())
     history_.add({time_ns, it.key, it.size_bytes, index(block.site), {}, PastEvent::Type::rise});
+}
+
+void Ledger::handle(const event::Mapping& it, uint64_t time_ns) {
+  segments_.map(it, time_ns);
+  const Block* block = find(Space::physical, it.key);
+  if (block == nullptr) return;
+  const SiteRow& site = store_.sites[block->site];
+  if (site.cached != 0 && is_device_memory(site.kind)) tensors_.map(it, block->site, time_ns);
 }
 
 void Ledger::note_first_block(SiteId id) {
@@ -64,6 +73,7 @@ void Ledger::end_block(Space space, uint64_t key, Block block, bool freed, uint6
   if (store_.sites[block.site].standing == Standing::carved && space != Space::physical)
     segments_.end(space, key, block.size_bytes, time_ns);
   if (block.parent.is_segment()) segments_.leave(allocator_of(space), key);
+  if (Tensors::keeps(store_.sites[block.site])) tensors_.end(space, key, block);
   sites_.count_end(block.site, block.size_bytes, freed);
   sites_.fall(block.site, block.size_bytes, time_ns);
   in_use_.add({time_ns, key, block.size_bytes, block.site, ChangeRow::Type::fall});

@@ -6,6 +6,7 @@
 #include "ledger/events/recording.h"
 #include "ledger/peaks.h"
 #include "ledger/segments.h"
+#include "ledger/tensors.h"
 
 namespace gpumemtrace::ledger {
 
@@ -36,6 +37,7 @@ class Ledger {
 
   const StateStore& state() const { return store_; }
   const Accounts& accounts() const { return accounts_; }
+  const Tensors& tensors() const { return tensors_; }
   const Peaks& peaks() const { return peaks_; }
   const Block* find(Space space, uint64_t key) const { return blocks_[index(space)].find(key); }
 
@@ -87,9 +89,10 @@ class Ledger {
   void handle(const event::Allocation& it, uint64_t time_ns);
   Freed handle(const event::Free& it, uint64_t time_ns);
   void handle(const event::Failure& it, uint64_t time_ns);
-  void handle(const event::Mapping& it, uint64_t time_ns) { segments_.map(it, time_ns); }
+  void handle(const event::Mapping& it, uint64_t time_ns);
   void handle(const event::Unmapping& it, uint64_t time_ns) {
     segments_.unmap(it.address, time_ns);
+    tensors_.unmap(it.address);
   }
   void handle(const event::ContextEnding& it, uint64_t);
   void handle(const event::ContextEnd& it, uint64_t time_ns);
@@ -139,6 +142,11 @@ class Ledger {
   void handle(const event::CuptiChange& it, uint64_t);
   void handle(const event::CuptiCounts& it, uint64_t);
 
+  template <class Event>
+  auto handle(const Event& it, uint64_t) -> decltype(std::declval<Tensors&>().handle(it)) {
+    return tensors_.handle(it);
+  }
+
   void end_block(Space space, uint64_t key, Block block, bool freed, uint64_t time_ns);
   RecentFree& recent_free(Space space, uint64_t key) {
     return recent_frees_[mix(index(space), key) % recent_frees];
@@ -159,6 +167,7 @@ class Ledger {
   InUse in_use_{store_, accounts_, sites_};
   BlockTables blocks_{index(Space::allocators)};
   Segments segments_{store_, accounts_, sites_, in_use_, history_, blocks_};
+  Tensors tensors_{store_, catalog_, accounts_};
   std::vector<RecentFree> recent_frees_{recent_frees};
   std::vector<ContextId> ending_contexts_;
   Map<std::array<uint64_t, 2>, uint64_t> displaced_at_;

@@ -210,6 +210,7 @@ class Player {
     if constexpr (std::is_same_v<T, StringId>) return index(value) < state.strings.size();
     if constexpr (std::is_same_v<T, StackId>) return index(value) < state.stacks.size();
     if constexpr (std::is_same_v<T, PoolId>) return index(value) < state.pools.size();
+    if constexpr (std::is_same_v<T, PartId>) return index(value) < state.parts.size();
     if constexpr (std::is_same_v<T, AllocatorId>) return index(value) < state.allocators.size();
     if constexpr (std::is_same_v<T, SiteId>)
       return value != SiteId::none && index(value) < state.sites.size();

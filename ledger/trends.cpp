@@ -39,6 +39,11 @@ void add_sample(TrendRow& trend, const TrendStep& sample) {
   }
 }
 
+// A range is counted when it is entered, and a step when it ends.
+uint64_t call_under_way(const StateStore& store, const TrendRow& trend) {
+  return store.families[trend.family].calls + (trend.family == FamilyId::none ? 1 : 0);
+}
+
 // A buffer that is freed just before it is made again was held all along, unlike a temporary.
 bool was_freed_just_now(const TrendRow& trend, uint64_t progress) {
   return trend.carried_at >= trend.latest.progress && trend.carried_at != 0 &&
@@ -85,12 +90,19 @@ void Trends::rise(const SiteRow& site, uint64_t size_bytes) {
   TrendRow& trend = store_.trends[site.trend];
   const uint64_t call = trend.pace == Pace::any_range
                             ? mix(index(site.region), store_.regions[site.region].calls)
-                            : store_.families[trend.family].calls;
+                            : call_under_way(store_, trend);
   const bool is_new_call = std::exchange(trend.latest_call, call) != call;
   if (trend.pace == Pace::allocations && is_new_call) {
-    if (call > trend.early_calls.size()) start_counting_calls(trend);
-    if (call - 1 < trend.early_calls.size())
-      trend.early_calls[call - 1] = {trend.live_bytes, call, progress};
+    // A site outside any range may be in a loop that comes after the steps, so it has to be seen in
+    // several of them.
+    const size_t early = trend.family != FamilyId::none
+                             ? call - 1
+                             : std::ranges::count_if(trend.early_calls, &TrendStep::call);
+    if (early < trend.early_calls.size()) {
+      trend.early_calls[early] = {trend.live_bytes, call, progress};
+    } else {
+      start_counting_calls(trend);
+    }
   }
   if (trend.first_progress == 0) trend.first_progress = progress;
   if (trend.pace == Pace::allocations || is_new_call) {
@@ -108,7 +120,7 @@ void Trends::fall(const SiteRow& site, uint64_t size_bytes) {
   if (site.trend == TrendId::none) return;
   TrendRow& trend = store_.trends[site.trend];
   const bool by_calls = trend.pace == Pace::calls;
-  const uint64_t now = by_calls ? store_.families[trend.family].calls : store_.summary().progress;
+  const uint64_t now = by_calls ? call_under_way(store_, trend) : store_.summary().progress;
   if (by_calls ? trend.carried_at != now : trend.carried_at < trend.latest.progress) {
     trend.carried_at = now;
     trend.carried_bytes = trend.live_bytes;

@@ -29,6 +29,10 @@ void add_closing_notes(Session& session) {
   note_unwatched_runtimes(session);
   const Access access(session);
   cuda_of(session).shared_memory.warn_of_open_descriptors(access);
+  if (session.settings.steps > 0 && access->state().summary().steps == 0 &&
+      access->state().tensors.size() > 1) {
+    access.apply(event::Warning{"--steps had no effect, since no step was seen to end."});
+  }
   if (const uint64_t count = cuda_of(session).late_frees) {
     access.apply(event::Warning{fmt::format(
         "{} came late, after CUDA had shut down, as in the destructor of a global object. CUDA "

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/libraries.h"
-#include "ledger/state/kinds.h"
+#include "ledger/state/tensor_rows.h"
 
 namespace gpumemtrace::report {
 
@@ -18,8 +18,10 @@ inline constexpr int schema_version = 1;
 
 using ledger::CuptiState;
 using ledger::Kind;
+using ledger::Phase;
 using ledger::PoolType;
 using ledger::Source;
+using ledger::Use;
 
 enum class Ending : uint8_t { exit, running, killed };
 enum class Operation : uint8_t { allocate, free };
@@ -66,6 +68,14 @@ struct Holding : Origin {
   std::string doubt;          // Of a leak: why a free of it might not have been seen.
 };
 
+// The tensors of one kind and one module.
+struct Label {
+  Use kind = Use::other;
+  std::optional<std::string> module;
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+};
+
 struct Site : Origin {
   uint64_t allocations = 0;
   uint64_t allocated_bytes = 0;
@@ -79,6 +89,7 @@ struct Site : Origin {
   uint64_t in_use_count = 0;
   uint64_t at_peak_in_use_bytes = 0;  // Its part in the peak of its device's bytes in use.
   uint64_t at_peak_in_use_count = 0;
+  std::vector<Label> at_peak_labels;  // The parts of at_peak_bytes.
 };
 
 struct Usage {
@@ -128,12 +139,75 @@ struct Timeline {
   std::vector<Layer> owners;
 };
 
+// One value for each kind of tensor.
+template <class T>
+struct ByKind {
+  std::array<T, ledger::use_names.size()> values{};
+
+  T& operator[](Use use) { return values.at(index(use)); }
+  const T& operator[](Use use) const { return values.at(index(use)); }
+};
+using Kinds = ByKind<uint64_t>;
+
+// A module's own tensors, without those of its children.
+struct ModuleUsage {
+  std::string name;
+  std::string type;
+  uint64_t bytes = 0;
+  Kinds kinds;
+  std::optional<size_t> parent;  // An index into the same list, in which parents come first.
+};
+
+// The tensors of one kind that one line holds.
+struct TensorGroup : Holding {
+  std::optional<Use> tensor_kind;
+  std::string module;  // With # for numbers that differ. Empty if the modules differ by more.
+};
+
+// A stretch of a segment that tensors of one group fill.
+struct MapBlock {
+  uint64_t offset_bytes = 0;
+  uint64_t bytes = 0;
+  std::optional<size_t> group;  // An index into Contents::tensors.
+};
+
+struct MapSegment {
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t largest_hole_bytes = 0;
+  bool expandable = false;
+  std::vector<MapBlock> blocks;
+};
+
+// What a framework's allocator held at one moment.
+struct Contents {
+  uint64_t tensor_bytes = 0;
+  uint64_t segment_bytes = 0;
+  uint64_t device_bytes = 0;  // The live bytes of the device, which include the segments.
+  uint64_t step = 0;          // From 1. It is 0 in a program with no steps.
+  Phase phase = Phase::none;
+  std::optional<Kinds> kinds;
+  std::vector<ModuleUsage> modules;
+  std::vector<TensorGroup> tensors;  // Largest first.
+  std::vector<MapSegment> segments;
+};
+
+// The tensors' bytes by kind, at the fullest moment of each stretch of events.
+struct History {
+  std::vector<uint64_t> event;
+  std::vector<double> time_s;
+  std::vector<uint64_t> step;
+  ByKind<std::vector<uint64_t>> kinds;
+};
+
 struct Peak {
   double time_s = 0;
   bool exact = true;
   std::string domain;
   RegionPath region;
   std::vector<Holding> holders;  // The largest; Report::sites has them all.
+  Contents contents;             // Only in the peak of a framework's entry among the allocators.
 };
 
 // A framework's own allocator, whose blocks (kind "tensor") lie inside segments (kind "segment").
@@ -159,6 +233,7 @@ struct Allocator {
   uint64_t frees = 0;
   uint64_t unplaced_blocks = 0;
   Peak peak;  // It has no holders, since each site names its allocator.
+  std::optional<History> history;
 };
 
 // The bytes in use, on a device where allocators make them differ from the live bytes.
@@ -294,6 +369,7 @@ struct Failure : Origin {
   std::vector<Holding> holders;
   std::optional<Origin> block;  // Of a double free: where the block was made,
   Stack first_free;             // and the innermost frames of the call that freed it.
+  Contents contents;            // Only in a device's latest failure for want of memory.
 };
 
 // A site that keeps rising. For handles, `kind` is their type and bytes_per_call is 0.
@@ -302,6 +378,14 @@ struct Growth : Origin {
   double handles_per_call = 0;
   uint64_t calls = 0;
   uint64_t peak = 0;  // Bytes, or handles.
+};
+
+// A likely cause of wasted memory, and one thing to try.
+struct Diagnosis : Origin {
+  std::string id;
+  uint64_t bytes = 0;
+  std::string text;
+  std::string advice;
 };
 
 struct SuppressionUse {
@@ -321,7 +405,8 @@ struct Process {
   double elapsed_s = 0;
   std::vector<std::string> command;
   std::optional<int> exit_status;
-  std::string launch;  // What a launcher of ranks calls the job, if it says.
+  std::string launch;        // What a launcher of ranks calls the job, if it says.
+  bool is_snapshot = false;  // The report was made from one of PyTorch's memory snapshots.
 };
 
 // A reason why some figures may be too low. The names are those of ledger/state/doubts.h.
@@ -373,6 +458,9 @@ struct Report {
   std::vector<Site> sites;
   std::vector<BriefRegion> brief_regions;
   std::optional<LeftOut> left_out;
+  std::vector<Growth> set_up;  // The fastest of the sites whose rise was not taken for growth.
+  uint64_t steps = 0;
+  std::vector<Diagnosis> diagnoses;  // Largest first.
 };
 
 }  // namespace gpumemtrace::report

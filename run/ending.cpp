@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "report/query/describe.h"
 #include "report/summary/summary.h"
 #include "run/destination.h"
 #include "run/manifest.h"
@@ -27,8 +28,17 @@ std::string try_to_publish(const report::Report& report, const std::string& path
   }
 }
 
-// Returns a path that `gpumemtrace report` can open later, or "".
-std::string save(const report::Report& report, const Destinations& to, std::string& problems) {
+// The summaries of a job's ranks, and of its launcher, would bury one another.
+bool suits_a_summary_by_run(const report::Report& report) {
+  return std::getenv(summary_by_run_variable) != nullptr &&
+         (report.process.rank ||
+          (report.complete && report.failures.empty() && !traced_something(report)));
+}
+
+// Returns a path that `gpumemtrace report` can open later, or "". It clears `prints_summary` if
+// `run` will print that.
+std::string save(const report::Report& report, const Destinations& to, std::string& problems,
+                 bool& prints_summary) {
   const std::string run_folder = manifest_folder();
   std::string path = try_to_publish(report, to.report_path, problems);
   if (path.empty() && !run_folder.empty()) {
@@ -46,7 +56,11 @@ std::string save(const report::Report& report, const Destinations& to, std::stri
   std::string for_gate = went_to_stream ? "" : path;
   if (went_to_stream && !run_folder.empty())
     for_gate = try_to_publish(report, run_folder + "/copy.json", problems);
-  add_to_manifest({report.process.pid, to.state_path, for_gate, true});
+  const bool leaves_summary =
+      prints_summary && is_saved && !went_to_stream && suits_a_summary_by_run(report);
+  if (add_to_manifest({report.process.pid, to.state_path, for_gate, true, leaves_summary}) &&
+      leaves_summary)
+    prints_summary = false;
   if (is_saved && !to.state_path.empty()) unlink(to.state_path.c_str());
   return went_to_stream ? "" : path;
 }
@@ -56,9 +70,9 @@ std::string save(const report::Report& report, const Destinations& to, std::stri
 void deliver(const report::Report& report, const Destinations& to,
              bool (*write_stderr)(std::string_view)) {
   std::string problems;
-  const std::string path = save(report, to, problems);
   bool on_stderr = to.summary == "stderr";
-  if (!on_stderr && to.summary != "off") {
+  const std::string path = save(report, to, problems, on_stderr);
+  if (to.summary != "stderr" && to.summary != "off") {
     try {
       append_file(to.summary, to_table(report, {.path = path}));
     } catch (const Error& error) {

@@ -13,8 +13,6 @@
 namespace gpumemtrace::run {
 namespace {
 
-constexpr const char* door_variable = "GPUMEMTRACE_MANIFEST_DOOR";  // "NAME:SECRET"
-
 int new_socket() { return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); }
 
 bool with_address(auto&& call, const Descriptor& socket, std::string_view name) {

@@ -10,6 +10,8 @@
 
 namespace gpumemtrace::run {
 
+inline constexpr const char* door_variable = "GPUMEMTRACE_MANIFEST_DOOR";  // "NAME:SECRET"
+
 class GuestDoor {
  public:
   // Opens the door, if the system allows it, and names it in this process's environment.

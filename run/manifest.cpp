@@ -27,11 +27,21 @@ std::string reachable_path(const std::string& manifest) {
   return target == manifest + " (deleted)" ? link : manifest;
 }
 
+std::vector<std::pair<const char*, std::optional<std::string>>> present_variables() {
+  std::vector<std::pair<const char*, std::optional<std::string>>> values;
+  for (const char* name : {manifest_variable, manifest_link_variable, door_variable}) {
+    const char* value = std::getenv(name);
+    values.emplace_back(name, value != nullptr ? std::optional<std::string>(value) : std::nullopt);
+  }
+  return values;
+}
+
 void add_entries(std::vector<ManifestEntry>& entries, const std::string& content, bool are_guests) {
   const std::vector<std::string> fields = split_at_nul(content);
   for (size_t at = 0; at + 4 <= fields.size(); at += 4) {
-    const ManifestEntry entry{std::atoll(fields[at].c_str()), fields[at + 1], fields[at + 2],
-                              fields[at + 3] == "1", are_guests};
+    const ManifestEntry entry{
+        std::atoll(fields[at].c_str()),       fields[at + 1], fields[at + 2], fields[at + 3] != "0",
+        fields[at + 3] == "2" && !are_guests, are_guests};
     const auto started =
         std::find_if(entries.rbegin(), entries.rend(), [&](const ManifestEntry& earlier) {
           return entry.finished && !earlier.finished && earlier.pid == entry.pid &&
@@ -47,15 +57,18 @@ void add_entries(std::vector<ManifestEntry>& entries, const std::string& content
 
 }  // namespace
 
-void add_to_manifest(const ManifestEntry& entry) {
+bool add_to_manifest(const ManifestEntry& entry) {
   const char* manifest = std::getenv(manifest_variable);
-  if (manifest == nullptr) return;
-  const std::string fields = fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}", '\0', entry.pid,
-                                         entry.state_path, entry.report_path, entry.finished);
+  if (manifest == nullptr) return false;
+  const std::string fields =
+      fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}", '\0', entry.pid, entry.state_path,
+                  entry.report_path, entry.is_summary_left ? 2 : entry.finished);
   try {
     append_file(reachable_path(manifest), fields);
+    return true;
   } catch (const Error&) {
     send_as_guest(fields);
+    return false;
   }
 }
 
@@ -66,11 +79,23 @@ std::string manifest_folder() {
 }
 
 Manifest::Manifest(const std::string& folder)
-    : file_(open((folder + "/manifest").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0666)) {
+    : outer_variables_(present_variables()),
+      file_(open((folder + "/manifest").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0666)) {
   const std::string path = folder + "/manifest";
   if (!file_) throw_cannot_write(path, errno);
   setenv(manifest_variable, path.c_str(), 1);
   setenv(manifest_link_variable, fmt::format("/proc/{}/fd/{}", getpid(), file_.get()).c_str(), 1);
+}
+
+void Manifest::pass_on(const std::vector<ManifestEntry>& entries) const {
+  for (const auto& [name, value] : outer_variables_)
+    value ? setenv(name, value->c_str(), 1) : unsetenv(name);
+  for (ManifestEntry entry : entries) {
+    // An entry of another user's must not become one that the outer `run` acts on.
+    if (entry.is_guest && !entry.finished) entry = {entry.pid, "", entry.state_path, true};
+    entry.is_summary_left = false;
+    add_to_manifest(entry);
+  }
 }
 
 std::vector<ManifestEntry> Manifest::entries() {

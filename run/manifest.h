@@ -17,11 +17,15 @@ struct ManifestEntry {
   // Where the report is meant to go. Once `finished`, where it is, or "" if it was lost.
   std::string report_path;
   bool finished;
-  bool is_guest = false;  // It came from another user, so `run` writes no file on its word.
+  bool is_summary_left = false;  // The process has left its summary for `run` to print.
+  bool is_guest = false;         // It came from another user, so `run` writes no file on its word.
 };
 
-// Does nothing outside `run`, and never throws an Error.
-void add_to_manifest(const ManifestEntry& entry);
+// Returns whether the entry reached the file. It does nothing outside `run`, and throws no Error.
+bool add_to_manifest(const ManifestEntry& entry);
+
+// Whether the `run` above this process prints one summary for all its ranks.
+inline constexpr const char* summary_by_run_variable = "GPUMEMTRACE_MANIFEST_SUMMARY";
 
 // The scratch folder of the `run` above this process, or "".
 std::string manifest_folder();
@@ -33,10 +37,15 @@ class Manifest {
   // Makes the file, and names it in this process's environment.
   explicit Manifest(const std::string& folder);
 
+  // Gives these entries to the `run` above this one, if there is one. Nothing can be added
+  // afterwards.
+  void pass_on(const std::vector<ManifestEntry>& entries) const;
+
   // One entry for each process, in the order that they started. Other users' come last.
   std::vector<ManifestEntry> entries();
 
  private:
+  std::vector<std::pair<const char*, std::optional<std::string>>> outer_variables_;
   Descriptor file_;
   GuestDoor door_;
   std::string from_guests_;

@@ -115,6 +115,12 @@ constexpr auto specs = std::to_array<SettingSpec>({
     {"GPUMEMTRACE_HOST_RSS", "--host-rss", nullptr,
      "Note the host's resident memory for each range", switch_values, Role::plain,
      [](Text text, Settings& into) { return parse_switch(text, into.host_rss); }},
+    {"GPUMEMTRACE_PYTHON", "--python", "SWITCH",
+     "Find PyTorch's kinds, modules and steps: on (default) or off", switch_values, Role::plain,
+     [](Text text, Settings& into) { return parse_switch(text, into.python); }},
+    {"GPUMEMTRACE_STEPS", "--steps", "N", "End a PyTorch program cleanly after this many steps",
+     "a whole number, 1 or more", Role::plain,
+     [](Text text, Settings& into) { return (into.steps = parse_count(text).value_or(0)) > 0; }},
     {"GPUMEMTRACE_LOG", "--log", "LEVEL", "The profiler's own log level (default: warn)",
      "trace, debug, info, warn, error, critical or off", Role::plain, parse_log},
 });

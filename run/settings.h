@@ -25,6 +25,8 @@ struct Settings {
   uint64_t limit_bytes = 0;  // 0: none.
   uint64_t reserve_bytes = 0;
   bool host_rss = false;
+  bool python = true;
+  uint64_t steps = 0;  // The program ends after this many. 0: no limit.
   std::string log = "warn";
 
   // One line for each bad value. A bad gate or limit also means that the run cannot pass.

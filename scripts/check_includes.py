@@ -9,13 +9,13 @@ CORE = ["base", "ledger/state", "ledger/events", "ledger"]
 REPORT = [
     *CORE,
     *("report", "report/symbols", "report/query", "report/suppress", "report/from_state"),
-    *("report/compare", "report/json", "report/summary", "report/gate"),
+    *("report/snapshot", "report/compare", "report/json", "report/summary", "report/gate"),
 ]
 LIBRARY = [
     *REPORT,
     *("run", "cupti", "preload/host", "preload/stacks", "preload/driver", "preload/session"),
-    *("preload/caps", "preload/cuda", "preload/allocators", "preload/nvtx", "preload/api"),
-    *("preload/hooks", "preload"),
+    *("preload/caps", "preload/cuda", "preload/torch", "preload/allocators", "preload/nvtx"),
+    *("preload/api", "preload/hooks", "preload"),
 ]
 CHAINS = [[*CORE, "cupti"], [*REPORT, "formats"], [*REPORT, "run", "formats", "cli"], LIBRARY]
 INCLUDE = re.compile(r'#\s*include\s*["<]([\w./]+/[\w.]+)[">]')

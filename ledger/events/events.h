@@ -394,6 +394,75 @@ struct Progress {
   GPUMEMTRACE_EVENT(59)
 };
 
+// Returns the PartId of one more module, which is none past the limit.
+struct Part {
+  std::string_view type;
+  PartId parent;
+  GPUMEMTRACE_EVENT(60, type, parent)
+};
+
+// Returns the PartId that has the name. That is a new one if the part had another name or place.
+struct PartName {
+  PartId part;
+  std::string_view name;
+  PartId parent;
+  GPUMEMTRACE_EVENT(61, part, name, parent)
+};
+
+// Says what the framework's next tensors, or its next failure, are for.
+struct Purpose {
+  Use use = Use::other;
+  Phase phase = Phase::none;
+  PartId part = PartId::none;
+  bool operator==(const Purpose&) const = default;
+  GPUMEMTRACE_EVENT(62, use, phase, part)
+};
+
+// A live tensor turns out to be this, and always to have been.
+struct TensorUse {
+  uint64_t address;
+  Use use;
+  PartId part;  // None leaves the part as it is.
+  GPUMEMTRACE_EVENT(63, address, use, part)
+};
+
+// Every parameter, gradient and state of an optimizer has just had its TensorUse.
+struct UsesChecked {
+  GPUMEMTRACE_EVENT(64)
+};
+
+// The tensors' uses can no longer be told.
+struct UsesLost {
+  GPUMEMTRACE_EVENT(65)
+};
+
+// Says what keeps a tensor alive at the latest failure.
+struct TensorKeeper {
+  uint64_t address;
+  Keeper keeper;
+  GPUMEMTRACE_EVENT(66, address, keeper)
+};
+
+// A framework's block of pinned memory holds a tensor of this size.
+struct PinnedTensor {
+  uint64_t address;
+  uint64_t size_bytes;
+  GPUMEMTRACE_EVENT(67, address, size_bytes)
+};
+
+struct StreamCaches {
+  Ordinal device;
+  uint64_t streams;
+  uint64_t size_bytes;  // Of all but the largest.
+  GPUMEMTRACE_EVENT(68, device, streams, size_bytes)
+};
+
+// A step of training or inference has ended. Returns its number, from 1.
+struct StepEnd {
+  bool is_first = false;  // What was taken for steps before this one were none.
+  GPUMEMTRACE_EVENT(69, is_first)
+};
+
 #undef GPUMEMTRACE_DEFINITION
 #undef GPUMEMTRACE_EVENT
 
@@ -414,6 +483,8 @@ using AnyEvent =
                  event::PoolChange, event::PeakReset, event::WindowOpen, event::WindowClose,
                  event::ProcessStart, event::ProcessExit, event::DriverFound, event::Note,
                  event::Warning, event::Loss, event::CuptiChange, event::CuptiCounts, event::Doubt,
-                 event::Progress>;
+                 event::Progress, event::Part, event::PartName, event::Purpose, event::TensorUse,
+                 event::UsesChecked, event::UsesLost, event::TensorKeeper, event::PinnedTensor,
+                 event::StreamCaches, event::StepEnd>;
 
 }  // namespace gpumemtrace::ledger

@@ -27,6 +27,7 @@ enum class PoolId : uint32_t { none };
 enum class ScopeId : uint32_t { none };
 enum class ContextId : uint32_t { none };
 enum class ThreadId : uint32_t { none };
+enum class PartId : uint32_t { none };
 
 template <class Id>
 constexpr uint32_t index(Id id) {
@@ -181,6 +182,8 @@ constexpr bool is_known(CuptiState state) { return index(state) < cupti_state_na
 constexpr bool is_known(PoolType type) { return index(type) < pool_type_names.size(); }
 
 // The name of the site that stands for those past a limit.
+// The file of the frame that stands for an autograd node.
+inline constexpr std::string_view backward_file = "<backward>";
 inline constexpr std::string_view overflow_region_name = "(other ranges)";
 inline constexpr std::string_view overflow_site_name = "(other sites)";
 
@@ -212,6 +215,8 @@ inline constexpr size_t spans = 4096;
 inline constexpr size_t notes = 4096;
 inline constexpr size_t suppressions = 60'000;
 inline constexpr size_t allocators = 4096;
+inline constexpr size_t parts = 100'000;
+inline constexpr size_t pieces = 500'000;
 inline constexpr size_t layers_per_account = 16;
 inline constexpr size_t pending_changes = 16'384;
 }  // namespace limits

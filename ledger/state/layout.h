@@ -11,6 +11,7 @@
 #include "base/libraries.h"
 #include "ledger/state/doubts.h"
 #include "ledger/state/kinds.h"
+#include "ledger/state/tensor_rows.h"
 
 namespace gpumemtrace::ledger {
 
@@ -323,9 +324,12 @@ struct Summary {
   uint8_t has_exit_status;
   uint8_t exit_status;
   uint32_t doubts;  // A bit for each Cause.
-  // The program's own clock, which counts its allocations, its ranges and its waits for the GPU.
+  // The program's own clock, which counts its allocations and its waits for the GPU.
   uint64_t progress;
   StringId launch;
+  uint8_t knows_uses;   // The framework's tensors are being told apart.
+  uint8_t lost_pieces;  // There were too many to keep.
+  uint64_t steps;
 };
 
 template <template <class> class Table>
@@ -351,6 +355,10 @@ struct Tables {
   Table<PoolRow> pools;
   Table<FailureRow> failures;
   Table<NoteRow> notes;
+  Table<PartRow> parts;
+  Table<PieceRow> pieces;
+  Table<LevelRow> levels;
+  Table<TensorsRow> tensors;
 
   // Calls visit(table, id, most rows) for each table. Tables that have overflow entries keep room
   // for them past their limit.
@@ -377,9 +385,13 @@ struct Tables {
     visit(pools, 19, limits::pools);
     visit(failures, 20, limits::failures + 16'384);
     visit(notes, 21, limits::notes + limits::suppressions);
+    visit(parts, 22, limits::parts);
+    visit(pieces, 23, limits::pieces);
+    visit(levels, 24, 1 + limits::devices * level_rows);
+    visit(tensors, 25, 1 + limits::devices);
   }
 };
-inline constexpr size_t table_count = 21;
+inline constexpr size_t table_count = 25;
 
 // A table grows by doubling, so it lies in a few pieces of the file.
 struct TableEntry {
@@ -416,6 +428,6 @@ static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 80 && sizeof(Region
 static_assert(sizeof(FamilyRow) == 8 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
 static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 960);
 static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 512 && sizeof(NoteRow) == 8);
-static_assert(sizeof(Summary) == 120 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
+static_assert(sizeof(Summary) == 128 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
 
 }  // namespace gpumemtrace::ledger

@@ -102,12 +102,27 @@ void validate_counters(const StateImage& s) {
   });
 }
 
+void validate_tensors(const StateImage& s) {
+  require_all(s.parts.filled(), "a module is invalid", [&](const PartRow& row) {
+    return in(s.strings, row.type, row.name) && index(row.parent) < &row - s.parts.data();
+  });
+  require_all(s.pieces, "a tensor is invalid", [&](const PieceRow& row) {
+    return in(s.sites, row.site) && in(s.parts, row.part) && is_known(row.use) &&
+           is_known(row.expected_use) && is_known(row.phase) && is_known(row.keeper);
+  });
+  require_all(s.tensors.filled(), "a device's tensors are invalid", [&](const TensorsRow& row) {
+    return uint64_t{row.first_level} + level_rows <= s.levels.size() && row.level_shift < 64 &&
+           is_known(row.peak.phase) && is_known(row.failure.phase);
+  });
+}
+
 }  // namespace
 
 void validate(const StateImage& image) {
   validate_names(image);
   validate_regions(image);
   validate_counters(image);
+  validate_tensors(image);
 }
 
 }  // namespace gpumemtrace::ledger

@@ -39,6 +39,8 @@ class Upgrade {
     for (const AccountRow& account : image_.accounts)
       image_.summary.progress = std::max(image_.summary.progress, account.allocations);
     for (const auto& old : rows<version1::Trend>(version1::trends, 1 << 16)) convert_trend(old);
+    image_.parts.resize(1), image_.pieces.resize(1), image_.levels.resize(1);
+    image_.tensors.resize(1);
     return std::move(image_);
   }
 

@@ -6,6 +6,8 @@
 #include "preload/allocators/allocator.h"
 #include "preload/host/loader.h"
 #include "preload/host/thread_state.h"
+#include "preload/torch/agent.h"
+#include "preload/torch/purposes.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -21,7 +23,7 @@ namespace {
 
 using namespace gpumemtrace::preload;
 
-constexpr Allocator pytorch{"pytorch", Kind::tensor};
+constexpr Allocator pytorch{"pytorch", Kind::tensor, "", state_purpose, note_release};
 
 // Python loads libc10 with RTLD_LOCAL, where RTLD_NEXT does not look.
 template <class... Arguments>
@@ -45,8 +47,10 @@ EXPORTED void reportMemoryUsageToProfiler(void* address, int64_t change_bytes,
   static constinit std::atomic<void*> real;
   const auto key = reinterpret_cast<uintptr_t>(address);
   if (device.type == Device::cuda && change_bytes > 0) {
+    find_python_functions();
     block_allocated(pytorch, key,
                     {device.index, static_cast<uint64_t>(change_bytes), GPUMEMTRACE_CALLER()});
+    wake_agent_if_wanted();
   } else if (device.type == Device::cuda && change_bytes < 0) {
     block_freed(pytorch, key);
   }

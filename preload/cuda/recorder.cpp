@@ -74,6 +74,10 @@ void Recorder::capture_stack() {
   stack_.depth = depth;
   stack_.interpreter = session.interpreter;
   if (session.interpreter != nullptr) stack_.hash += session.interpreter->fingerprint(depth);
+  if (allocator && this_thread.autograd_node != nullptr && session.settings.python) {
+    stack_.node_type = this_thread.autograd_node->type;
+    stack_.hash = mix(stack_.hash, key_of(stack_.node_type));
+  }
 }
 
 void Recorder::claim() {

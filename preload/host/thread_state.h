@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
 #include <exception>
 #include <type_traits>
 #include <utility>
@@ -11,6 +12,13 @@ namespace gpumemtrace::preload {
 struct CallInfo;
 struct ThreadData;
 
+// One operation of a backward pass.
+struct AutogradNode {
+  const char* type;   // Its mangled name.
+  uint64_t sequence;  // How many nodes its thread had made before it.
+  bool is_nested;     // Its pass was started from inside another.
+};
+
 struct ThreadState {
   ThreadData* data;
   CallInfo* runtime_call;       // The runtime wrapper that is running, if any.
@@ -18,6 +26,7 @@ struct ThreadState {
   bool busy;         // In a driver wrapper or in the profiler: further hooks only forward.
   bool in_profiler;  // In our own code, which a signal handler must not enter a second time.
   bool holds_ledger;
+  const AutogradNode* autograd_node;  // The innermost that is running, if any.
 };
 
 inline constinit thread_local ThreadState this_thread __attribute__((tls_model("initial-exec"))){};

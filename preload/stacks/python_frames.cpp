@@ -32,6 +32,7 @@ struct Interpreter::Layout {
   int code_bytecode;
   int ascii_text;  // Where a compact string's characters start.
   int wide_text;
+  int frame_locals;
 };
 
 namespace {
@@ -40,16 +41,17 @@ using Layout = Interpreter::Layout;
 constexpr int absent = Layout::absent;
 
 constexpr auto layouts = std::to_array<Layout>({
-    {10, 24, absent, 24, 32, 96, absent, absent, 104, 112, 40, 120, absent, 48, 72},
-    {11, 56, 8, 48, 32, 56, 68, absent, 112, 120, 72, 136, 184, 48, 72},
-    {12, 56, 0, 8, 0, 56, 70, 3, 112, 120, 68, 136, 192, 40, 56},
-    {13, 72, absent, 8, 0, 56, 70, 3, 112, 120, 68, 136, 200, 40, 56},
-    {14, 72, absent, 8, 0, 56, 74, 3, 112, 120, 68, 136, 208, 40, 56},
+    {10, 24, absent, 24, 32, 96, absent, absent, 104, 112, 40, 120, absent, 48, 72, 352},
+    {11, 56, 8, 48, 32, 56, 68, absent, 112, 120, 72, 136, 184, 48, 72, 72},
+    {12, 56, 0, 8, 0, 56, 70, 3, 112, 120, 68, 136, 192, 40, 56, 72},
+    {13, 72, absent, 8, 0, 56, 70, 3, 112, 120, 68, 136, 200, 40, 56, 72},
+    {14, 72, absent, 8, 0, 56, 74, 3, 112, 120, 68, 136, 208, 40, 56, 80},
 });
 
 // The same in every version.
 constexpr int object_type = 8;
 constexpr int object_length = 16;
+constexpr int type_name = 24;
 constexpr int string_state = 32;
 constexpr int bytes_content = 32;
 
@@ -121,6 +123,7 @@ const Interpreter* Interpreter::find() {
     return (into = reinterpret_cast<T>(real_dlsym(scope, name))) != nullptr;
   };
   Interpreter found;
+  found.scope_ = scope;
   const char* (*version)() = nullptr;
   void* evaluator = nullptr;
   const bool has_all = load(version, "Py_GetVersion") &&
@@ -149,7 +152,7 @@ const Interpreter* Interpreter::find() {
   return new Interpreter(found);
 }
 
-// Calls visit(code, offset in bytes, is_entry) for each frame.
+// Calls visit(frame, code, offset in bytes, is_entry) for each frame, until it returns false.
 void Interpreter::walk(size_t most_frames, auto&& visit) const {
   // Finalization frees the states of threads that are still running native code.
   const char* thread = is_finalizing_() != 0 ? nullptr : thread_state_();
@@ -174,14 +177,14 @@ void Interpreter::walk(size_t most_frames, auto&& visit) const {
             : static_cast<int>(field(frame, at.frame_position) - (code + at.code_bytecode));
     const bool is_entry =
         at.minor == 10 || (at.minor == 11 ? field<bool>(frame, at.frame_owner) : is_shim(previous));
-    visit(code, offset_bytes, is_entry);
+    if (!visit(frame, code, offset_bytes, is_entry)) return;
     --most_frames;
   }
 }
 
 uint64_t Interpreter::fingerprint(size_t most_frames) const {
   uint64_t hash = 0;
-  walk(most_frames, [&](const char* code, int offset_bytes, bool) {
+  walk(most_frames, [&](const char*, const char* code, int offset_bytes, bool) {
     // A new code object can take a dead one's address, so some of its content goes in too.
     const char* lines = field(code, layout_->code_line_table);
     const uint64_t place = mix(reinterpret_cast<uintptr_t>(code),
@@ -190,18 +193,52 @@ uint64_t Interpreter::fingerprint(size_t most_frames) const {
                            glance(text_of(*layout_, field(code, layout_->code_name)));
     hash = mix(hash + place, mix(names, 0) + glance({lines + bytes_content,
                                                      field<size_t>(lines, object_length), 1}));
+    return true;
   });
   return hash;
 }
 
 std::vector<PythonFrame> Interpreter::frames(size_t most_frames) const {
   std::vector<PythonFrame> found;
-  walk(most_frames, [&](const char* code, int offset_bytes, bool is_entry) {
+  walk(most_frames, [&](const char*, const char* code, int offset_bytes, bool is_entry) {
     found.push_back({decode(text_of(*layout_, field(code, layout_->code_name))),
                      decode(text_of(*layout_, field(code, layout_->code_file))),
                      static_cast<uint32_t>(std::max(line_at_(code, offset_bytes), 0)), is_entry});
+    return true;
   });
   return found;
 }
+
+void Interpreter::for_each_call(bool (*visit)(const PythonCall&, void*), void* state) const {
+  PythonCall call;
+  call.interpreter_ = this;
+  walk(SIZE_MAX, [&](const char* frame, const char* code, int, bool) {
+    const Text name = text_of(*layout_, field(code, layout_->code_name));
+    call.frame_ = frame;
+    call.code_ = code;
+    call.function_ = {name.characters, name.character_bytes == 1 ? name.length : 0};
+    return visit(call, state);
+  });
+}
+
+void* Interpreter::symbol(const char* name) const {
+  const DlerrorKeeper keeper;
+  return real_dlsym(scope_, name);
+}
+
+bool PythonCall::file_ends_with(std::string_view ending) const {
+  const Layout& layout = *interpreter_->layout_;
+  const Text file = text_of(layout, field(code_, layout.code_file));
+  if (file.character_bytes != 1) return decode(file).ends_with(ending);
+  return std::string_view(file.characters, file.length).ends_with(ending);
+}
+
+const char* PythonCall::first_argument() const {
+  return reinterpret_cast<const char*>(
+      field<uintptr_t>(frame_, interpreter_->layout_->frame_locals) & ~uintptr_t{3});
+}
+
+const char* type_of_object(const char* object) { return field(object, object_type); }
+std::string_view name_of_type(const char* type) { return field(type, type_name); }
 
 }  // namespace gpumemtrace::preload

@@ -7,12 +7,35 @@
 
 namespace gpumemtrace::preload {
 
+class Interpreter;
+
 struct PythonFrame {
   std::string function;
   std::string file;
   uint32_t line;
   bool is_entry;  // The outermost of those that one native call of the interpreter runs.
 };
+
+// One frame, read in place. It is valid only while the frame runs.
+class PythonCall {
+ public:
+  // This is empty for a name that has wide characters.
+  std::string_view function() const { return function_; }
+  bool file_ends_with(std::string_view ending) const;
+
+  // The address of the first argument. The function must have one, and must never rebind it.
+  const char* first_argument() const;
+
+ private:
+  friend class Interpreter;
+  const Interpreter* interpreter_ = nullptr;
+  const char* frame_ = nullptr;
+  const char* code_ = nullptr;
+  std::string_view function_;
+};
+
+const char* type_of_object(const char* object);
+std::string_view name_of_type(const char* type);
 
 // Whether the process has CPython in it, of any version.
 bool has_python();
@@ -28,6 +51,16 @@ class Interpreter {
   uint64_t fingerprint(size_t most_frames) const;
   std::vector<PythonFrame> frames(size_t most_frames) const;  // Innermost first.
 
+  // Calls visit(PythonCall) from the innermost frame outwards, for as long as it returns true.
+  template <class Visit>
+  void for_each_call(Visit visit) const {
+    for_each_call([](const PythonCall& call, void* it) { return (*static_cast<Visit*>(it))(call); },
+                  &visit);
+  }
+
+  // One of the interpreter's exports, or null.
+  void* symbol(const char* name) const;
+
   bool is_internal(uintptr_t address) const { return internals_.contains(address); }
   bool runs_bytecode(uintptr_t address) const { return evaluator_.contains(address); }
 
@@ -40,8 +73,11 @@ class Interpreter {
     bool contains(uintptr_t address) const { return address >= start && address < end; }
   };
 
+  friend class PythonCall;
   void walk(size_t most_frames, auto&& visit) const;
+  void for_each_call(bool (*visit)(const PythonCall&, void*), void* state) const;
 
+  void* scope_ = nullptr;
   const Layout* layout_ = nullptr;
   const char* (*thread_state_)() = nullptr;
   int (*is_finalizing_)() = nullptr;

@@ -1,11 +1,27 @@
 // A stack is resolved when it is first seen, while its libraries are sure to be loaded.
 #include "preload/stacks/stack_table.h"
 
+#include <cxxabi.h>
+
 #include <algorithm>
+#include <memory>
 
 #include "preload/host/loader.h"
 
 namespace gpumemtrace::preload {
+namespace {
+
+// "AddmmBackward0", from the mangled form of torch::autograd::generated::AddmmBackward0.
+std::string name_of_node(const char* mangled) {
+  if (*mangled == '*') ++mangled;  // GCC marks a type that is local to one file.
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
+  const std::string_view name = plain ? plain.get() : mangled;
+  const size_t scope = name.substr(0, name.find('<')).rfind(':');
+  return std::string(name.substr(scope + 1));
+}
+
+}  // namespace
 
 StackTable::KnownModule StackTable::module_of(uintptr_t address) {
   for (const KnownModule& known : modules_) {
@@ -47,6 +63,10 @@ std::vector<ledger::FrameRow> StackTable::rows_of(const CapturedStack& stack) {
   // The native stack was cut short, or an optimizer moved part of the evaluator elsewhere.
   for (size_t at = std::min(interpreter_end, rows.size()); next != python.end(); ++at) {
     rows.insert(rows.begin() + static_cast<ptrdiff_t>(at), take_python());
+  }
+  if (stack.node_type != nullptr) {
+    rows.push_back(
+        define(ledger::event::TextFrame{name_of_node(stack.node_type), ledger::backward_file, 0}));
   }
   return rows;
 }

@@ -78,6 +78,7 @@ std::vector<std::string> warnings_of(const std::vector<Report>& ranks) {
     last_rank = process.rank;
   }
   std::vector<const Process*> all;
+  all.reserve(ranks.size());
   for (const Report& report : ranks) all.push_back(&report.process);
   if (const std::string doubt = doubt_about_jobs(all); !doubt.empty())
     warnings.push_back(mixed_ranks_warning + doubt + '.');
@@ -144,7 +145,9 @@ void suppress(Job& job, const Suppressions& suppressions) {
 std::string doubt_about(const Job& job) {
   if (!job.complete) return "is incomplete";
   if (std::ranges::none_of(job.ranks, traced_something)) return "traced nothing";
-  const auto exited = [](const Report& report) { return report.process.ended == Ending::exit; };
+  const auto exited = [](const Report& report) {
+    return report.process.ended == Ending::exit || report.process.is_snapshot;
+  };
   return std::ranges::all_of(job.ranks, exited) ? "" : "has a process that did not exit";
 }
 

@@ -53,12 +53,24 @@ void join_numbered_regions(Report& report, RegionNames& names) {
   report.regions = std::move(sums);
 }
 
+void keep_only_totals(Contents& contents) {
+  contents.modules = std::vector<ModuleUsage>();
+  contents.tensors = std::vector<TensorGroup>();
+  contents.segments = std::vector<MapSegment>();
+}
+
 void drop_detail(Report& report, RegionNames& names) {
   for (Device& device : report.devices) {
     device.timeline = {};
     if (device.framework) device.framework->timeline = {};
     if (device.in_use) device.in_use->timeline = {};
+    for (Allocator& allocator : device.allocators) {
+      allocator.history.reset();
+      keep_only_totals(allocator.peak.contents);
+    }
   }
+  for (Failure& failure : report.failures) keep_only_totals(failure.contents);
+  for (Site& site : report.sites) site.at_peak_labels = std::vector<Label>();
   for (Region& region : report.regions) region.spans = std::vector<Span>();
   if (report.regions.size() > most_unfolded_regions) join_numbered_regions(report, names);
   for (Handles& handles : report.handles) {
@@ -122,7 +134,8 @@ void Merger::add_rank(Report report) {
     for (Origin& origin : origins) share_frames(origin);
   };
   share(report.leaks), share(report.suppressed_leaks), share(report.idle_contexts);
-  share(report.failures), share(report.growth), share(report.sites);
+  share(report.failures), share(report.growth), share(report.sites), share(report.diagnoses),
+      share(report.set_up);
   for (Failure& failure : report.failures) share(failure.holders);
   for (Handles& handles : report.handles) share(handles.sites);
   for (Device& device : report.devices) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/range_names.h"
-#include "base/text.h"
 #include "report/query/regions.h"
 
 namespace gpumemtrace::report {
@@ -24,7 +23,7 @@ RegionKeys::RegionKeys(const Reports& before, const Reports& after, Parts parts)
           deepest = std::max(deepest, region.path.size());
           if (region.path.size() != depth) return;
           RegionPath path = key(region.domain, region.path);
-          path.back() = without_numbers(path.back());
+          path.back() = without_ids(path.back());
           if (!is_folded(path.back())) return;
           Family& family = families[{region.domain, std::move(path)}];
           family.members.at(side).insert(region.path.back());
@@ -56,7 +55,7 @@ bool RegionKeys::joins(const std::string& name, const Family& family) {
 RegionPath RegionKeys::key(const std::string& domain, const RegionPath& path) const {
   FamilyKey family{domain, {}};
   for (const std::string& name : path) {
-    family.second.push_back(without_numbers(name));
+    family.second.push_back(without_ids(name));
     if (!joined_.contains(family)) family.second.back() = name;
   }
   return std::move(family.second);

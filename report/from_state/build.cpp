@@ -4,7 +4,7 @@
 #include <chrono>
 #include <set>
 
-#include "report/from_state/builder.h"
+#include "report/from_state/moments.h"
 #include "report/query/describe.h"
 #include "report/query/doubts.h"
 #include "report/query/in_use.h"
@@ -17,6 +17,7 @@ namespace {
 using Joined = Origins::Joined;
 
 constexpr size_t most_listed_sites = 20'000;
+constexpr size_t most_listed_set_up = 3;
 constexpr size_t most_listed_handle_sites = 200;
 
 CuptiSource cupti_of(const Builder& from) {
@@ -81,6 +82,7 @@ std::vector<Site> memory_sites(const Builder& from) {
                                sum.live_bytes + sum.reclaimed_bytes}),
                      sum.allocated_bytes);
   });
+  auto labels = labels_by_site(from);
   std::vector<Site> sites;
   std::map<std::pair<std::string, int>, size_t> rest;
   for (const Joined* row : rows) {
@@ -99,6 +101,7 @@ std::vector<Site> memory_sites(const Builder& from) {
               sum.in_use.at_peak_bytes,
               sum.in_use.at_peak_count};
     if (sites.size() < most_listed_sites) {
+      site.at_peak_labels = std::move(labels[from.origins.joined_index(row->first)]);
       sites.push_back(std::move(site));
       continue;
     }
@@ -155,10 +158,8 @@ Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
   failure.count = row.count;
   failure.time_s = seconds(row.time_ns);
   failure.live_bytes = row.live_bytes;
-  if (row.total_bytes != 0) {
-    failure.free_bytes = row.free_bytes;
-    failure.total_bytes = row.total_bytes;
-  }
+  if (row.total_bytes != 0 || row.free_bytes != 0) failure.free_bytes = row.free_bytes;
+  if (row.total_bytes != 0) failure.total_bytes = row.total_bytes;
   if (row.block_site != ledger::SiteId::none) {
     failure.block = from.origins.origin(row.block_site);
     failure.first_free = from.origins.stack_of_free(row.first_free);
@@ -288,10 +289,14 @@ Report build_report(ledger::StateImage image, const Progress& progress) {
                 .handles = handles_of(from),
                 .idle_contexts = idle_contexts_of(from),
                 .failures = failures_of(from),
-                .growth = from.growth(),
+                .growth = from.growth(false),
                 .sites = memory_sites(from)};
   infer_in_use(report);
   bound_regions_with_pools(report);
+  report.set_up = from.growth(true);
+  report.set_up.resize(std::min(report.set_up.size(), most_listed_set_up));
+  add_tensors(from, report);
+  add_diagnoses(from, report);
   collect_leaks(from, report);
   if (from.exited) {
     const bool has_builtin = !notes_of(image, Note::builtin_suppressions).empty();

@@ -25,7 +25,8 @@ struct Builder {
 
   std::vector<Device> devices() const;
   std::vector<Region> regions() const;
-  std::vector<Growth> growth() const;
+  // The sites that keep rising, or else those that rose only while the program set something up.
+  std::vector<Growth> growth(bool of_set_up) const;
 };
 
 inline double seconds(uint64_t time_ns) { return static_cast<double>(time_ns) / 1e9; }

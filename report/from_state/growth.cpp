@@ -33,7 +33,7 @@ struct Line {
 
 }  // namespace
 
-std::vector<Growth> Builder::growth() const {
+std::vector<Growth> Builder::growth(bool of_set_up) const {
   std::vector<Line> lines;
   std::unordered_map<std::string, size_t> places;
   for (const TrendRow& trend : image.trends.filled()) {
@@ -41,7 +41,7 @@ std::vector<Growth> Builder::growth() const {
     const ledger::SiteRow& site = image.sites[trend.site];
     if (site.standing == ledger::Standing::carved && site.cached) continue;
     const auto rise = rise_in_loop(image, trend);
-    if (!rise) continue;
+    if (!rise || rise->is_set_up != of_set_up) continue;
 
     // The copies of a line that the compiler unrolled take turns.
     Origin origin = origin_of(*this, trend.site);

@@ -15,6 +15,8 @@ using ledger::TrendStep;
 // Without a range, fewer rounds than this may as well fill an array of buffers.
 constexpr uint64_t fewest_unmarked_rounds = 16;
 constexpr uint64_t most_progress_of_a_clean_up = 64;
+// A loop of fewer rounds is the program's main one only if it is a good part of the run.
+constexpr uint64_t rounds_of_a_long_loop = 64;
 
 std::vector<Level> levels_of(const TrendRow& trend, uint64_t TrendStep::*place) {
   std::vector<Level> levels;
@@ -34,11 +36,11 @@ std::vector<Level> levels_of(const TrendRow& trend, uint64_t TrendStep::*place) 
 
 // Ranges such as "layer 7" and "load shard" repeat as steps do, but they build something once.
 bool marks_rounds(const StateImage& image, const TrendRow& trend) {
+  if (trend.family == ledger::FamilyId::none) return true;  // Its calls are a framework's steps.
   const ledger::RegionRow& region = image.regions[image.sites[trend.site].region];
   const std::string_view name = image.text(region.name);
-  if (names_a_call(name)) return true;
   if (names_a_part(name) || names_set_up(name)) return false;
-  return region.calls > 1 && !is_folded(name);
+  return names_a_call(name) || (region.calls > 1 && !is_folded(name));
 }
 
 bool is_directly_in_set_up(const StateImage& image, const TrendRow& trend) {
@@ -71,17 +73,48 @@ Company company_of(const StateImage& image, const TrendRow& trend) {
   return company;
 }
 
+uint64_t progress_after(const StateImage& image, uint64_t progress) {
+  return image.summary.progress - std::min(image.summary.progress, progress);
+}
+
+// A loop that loads a model looks like a leak until the program goes on to use the model.
+bool was_set_up(const StateImage& image, const TrendRow& trend, const Company& company) {
+  const uint64_t end = std::max(company.end, trend.latest.progress);
+  const uint64_t during = trend.latest.progress - trend.first_progress;
+  const uint64_t after = progress_after(image, end);
+  const bool goes_on = after > 2 * (during / std::max<uint64_t>(trend.samples, 1));
+  const bool is_bare = company.end == 0;
+  if (is_directly_in_set_up(image, trend) && (is_bare || goes_on)) return true;
+  const bool is_short = std::max(company.rounds, trend.samples) < rounds_of_a_long_loop;
+  const bool makes_handles = is_handle(image.sites[trend.site].kind);
+  if (is_short &&
+      (4 * (end - trend.first_progress) < image.summary.progress || (is_bare && makes_handles)))
+    return true;
+  if (!is_bare) return after > during;
+  return goes_on &&
+         after >= std::min(during / 3, std::max(most_progress_of_a_clean_up, during / 20));
+}
+
 std::optional<LoopRise> rise_by_calls(const StateImage& image, const TrendRow& trend) {
   const uint64_t calls = image.families[trend.family].calls;
   const double rate =
       rate_of_rise({levels_of(trend, &TrendStep::call), 1, static_cast<double>(calls),
                     trend.samples, trend.recycles != 0});
   if (rate == 0) return std::nullopt;
-  return LoopRise{rate * static_cast<double>(calls), calls, true};
+  // A range with no word for a call may be a helper's, which ran only while the program set up.
+  const ledger::RegionRow& region = image.regions[image.sites[trend.site].region];
+  const uint64_t during = trend.latest.progress - trend.first_progress;
+  const bool is_set_up = trend.family != ledger::FamilyId::none && trend.recycles == 0 &&
+                         !names_a_call(image.text(region.name)) && trend.first_progress != 0 &&
+                         progress_after(image, trend.latest.progress) > 2 * during &&
+                         company_of(image, trend).end == 0;
+  return LoopRise{rate * static_cast<double>(calls), calls, true, is_set_up};
 }
 
 std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow& trend) {
-  if (is_directly_in_set_up(image, trend)) return std::nullopt;
+  // PyTorch makes a fixed pool of streams when the first is asked for.
+  const ledger::SiteRow& site = image.sites[trend.site];
+  if (site.kind == ledger::Kind::stream && site.owner == Owner::framework) return std::nullopt;
   Course course{levels_of(trend, &TrendStep::progress), static_cast<double>(trend.first_progress),
                 static_cast<double>(trend.latest.progress), trend.samples, trend.recycles != 0};
   // Most sites do not rise at all, and looking for a site's company is slow.
@@ -91,23 +124,14 @@ std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow
   if (std::max<uint64_t>(company.rounds, trend.samples) < fewest_unmarked_rounds)
     return std::nullopt;
 
-  // A loop that loads a model looks like a leak until the program goes on to use the model.
-  const uint64_t end = std::max(company.end, trend.latest.progress);
-  const uint64_t during = trend.latest.progress - trend.first_progress;
-  const uint64_t after = image.summary.progress - std::min(image.summary.progress, end);
-  const uint64_t one_round = during / std::max<uint64_t>(trend.samples, 1);
-  const bool was_set_up =
-      company.end != 0
-          ? after > during
-          : after > 2 * one_round && after >= std::min(during / 3, most_progress_of_a_clean_up);
-  if (was_set_up) return std::nullopt;
-
-  course.end = static_cast<double>(end);
+  course.end = static_cast<double>(std::max(company.end, trend.latest.progress));
   const double rate = rate_of_rise(course);
   if (rate == 0) return std::nullopt;
-  const bool by_range = trend.pace == TrendRow::Pace::calls;
-  const uint64_t calls = by_range ? image.families[trend.family].calls : trend.samples;
-  return LoopRise{rate * static_cast<double>(calls), calls, by_range};
+  const uint64_t entries =
+      trend.family != ledger::FamilyId::none ? image.families[trend.family].calls : 0;
+  const uint64_t counted = trend.pace == TrendRow::Pace::calls ? entries : trend.samples;
+  return LoopRise{rate * static_cast<double>(counted), entries > 1 ? entries : counted, entries > 1,
+                  was_set_up(image, trend, company)};
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ struct LoopRise {
   double bytes = 0;    // Over all of the calls.
   uint64_t calls = 0;  // Of the range, or of the allocating line where no range marks the loop.
   bool by_range = false;
+  bool is_set_up = false;  // The loop was taken for one that builds something once.
 };
 
 // How much a site rose in its loop, or nothing if it did not keep rising.

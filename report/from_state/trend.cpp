@@ -93,13 +93,22 @@ bool rises_evenly(Levels levels, double end) {
          slope_of(levels.subspan(middle)) >= 0.8 * slope_of(levels.first(middle + 1));
 }
 
+// The level rose by about as much in every one of its calls.
+bool rises_every_time(const std::vector<Rise>& rises, const Course& course) {
+  const auto size_of = [](const Rise& it) { return it.to.bytes - it.from.bytes; };
+  const auto [smallest, largest] = std::ranges::minmax(rises, {}, size_of);
+  const auto [shortest, longest] = shortest_and_longest_pause(rises);
+  return rises.size() + 1 == course.levels.size() && longest <= 1.25 * shortest &&
+         size_of(largest) <= 1.25 * size_of(smallest);
+}
+
 bool rises_steadily(const Course& course, Levels after_warm_up) {
   // A level that fell during the warm-up does not count against a site.
   size_t first = course.levels.size() - 1;
   while (first > 0 && course.levels[first - 1].bytes <= course.levels[first].bytes) --first;
   const std::vector<Rise> rises = rises_in(Levels(course.levels).subspan(first));
   if (rises.size() < fewest_rises || has_stopped(rises, course.end)) return false;
-  if (course.recycles && multiplies(rises)) return true;
+  if (course.recycles && (multiplies(rises) || rises_every_time(rises, course))) return true;
   if (rises_in(after_warm_up).size() < fewest_rises) return false;
   if (course.recycles && rises.size() < fewest_rises_of_a_buffer) return false;
   return !rises_early(rises, course) || rises_evenly(after_warm_up, course.end);

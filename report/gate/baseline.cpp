@@ -55,7 +55,11 @@ void check_baseline(const Evidence& from, const Job& baseline, uint64_t toleranc
     if (!why.empty() && doubts.insert(why).second)
       into.push_back({Outcome::cannot_vouch, "baseline", why});
   };
-  add_doubt(from.why_unfinished());
+  // Two snapshots are compared on what a snapshot has, which leaves out leaks.
+  const bool are_snapshots = report.process.is_snapshot && old.front()->process.is_snapshot;
+  if (!are_snapshots) add_doubt(from.why_unfinished());
+  if (report.process.is_snapshot != old.front()->process.is_snapshot)
+    return add_doubt("a snapshot and a run's own report do not measure the same things");
   if (report.left_out ||
       std::ranges::any_of(old, [](auto* it) { return it->left_out.has_value(); }))
     add_doubt("one of the reports was too large for all its regions and sites");
@@ -67,6 +71,7 @@ void check_baseline(const Evidence& from, const Job& baseline, uint64_t toleranc
   for (const FigurePair& pair : pair_figures(old, {&report})) {
     // A region that the baseline lacks may only have been renamed, and the device's peak covers it.
     if (!pair.after.is_there || (pair.is_region && !pair.before.is_there)) continue;
+    if (are_snapshots && (pair.name == leaked_figure || pair.unit == Unit::handles)) continue;
     Finding finding = judge_pair(pair, tolerance_ppm);
     const std::string& why =
         pair.after.reading.doubt.empty() ? pair.before.reading.doubt : pair.after.reading.doubt;

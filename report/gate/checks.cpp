@@ -112,8 +112,9 @@ void check_peaks(const Evidence& from, uint64_t budget_bytes, std::vector<Findin
   if (report.devices.empty())
     into.push_back(judge("peak", "peaked at", from.read(Figure::peak, 0), budget_bytes));
   into.back() = leaving_out(into.back(), report.managed.peak_bytes, report.pinned.peak_bytes);
-  const auto refused = std::ranges::find_if(
-      report.failures, [](const Failure& it) { return it.out_of_memory && !it.recovered; });
+  const auto refused = std::ranges::find_if(report.failures, [](const Failure& it) {
+    return it.out_of_memory && (!it.recovered || it.kind != Kind::segment);
+  });
   if (refused != report.failures.end() && fatal_shortage(report) == nullptr) {
     into.back().message += fmt::format("; a request for {} was refused, and the program went on",
                                        format_size(refused->bytes));
@@ -185,6 +186,10 @@ void check_growth(const Evidence& from, uint64_t budget_bytes, std::vector<Findi
   const Reading none = read(0);
   into.push_back(none.at_most == 0 ? Finding{Outcome::passed, "growth", "no site keeps rising"}
                                    : judge("growth", "each call adds", none, budget_bytes));
+  for (const Growth& rise : report.set_up) {
+    if (rise.bytes_per_call > budget_bytes)
+      into.back().blame.push_back("Taken for set-up: " + growth_line(&rise));
+  }
 }
 
 Finding check_handles(const Evidence& from, uint64_t budget) {

@@ -12,7 +12,7 @@ namespace {
 
 // What was found of one fault.
 struct Cases {
-  const char* if_none;
+  std::string if_none;
   std::string if_any;
   std::vector<std::string> lines;
   bool is_judged_at_exit = false;
@@ -22,7 +22,12 @@ struct Cases {
 Cases shortages_in(const Report& report) {
   Cases cases{"no request for memory was refused for good", "the process ran out of memory"};
   for (const Failure& failure : report.failures) {
-    if (!failure.out_of_memory || failure.recovered) continue;
+    if (!failure.out_of_memory) continue;
+    if (failure.recovered) {
+      cases.if_none = fmt::format("a request for {} was refused, but the program allocated again",
+                                  format_size(failure.bytes));
+      continue;
+    }
     cases.lines.push_back(blame_line("a request for " + format_size(failure.bytes), failure));
   }
   if (fatal_shortage(report) != nullptr)
@@ -95,7 +100,8 @@ Cases cases_of(const Report& report, Fault fault) {
 Finding check_fault(const Evidence& from, Fault fault) {
   const std::string check = fault_names.at(static_cast<size_t>(fault));
   const Cases cases = cases_of(from.report, fault);
-  const bool is_running = from.report.process.ended == Ending::running;
+  const Process& process = from.report.process;
+  const bool is_running = process.ended == Ending::running && !process.is_snapshot;
   // A process that goes on may still recover, or give back what it holds.
   if ((cases.is_judged_at_exit || (is_running && fault == Fault::oom)) &&
       !from.why_unfinished().empty())

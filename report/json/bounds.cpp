@@ -41,6 +41,10 @@ class Bounder {
       add_to_cut(device.peak.holders);
       if (device.framework) add_to_cut(device.framework->peak.holders);
       if (device.in_use) add_to_cut(device.in_use->peak.holders);
+      for (Allocator& allocator : device.allocators) {
+        Contents& contents = allocator.peak.contents;
+        add_to_cut(contents.modules), add_to_cut(contents.tensors), add_to_cut(contents.segments);
+      }
     }
     lists_.push_back({size_of(report.regions) + size_of(report.brief_regions),
                       [&](size_t room) { cut_regions(report, room); }});
@@ -127,6 +131,7 @@ class Bounder {
 
   void fold_sites(std::vector<Site>& rows, size_t room_bytes) {
     const auto add_site = [](Site& sum, const Site& part) { add_figures(sum, part); };
+    for (Site& site : rows) site.at_peak_labels.clear();
     rows = join_numbered(rows, add_site);
     std::ranges::stable_sort(rows, std::greater(), &Site::peak_bytes);
     sum_the_rest(

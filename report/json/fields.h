@@ -24,6 +24,8 @@ struct Indexed {
 constexpr auto names_of(Source) { return ledger::source_names; }
 constexpr auto names_of(CuptiState) { return ledger::cupti_state_names; }
 constexpr auto names_of(PoolType) { return ledger::pool_type_names; }
+constexpr auto names_of(Use) { return ledger::use_names; }
+constexpr auto names_of(Phase) { return ledger::phase_names; }
 constexpr auto names_of(Ending) { return std::array{"exit", "running", "killed"}; }
 constexpr auto names_of(Operation) { return std::array{"allocate", "free"}; }
 constexpr auto names_of(PeakBounds::Why) { return std::array{"shared", "pool"}; }
@@ -64,12 +66,17 @@ void fields(Is<Holding> auto& it, auto& visit) {
   origin_fields(it, visit), FIELD(stack);
 }
 
+void fields(Is<Label> auto& it, auto& visit) {
+  FIELD(kind), FIELD(module), FIELD(bytes), FIELD(count);
+}
+
 void fields(Is<Site> auto& it, auto& visit) {
   origin_fields(it, visit);
   FIELD(allocations), FIELD(allocated_bytes), FIELD(live_bytes), FIELD(live_count);
   FIELD(peak_bytes), FIELD(at_peak_bytes), FIELD(at_peak_count), FIELD(leaked_bytes);
   FIELD(in_use_bytes), FIELD(in_use_count), FIELD(at_peak_in_use_bytes),
       FIELD(at_peak_in_use_count);
+  IF_SET(at_peak_labels);
   Indexed<std::remove_reference_t<decltype((it.stack))>> frames{it.stack};
   visit("frames", frames, Rule::always);
 }
@@ -100,8 +107,42 @@ void fields(Is<Timeline> auto& it, auto& visit) {
   FIELD(bucket_s), FIELD(peak_bytes), FIELD(owners);
 }
 
+void kind_fields(auto& it, auto& visit) {
+  for (size_t use = 0; use < it.values.size(); ++use)
+    visit(ledger::use_names.at(use), it.values.at(use), Rule::always);
+}
+void fields(Is<Kinds> auto& it, auto& visit) { kind_fields(it, visit); }
+void fields(Is<ByKind<std::vector<uint64_t>>> auto& it, auto& visit) { kind_fields(it, visit); }
+
+void fields(Is<ModuleUsage> auto& it, auto& visit) {
+  FIELD(name), FIELD(type), FIELD(bytes), FIELD(kinds), FIELD(parent);
+}
+
+void fields(Is<TensorGroup> auto& it, auto& visit) {
+  REQUIRED(bytes), FIELD(count), FIELD(tensor_kind), FIELD(module);
+  origin_fields(it, visit), FIELD(stack);
+}
+
+void fields(Is<MapBlock> auto& it, auto& visit) { FIELD(offset_bytes), FIELD(bytes), FIELD(group); }
+
+void fields(Is<MapSegment> auto& it, auto& visit) {
+  FIELD(address), FIELD(bytes), FIELD(allocated_bytes), FIELD(largest_hole_bytes);
+  IF_SET(expandable), FIELD(blocks);
+}
+
+// These are fields of the peak or the failure that has the contents.
+void contents_fields(auto& it, auto& visit) {
+  IF_SET(tensor_bytes), IF_SET(segment_bytes), IF_SET(device_bytes), IF_SET(step), IF_SET(phase);
+  IF_SET(kinds), IF_SET(modules), IF_SET(tensors), IF_SET(segments);
+}
+
+void fields(Is<History> auto& it, auto& visit) {
+  FIELD(event), FIELD(time_s), FIELD(step), FIELD(kinds);
+}
+
 void fields(Is<Peak> auto& it, auto& visit) {
   FIELD(time_s), FIELD(exact), FIELD(domain), FIELD(region), FIELD(holders);
+  contents_fields(it.contents, visit);
 }
 
 void fields(Is<Framework> auto& it, auto& visit) {
@@ -113,7 +154,7 @@ void fields(Is<Allocator> auto& it, auto& visit) {
   FIELD(name), FIELD(parent), FIELD(sees_blocks), FIELD(allocated_bytes),
       FIELD(peak_allocated_bytes);
   FIELD(reserved_bytes), FIELD(peak_reserved_bytes), FIELD(allocations), FIELD(frees);
-  IF_SET(unplaced_blocks), FIELD(peak);
+  IF_SET(unplaced_blocks), FIELD(peak), IF_SET(history);
 }
 
 void fields(Is<InUse> auto& it, auto& visit) { IF_SET(inferred), FIELD(peak), FIELD(timeline); }
@@ -170,12 +211,16 @@ void fields(Is<Failure> auto& it, auto& visit) {
   FIELD(count), FIELD(time_s), FIELD(live_bytes), IF_SET(free_bytes), IF_SET(total_bytes);
   IF_SET(framework_allocated_bytes), IF_SET(framework_reserved_bytes);
   origin_fields(it, visit), FIELD(stack), FIELD(pools), FIELD(holders);
-  IF_SET(block), IF_SET(first_free);
+  IF_SET(block), IF_SET(first_free), contents_fields(it.contents, visit);
 }
 
 void fields(Is<Growth> auto& it, auto& visit) {
   FIELD(bytes_per_call), FIELD(handles_per_call), FIELD(calls), FIELD(peak);
   origin_fields(it, visit), FIELD(stack);
+}
+
+void fields(Is<Diagnosis> auto& it, auto& visit) {
+  REQUIRED(id), FIELD(bytes), FIELD(text), FIELD(advice), origin_fields(it, visit), FIELD(stack);
 }
 
 void fields(Is<SuppressionUse> auto& it, auto& visit) {
@@ -184,7 +229,7 @@ void fields(Is<SuppressionUse> auto& it, auto& visit) {
 
 void fields(Is<Process> auto& it, auto& visit) {
   FIELD(pid), FIELD(job), FIELD(rank), FIELD(host), REQUIRED(ended), FIELD(started_unix_s);
-  FIELD(elapsed_s), FIELD(command), FIELD(exit_status), IF_SET(launch);
+  FIELD(elapsed_s), FIELD(command), FIELD(exit_status), IF_SET(launch), IF_SET(is_snapshot);
 }
 
 void fields(Is<Doubt> auto& it, auto& visit) { REQUIRED(cause), REQUIRED(figures), FIELD(text); }
@@ -203,7 +248,8 @@ void fields(Is<Report> auto& it, auto& visit) {
   FIELD(sources);
   REQUIRED(totals), REQUIRED(devices), FIELD(pinned), FIELD(managed), FIELD(registered);
   FIELD(regions), REQUIRED(leaks), FIELD(suppressed_leaks), FIELD(suppressions), FIELD(handles);
-  FIELD(idle_contexts), FIELD(failures), FIELD(growth), FIELD(sites);
+  FIELD(idle_contexts), FIELD(failures), FIELD(growth), IF_SET(set_up), FIELD(steps),
+      FIELD(diagnoses), FIELD(sites);
   IF_SET(brief_regions), IF_SET(left_out);
 }
 

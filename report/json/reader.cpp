@@ -87,6 +87,13 @@ class Reader {
     kind = found == ledger::kind_traits.end() ? Kind::unknown : found->kind;
   }
 
+  void read(const Json& json, Use& use) {
+    expect(json.is_string(), "a string");
+    const auto* found = std::ranges::find(ledger::use_names, json.get_ref<const std::string&>());
+    use = found == ledger::use_names.end() ? Use::other
+                                           : static_cast<Use>(found - ledger::use_names.begin());
+  }
+
   void read(const Json& json, std::shared_ptr<const RegionName>& shared) {
     RegionName name;
     read(json, name);

@@ -57,7 +57,8 @@ class Writer {
   template <class T>
   static bool is_blank(const T& value) {
     if constexpr (requires { value.empty(); }) return value.empty();
-    if constexpr (std::is_constructible_v<bool, T>) return !value;
+    if constexpr (std::is_enum_v<T>) return value == T();
+    if constexpr (std::is_constructible_v<bool, T>) return !static_cast<bool>(value);
     return false;
   }
 

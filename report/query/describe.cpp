@@ -37,11 +37,22 @@ std::string describe_call(const Origin& origin) {
 }
 
 std::string describe_place(const Origin& origin) {
-  if (const Frame* frame = first_user_frame(origin.stack)) return describe(*frame);
+  const Frame* frame = first_user_frame(origin.stack);
+  const Frame* model = origin.kind == Kind::tensor ? first_model_frame(origin.stack) : nullptr;
+  if (model != nullptr && !frame->python) return describe(*model);
+  if (model != nullptr) return describe(*frame) + ", in " + describe(*model);
+  if (frame != nullptr) return describe(*frame);
   return origin.source == Source::cupti ? "seen by CUPTI alone, which gives no stack" : "no stack";
 }
 
+std::string describe_line(const Origin& origin) {
+  const Frame* frame = first_user_frame(origin.stack);
+  if (frame == nullptr || frame->line == 0) return describe_place(origin);
+  return fmt::format("{}:{}", file_name(frame->file), frame->line);
+}
+
 std::string describe_place_and_caller(const Origin& origin) {
+  if (origin.kind == Kind::tensor && first_model_frame(origin.stack)) return describe_place(origin);
   const Frame* first = first_user_frame(origin.stack);
   auto caller = std::ranges::find_if(origin.stack, [&](auto& it) { return it.get() == first; });
   const bool has_caller = first != nullptr && first->function != "main" &&
@@ -79,6 +90,8 @@ std::vector<Holding> join_numbered(const std::vector<Holding>& holdings) {
 }
 
 void add_figures(Site& sum, const Site& part) {
+  sum.at_peak_labels.insert(sum.at_peak_labels.end(), part.at_peak_labels.begin(),
+                            part.at_peak_labels.end());
   for (const auto figure :
        {&Site::allocations, &Site::allocated_bytes, &Site::live_bytes, &Site::live_count,
         &Site::at_peak_bytes, &Site::at_peak_count, &Site::leaked_bytes, &Site::in_use_bytes,

@@ -22,6 +22,9 @@ std::string describe_call(const Origin& origin);
 // "load at app.cu:12", or why there is no such frame.
 std::string describe_place(const Origin& origin);
 
+// "app.cu:12", or else the same as describe_place().
+std::string describe_line(const Origin& origin);
+
 // With the next caller, since many programs allocate through one helper: "get at a.cu:3 via load".
 std::string describe_place_and_caller(const Origin& origin);
 

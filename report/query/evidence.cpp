@@ -32,7 +32,8 @@ void Reading::raise_to(const Reading& other) {
 
 const Failure* fatal_shortage(const Report& report) {
   const Process& process = report.process;
-  if (process.ended == Ending::running || process.exit_status == 0) return nullptr;
+  if ((process.ended == Ending::running && !process.is_snapshot) || process.exit_status == 0)
+    return nullptr;
   // A report of an earlier release has no exit status.
   const bool ended_badly = process.ended == Ending::killed || process.exit_status;
   const auto found = std::ranges::find_if(report.failures, [&](const Failure& it) {
@@ -46,7 +47,8 @@ Evidence::Evidence(const Report& report) : report(report), doubts_(report.doubts
     doubts_.push_back(make_doubt(cause, figures, std::move(text)));
   };
   if (!report.complete) add("incomplete", set_of(Figure::all), "The report is incomplete.");
-  if (report.process.ended == Ending::running)
+  // A snapshot is all that there will be of its run.
+  if (report.process.ended == Ending::running && !report.process.is_snapshot)
     add("running", set_of(Figure::all), "The process is still running.");
   if (const Failure* failure = fatal_shortage(report)) {
     add("out_of_memory", set_of(Figure::peak, Figure::regions, Figure::growth),
@@ -73,6 +75,7 @@ Reading Evidence::read(Figure figure, uint64_t value) const {
 }
 
 std::string Evidence::why_unfinished() const {
+  if (report.process.is_snapshot) return "a snapshot does not show the end of its process";
   switch (report.process.ended) {
     case Ending::killed: return "the process was killed before it could free its memory";
     case Ending::running: return "the process is still running";
@@ -137,6 +140,7 @@ Reading Evidence::peak(const Device& device) const {
 
 Reading Evidence::handles() const {
   Reading reading = read(Figure::handles, live_handles(report));
+  if (report.process.is_snapshot) return {0, unbounded, "a snapshot has no handles"};
   if (report.process.ended != Ending::exit) {
     reading.at_least = 0;
     if (reading.doubt.empty())

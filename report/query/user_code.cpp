@@ -149,7 +149,17 @@ const Frame* first_user_frame(const Stack& stack) {
   return stack.empty() ? nullptr : stack.front().get();
 }
 
+const Frame* first_model_frame(const Stack& stack) {
+  for (const auto& frame : stack) {
+    if (!frame->python || contains_any(frame->file, {"/torch/", "/contextlib.py", "<frozen"}))
+      continue;
+    return is_library_frame(*frame) ? frame.get() : nullptr;
+  }
+  return nullptr;
+}
+
 std::string describe(const Frame& frame) {
+  if (frame.python && frame.file == ledger::backward_file) return frame.function + " in backward()";
   const std::string function = without_template_arguments(frame.function);
   if (!frame.file.empty()) {
     return fmt::format("{} at {}:{}", function.empty() ? frame.module : function,

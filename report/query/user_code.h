@@ -26,6 +26,10 @@ bool is_users(const Frame& frame, bool beside_python);
 // The innermost frame of the user's own, else the innermost. Null for an empty stack.
 const Frame* first_user_frame(const Stack& stack);
 
+// The innermost Python frame outside PyTorch, if that is in a library, such as one of ready-made
+// models.
+const Frame* first_model_frame(const Stack& stack);
+
 // "load at app.cu:12", "load in app" or "app+0x1a2b".
 std::string describe(const Frame& frame);
 

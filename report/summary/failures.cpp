@@ -1,6 +1,8 @@
 // The summary's failed calls. One that the program did not recover from leads it.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
@@ -9,10 +11,13 @@
 namespace gpumemtrace::report {
 namespace {
 
-const Failure* fatal_failure(const Report& report) {
-  if (report.failures.empty()) return nullptr;
-  const Failure& first = report.failures.front();
-  return first.out_of_memory && !first.recovered ? &first : nullptr;
+// A cache asks CUDA for a segment, perhaps twice, before it refuses a tensor. That is one failure.
+bool is_part_of_another(const Report& report, const Failure& failure) {
+  return failure.kind == Kind::segment && failure.out_of_memory &&
+         std::ranges::any_of(report.failures, [&](const Failure& other) {
+           return other.kind == Kind::tensor && other.device == failure.device &&
+                  describe_line(other) == describe_line(failure);
+         });
 }
 
 std::string describe_memory(const Failure& failure) {
@@ -21,7 +26,7 @@ std::string describe_memory(const Failure& failure) {
     text += fmt::format(" The device had {} free of {}.", format_size(*failure.free_bytes),
                         format_size(*failure.total_bytes));
   }
-  if (failure.framework_reserved_bytes) {
+  if (failure.framework_reserved_bytes && failure.contents.tensor_bytes == 0) {
     const auto used_bytes = failure.framework_allocated_bytes;
     text += fmt::format(" The framework's cache held {}{}.",
                         format_size(*failure.framework_reserved_bytes),
@@ -37,27 +42,45 @@ std::string describe_memory(const Failure& failure) {
 
 }  // namespace
 
-void add_fatal_failure(TerminalText& out, const Report& report) {
-  const Failure* failure = fatal_failure(report);
-  if (failure == nullptr) return;
-  out.line("Out of memory, and no such allocation succeeded afterwards:", TerminalText::Tone::bad);
-  out.site(failure->bytes ? format_size(failure->bytes) : std::string(name_of(failure->kind)),
-           "asked for by " + describe_call(*failure), *failure);
-  out.paragraph(describe_memory(*failure));
-  if (!failure->holders.empty()) {
+const Failure* fatal_failure(const Report& report) {
+  if (report.failures.empty()) return nullptr;
+  const Failure& first = report.failures.front();
+  return first.out_of_memory && !first.recovered ? &first : nullptr;
+}
+
+void add_fatal_failure(TerminalText& out, const Failure& failure) {
+  const std::string amount =
+      failure.bytes ? format_size(failure.bytes) : std::string(name_of(failure.kind));
+  const Contents& contents = failure.contents;
+  if (contents.tensor_bytes == 0) {
+    out.line("Out of memory, and no such allocation succeeded afterwards:",
+             TerminalText::Tone::bad);
+  } else {
+    out.line(fmt::format("Out of memory on GPU {}{}:", failure.device.value_or(0),
+                         describe_moment(contents)),
+             TerminalText::Tone::bad);
+  }
+  out.site(amount, "asked for by " + describe_call(failure), failure);
+  out.paragraph(describe_memory(failure));
+  if (contents.tensor_bytes > 0) return add_kinds(out, contents);
+  if (!failure.holders.empty()) {
     out.heading("Held at that moment");
-    out.holdings(failure->holders, 4);
+    out.holdings(failure.holders, 4);
   }
   out.gap();
 }
 
 void add_other_failures(TerminalText& out, const Report& report) {
-  const size_t first = fatal_failure(report) ? 1 : 0;
-  if (report.failures.size() == first) return;
+  std::vector<const Failure*> listed;
+  for (const Failure& failure : report.failures) {
+    if (&failure != fatal_failure(report) && !is_part_of_another(report, failure))
+      listed.push_back(&failure);
+  }
+  if (listed.empty()) return;
   out.heading("Failed calls");
-  const size_t end = std::min(report.failures.size(), first + out.most(3));
-  for (size_t at = first; at < end; ++at) {
-    const Failure& failure = report.failures[at];
+  const size_t shown = std::min(listed.size(), out.most(3));
+  for (size_t at = 0; at < shown; ++at) {
+    const Failure& failure = *listed[at];
     out.site(
         count_of(failure.count, "time"),
         fmt::format("{}{}: {}{}", failure.bytes ? format_size(failure.bytes) + ", " : "",
@@ -65,7 +88,7 @@ void add_other_failures(TerminalText& out, const Report& report) {
         failure);
     if (failure.block) out.paragraph("  " + describe_double_free(failure) + '.');
   }
-  out.more(report.failures.size() - end, "failure");
+  out.more(listed.size() - shown, "failure");
 }
 
 }  // namespace gpumemtrace::report

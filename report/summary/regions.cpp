@@ -61,6 +61,15 @@ std::vector<Node> tree_of(const Report& report, bool joins_numbered) {
   return nodes;
 }
 
+size_t size_of_tree(const std::vector<Node>& nodes, size_t root) {
+  std::vector<size_t> found{root};
+  for (size_t at = 0; at < found.size(); ++at) {
+    const std::vector<size_t>& children = nodes[found[at]].children;
+    found.insert(found.end(), children.begin(), children.end());
+  }
+  return found.size();
+}
+
 // The nodes that allocated most. A parent has at least its child's bytes, and comes first.
 std::vector<bool> largest(const std::vector<Node>& nodes, size_t count) {
   std::vector<size_t> order;
@@ -75,7 +84,7 @@ std::vector<bool> largest(const std::vector<Node>& nodes, size_t count) {
 
 }  // namespace
 
-void add_regions(TerminalText& out, const Report& report) {
+void add_regions(TerminalText& out, const Report& report, bool full) {
   if (report.regions.empty()) return;
   const size_t most_rows = out.most(16);
   const std::vector<Node> nodes = tree_of(report, report.regions.size() > most_rows);
@@ -84,20 +93,26 @@ void add_regions(TerminalText& out, const Report& report) {
                                           [](auto& device) { return device.in_use.has_value(); });
   std::vector<std::vector<std::string>> rows{{has_allocators ? "Region (bytes in use)" : "Region",
                                               "Calls", "Allocated", "Peak", "Live", "Device peak"}};
+  size_t hidden = 0;
   std::vector<size_t> pending(nodes[0].children.rbegin(), nodes[0].children.rend());
   while (!pending.empty()) {
     const size_t at = pending.back();
     pending.pop_back();
-    if (!chosen[at]) continue;
     const Node& node = nodes[at];
+    // Libraries mark much of their own work, and most of it allocates nothing.
+    const bool is_noise =
+        !full && node.depth == 0 && node.name.starts_with('[') && node.usage.allocated_bytes == 0;
+    if (is_noise) hidden += size_of_tree(nodes, at);
+    if (!chosen[at] || is_noise) continue;
     pending.insert(pending.end(), node.children.rbegin(), node.children.rend());
     rows.push_back({std::string(2 * std::min<size_t>(node.depth, 12), ' ') + node.name,
                     std::to_string(node.calls), format_size(node.usage.allocated_bytes),
                     format_size(node.usage.peak_bytes), format_size(node.usage.live_bytes),
                     format_size(node.usage.device_peak_bytes)});
   }
+  if (rows.size() == 1) return;
   out.table(rows);
-  out.more(nodes.size() - rows.size() + report.brief_regions.size(), "region");
+  out.more(nodes.size() - hidden - rows.size() + report.brief_regions.size(), "region");
 }
 
 }  // namespace gpumemtrace::report

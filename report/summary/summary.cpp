@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "report/query/describe.h"
 #include "report/query/in_use.h"
+#include "report/query/modules.h"
 #include "report/summary/terminal_text.h"
 #include "report/suppress/suppressions.h"
 
@@ -32,7 +33,9 @@ std::vector<Holding> unreturned_blocks(const Report& report) {
 
 void add_verdict(TerminalText& out, const Report& report) {
   const Totals& totals = report.totals;
-  if (!has_exited(report)) {
+  if (report.process.is_snapshot) {
+    out.line("A snapshot shows what was live when it was taken, and not what leaked.");
+  } else if (!has_exited(report)) {
     out.paragraph(report.process.ended == Ending::running
                       ? "The process is still running."
                       : "The process was killed, so what it held is shown as live, not as leaked.",
@@ -63,7 +66,9 @@ void add_verdict(TerminalText& out, const Report& report) {
 }
 
 void add_balance(TerminalText& out, const Device& device) {
-  if (!device.balance) return;
+  // The figures stand under the peak's, so they must be of a moment that was as full.
+  if (!device.balance || device.in_use || device.balance->tracked_bytes != device.peak_bytes)
+    return;
   const Balance& balance = *device.balance;
   std::string parts = format_size(balance.tracked_bytes) + " tracked here, ";
   if (balance.pool_idle_bytes) parts += format_size(balance.pool_idle_bytes) + " idle in pools, ";
@@ -151,9 +156,10 @@ void add_unexplained(TerminalText& out, const Report& report) {
   out.holdings(live, 3);
 }
 
-void add_suppressions(TerminalText& out, const Report& report) {
-  if (report.suppressions.empty()) return;
+void add_suppressions(TerminalText& out, const Report& report, bool with_builtin) {
   std::vector<SuppressionUse> uses = report.suppressions;
+  std::erase_if(uses, [&](const SuppressionUse& use) { return use.builtin && !with_builtin; });
+  if (uses.empty()) return;
   std::ranges::stable_sort(uses, std::greater(), &SuppressionUse::bytes);
   out.heading("Suppressions");
   const size_t shown = std::min(uses.size(), out.most(8));
@@ -248,6 +254,11 @@ void add_handles(TerminalText& out, const Report& report, bool full) {
 
 void add_title(TerminalText& out, const Report& report) {
   const Process& process = report.process;
+  if (process.is_snapshot) {
+    return out.line(
+        fmt::format("gpumemtrace: a PyTorch memory snapshot ({:.2f} s)", process.elapsed_s),
+        Tone::heading);
+  }
   std::string facts = fmt::format("pid {}", process.pid);
   if (process.rank) facts += fmt::format(", rank {}", *process.rank);
   facts +=
@@ -291,14 +302,26 @@ void add_devices(TerminalText& out, const Report& report) {
 std::string to_table(const Report& report, const TableOptions& options) {
   TerminalText out(options);
   add_title(out, report);
-  add_fatal_failure(out, report);
+  const Failure* failure = fatal_failure(report);
+  const Device* with_tensors = fullest_with_tensors(report);
+  const bool failed_with_tensors = failure != nullptr && failure->contents.tensor_bytes > 0;
+  if (failure != nullptr) add_fatal_failure(out, *failure);
+  if (with_tensors != nullptr && !failed_with_tensors) add_tensor_peak(out, *with_tensors);
+  add_diagnoses(out, report);
+  if (with_tensors != nullptr || failed_with_tensors) out.gap();
   add_verdict(out, report);
   add_devices(out, report);
-  add_regions(out, report);
-  add_peaks(out, report);
+  add_regions(out, report, options.full);
+  if (failed_with_tensors) {
+    add_tensor_details(out, failure->contents, "Tensors at the failure");
+  } else if (with_tensors != nullptr) {
+    add_tensor_details(out, allocator_with_contents(*with_tensors)->peak.contents,
+                       fmt::format("Tensors at their peak on GPU {}", with_tensors->ordinal));
+  }
+  if (options.full || (with_tensors == nullptr && !failed_with_tensors)) add_peaks(out, report);
   add_leaks(out, report);
   add_unexplained(out, report);
-  add_suppressions(out, report);
+  add_suppressions(out, report, options.full || with_tensors == nullptr);
   add_pool_blocks(out, report);
   add_growth(out, report);
   add_handles(out, report, options.full);

@@ -42,8 +42,19 @@ class TerminalText {
 // The sections that more than one file needs.
 void add_title(TerminalText& out, const Report& report);
 void add_devices(TerminalText& out, const Report& report);
-void add_regions(TerminalText& out, const Report& report);
-void add_fatal_failure(TerminalText& out, const Report& report);
+void add_regions(TerminalText& out, const Report& report, bool full);
+const Failure* fatal_failure(const Report& report);
+void add_fatal_failure(TerminalText& out, const Failure& failure);
 void add_other_failures(TerminalText& out, const Report& report);
+
+// The fullest device, if a framework's tensors are most of what it had in use.
+const Device* fullest_with_tensors(const Report& report);
+void add_tensor_peak(TerminalText& out, const Device& device);
+void add_kinds(TerminalText& out, const Contents& contents);
+void add_diagnoses(TerminalText& out, const Report& report);
+void add_tensor_details(TerminalText& out, const Contents& contents, const std::string& title);
+
+// ", in step 2, in a backward pass"
+std::string describe_moment(const Contents& contents);
 
 }  // namespace gpumemtrace::report

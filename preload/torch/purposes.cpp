@@ -1,0 +1,209 @@
+#include "preload/torch/purposes.h"
+
+#include "preload/torch/agent.h"
+#include "preload/torch/model.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using ledger::PartId;
+using ledger::Phase;
+using ledger::Use;
+
+// A function of PyTorch's that says what everything beneath it is for.
+struct Marker {
+  std::string_view function;
+  std::string_view file;
+  Use use;
+  Phase phase;
+  bool is_only_innermost = false;
+};
+
+constexpr Marker module_call{"_wrapped_call_impl", "torch/nn/modules/module.py", Use::activation,
+                             Phase::forward};
+constexpr Marker optimizer_step{"wrapper", "torch/optim/optimizer.py", Use::temporary,
+                                Phase::optimizer};
+constexpr std::string_view fsdp_collectives = "/_fsdp_collectives.py";
+constexpr auto markers = std::to_array<Marker>({
+    module_call,
+    optimizer_step,
+    {"_engine_run_backward", "torch/autograd/graph.py", Use::temporary, Phase::backward},
+    {"_make_grads", "torch/autograd/__init__.py", Use::temporary, Phase::backward},
+    {"recompute_fn", "torch/utils/checkpoint.py", Use::activation, Phase::backward},
+    // DDP's buckets stand in for the gradients.
+    {"_ddp_init_helper", "torch/nn/parallel/distributed.py", Use::gradient, Phase::none, true},
+    {"_pre_forward", "torch/nn/parallel/distributed.py", Use::gradient, Phase::forward, true},
+    // FSDP gathers a module's parameters for each pass, and reduces its gradients through a buffer.
+    {"alloc_storage", "/_fsdp_param.py", Use::parameter, Phase::forward},
+    {"init_all_gather_outputs", "/_fsdp_param.py", Use::parameter, Phase::forward},
+    {"foreach_all_gather", fsdp_collectives, Use::temporary, Phase::forward},
+    {"foreach_all_gather_copy_out", fsdp_collectives, Use::temporary, Phase::forward},
+    {"foreach_reduce", fsdp_collectives, Use::gradient, Phase::backward},
+});
+
+bool is_marked(const PythonCall& call, const Marker& marker) {
+  return call.function() == marker.function && call.file_ends_with(marker.file);
+}
+
+// The modules that made the latest autograd nodes, by the nodes' numbers.
+class NodeMakers {
+ public:
+  void add(uint64_t sequence, PartId part) {
+    if (makers_.empty()) makers_.resize(1 << 16, {UINT64_MAX, PartId::none});
+    auto& maker = makers_[sequence % makers_.size()];
+    if (maker.first != sequence) maker = {sequence, part};
+  }
+  PartId find(uint64_t sequence) const {
+    if (makers_.empty()) return PartId::none;
+    const auto& maker = makers_[sequence % makers_.size()];
+    return maker.first == sequence ? maker.second : PartId::none;
+  }
+
+ private:
+  std::vector<std::pair<uint64_t, PartId>> makers_;
+};
+
+struct Purposes {
+  std::optional<event::Purpose> latest;
+  // Each thread numbers its own nodes. A checkpoint makes some on the thread of the backward pass.
+  NodeMakers in_forward;
+  NodeMakers in_backward;
+  uint64_t latest_sequence = 0;
+  uint64_t latest_loss_line = 0;
+  uint64_t pinned_bytes = 0;
+  bool has_fsdp = false;
+};
+
+Model::ObjectKey key_of_object(const char* object) {
+  return {reinterpret_cast<uintptr_t>(object), reinterpret_cast<uintptr_t>(type_of_object(object))};
+}
+
+PartId part_of(const Access& access, Model& model, const char* object) {
+  if (const auto known = model.parts.find(key_of_object(object)); known != model.parts.end())
+    return known->second;
+  if (model.parts.size() >= ledger::limits::parts) return PartId::none;
+  std::vector<const char*> callers;
+  access.session.interpreter->for_each_call([&](const PythonCall& call) {
+    if (is_marked(call, module_call) && call.first_argument() != nullptr)
+      callers.push_back(call.first_argument());
+    return true;
+  });
+  PartId part = PartId::none;
+  for (auto at = callers.rbegin(); at != callers.rend(); ++at) {
+    PartId& known = model.parts[key_of_object(*at)];
+    if (known == PartId::none)
+      known = access.apply(event::Part{name_of_type(type_of_object(*at)), part});
+    part = known;
+  }
+  model.errands |= find_modules;
+  return part;
+}
+
+// The innermost marker among the thread's frames, and the innermost module.
+std::pair<const Marker*, const char*> read_frames(const Interpreter& interpreter) {
+  const Marker* found = nullptr;
+  const char* module = nullptr;
+  bool is_innermost = true;
+  bool is_in_closure = false;
+  interpreter.for_each_call([&](const PythonCall& call) {
+    const bool was_innermost = std::exchange(is_innermost, false);
+    const auto* marker =
+        std::ranges::find_if(markers, [&](auto& it) { return is_marked(call, it); });
+    if (marker == markers.end()) {
+      // An optimizer may be given a function that runs the passes, and is called a closure.
+      is_in_closure = is_in_closure || call.function().ends_with("closure");
+      return true;
+    }
+    if (marker->is_only_innermost && !was_innermost) return true;
+    if (marker->function == optimizer_step.function && is_in_closure) return false;
+    if (found == nullptr) found = marker;
+    if (marker->function == module_call.function) module = call.first_argument();
+    // Only FSDP's markers lie inside the module that they work for.
+    return module == nullptr && found->phase == Phase::forward;
+  });
+  return {found, module};
+}
+
+// Outside any module, a tensor belongs to the loss if autograd records the operation that makes it.
+bool is_part_of_loss(const Access& access, Purposes& purposes, uint64_t sequence) {
+  const uint64_t line = access.session.interpreter->fingerprint(8);
+  if (sequence != purposes.latest_sequence) purposes.latest_loss_line = line;
+  if (purposes.latest_loss_line == line) return true;
+  purposes.latest_loss_line = 0;
+  return false;
+}
+
+event::Purpose purpose_now(const Access& access, Model& model, Purposes& purposes) {
+  const AutogradNode* node = this_thread.autograd_node;
+  const auto [marker, module] = read_frames(*access.session.interpreter);
+  event::Purpose purpose;
+  if (module != nullptr) purpose.part = part_of(access, model, module);
+  if (marker != nullptr) {
+    purpose.use = marker->use;
+    purpose.phase = marker->phase;
+    purposes.has_fsdp = purposes.has_fsdp || marker->file == fsdp_collectives;
+  }
+  const uint64_t sequence = next_node_number();
+  if (purpose.use == Use::activation)
+    (node != nullptr ? purposes.in_backward : purposes.in_forward).add(sequence - 1, purpose.part);
+  if (node != nullptr) {
+    if (marker == nullptr) purpose.use = Use::temporary;
+    if (purpose.part == PartId::none)
+      purpose.part =
+          (node->is_nested ? purposes.in_backward : purposes.in_forward).find(node->sequence);
+    purpose.phase = Phase::backward;
+    return purpose;
+  }
+  if (marker == nullptr && (is_part_of_loss(access, purposes, sequence) ||
+                            (model.is_after_forward && model.has_optimizer)))
+    purpose = {Use::activation, Phase::forward};
+  purposes.latest_sequence = sequence;
+  return purpose;
+}
+
+void ask_for_errands(const Access& access, Model& model, Purposes& purposes,
+                     const event::Purpose& purpose) {
+  if (purpose.phase == Phase::backward) {
+    model.is_after_forward = false;
+    // The agent runs when the main thread does, which is just after the backward pass.
+    if (access->tensors().has_unchecked_moment()) model.errands |= check_uses;
+  } else if (purpose.phase == Phase::forward && purpose.part != PartId::none) {
+    model.is_after_forward = true;
+    if (!model.has_optimizer && !std::exchange(model.is_forward_watched, true)) {
+      model.forward_thread = pthread_self();
+      model.errands |= watch_forward;
+    }
+  }
+  constexpr uint64_t noteworthy_pinned_bytes = 64 << 20;
+  const uint64_t pinned_bytes =
+      access->accounts().find(ledger::Kind::pinned, ledger::no_device).live_bytes;
+  if (pinned_bytes >= purposes.pinned_bytes + noteworthy_pinned_bytes) {
+    purposes.pinned_bytes = pinned_bytes;
+    model.errands |= find_pinned;
+  }
+}
+
+}  // namespace
+
+void state_purpose(const Access& access) {
+  Model& model = access.session.part<Model>();
+  if (!has_python_functions() || model.is_off) return;
+  Purposes& purposes = access.session.part<Purposes>();
+  const event::Purpose purpose = purpose_now(access, model, purposes);
+  if (std::exchange(purposes.latest, purpose) != purpose) access.apply(purpose);
+  ask_for_errands(access, model, purposes, purpose);
+}
+
+// FSDP frees a module's whole gradients once it has copied them into the buffer that it reduces.
+void note_release(const Access& access, uint64_t address) {
+  if (!access.session.part<Purposes>().has_fsdp) return;
+  access.session.interpreter->for_each_call([&](const PythonCall& call) {
+    const std::string_view name = call.function();
+    if ((name == "foreach_reduce" || name == "_reduce_single_rank") &&
+        call.file_ends_with(fsdp_collectives))
+      access.apply(event::TensorUse{address, Use::gradient});
+    return false;
+  });
+}
+
+}  // namespace gpumemtrace::preload
