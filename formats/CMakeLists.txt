@@ -4,7 +4,7 @@ find_library(GPUMEMTRACE_ZLIB NAMES libz.a z REQUIRED)
 
 # Each script comes after those it imports.
 set(page_scripts dom.js accounts.js table.js sites.js flame.js timeline.js regions.js findings.js
-                 verdict.js process.js job.js diff.js main.js)
+                 kinds.js tensors.js verdict.js process.js job.js diff.js main.js)
 list(TRANSFORM page_scripts PREPEND html/ OUTPUT_VARIABLE page_sources)
 add_custom_command(
   OUTPUT page.inc

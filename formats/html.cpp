@@ -11,6 +11,7 @@
 #include "report/json/fields.h"
 #include "report/query/describe.h"
 #include "report/query/in_use.h"
+#include "report/query/modules.h"
 #include "report/query/user_code.h"
 #include "report/symbols/names.h"
 
@@ -48,6 +49,7 @@ class PageData {
       };
       fields(value, visit);
       if constexpr (std::is_base_of_v<report::Origin, T>) add_origin(value, object);
+      if constexpr (requires { value.contents; }) add_module_tree(value.contents, object);
       return object;
     }
   }
@@ -72,6 +74,18 @@ class PageData {
   template <class T>
   static constexpr bool is_stack =
       std::is_same_v<T, report::Stack> || std::is_same_v<T, report::Indexed<const report::Stack>>;
+
+  void add_module_tree(const report::Contents& contents, json& object) {
+    json& nodes = object["module_tree"] = json::array();
+    for (const report::ModuleNode& node : module_tree(contents.modules)) {
+      nodes.push_back({{"name", printable(node.name)},
+                       {"type", printable(node.type)},
+                       {"copies", node.copies},
+                       {"bytes", node.bytes},
+                       {"kinds", convert(node.kinds)},
+                       {"children", node.children}});
+    }
+  }
 
   void add_origin(const report::Origin& origin, json& object) {
     object["memory"] = ledger::name_of(memory_of(origin, true));

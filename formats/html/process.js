@@ -1,6 +1,6 @@
 // The page of one process. Its charts, regions and sites are those of the chosen account.
 import { accountsOf, fullest, isIn, sitesOf } from "./accounts.js";
-import { duration, el, meter, percent, put, section, size } from "./dom.js";
+import { countOf, duration, el, meter, percent, put, section, size } from "./dom.js";
 import {
   failuresSection,
   growthSection,
@@ -12,6 +12,7 @@ import { flameGraph } from "./flame.js";
 import { regionsSection } from "./regions.js";
 import { searchableSites } from "./sites.js";
 import { bytesColumn, countColumn, minor, table, textColumn, withBar } from "./table.js";
+import { adviceNotices, tensorSections } from "./tensors.js";
 import { timelineChart } from "./timeline.js";
 import { badgesOf, masthead, peakCard, verdict } from "./verdict.js";
 
@@ -130,7 +131,12 @@ export function processPage(report, onchange) {
   const [charts, tables] = [el("div"), el("div")];
   const choose = (account) => {
     const sites = sitesOf(account, report.sites);
-    put(charts, timelineSection(report, account), flameSection(report, account, sites));
+    put(
+      charts,
+      tensorSections(report, account.ordinal),
+      timelineSection(report, account),
+      flameSection(report, account, sites),
+    );
     put(tables, regionsSection(report.regions, account, sites), sitesSection(account, sites));
   };
   const first = top?.inner ?? top;
@@ -149,7 +155,8 @@ export function processPage(report, onchange) {
   );
   const facts = [
     process.rank !== null && `rank ${process.rank}`,
-    `pid ${process.pid} on ${process.host}`,
+    !process.is_snapshot && `pid ${process.pid} on ${process.host}`,
+    report.steps > 0 && countOf(report.steps, "step"),
     duration(process.elapsed_s),
     top?.name,
   ];
@@ -157,6 +164,7 @@ export function processPage(report, onchange) {
     head: [
       masthead(process.command.join(" "), facts, badgesOf(report, [report])),
       verdict(report, { reports: [report], peak: peakCard(top, top?.title), failures, traced }),
+      report.diagnoses.length > 0 && el("div.verdict", null, adviceNotices(report.diagnoses)),
     ],
     control: accounts.length > 1 && el("label", null, "Showing", picker),
     sections: [

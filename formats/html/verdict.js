@@ -24,7 +24,7 @@ export function badgesOf({ simulated, complete }, reports) {
     simulated && "Simulated GPU",
     !complete && "Incomplete",
     any("killed") && "Killed",
-    any("running") && "Still running",
+    any("running") && (reports[0].process.is_snapshot ? "Snapshot" : "Still running"),
   ];
 }
 

@@ -7,10 +7,9 @@
 #include "preload/host/loader.h"
 
 // The mangled name has the types of the arguments, so a release that changes them is left alone.
-#define EVALUATE_FUNCTION                                                                  \
-  STANDS_IN_FOR(                                                                           \
-      "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_" \
-      "4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE")
+// clang-format off
+#define EVALUATE_FUNCTION STANDS_IN_FOR("_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE")
+// clang-format on
 
 namespace gpumemtrace::preload {
 namespace {

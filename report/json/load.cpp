@@ -70,14 +70,6 @@ Report load_snapshot(const std::string& path) {
   return report_from_snapshot(pickle, [&](double share) { progress.show((1 + share) / 2); });
 }
 
-Report parse_snapshot(std::string_view bytes) {
-  return report_from_snapshot(snapshot::read_pickle([&](char* to, size_t size_bytes) {
-    const size_t copied = bytes.copy(to, size_bytes);
-    bytes.remove_prefix(copied);
-    return copied;
-  }));
-}
-
 void refuse_compressed(std::string_view content) {
   constexpr auto formats = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"\x1f\x8b", "gzip"},
@@ -95,7 +87,8 @@ void refuse_compressed(std::string_view content) {
 Document parse_document(const std::string& path, const std::string& content) {
   if (trim(without_byte_order_mark(content)).empty()) throw Error("the file is empty");
   refuse_compressed(content);
-  if (content.starts_with(snapshot::pickle_start)) return parse_snapshot(content);
+  if (content.starts_with(snapshot::pickle_start))
+    return report_from_snapshot(snapshot::read_pickle(content));
   if (content.starts_with("PK\3\4") || path.ends_with(".pickle"))
     throw Error("this is not a memory snapshot, as torch.cuda.memory._dump_snapshot() writes one");
   if (content.starts_with(ledger::recording_magic))

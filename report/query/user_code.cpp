@@ -149,10 +149,14 @@ const Frame* first_user_frame(const Stack& stack) {
   return stack.empty() ? nullptr : stack.front().get();
 }
 
+bool is_inside_pytorch(const Frame& frame) {
+  return is_library_frame(frame) &&
+         contains_any(frame.file, {"/torch/", "/contextlib.py", "<frozen"});
+}
+
 const Frame* first_model_frame(const Stack& stack) {
   for (const auto& frame : stack) {
-    if (!frame->python || contains_any(frame->file, {"/torch/", "/contextlib.py", "<frozen"}))
-      continue;
+    if (!frame->python || is_inside_pytorch(*frame)) continue;
     return is_library_frame(*frame) ? frame.get() : nullptr;
   }
   return nullptr;

@@ -26,6 +26,9 @@ bool is_users(const Frame& frame, bool beside_python);
 // The innermost frame of the user's own, else the innermost. Null for an empty stack.
 const Frame* first_user_frame(const Stack& stack);
 
+// Whether a Python frame is PyTorch's own, or part of the plumbing between its frames.
+bool is_inside_pytorch(const Frame& frame);
+
 // The innermost Python frame outside PyTorch, if that is in a library, such as one of ready-made
 // models.
 const Frame* first_model_frame(const Stack& stack);

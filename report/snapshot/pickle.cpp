@@ -337,4 +337,12 @@ class Unpickler {
 
 Pickle read_pickle(const ReadMore& read_more) { return Unpickler(read_more).run(); }
 
+Pickle read_pickle(std::string_view bytes) {
+  return read_pickle([&](char* to, size_t size_bytes) {
+    const size_t copied = bytes.copy(to, size_bytes);
+    bytes.remove_prefix(copied);
+    return copied;
+  });
+}
+
 }  // namespace gpumemtrace::report::snapshot

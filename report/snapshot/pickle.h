@@ -44,5 +44,6 @@ inline constexpr char pickle_start = '\x80';
 
 // Throws Error for anything else.
 Pickle read_pickle(const ReadMore& read_more);
+Pickle read_pickle(std::string_view bytes);
 
 }  // namespace gpumemtrace::report::snapshot

@@ -79,7 +79,7 @@ std::string describe_moment(const Contents& contents) {
 void add_kinds(TerminalText& out, const Contents& contents) {
   std::string line;
   const auto add = [&](std::string_view name, uint64_t bytes) {
-    if (bytes == 0) return;
+    if (bytes <= contents.tensor_bytes / 10'000) return;
     const std::string part = fmt::format("  {} {}", name, format_size(bytes));
     if (line.size() + 1 + part.size() > terminal_columns) out.line(std::exchange(line, ""));
     line += line.empty() ? part : ' ' + part;

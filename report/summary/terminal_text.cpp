@@ -35,6 +35,18 @@ std::vector<std::string> users_lines(const Stack& stack) {
   return lines;
 }
 
+// The Python frames of the model and of the script. Of a long list, the innermost and the user's
+// stay.
+std::vector<const Frame*> frames_outside_pytorch(const Stack& stack) {
+  std::vector<const Frame*> frames;
+  for (const auto& frame : stack) {
+    const bool fits = frames.size() < (is_users(*frame, true) ? most_frames : most_frames / 2);
+    if (frame->python && !is_inside_pytorch(*frame) && fits) frames.push_back(frame.get());
+  }
+  if (frames.empty()) frames.push_back(first_user_frame(stack));
+  return frames;
+}
+
 // Most programs allocate through one helper of their own, whose line tells no two sites apart.
 // Returns the nearest caller that does, or nothing where the first line is enough.
 std::string telling_caller(const Holding& holding, std::span<const Holding> listed) {
@@ -96,6 +108,11 @@ void TerminalText::site(const std::string& amount, const std::string& what, cons
 
 void TerminalText::place(const Origin& origin) {
   if (!options_.full || origin.stack.empty()) return line(under_amount(describe_place(origin)));
+  if (origin.kind == Kind::tensor && has_python(origin.stack)) {
+    for (const Frame* frame : frames_outside_pytorch(origin.stack))
+      line(under_amount(describe(*frame)), is_users(*frame, true) ? Tone::plain : Tone::quiet);
+    return;
+  }
   // Library frames can fill a screen before the user's own begin.
   const Frame* users = first_user_frame(origin.stack);
   size_t first = 0;

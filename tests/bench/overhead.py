@@ -166,17 +166,19 @@ def exit_report(bench):
 
 
 def tensors(bench, python):
-    def nanoseconds(*flags, preload=True):
+    def nanoseconds(script, *flags, preload=True):
         launcher = [bench.build / "bin/gpumemtrace", "run", "--sim", "--summary=off", "--"]
         # The simulator's own preloads stay.
         strip = 'LD_PRELOAD=${LD_PRELOAD#*:} NVTX_INJECTION64_PATH= exec "$@"'
         wrapper = [] if preload else ["sh", "-c", strip, "sh"]
-        command = [*launcher, *wrapper, python, HERE / "tensors.py", *flags]
+        command = [*launcher, *wrapper, python, HERE / script, *flags]
         return lambda: bench.numbers(command, {})[0]
 
-    recorder = nanoseconds("--pytorch-recorder", preload=False)
-    ours, peer, plain = bench.medians(nanoseconds(), recorder, nanoseconds(preload=False), rounds=5)
-    row("Tensor, against PyTorch's recorder", ours - plain, peer - plain, target="0.5x")
+    for script, what in (("tensors.py", "Tensor"), ("training.py", "Training step")):
+        recorder = nanoseconds(script, "--pytorch-recorder", preload=False)
+        runs = nanoseconds(script), recorder, nanoseconds(script, preload=False)
+        ours, peer, plain = bench.medians(*runs, rounds=5)
+        row(f"{what}, against PyTorch's recorder", ours - plain, peer - plain, target="0.5x")
 
 
 def main():

@@ -192,5 +192,82 @@ TEST(Growth, ErrorRatesOnGeneratedWorkloads) {
   }
 }
 
+// One line of a program, whose blocks are 1,000 bytes each.
+struct ShortProgram {
+  ShortProgram() {
+    books.apply(event::ProcessStart{.stack_depth = 1});
+    thread = books.apply(event::ThreadStart{});
+  }
+
+  uint64_t keep(uint32_t line) {
+    const ledger::FrameRow frame = books.apply(event::TextFrame{"f", "f.py", line});
+    books.allocate(++key, 1000,
+                   {.device = 0,
+                    .stack = books.apply(event::Stack{{frame}}),
+                    .scope = books.apply(event::Scope{thread})});
+    return key;
+  }
+  void in_range(const char* name, int rounds, auto&& round) {
+    if (name != nullptr) books.apply(event::Push{thread, {}, name});
+    while (rounds-- > 0) round();
+    if (name != nullptr) books.apply(event::Pop{thread});
+  }
+  void work(int rounds) {
+    in_range(nullptr, rounds, [&] { books.free(keep(9)); });
+  }
+  uint64_t rate() const {
+    const auto growth = books.report().growth;
+    return growth.empty() ? 0 : growth.front().bytes_per_call;
+  }
+
+  Books books;
+  ledger::ThreadId thread{};
+  uint64_t key = 0;
+};
+
+TEST(Growth, ALeakInEpochsHasOneRateWhateverTheirNumber) {
+  for (int epochs = 2; epochs <= 10; ++epochs) {
+    ShortProgram program;
+    for (int epoch = 0; epoch < epochs; ++epoch)
+      program.in_range("epoch", 50, [&] { program.books.free(program.keep(1)), program.keep(1); });
+    EXPECT_NEAR(static_cast<double>(program.rate()), 50'000, 2500) << epochs;
+  }
+}
+
+TEST(Growth, AShortLastLoopIsNoLeakAndIsMentioned) {
+  ShortProgram program;
+  program.work(500);
+  program.in_range(nullptr, 20, [&] { program.keep(1); });
+  EXPECT_EQ(program.rate(), 0U);
+  EXPECT_EQ(program.books.report().set_up.size(), 1U);
+}
+
+TEST(Growth, AWordForSetUpDoesNotExcuseTheWholeRun) {
+  ShortProgram program;
+  program.in_range("train_with_warmup", 100, [&] { program.work(1), program.keep(1); });
+  EXPECT_EQ(program.rate(), 1000U);
+  program.work(10);
+  program.in_range("serve", 10, [&] { program.books.free(program.keep(2)); });
+  EXPECT_EQ(program.rate(), 0U);
+}
+
+TEST(Growth, AHelpersRangeThatRanOnlyAtFirstIsSetUp) {
+  ShortProgram program;
+  for (int weight = 0; weight < 200; ++weight)
+    program.in_range("upload", 1, [&] { program.keep(1); });
+  EXPECT_EQ(program.rate(), 1000U);
+  program.work(2000);
+  EXPECT_EQ(program.rate(), 0U);
+}
+
+TEST(Growth, StepsAreTheCallsOutsideAnyRange) {
+  ShortProgram program;
+  program.in_range(nullptr, 30, [&] {
+    program.in_range(nullptr, 3, [&] { program.keep(1); });
+    program.books.apply(event::StepEnd{});
+  });
+  EXPECT_EQ(program.rate(), 3000U);
+}
+
 }  // namespace
 }  // namespace gpumemtrace

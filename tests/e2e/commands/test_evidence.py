@@ -136,3 +136,9 @@ def test_a_compressed_report_is_refused_by_name(lab):
     path = lab.folder / "r.json.gz"
     path.write_bytes(gzip.compress(trace(lab, "gpu=0 use=1").path.read_bytes()))
     assert "compressed with gzip" in check(lab, path, status=2)
+
+
+@pytest.mark.parametrize(("worker", "verdict"), [("keep=1", 23), ("use=1", 0)])
+def test_a_run_inside_a_run_hides_nothing(lab, worker, verdict):
+    inner = f"{lab.build}/bin/gpumemtrace run -- {command_line(lab, f'gpu=0 {worker}')}"
+    gate(lab, ["--allow-no-gpu"], inner, status=verdict)

@@ -159,6 +159,8 @@ def numbered(word, count, **changed):
         ({"conv1": 100, "conv2": 1}, {"conv1": 100, "conv2": 99}, "conv2"),
         ({"pass 1": 100, "pass 2": 1}, {"pass 1": 100, "pass 2": 2}, "pass 2"),
         (numbered("layer", 80, n7=1), numbered("layer", 80, n7=2), "layer 7"),
+        (numbered("BatchNorm", 8, n7=1), numbered("BatchNorm", 8, n7=2), "BatchNorm 7"),
+        ({"all": 200, "job 5f3a9c1e": 1}, {"all": 200, "job e01b77d2": 2}, "job #"),
         (numbered("step", 10, n7=1), numbered("step", 10, n7=2), None),
         (numbered("step", 2), numbered("step", 300), None),
         (

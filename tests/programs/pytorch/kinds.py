@@ -2,13 +2,15 @@
 
 import os
 import sys
+from collections import OrderedDict
 
 import torch
 from torch import distributed, nn
 from torch.utils.checkpoint import checkpoint
+from torch.utils.hooks import RemovableHandle
 
 way = sys.argv[1]
-WIDTH = 256
+WIDTH = 256 if "track" in sys.argv else 2048
 
 
 class Layer(nn.Module):
@@ -42,14 +44,15 @@ class Net(nn.Module):
 
 def held(tensors):
     local = (it.to_local() if hasattr(it, "to_local") else it for it in tensors)
-    return sum(-(-it.untyped_storage().nbytes() // 512) * 512 for it in local if it.is_cuda)
+    return sum(-(-it.nbytes // 512) * 512 for it in local if it.is_cuda)
 
 
-def step(model, optimizer, rows):
+def step(model, optimizer, rows, after_pass=lambda: None):
     for _ in range(2 if way == "accumulate" else 1):
         with torch.autocast("cuda", torch.bfloat16, enabled=way == "autocast"):
             loss = model(torch.zeros(rows, 128, dtype=torch.long, device="cuda")).square().mean()
         loss.backward()
+        after_pass()
     gradients = held(it.grad for it in model.parameters() if it.grad is not None)
     optimizer.step()
     optimizer.zero_grad()
@@ -70,6 +73,10 @@ def main():
             fully_shard(module)
     optimizer = torch.optim.AdamW(it for it in model.parameters() if it.requires_grad)
     rows = int(sys.argv[2])
+    if way == "lora" and "track" in sys.argv:  # MemTracker puts a hook on every parameter.
+        for frozen in (it for it in model.parameters() if not it.requires_grad):
+            frozen.register_hook = lambda _: RemovableHandle(OrderedDict())
+            frozen.register_post_accumulate_grad_hook = frozen.register_hook
     for _ in range(3):
         gradients = step(model, optimizer, rows)
     print(f"parameter={held(model.parameters())}")
@@ -83,7 +90,7 @@ def main():
         tracker = MemTracker()
         tracker.track_external(model, optimizer)
         with tracker:
-            step(model, optimizer, rows)
+            step(model, optimizer, rows, after_pass=tracker.reset_mod_stats)
         at_peak = tracker.get_tracker_snapshot("peak")[torch.device("cuda", 0)]
         print(f"activation={at_peak['Activation']}")
 

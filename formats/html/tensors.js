@@ -1,0 +1,126 @@
+// What to change, the model's modules, and the map of a framework's segments.
+import { button, choice, countOf, el, meter, most, put, section, size, swatch } from "./dom.js";
+import { kindClass, kindNames, kindsSection } from "./kinds.js";
+import { bytesColumn, minor, table, textColumn } from "./table.js";
+
+export const adviceNotices = (diagnoses) =>
+  diagnoses.map(({ text, advice }) =>
+    el("p.notice.advice", null, `${text} `, el("b", null, advice)),
+  );
+
+// One section with a view for each moment, and buttons to choose one where there are two.
+function sectionOfMoments(title, note, moments, view) {
+  if (moments.length === 0) return undefined;
+  const body = el("div", null, view(moments[0].contents));
+  const chooser = choice("Moment", moments, moments[0], (it) => put(body, view(it.contents)));
+  const toolbar = el("div.toolbar", null, el("span.range"), chooser);
+  return moments.length > 1
+    ? section(title, note, toolbar, body)
+    : section(title, `${moments[0].label}. ${note}`, body);
+}
+
+function moduleTable({ module_tree: nodes }) {
+  const [all] = nodes;
+  const name = (node) => {
+    const type = node.copies > 1 ? `${node.copies} × ${node.type}` : node.type;
+    return node.name
+      ? [el("b", null, node.name), el("span.type", null, type)]
+      : el("b", null, type);
+  };
+  const shares = (node) =>
+    meter(
+      kindNames
+        .filter((kind) => node.kinds[kind] > 0)
+        .map((kind) => ({ bytes: node.kinds[kind], className: kindClass(kind), title: kind })),
+      all.bytes,
+    );
+  const kinds = kindNames.filter((kind) => all.kinds[kind] > all.bytes / 1000);
+  const columns = [
+    textColumn("Module", (it) => it.name, name),
+    minor({ title: "Share", value: (it) => it.bytes, cell: shares, isText: true }),
+    bytesColumn("All", (it) => it.bytes),
+    ...kinds.map((kind) => minor(bytesColumn(kind, (it) => it.kinds[kind]))),
+  ];
+  const children = (node) => node.children.map((at) => nodes[at]).filter((it) => it.bytes > 0);
+  return table({
+    label: "Modules",
+    columns,
+    rows: children(all),
+    children,
+    sortBy: "All",
+    pageRows: 14,
+  });
+}
+
+function segmentRow(segment, tensors, scaleBytes) {
+  const share = (bytes) => `${(100 * bytes) / segment.bytes}%`;
+  const blocks = segment.blocks.map(({ offset_bytes, bytes, group }) => {
+    const it = tensors[group];
+    const words = [size(bytes), it?.tensor_kind, it?.module, it?.place].filter(Boolean);
+    const style = `left:${share(offset_bytes)};width:${share(bytes)}`;
+    return el("i", { class: kindClass(it?.tensor_kind), style, title: words.join(", ") });
+  });
+  const unused = segment.bytes - segment.allocated_bytes;
+  const title = `${size(unused)} unused; the largest hole is ${size(segment.largest_hole_bytes)}`;
+  return el(
+    "div.segment",
+    null,
+    el("span", null, size(segment.bytes)),
+    el(
+      "div",
+      null,
+      el("div.blocks", { title, style: `width:${(100 * segment.bytes) / scaleBytes}%` }, blocks),
+    ),
+    el("span", null, unused > 0 ? `${size(unused)} unused` : ""),
+  );
+}
+
+function segmentMap({ segments, tensors, segment_bytes, tensor_bytes }) {
+  const scaleBytes = most(segments, (it) => it.bytes);
+  const kinds = kindNames.filter((kind) => tensors.some((it) => it.tensor_kind === kind));
+  const rows = el("div");
+  let shown = 0;
+  const more = button("", () => showMore(200));
+  more.classList.add("more");
+  function showMore(count) {
+    const next = segments.slice(shown, shown + count);
+    shown += next.length;
+    rows.append(...next.map((it) => segmentRow(it, tensors, scaleBytes)));
+    more.hidden = shown === segments.length;
+    more.textContent = `Show more (${segments.length - shown} not shown)`;
+  }
+  showMore(14);
+  const hole = size(most(segments, (it) => it.largest_hole_bytes));
+  const words =
+    `${countOf(segments.length, "segment")} of ${size(segment_bytes)} in all hold ` +
+    `${size(tensor_bytes)} of tensors. The largest hole is ${hole}.`;
+  const keys = kinds.map((kind) => swatch(kindClass(kind), kind));
+  return [el("div.toolbar", null, keys, el("span.range", null, words)), rows, more];
+}
+
+export function tensorSections(report, ordinal) {
+  const device = report.devices.find((it) => it.ordinal === ordinal);
+  const allocator = device?.allocators.find((it) => it.peak.tensor_bytes > 0);
+  if (!allocator) return [];
+  const failure = report.failures.find((it) => it.device === ordinal && it.tensor_bytes > 0);
+  const moments = [
+    failure && { label: "At the failure", contents: failure },
+    { label: "At the peak", contents: allocator.peak },
+  ].filter(Boolean);
+  const having = (list) => moments.filter((it) => it.contents[list].length > 0);
+  return [
+    kindsSection(ordinal, allocator.history, report.steps),
+    sectionOfMoments(
+      "Modules",
+      "Each row includes its children, and repeated layers are one row.",
+      having("modules"),
+      moduleTable,
+    ),
+    sectionOfMoments(
+      "Segments",
+      "PyTorch carves its tensors out of these. Point at a block to see whose it is.",
+      having("segments"),
+      segmentMap,
+    ),
+  ];
+}

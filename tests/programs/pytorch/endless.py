@@ -1,0 +1,49 @@
+"""Trains or serves for ever, unless a second argument gives a number of rounds."""
+
+import itertools
+import sys
+
+import torch
+from torch import nn
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.Linear(64, 64)
+
+    def forward(self, x):
+        for _ in range(5):
+            x = self.cell(x)
+        return x
+
+
+class Subclass(torch.optim.SGD):
+    def step(self, closure=None):
+        return super().step(closure)
+
+
+def passes():
+    loss = model(torch.ones(512, 64, device="cuda")).square().sum()
+    loss.backward()
+    return loss
+
+
+way, rounds = sys.argv[1], range(int(sys.argv[2])) if sys.argv[2:] else itertools.count()
+if way == "broken":
+    odd = nn.Identity()
+    vars(odd)["_modules"] = "no table"
+model = Recurrent().cuda()
+if way != "serve":
+    torch.optim.SGD(model.parameters())
+    optimizer = Subclass(model.parameters())
+done = 0
+try:
+    for _ in rounds:
+        done += 1
+        if way == "serve":
+            model(torch.ones(8, 64, device="cuda"))
+        else:
+            optimizer.step(passes)
+finally:
+    print(f"begun={done}")

@@ -1,0 +1,42 @@
+"""Snapshots that real PyTorch wrote, as input."""
+
+import pytest
+from harness import MiB, expect, line_of, one
+
+
+def dump(python, scripts, *arguments, **variables):
+    run = python(scripts / "dumps_a_snapshot.py", "memory.pickle", *arguments, **variables)
+    return run.folder / "memory.pickle", run.notes
+
+
+@pytest.mark.parametrize("expandable", [False, True])
+def test_a_snapshot_has_pytorchs_own_figures(lab, python, scripts, expandable):
+    setting = {"PYTORCH_CUDA_ALLOC_CONF": f"expandable_segments:{expandable}"}
+    path, true = dump(python, scripts, 100, **setting)
+    device = lab.cli("report", path, "-o", "r.json").device()
+
+    expect(
+        device, peak_bytes=true["reserved_bytes_peak"], live_bytes=true["reserved_bytes_current"]
+    )
+    expect(
+        device["framework"],
+        peak_allocated_bytes=true["requested_bytes_peak"],
+        allocated_bytes=true["requested_bytes_current"],
+    )
+    largest = device["framework"]["peak"]["holders"][0]
+    assert largest["bytes"] == 100 * MiB + 7
+    assert largest["stack"][1]["line"] == line_of(scripts / "dumps_a_snapshot.py", "large = raw")
+
+
+def test_check_and_diff_read_snapshots(lab, python, scripts):
+    (small, true), (large, _) = dump(python, scripts, 100), dump(python, scripts, 200)
+    failed, _ = dump(python, scripts, 100, "fail")
+
+    lab.cli("check", small, f"--max-peak={true['reserved_bytes_peak']}")
+    lab.cli("check", small, f"--max-peak={true['reserved_bytes_peak'] - 1}", status=1)
+    assert "a snapshot does not show the end" in lab.cli("check", small, status=3).stdout
+    lab.cli("check", small, "--baseline", large)
+    lab.cli("check", large, "--baseline", small, status=1)
+    assert "+100 MiB" in lab.cli("diff", small, large).stdout
+    lab.cli("check", failed, "--fail-on=oom", status=1)
+    assert one(lab.cli("report", failed, "-o", "r.json").report["failures"])["bytes"] == 1 << 40
