@@ -25,6 +25,17 @@ Origin origin_of(const Builder& from, ledger::SiteId site) {
   return origin;
 }
 
+// The stacks that are known to make a model's weights, or its optimizer's state.
+std::set<ledger::StackId> model_builders(const ledger::StateImage& image) {
+  std::set<ledger::StackId> stacks;
+  for (const ledger::PieceRow& piece : image.pieces.filled()) {
+    if (piece.use == Use::parameter || piece.use == Use::buffer || piece.use == Use::optimizer)
+      stacks.insert(image.sites[piece.site].stack);
+  }
+  stacks.erase(ledger::StackId::none);
+  return stacks;
+}
+
 struct Line {
   Growth growth;
   bool of_handles = false;
@@ -34,12 +45,15 @@ struct Line {
 }  // namespace
 
 std::vector<Growth> Builder::growth(bool of_set_up) const {
+  const std::set<ledger::StackId> builders = model_builders(image);
   std::vector<Line> lines;
   std::unordered_map<std::string, size_t> places;
   for (const TrendRow& trend : image.trends.filled()) {
     // Only a state file of version 1 has trends for a framework's segments.
     const ledger::SiteRow& site = image.sites[trend.site];
     if (site.standing == ledger::Standing::carved && site.cached) continue;
+    // Such a line grows only if it does so from one step or range to the next.
+    if (trend.pace == TrendRow::Pace::allocations && builders.contains(site.stack)) continue;
     const auto rise = rise_in_loop(image, trend);
     if (!rise || rise->is_set_up != of_set_up) continue;
 

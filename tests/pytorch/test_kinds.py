@@ -27,8 +27,7 @@ def test_the_models_own_kinds_equal_the_sums_over_its_tensors(python, scripts, w
 
 @pytest.mark.parametrize("way", WAYS)
 def test_activations_are_those_of_memtracker(python, scripts, way):
-    # MemTracker cannot see cuBLAS's workspace, and a large one would move the moment of the peak.
-    run = python(scripts / "kinds.py", way, 512, "track", CUBLAS_WORKSPACE_CONFIG=":16:8")
+    run = python(scripts / "kinds.py", way, 512, "track")
 
     assert peak_of(run)["kinds"]["activation"] == pytest.approx(run.notes["activation"], rel=0.02)
     assert run.report["diagnoses"] == []
@@ -63,7 +62,7 @@ def test_modules_nodes_and_history_in_every_format(lab, python, scripts):
 
 
 def test_a_tensor_of_the_backward_pass_has_the_module_that_made_its_node(python, scripts):
-    run = python(scripts / "kinds.py", "plain", 512, "track")
+    run = python(scripts / "kinds.py", "plain", 512)
     with_temporaries = {it["name"] for it in peak_of(run)["modules"] if it["kinds"]["temporary"]}
     assert "layers.5.down" in with_temporaries
 
