@@ -67,7 +67,7 @@ void Tensors::add_piece(Index& pieces, PieceRow piece, uint64_t time_ns) {
         "The limit on live tensors was reached, so the report has no kinds, modules or map of "
         "them.");
   }
-  if (pieces.contains(piece.address)) end_piece(pieces, piece.address);
+  if (piece.type != PieceType::tensor) end_piece(pieces, piece.address);
   const int ordinal = store_.sites[piece.site].device;
   if (ordinal != no_device) piece.born_tick = ++store_.tensors[device(ordinal).row].ticks;
   if (free_rows_.empty()) free_rows_.push_back(store_.pieces.append(PieceRow{}));

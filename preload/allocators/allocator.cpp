@@ -45,7 +45,7 @@ void add_block(Recorder& recorder, const Allocator& allocator, uint64_t address,
   const Access access(recorder.session);
   const LatestAllocator& known = define(access, allocator);
   recorder.allocator = known.ids;
-  if (allocator.before_request != nullptr) allocator.before_request(access);
+  if (allocator.before_request != nullptr) allocator.before_request(access, recorder.stack());
   access.apply(event::Allocation{space_of(known.ids.id), address + known.key_offset,
                                  request.size_bytes,
                                  recorder.site(access, allocator.kind, request.device)});
@@ -78,7 +78,7 @@ void block_refused(const Allocator& allocator, const BlockRequest& request) {
     {
       const Access access(recorder.session);
       recorder.allocator = define(access, allocator).ids;
-      if (allocator.before_request != nullptr) allocator.before_request(access);
+      if (allocator.before_request != nullptr) allocator.before_request(access, {});
     }
     recorder.failed(CUDA_ERROR_OUT_OF_MEMORY, allocator.kind, request.device, request.size_bytes);
   });

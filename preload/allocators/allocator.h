@@ -17,7 +17,7 @@ struct Allocator {
   Kind kind;              // That of its blocks. Its traits say what kind of allocator this is.
   std::string_view call;  // The `api` of its sites, which may be empty.
   // These may say what a block is for. They run under the lock, just before its events.
-  void (*before_request)(const Access& access) = nullptr;
+  void (*before_request)(const Access& access, const CapturedStack& stack) = nullptr;
   void (*before_free)(const Access& access, uint64_t address) = nullptr;
 };
 

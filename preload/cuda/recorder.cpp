@@ -73,7 +73,8 @@ void Recorder::capture_stack() {
   stack_.hash = unwinder.hash();
   stack_.depth = depth;
   stack_.interpreter = session.interpreter;
-  if (session.interpreter != nullptr) stack_.hash += session.interpreter->fingerprint(depth);
+  if (session.interpreter != nullptr)
+    stack_.hash += stack_.python_hash = session.interpreter->fingerprint(depth);
   if (allocator && this_thread.autograd_node != nullptr && session.settings.python) {
     stack_.node_type = this_thread.autograd_node->type;
     stack_.hash = mix(stack_.hash, key_of(stack_.node_type));

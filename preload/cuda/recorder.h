@@ -31,6 +31,7 @@ class Recorder {
       ask_about_device(device);
   }
   void capture_stack();
+  const CapturedStack& stack() const { return stack_; }
 
   // For one of this call's blocks or handles.
   ledger::Origin origin(const Access& access, Kind kind, int device);

@@ -72,6 +72,8 @@ struct Purposes {
   uint64_t latest_loss_line = 0;
   uint64_t pinned_bytes = 0;
   bool has_fsdp = false;
+  // The hashes of some stacks that have no marker, which saves walking the whole of each again.
+  std::array<uint64_t, 256> unmarked{};
 };
 
 Model::ObjectKey key_of_object(const char* object) {
@@ -100,13 +102,16 @@ PartId part_of(const Access& access, Model& model, const char* object) {
 }
 
 // The innermost marker among the thread's frames, and the innermost module.
-std::pair<const Marker*, const char*> read_frames(const Interpreter& interpreter) {
+std::pair<const Marker*, const char*> read_frames(const Interpreter& interpreter,
+                                                  const CapturedStack& stack, Purposes& purposes) {
+  uint64_t& unmarked = purposes.unmarked[stack.python_hash % purposes.unmarked.size()];
+  if (unmarked == stack.python_hash && unmarked != 0) return {};
+  size_t depth = 0;
   const Marker* found = nullptr;
   const char* module = nullptr;
-  bool is_innermost = true;
   bool is_in_closure = false;
   interpreter.for_each_call([&](const PythonCall& call) {
-    const bool was_innermost = std::exchange(is_innermost, false);
+    const bool was_innermost = depth++ == 0;
     const auto* marker =
         std::ranges::find_if(markers, [&](auto& it) { return is_marked(call, it); });
     if (marker == markers.end()) {
@@ -121,21 +126,25 @@ std::pair<const Marker*, const char*> read_frames(const Interpreter& interpreter
     // Only FSDP's markers lie inside the module that they work for.
     return module == nullptr && found->phase == Phase::forward;
   });
+  if (found == nullptr && depth <= stack.depth) unmarked = stack.python_hash;
   return {found, module};
 }
 
 // Outside any module, a tensor belongs to the loss if autograd records the operation that makes it.
-bool is_part_of_loss(const Access& access, Purposes& purposes, uint64_t sequence) {
-  const uint64_t line = access.session.interpreter->fingerprint(8);
+bool is_part_of_loss(const Access& access, const CapturedStack& stack, Purposes& purposes,
+                     uint64_t sequence) {
+  const uint64_t line =
+      stack.depth > 0 ? stack.python_hash : access.session.interpreter->fingerprint(8);
   if (sequence != purposes.latest_sequence) purposes.latest_loss_line = line;
-  if (purposes.latest_loss_line == line) return true;
+  if (purposes.latest_loss_line == line && line != 0) return true;
   purposes.latest_loss_line = 0;
   return false;
 }
 
-event::Purpose purpose_now(const Access& access, Model& model, Purposes& purposes) {
+event::Purpose purpose_now(const Access& access, const CapturedStack& stack, Model& model,
+                           Purposes& purposes) {
   const AutogradNode* node = this_thread.autograd_node;
-  const auto [marker, module] = read_frames(*access.session.interpreter);
+  const auto [marker, module] = read_frames(*access.session.interpreter, stack, purposes);
   event::Purpose purpose;
   if (module != nullptr) purpose.part = part_of(access, model, module);
   if (marker != nullptr) {
@@ -154,7 +163,7 @@ event::Purpose purpose_now(const Access& access, Model& model, Purposes& purpose
     purpose.phase = Phase::backward;
     return purpose;
   }
-  if (marker == nullptr && (is_part_of_loss(access, purposes, sequence) ||
+  if (marker == nullptr && (is_part_of_loss(access, stack, purposes, sequence) ||
                             (model.is_after_forward && model.has_optimizer)))
     purpose = {Use::activation, Phase::forward};
   purposes.latest_sequence = sequence;
@@ -185,11 +194,11 @@ void ask_for_errands(const Access& access, Model& model, Purposes& purposes,
 
 }  // namespace
 
-void state_purpose(const Access& access) {
+void state_purpose(const Access& access, const CapturedStack& stack) {
   Model& model = access.session.part<Model>();
   if (!has_python_functions() || model.is_off) return;
   Purposes& purposes = access.session.part<Purposes>();
-  const event::Purpose purpose = purpose_now(access, model, purposes);
+  const event::Purpose purpose = purpose_now(access, stack, model, purposes);
   if (std::exchange(purposes.latest, purpose) != purpose) access.apply(purpose);
   ask_for_errands(access, model, purposes, purpose);
 }

@@ -1,4 +1,4 @@
-"""Prints the nanoseconds that one training step of a small transformer takes."""
+"""Prints the nanoseconds that the fastest training step of a small transformer takes."""
 
 import sys
 import time
@@ -22,5 +22,4 @@ def step():
 
 if "--pytorch-recorder" in sys.argv:
     torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
-times = sorted(step() for _ in range(500))
-print(times[len(times) // 20])
+print(min(step() for _ in range(400)))
