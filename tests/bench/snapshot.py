@@ -44,7 +44,7 @@ def write(path, events):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build-dir", type=Path, default=Path("build"))
-    parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--events", type=int, default=9_000_000)
     parser.add_argument("--write", type=Path, help="only write the snapshot, to this file")
     options = parser.parse_args()
     if options.write:
