@@ -51,7 +51,7 @@ def step(model, optimizer, rows, after_pass=lambda: None):
     for _ in range(2 if way == "accumulate" else 1):
         with torch.autocast("cuda", torch.bfloat16, enabled=way == "autocast"):
             output = model(torch.zeros(rows, 128, dtype=torch.long, device="cuda"))
-            # A large loss puts the peak where no kernel has a scratch tensor that MemTracker misses.
+            # A large loss puts the peak where there is no scratch tensor for MemTracker to miss.
             loss = output.repeat(1, 1, 4).square().mean() if "track" in sys.argv else output.sum()
             del output
         loss.backward()
