@@ -102,7 +102,8 @@ def unreachable(objects: list[Any], ignored: set[int]) -> set[int]:
 
 
 def tracebacks_being_handled() -> list[TracebackType]:
-    found, error = [], sys.exc_info()[1]
+    found: list[TracebackType] = []
+    error = sys.exc_info()[1]
     while error is not None and len(found) < 10_000:
         traceback = error.__traceback__
         while traceback is not None:
