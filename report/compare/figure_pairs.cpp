@@ -121,8 +121,9 @@ class Pairing {
     for (const RegionGrowth& region : growth_by_region(report)) {
       // The first release found growth reliably only in ranges with steady names.
       const bool is_new_sort = region.label.empty() || region.label.ends_with('*');
-      if (!has_first_release_ || !is_new_sort)
-        add("growth per call", Figure::growth, region.bytes_per_call);
+      if (has_first_release_ && is_new_sort) continue;
+      (pairs["growth per call"].*which)
+          .raise_to(region.bytes_per_call, from.read(Figure::growth, region.sure_bytes_per_call));
     }
   }
 

@@ -170,7 +170,7 @@ void check_growth(const Evidence& from, uint64_t budget_bytes, std::vector<Findi
   for (const RegionGrowth& region : growth_by_region(report)) {
     const std::string check = region.label.empty() ? "growth" : "growth in " + region.label;
     into.push_back(
-        blaming(judge(check, "each call adds", read(region.bytes_per_call), budget_bytes),
+        blaming(judge(check, "each call adds", read(region.sure_bytes_per_call), budget_bytes),
                 region.sites, growth_line));
   }
   std::vector<const Growth*> handles;

@@ -20,6 +20,8 @@ std::vector<RegionGrowth> growth_by_region(const Report& report) {
     const auto [place, is_new] = places.try_emplace({label, is_apart}, regions.size());
     if (is_new) regions.push_back({label});
     add_to(regions[place->second].bytes_per_call, growth.bytes_per_call);
+    if (growth.api != ledger::overflow_site_name)
+      add_to(regions[place->second].sure_bytes_per_call, growth.bytes_per_call);
     regions[place->second].sites.push_back(&growth);
   }
   return regions;

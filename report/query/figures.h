@@ -13,6 +13,8 @@ namespace gpumemtrace::report {
 struct RegionGrowth {
   std::string label;  // Empty outside any region.
   uint64_t bytes_per_call = 0;
+  // The part of that which is not from "(other sites)", where the levels of many lines are mixed.
+  uint64_t sure_bytes_per_call = 0;
   std::vector<const Growth*> sites;
 };
 std::vector<RegionGrowth> growth_by_region(const Report& report);

@@ -228,7 +228,9 @@ TEST(Gate, NeverPassesWhatIsOverNorFailsWhatIsWithin) {
   const char* wanted = std::getenv("GPUMEMTRACE_GATE_PROGRAMS");
   const uint64_t programs = wanted != nullptr ? std::strtoull(wanted, nullptr, 10) : 200;
   std::map<std::pair<bool, Outcome>, uint64_t> counts;
-  for (uint64_t seed = 1; seed <= programs && !HasFailure(); ++seed) {
+  for (uint64_t at = 1; at <= programs && !HasFailure(); ++at) {
+    // The first of these seeds has growth among the sites past the bound, which few programs have.
+    const uint64_t seed = 2765 + at;
     Program program(seed);
     // Some go by way of a file, or of a merged report, as they do in `check`.
     report::Document document = program.report;
