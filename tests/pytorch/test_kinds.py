@@ -80,7 +80,7 @@ def test_steps_ends_an_endless_script_cleanly(python, scripts, way):
     assert run.notes["begun"] == run.report["steps"] == 7
     expect(run.report["process"], ended="exit", exit_status=0)
     if way == "train":  # Its passes run inside the optimizer's step.
-        assert peak_of(run)["kinds"]["activation"] >= 5 * 512 * 64 * 4
+        assert peak_of(run)["kinds"]["activation"] == 4 * 512 * 64 * 4  # The cell's own inputs.
 
 
 def test_plain_preloading_finds_kinds_and_steps_too(lab, request, scripts):

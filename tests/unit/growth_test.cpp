@@ -178,6 +178,9 @@ bool is_flagged(const Workload& workload, uint64_t seed, uint64_t calls, Marking
 }
 
 TEST(Growth, ErrorRatesOnGeneratedWorkloads) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "This takes minutes under a sanitizer, and the other tests run the same code.";
+#endif
   for (const Workload& workload : workloads) {
     std::string row = std::string("| ") + workload.name;
     const auto* expected = workload.percents.begin();
