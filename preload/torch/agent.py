@@ -246,13 +246,14 @@ class Agent:
                 parameters.setdefault(id(tensor), (tensor, 0))
         for tensor, part in parameters.values():
             claim(tensor, PARAMETER, part)
-        for tensor, part in buffers:
-            claim(tensor, BUFFER, part)
         for tensor, part in parameters.values():
             if isinstance(tensor, torch.Tensor) and tensor.is_leaf:
                 claim(tensor.grad, GRADIENT, part)
         for key, state in (item for it in optimizers for item in list(it.get("state", {}).items())):
             claim(state, OPTIMIZER, parameters.get(id(key), (None, 0))[1])
+        # torch.compile makes modules of its own, which have an optimizer's state as their buffers.
+        for tensor, part in buffers:
+            claim(tensor, BUFFER, part)
         for block, (use, part) in claims.items():
             self.tell(TENSOR, block, use, part)
         self.tell(CHECKED)

@@ -5,6 +5,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
+#include "report/suppress/builtin_suppressions.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -122,6 +123,12 @@ Moment::Moment(const Builder& from, int device, const ledger::MomentRow& row)
     (piece.type == PieceRow::Type::tensor ? tensors : segments).push_back(&piece);
   }
   for (Pieces* pieces : {&tensors, &segments}) std::ranges::sort(*pieces, {}, &PieceRow::address);
+  std::set<ledger::SiteId> seen;
+  for (const PieceRow* tensor : tensors) {
+    if (tensor->use == Use::activation && seen.insert(tensor->site).second &&
+        !builtin_rule_for(from.origins.origin(tensor->site)).empty())
+      workspace_sites.insert(tensor->site);
+  }
 }
 
 PartId Moment::part_of(const PieceRow& tensor) const {

@@ -1,6 +1,8 @@
 // A framework's tensors and segments as they were at one moment.
 #pragma once
 
+#include <set>
+
 #include "report/from_state/builder.h"
 
 namespace gpumemtrace::report {
@@ -12,6 +14,7 @@ struct Moment {
 
   // A tensor that was never checked is taken for what those of the same origin turned out to be.
   Use use_of(const ledger::PieceRow& tensor) const {
+    if (workspace_sites.contains(tensor.site)) return Use::other;
     return row.is_checked == 0 || tensor.born_tick <= row.step_start_tick ? tensor.expected_use
                                                                           : tensor.use;
   }
@@ -30,6 +33,8 @@ struct Moment {
   bool knows_uses;
   Pieces tensors;   // By address.
   Pieces segments;  // By address.
+  // A forward pass may make cuBLAS's workspace, which is no activation.
+  std::set<ledger::SiteId> workspace_sites;
 };
 
 // Adds the contents of each device at its tensors' peak and latest failure, and its history.

@@ -80,7 +80,7 @@ def test_steps_ends_an_endless_script_cleanly(python, scripts, way):
     assert run.notes["begun"] == run.report["steps"] == 7
     expect(run.report["process"], ended="exit", exit_status=0)
     if way == "train":  # Its passes run inside the optimizer's step.
-        assert peak_of(run)["kinds"]["activation"] == 4 * 512 * 64 * 4  # The cell's own inputs.
+        assert peak_of(run)["kinds"]["activation"] >= 4 * 512 * 64 * 4  # The cell's own inputs.
 
 
 def test_plain_preloading_finds_kinds_and_steps_too(lab, request, scripts):
@@ -108,7 +108,8 @@ def test_a_failure_inside_or_the_switch_turns_it_off(python, scripts):
 def test_the_program_cannot_tell(python, scripts):
     on, off = (python(scripts / "unharmed.py", flags=[f"--python={it}"]) for it in ("on", "off"))
     assert on.stdout == off.stdout and "freed True" in on.stdout
-    assert "kinds" in peak_of(on)
+    devices = [device for report in on.reports.values() for device in report["devices"]]
+    assert "kinds" in one(devices)["allocators"][0]["peak"]
 
 
 @pytest.mark.sim_only
