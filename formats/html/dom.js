@@ -29,6 +29,20 @@ export function svg(tag, attributes, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+// A chart's horizontal lines, at powers of two, each with its size on the left.
+export function byteGrid(topBytes, leftPx, rightPx, yOf) {
+  const parts = [];
+  const bytesStep = 2 ** Math.max(0, Math.ceil(Math.log2(topBytes / 6.5)));
+  for (let bytes = 0; bytes <= topBytes; bytes += bytesStep) {
+    const y = yOf(bytes);
+    parts.push(
+      svg("path", { class: "grid", d: `M${leftPx} ${y}H${rightPx}` }),
+      svg("text", { x: leftPx - 8, y: y + 4, "text-anchor": "end" }, size(bytes)),
+    );
+  }
+  return parts;
+}
+
 export function button(label, onclick, attributes) {
   return el("button.plain", { type: "button", onclick, ...attributes }, label);
 }

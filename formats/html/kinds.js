@@ -1,5 +1,6 @@
 // A framework's tensors over the run, stacked by kind.
 import {
+  byteGrid,
   choice,
   clamp,
   duration,
@@ -97,15 +98,7 @@ class KindChart {
   }
 
   grid() {
-    const parts = [];
-    const bytesStep = 2 ** Math.max(0, Math.ceil(Math.log2(this.topBytes / 6.5)));
-    for (let bytes = 0; bytes <= this.topBytes; bytes += bytesStep) {
-      const y = this.y(bytes);
-      parts.push(
-        svg("path", { class: "grid", d: `M${kindPlot.left} ${y}H${this.widthPx}` }),
-        svg("text", { x: kindPlot.left - 8, y: y + 4, "text-anchor": "end" }, size(bytes)),
-      );
-    }
+    const parts = byteGrid(this.topBytes, kindPlot.left, this.widthPx, (bytes) => this.y(bytes));
     const rough = ((this.to - this.from) * 80) / Math.max(this.widthPx - kindPlot.left, 80);
     const interval = Math.max(roundInterval(rough), this.axis.least);
     for (let tick = Math.ceil(this.from / interval); tick * interval < this.to; tick += 1) {

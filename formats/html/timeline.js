@@ -2,6 +2,7 @@
 import { isFatal } from "./accounts.js";
 import {
   button,
+  byteGrid,
   clamp,
   duration,
   el,
@@ -163,15 +164,7 @@ class Timeline {
   }
 
   axes() {
-    const parts = [];
-    const bytesStep = 2 ** Math.max(0, Math.ceil(Math.log2(this.topBytes / 6.5)));
-    for (let bytes = 0; bytes <= this.topBytes; bytes += bytesStep) {
-      const y = this.y(bytes);
-      parts.push(
-        svg("path", { class: "grid", d: `M${margin.left} ${y}H${this.widthPx}` }),
-        svg("text", { x: margin.left - 8, y: y + 4, "text-anchor": "end" }, size(bytes)),
-      );
-    }
+    const parts = byteGrid(this.topBytes, margin.left, this.widthPx, (bytes) => this.y(bytes));
     const step = timeStep(((this.to - this.from) * 90) / Math.max(this.widthPx - margin.left, 90));
     for (let tick = Math.ceil(this.from / step); tick * step <= this.to; tick += 1) {
       const x = this.x(tick * step);
