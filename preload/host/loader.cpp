@@ -53,6 +53,14 @@ dl_phdr_info first_modules_info() {
   return first;
 }
 
+// The loader's own lock guards a module's name, and ThreadSanitizer cannot see that lock. It
+// excuses reading the name's characters, but not the zero after them, which strlen() would read.
+UNINSTRUMENTED size_t length_of_name(const volatile char* name) {
+  size_t length = 0;
+  while (name[length] != '\0') ++length;
+  return length;
+}
+
 }  // namespace
 
 UNINSTRUMENTED DlsymFunction real_dlsym_function() {
@@ -164,7 +172,8 @@ bool Module::is_drivers_helper() const {
 
 void for_each_module(const std::function<bool(const Module&)>& visit) {
   const auto on_module = [](dl_phdr_info* info, size_t, void* context) {
-    Module module{info->dlpi_name, info->dlpi_addr, UINTPTR_MAX, 0,
+    std::string path(info->dlpi_name, length_of_name(info->dlpi_name));
+    Module module{std::move(path), info->dlpi_addr, UINTPTR_MAX, 0,
                   info->dlpi_phdr, info->dlpi_phnum};
     for (const auto& header : std::span(module.headers, module.header_count)) {
       if (header.p_type != PT_LOAD) continue;
