@@ -45,6 +45,7 @@ add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*"
   driver/graph_memory.cpp driver/heap.cpp
   driver/image.cpp driver/init.cpp driver/ipc.cpp driver/launch.cpp driver/lookup.cpp
   driver/memory.cpp driver/module.cpp driver/pointer.cpp driver/pool.cpp driver/pool_reserve.cpp
+  driver/remarks.cpp driver/results.cpp
   driver/storage.cpp driver/stream.cpp driver/stream_ordered.cpp driver/ticket.cpp
   driver/kernel_attributes.cpp driver/tools.cpp driver/unsupported.cpp driver/virtual_memory.cpp)
 target_link_libraries(sim_driver PRIVATE sim_machine)

@@ -1,13 +1,13 @@
 // How a function that is not simulated fails: by name, with its library's "not supported".
 #pragma once
 
-#include <cstdio>
+#include "common/dry_run.h"
 
 namespace sim {
 
 template <class Status>
 Status refuse(const char* name, Status not_supported) {
-  std::fprintf(stderr, "simulated GPU: %s is not simulated\n", name);
+  tell(Remark::refusal, name);
   return not_supported;
 }
 

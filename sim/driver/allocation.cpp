@@ -4,6 +4,7 @@
 #include <map>
 
 #include "driver/pool.h"
+#include "driver/results.h"
 #include "driver/tools.h"
 
 namespace sim {
@@ -95,6 +96,7 @@ Allocation& add_allocation(Allocation block, uint32_t stream_id) {
   if (uses_own_storage(block) || block.bytes.file == kHostMemory)
     block.bytes.offset = block.address;
   block.id = ++last_id;
+  note_filled(block);
   if (occupies_device(block)) block.device->occupy(size_bytes);
   if (is_pooled(block)) lend(*block.pool, size_bytes);
   if (Tally* tally = tally_of(block)) tally->add(size_bytes);

@@ -45,6 +45,7 @@ struct Allocation {
   unsigned references = 1;
   bool written = false;
   uint64_t id = 0;
+  uint64_t kernels_before_fill = 0;  // see driver/results.h
 };
 
 /// The heap for plain memory, arrays and variables.

@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "driver/remarks.h"
 #include "driver/tools.h"
 
 namespace sim {
@@ -73,6 +74,7 @@ CUresult run_call(bool per_thread_stream, void (*body)(const void*), const void*
   thread.per_thread_stream = per_thread_stream;
   const CUresult status = run_locked(thread, body, closure);
   if (!thread.notices.empty()) deliver(std::exchange(thread.notices, {}));
+  if (!thread.remarks.empty()) deliver_remarks();
   if (!thread.host_functions.empty()) run_host_functions(std::exchange(thread.host_functions, {}));
   return status;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/cuda_abi.h"
+#include "common/dry_run.h"
 #include "common/parameters.h"
 #include "common/tool_link.h"
 
@@ -45,6 +46,7 @@ struct Thread {
   bool per_thread_stream = false;  // it came through a _ptsz or _ptds export
   uint32_t correlation_id = 0;
   std::vector<Notice> notices;
+  std::vector<std::pair<Remark, const char*>> remarks;
   std::vector<std::function<void()>> host_functions;
 };
 

@@ -1,6 +1,7 @@
 // Copies and memsets, which check their ranges and move real bytes.
 #include "driver/allocation.h"
 #include "driver/array.h"
+#include "driver/results.h"
 #include "driver/stream.h"
 
 namespace sim {
@@ -9,6 +10,10 @@ namespace {
 struct Piece {
   Bytes bytes;
   size_t size_bytes;
+  Allocation* block = nullptr;  // null in memory that CUDA does not know
+
+  bool is_on_device() const { return block != nullptr && block->place != Place::pinned; }
+  bool is_whole_block() const { return block != nullptr && size_bytes == block->size_bytes; }
 };
 
 // The part of a range that lies in one allocation. Only mappings of virtual memory join up.
@@ -23,7 +28,7 @@ Piece first_piece(CUdeviceptr address, size_t size_bytes, bool writing) {
   require(size_bytes <= room_bytes || block->origin == Origin::mapping);
   require(block->origin != Origin::mapping || block->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE);
   block->written |= writing;
-  return {block->bytes + offset, std::min(size_bytes, room_bytes)};
+  return {block->bytes + offset, std::min(size_bytes, room_bytes), block};
 }
 
 void copy_now(CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
@@ -31,6 +36,12 @@ void copy_now(CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
     const Piece source = first_piece(from + done, size_bytes - done, false);
     const Piece target = first_piece(to + done, source.size_bytes, true);
     copy_bytes(target.bytes, source.bytes, target.size_bytes);
+    if (target.is_whole_block() && target.block != source.block) note_filled(*target.block);
+    if (source.is_on_device() && target.is_on_device()) {
+      note_copied(*target.block, *source.block);
+    } else if (source.is_on_device()) {
+      note_read(*source.block, target.bytes, target.size_bytes);
+    }
     done += target.size_bytes;
   }
 }
@@ -79,6 +90,7 @@ void fill_now(CUdeviceptr to, uint32_t pattern, size_t width_bytes, size_t size_
     require(allocation_holding(to + done) != nullptr);
     const Piece target = first_piece(to + done, size_bytes - done, pattern != 0);
     fill_bytes(target.bytes, pattern, width_bytes, target.size_bytes);
+    if (target.is_whole_block()) note_filled(*target.block);
     done += target.size_bytes;
   }
 }
@@ -100,6 +112,11 @@ constexpr auto fill = [](CUdeviceptr to, auto pattern, size_t count, CUstream st
 
 }  // namespace
 }  // namespace sim
+
+// A copy for the code in sim/python, which needs no context and belongs to no stream or capture.
+extern "C" CUresult gpumemtrace_sim_copy(CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
+  return sim::run_call(false, [&] { sim::copy_now(to, from, size_bytes); });
+}
 
 // A function that has a 32-bit ABI, from `old_version`, and the present one with its twin.
 #define SIM_EXPORT_BOTH_WIDTHS(name, old_version, twin, arity, implementation) \

@@ -2,6 +2,7 @@
 #include "driver/launch.h"
 
 #include "driver/module.h"
+#include "driver/results.h"
 #include "driver/stream.h"
 
 namespace sim {
@@ -13,7 +14,7 @@ void launch_configured(const CUlaunchConfig* config, CUfunction function, void**
   const double threads = 1.0 * shape.blockDimX * shape.blockDimY * shape.blockDimZ;
   require(threads >= 1 && threads <= 1024);
   require(shape.gridDimX != 0 && shape.gridDimY != 0 && shape.gridDimZ != 0);
-  submit(shape.hStream, CU_GRAPH_NODE_TYPE_KERNEL, [] {});
+  submit(shape.hStream, CU_GRAPH_NODE_TYPE_KERNEL, skip_kernel);
 }
 
 void launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

@@ -4,6 +4,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "common/dry_run.h"
+
 namespace sim {
 
 constexpr int kSuccess = 0;

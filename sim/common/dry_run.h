@@ -1,0 +1,35 @@
+// How the simulator's parts say what a dry run did not do, or could not know. The driver passes
+// each remark on to a tool that has asked for them with gpumemtrace_sim_listen.
+#pragma once
+
+#include <dlfcn.h>
+
+namespace sim {
+
+/// docs/simulator.md gives these numbers to the tools that listen.
+enum class Remark : int {
+  refusal = 0,    // A function is not simulated. The text is its name.
+  guess = 1,      // The host is steered by a value that nothing computed.
+  read_back = 2,  // The host has read such a value, and may or may not be steered by it.
+  estimate = 3,   // On a GPU, the library that the text names takes an unknown amount of memory.
+};
+
+/// Null when libcuda.so.1 is missing or is not the simulator's.
+template <class Function>
+Function* find_in_driver(const char* name) {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NODELETE);
+  return driver == nullptr ? nullptr : reinterpret_cast<Function*>(dlsym(driver, name));
+}
+
+inline void tell(Remark remark, const char* text) {
+  static auto* const function = find_in_driver<void(int, const char*)>("gpumemtrace_sim_tell");
+  if (function != nullptr) function(static_cast<int>(remark), text);
+}
+
+/// A library calls this where the real one would have launched a kernel.
+inline void skip_work() {
+  static auto* const function = find_in_driver<void()>("gpumemtrace_sim_skip_work");
+  if (function != nullptr) function();
+}
+
+}  // namespace sim
