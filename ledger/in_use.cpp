@@ -76,6 +76,9 @@ void InUse::enqueue(const ChangeRow& change) {
   if (due.time_ns < settled_ns_) mark_inexact(due.site);
   settled_ns_ = std::max(settled_ns_, due.time_ns);
   settle_change(store_, due);
+  // The next change that is due is an old one, so its rows have left the cache.
+  __builtin_prefetch(&store_.sites[store_.changes[1 + oldest].site].in_use);
+  __builtin_prefetch(&store_.changes[1 + (oldest + 4) % limits::pending_changes]);
 }
 
 uint64_t InUse::strike(SiteId site, uint64_t key, uint64_t size_bytes, uint64_t time_ns) {

@@ -94,6 +94,7 @@ Freed Ledger::handle(const event::Free& it, uint64_t time_ns) {
   const Block* found = table.find(it.key);
   if (found == nullptr) return Freed::unknown;
   const Block block = *found;
+  prefetch(block.site, store_.sites[block.site].trend);
   table.erase(it.key);
   if (it.stack != StackId::none) recent_free(it.space, it.key) = {it.key, block.site, it.stack};
   end_block(it.space, it.key, block, true, time_ns);

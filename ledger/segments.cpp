@@ -14,9 +14,15 @@ uint64_t end_of(uint64_t address, uint64_t size_bytes) {
 }  // namespace
 
 Segments::Segment* Segments::find(AllocatorId allocator, uint64_t address) {
+  Recent& recent = recent_[(address >> 20) % recent_.size()];
+  if (recent.segment != nullptr && recent.allocator == allocator &&
+      address >= recent.segment->start && address < recent.segment->end)
+    return recent.segment;
   ByEnd& own = segments_[allocator];
   const auto at = own.upper_bound(address);
-  return at != own.end() && at->second.start <= address ? &at->second : nullptr;
+  if (at == own.end() || at->second.start > address) return nullptr;
+  recent = {&at->second, allocator};
+  return recent.segment;
 }
 
 std::optional<Segments::Holder> Segments::holder_in(Space space, uint64_t address) {
@@ -90,6 +96,7 @@ Segments::Segment* Segments::find_or_claim(AllocatorId allocator, uint64_t addre
       return known;
     accounts_.remove_segment(known->counted_in, known->end - known->start);
     segments_[allocator].erase(uint64_t{known->end});
+    recent_ = {};
   }
   if (!holder) return nullptr;
   const SiteRow& before = store_.sites[block_of(*holder)->site];
@@ -184,6 +191,7 @@ void Segments::end(Space space, uint64_t address, uint64_t size_bytes, uint64_t 
       at = own.erase(at);
     }
   }
+  if (!ended.empty()) recent_ = {};
   for (const auto& [allocator, segment] : ended) {
     accounts_.remove_segment(segment.counted_in, segment.end - segment.start);
     if (space == Space::physical) has_unmapped_a_segment_ = true;

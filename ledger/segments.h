@@ -76,6 +76,13 @@ class Segments {
   std::map<AllocatorId, ByEnd> segments_;
   std::map<uint64_t, event::Mapping> mappings_;
   bool has_unmapped_a_segment_ = false;
+
+  // What find() gave lately, by the address's MiB. It is emptied whenever a segment is removed.
+  struct Recent {
+    Segment* segment = nullptr;
+    AllocatorId allocator = AllocatorId::none;
+  };
+  std::array<Recent, 256> recent_{};
 };
 
 }  // namespace gpumemtrace::ledger

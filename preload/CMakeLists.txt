@@ -38,4 +38,10 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *;
 target_link_options(
   gpumemtrace PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--version-script=${version_script}
   LINKER:--wrap=__cxa_atexit LINKER:--gc-sections,--exclude-libs=ALL,-Bsymbolic,-z,now,-z,nodelete,--build-id)
-set_target_properties(gpumemtrace PROPERTIES LINK_DEPENDS ${version_script})
+set(order_script ${CMAKE_CURRENT_SOURCE_DIR}/per_block.ld)
+include(CheckLinkerFlag)
+check_linker_flag(CXX LINKER:-T,${order_script} GPUMEMTRACE_CAN_ORDER_FUNCTIONS)
+if(GPUMEMTRACE_CAN_ORDER_FUNCTIONS)
+  target_link_options(gpumemtrace PRIVATE LINKER:-T,${order_script})
+endif()
+set_target_properties(gpumemtrace PROPERTIES LINK_DEPENDS "${version_script};${order_script}")

@@ -45,10 +45,11 @@ void add_block(Recorder& recorder, const Allocator& allocator, uint64_t address,
   const Access access(recorder.session);
   const LatestAllocator& known = define(access, allocator);
   recorder.allocator = known.ids;
+  // The site comes first, so that its rows are being fetched during the next call.
+  const ledger::SiteId site = recorder.site(access, allocator.kind, request.device);
   if (allocator.before_request != nullptr) allocator.before_request(access, recorder.stack());
   access.apply(event::Allocation{space_of(known.ids.id), address + known.key_offset,
-                                 request.size_bytes,
-                                 recorder.site(access, allocator.kind, request.device)});
+                                 request.size_bytes, site});
 }
 
 ledger::Freed remove_block(Session& session, const Allocator& allocator, uint64_t address) {

@@ -41,8 +41,7 @@ T word_of(const char* object, ptrdiff_t index) {
 // A node starts with its virtual table, then has what counts its references, and then its number.
 // Where nodes are held by std::shared_ptr, that middle part is a weak pointer to the node itself.
 AutogradNode describe_node(const char* node) {
-  const auto* type = word_of<const char*>(word_of<const char*>(node, 0), -1);
-  return {type != nullptr ? word_of<const char*>(type, 1) : "Node",
+  return {word_of<const void* const*>(node, 0),
           word_of<uint64_t>(node, word_of<const char*>(node, 1) == node ? 3 : 2),
           this_thread.autograd_node != nullptr};
 }

@@ -66,18 +66,22 @@ void Recorder::capture_stack() {
   const size_t depth = session.settings.stack_depth;
   const CallInfo& from = outermost();
   const bool starts_in_program = this_thread.runtime_call != nullptr || allocator.has_value();
-  Unwinder& unwinder = thread_data().unwinder;
+  ThreadData& thread = thread_data();
+  if (allocator && !thread.unwinder_of_blocks) thread.unwinder_of_blocks.emplace(10);
+  Unwinder& unwinder = allocator ? *thread.unwinder_of_blocks : thread.unwinder;
   stack_.frames = unwinder.unwind(
       from.caller,
-      depth == 0 ? 1 : depth + (starts_in_program ? 0 : ledger::limits::runtime_frames));
+      depth == 0 ? 1 : depth + (starts_in_program ? 0 : ledger::limits::runtime_frames),
+      allocator && session.interpreter != nullptr ? session.interpreter->end_of_native_frames()
+                                                  : CodeRange{});
   stack_.hash = unwinder.hash();
   stack_.depth = depth;
   stack_.interpreter = session.interpreter;
   if (session.interpreter != nullptr)
     stack_.hash += stack_.python_hash = session.interpreter->fingerprint(depth);
   if (allocator && this_thread.autograd_node != nullptr && session.settings.python) {
-    stack_.node_type = this_thread.autograd_node->type;
-    stack_.hash = mix(stack_.hash, key_of(stack_.node_type));
+    stack_.node_table = this_thread.autograd_node->virtual_table;
+    stack_.hash = mix(stack_.hash, key_of(stack_.node_table));
   }
 }
 

@@ -14,7 +14,7 @@ struct ThreadData;
 
 // One operation of a backward pass.
 struct AutogradNode {
-  const char* type;   // Its mangled name.
+  const void* const* virtual_table;
   uint64_t sequence;  // How many nodes its thread had made before it.
   bool is_nested;     // Its pass was started from inside another.
 };

@@ -2,6 +2,7 @@
 #include "preload/stacks/python_frames.h"
 
 #include <dlfcn.h>
+#include <sys/auxv.h>
 
 #include <array>
 #include <cstdio>
@@ -47,6 +48,10 @@ constexpr auto layouts = std::to_array<Layout>({
     {13, 72, absent, 8, 0, 56, 70, 3, 112, 120, 68, 136, 200, 40, 56, 72},
     {14, 72, absent, 8, 0, 56, 74, 3, 112, 120, 68, 136, 208, 40, 56, 80},
 });
+
+// A dry run puts functions of its own around PyTorch's kernels. They are no part of the program's
+// stack, and say so by starting at this line or a later one.
+constexpr int first_hidden_line = 1'000'000'000;
 
 // The same in every version.
 constexpr int object_type = 8;
@@ -149,6 +154,8 @@ const Interpreter* Interpreter::find() {
     if (library || file_name(path).starts_with("python"))
       found.internals_ = {module->start, module->end};
   }
+  const auto program = module_at(getauxval(AT_PHDR));
+  found.is_the_program_ = program && file_name(program->absolute_path()).starts_with("python");
   return new Interpreter(found);
 }
 
@@ -177,6 +184,7 @@ void Interpreter::walk(size_t most_frames, auto&& visit) const {
             : static_cast<int>(field(frame, at.frame_position) - (code + at.code_bytecode));
     const bool is_entry =
         at.minor == 10 || (at.minor == 11 ? field<bool>(frame, at.frame_owner) : is_shim(previous));
+    if (field<int>(code, at.code_first_line) >= first_hidden_line) continue;
     if (!visit(frame, code, offset_bytes, is_entry)) return;
     --most_frames;
   }
@@ -219,6 +227,14 @@ void Interpreter::for_each_call(bool (*visit)(const PythonCall&, void*), void* s
     call.function_ = {name.characters, name.character_bytes == 1 ? name.length : 0};
     return visit(call, state);
   });
+}
+
+const char* Interpreter::first_argument_at(size_t depth) const {
+  PythonCall call;
+  call.interpreter_ = this;
+  walk(depth + 1,
+       [&](const char* frame, const char*, int, bool) { return (call.frame_ = frame) != nullptr; });
+  return call.frame_ != nullptr ? call.first_argument() : nullptr;
 }
 
 void* Interpreter::symbol(const char* name) const {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "preload/stacks/unwinder.h"
+
 namespace gpumemtrace::preload {
 
 class Interpreter;
@@ -58,21 +60,21 @@ class Interpreter {
                   &visit);
   }
 
+  // PythonCall::first_argument() of the frame that has this many inside it.
+  const char* first_argument_at(size_t depth) const;
+
   // One of the interpreter's exports, or null.
   void* symbol(const char* name) const;
 
   bool is_internal(uintptr_t address) const { return internals_.contains(address); }
   bool runs_bytecode(uintptr_t address) const { return evaluator_.contains(address); }
+  // Where a walk of the native frames may stop, since Python's frames tell the rest. It is empty
+  // where Python is embedded, and so has the program's own frames around it.
+  CodeRange end_of_native_frames() const { return is_the_program_ ? evaluator_ : CodeRange{}; }
 
   struct Layout;
 
  private:
-  struct Code {
-    uintptr_t start = 0;
-    uintptr_t end = 0;
-    bool contains(uintptr_t address) const { return address >= start && address < end; }
-  };
-
   friend class PythonCall;
   void walk(size_t most_frames, auto&& visit) const;
   void for_each_call(bool (*visit)(const PythonCall&, void*), void* state) const;
@@ -83,8 +85,9 @@ class Interpreter {
   int (*is_finalizing_)() = nullptr;
   int (*line_at_)(const char* code, int offset_bytes) = nullptr;
   const char* code_type_ = nullptr;
-  Code internals_;
-  Code evaluator_;
+  CodeRange internals_;
+  CodeRange evaluator_;
+  bool is_the_program_ = false;
 };
 
 }  // namespace gpumemtrace::preload

@@ -5,15 +5,18 @@
 
 #include <algorithm>
 #include <memory>
+#include <typeinfo>
 
 #include "preload/host/loader.h"
 
 namespace gpumemtrace::preload {
 namespace {
 
-// "AddmmBackward0", from the mangled form of torch::autograd::generated::AddmmBackward0.
-std::string name_of_node(const char* mangled) {
-  if (*mangled == '*') ++mangled;  // GCC marks a type that is local to one file.
+// "AddmmBackward0", from the virtual table of torch::autograd::generated::AddmmBackward0.
+std::string name_of_node(const void* const* virtual_table) {
+  const auto* type = static_cast<const std::type_info*>(virtual_table[-1]);
+  if (type == nullptr) return "Node";
+  const char* mangled = type->name();
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
   const std::string_view name = plain ? plain.get() : mangled;
@@ -64,9 +67,9 @@ std::vector<ledger::FrameRow> StackTable::rows_of(const CapturedStack& stack) {
   for (size_t at = std::min(interpreter_end, rows.size()); next != python.end(); ++at) {
     rows.insert(rows.begin() + static_cast<ptrdiff_t>(at), take_python());
   }
-  if (stack.node_type != nullptr) {
+  if (stack.node_table != nullptr) {
     rows.push_back(
-        define(ledger::event::TextFrame{name_of_node(stack.node_type), ledger::backward_file, 0}));
+        define(ledger::event::TextFrame{name_of_node(stack.node_table), ledger::backward_file, 0}));
   }
   return rows;
 }

@@ -16,8 +16,8 @@ struct CapturedStack {
   uint64_t hash = 0;
   size_t depth = 0;  // At 0, `frames` has the caller alone, and no stack is kept.
   const Interpreter* interpreter = nullptr;
-  uint64_t python_hash = 0;         // Of the Python frames alone. It is 0 if there are none.
-  const char* node_type = nullptr;  // The mangled type of the autograd node that is running.
+  uint64_t python_hash = 0;  // Of the Python frames alone. It is 0 if there are none.
+  const void* const* node_table = nullptr;  // The virtual table of the running autograd node.
 };
 
 // Works under the ledger's lock, on the thread whose stack it is.

@@ -1,6 +1,6 @@
-// Every frame is really unwound on every call; only the rules are remembered. They come from the
-// thread's previous stack where that has the same address at the same depth, and else from a table
-// that is read without a lock.
+// Every frame is really unwound on every call; only the rules are remembered. They come from an
+// earlier stack of the thread's where that has the same address at the same depth, and else from a
+// table that is read without a lock.
 #include "preload/stacks/unwinder.h"
 
 #include <malloc.h>
@@ -110,14 +110,19 @@ void end_unload(bool unloaded) {
 }
 
 __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Frame> Unwinder::unwind(
-    const Caller& caller, size_t most_frames) {
+    const Caller& caller, size_t most_frames, CodeRange last) {
   const uint64_t now = code_generation();
-  if (now == 0) return unwind_plainly(caller, most_frames);
-  if (now != generation_ || frames_.size() < most_frames) frames_.assign(most_frames, {});
-  generation_ = now;
-
+  if (now == 0) return unwind_plainly(caller, most_frames, last);
   auto [address, stack, frame_pointer] = caller;
-  Frame* const frames = frames_.data();
+  Earlier& earlier = earlier_[(stack >> 4) & (earlier_.size() - 1)];
+  if (now != earlier.generation || earlier.frames.size() < most_frames)
+    earlier = {std::vector<Frame>(most_frames), now};
+
+  Frame* const frames = earlier.frames.data();
+  if (earlier_.size() > 1) {
+    for (size_t at = 0; at < earlier.depth; at += 64 / sizeof(Frame))
+      __builtin_prefetch(frames + at);
+  }
   uint64_t hash = 0;
   size_t depth = 0;
   while (depth < most_frames && address != 0) {
@@ -125,11 +130,11 @@ __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Fram
     if (frame.return_address != address) frame = {address, rule_for(address)};
     hash += hash_term(depth++, address);
     const FrameRule rule = frame.rule;
-    if (rule.type == FrameRule::Type::outermost) break;
+    if (rule.type == FrameRule::Type::outermost || last.contains(address)) break;
     const uintptr_t base = rule.type == FrameRule::Type::from_frame_pointer ? frame_pointer : stack;
     const uintptr_t above = base + static_cast<uintptr_t>(rule.cfa_offset);
     if (rule.type == FrameRule::Type::unusual || above <= stack)
-      return unwind_plainly(caller, most_frames);
+      return unwind_plainly(caller, most_frames, last);
     stack = above;
     const auto* slots = reinterpret_cast<const uintptr_t*>(stack);
     if (rule.frame_pointer_slot != 0) frame_pointer = slots[rule.frame_pointer_slot];
@@ -139,11 +144,12 @@ __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Fram
     address = slots[rule.return_address_slot];
   }
   hash_ = hash;
+  earlier.depth = depth;
   return {frames, depth};
 }
 
-std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
-                                                          size_t most_frames) {
+std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller, size_t most_frames,
+                                                          CodeRange last) {
   struct Walk {
     const Caller& caller;
     size_t most_frames;
@@ -151,7 +157,6 @@ std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
   } walk{caller, most_frames, frames_};
   frames_.clear();
   frames_.reserve(most_frames + 1);
-  generation_ = 0;
   const auto on_frame = [](_Unwind_Context* context, void* state) {
     auto& [from, most, frames] = *static_cast<Walk*>(state);
     int was_interrupted = 0;
@@ -170,6 +175,9 @@ std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
     _Unwind_Backtrace(on_frame, &walk);
   }
   if (frames_.empty()) frames_.push_back({caller.return_address});
+  const auto in_last = std::ranges::find_if(
+      frames_, [&](const Frame& it) { return last.contains(it.return_address); });
+  if (in_last != frames_.end()) frames_.erase(in_last + 1, frames_.end());
   hash_ = 0;
   for (size_t depth = 0; depth < frames_.size(); ++depth) {
     learn_code_at(frames_[depth].return_address - 1);

@@ -26,6 +26,12 @@ struct Caller {
         *static_cast<const uintptr_t*>(__builtin_frame_address(0)) \
   }
 
+struct CodeRange {
+  uintptr_t start = 0;
+  uintptr_t end = 0;
+  bool contains(uintptr_t address) const { return address - start < end - start; }
+};
+
 // These enclose a dlclose(), and move code_generation() on if it unloaded anything.
 void begin_unload();
 void end_unload(bool unloaded);
@@ -37,18 +43,31 @@ class Unwinder {
     FrameRule rule;
   };
 
+  // It remembers 2^bits stacks. A framework goes round hundreds, and the rules of a remembered one
+  // lie side by side in memory.
+  explicit Unwinder(unsigned bits = 0) : earlier_(size_t{1} << bits) {}
+
   // The result is valid until the next call. known_code_at() then has each frame's module.
-  std::span<const Frame> unwind(const Caller& caller, size_t most_frames);
+  // The stack ends with the first frame whose code lies in `last`.
+  std::span<const Frame> unwind(const Caller& caller, size_t most_frames, CodeRange last = {});
 
   // The same stack from libgcc alone, which is some fifty times slower.
-  std::span<const Frame> unwind_plainly(const Caller& caller, size_t most_frames);
+  std::span<const Frame> unwind_plainly(const Caller& caller, size_t most_frames,
+                                        CodeRange last = {});
 
   // Of the latest stack.
   uint64_t hash() const { return hash_; }
 
  private:
-  std::vector<Frame> frames_;
-  uint64_t generation_ = 0;
+  // The latest stack that started at some stack pointer. The next one from there is often the same.
+  struct Earlier {
+    std::vector<Frame> frames;
+    uint64_t generation = 0;
+    size_t depth = 0;
+  };
+
+  std::vector<Earlier> earlier_;
+  std::vector<Frame> frames_;  // Those of unwind_plainly().
   uint64_t hash_ = 0;
 };
 

@@ -63,6 +63,14 @@ class NodeMakers {
   std::vector<std::pair<uint64_t, PartId>> makers_;
 };
 
+// What a stack of Python frames says, which is the same each time that it comes up.
+struct Reading {
+  uint64_t python_hash = 0;
+  const Marker* marker = nullptr;  // The innermost.
+  uint32_t module_depth = 0;       // That of the innermost call of a module, from 1.
+  uint32_t depth = 0;              // How many frames it took to learn this.
+};
+
 struct Purposes {
   std::optional<event::Purpose> latest;
   // Each thread numbers its own nodes. A checkpoint makes some on the thread of the backward pass.
@@ -72,8 +80,7 @@ struct Purposes {
   uint64_t latest_loss_line = 0;
   uint64_t pinned_bytes = 0;
   bool has_fsdp = false;
-  // The hashes of some stacks that have no marker, which saves walking the whole of each again.
-  std::array<uint64_t, 256> unmarked{};
+  std::array<Reading, 1024> readings{};  // Of some stacks, by their hashes.
 };
 
 Model::ObjectKey key_of_object(const char* object) {
@@ -101,17 +108,11 @@ PartId part_of(const Access& access, Model& model, const char* object) {
   return part;
 }
 
-// The innermost marker among the thread's frames, and the innermost module.
-std::pair<const Marker*, const char*> read_frames(const Interpreter& interpreter,
-                                                  const CapturedStack& stack, Purposes& purposes) {
-  uint64_t& unmarked = purposes.unmarked[stack.python_hash % purposes.unmarked.size()];
-  if (unmarked == stack.python_hash && unmarked != 0) return {};
-  size_t depth = 0;
-  const Marker* found = nullptr;
-  const char* module = nullptr;
+Reading read_markers(const Interpreter& interpreter, uint64_t python_hash) {
+  Reading reading{python_hash};
   bool is_in_closure = false;
   interpreter.for_each_call([&](const PythonCall& call) {
-    const bool was_innermost = depth++ == 0;
+    const bool was_innermost = reading.depth++ == 0;
     const auto* marker =
         std::ranges::find_if(markers, [&](auto& it) { return is_marked(call, it); });
     if (marker == markers.end()) {
@@ -121,13 +122,25 @@ std::pair<const Marker*, const char*> read_frames(const Interpreter& interpreter
     }
     if (marker->is_only_innermost && !was_innermost) return true;
     if (marker->function == optimizer_step.function && is_in_closure) return false;
-    if (found == nullptr) found = marker;
-    if (marker->function == module_call.function) module = call.first_argument();
+    if (reading.marker == nullptr) reading.marker = marker;
+    if (marker->function == module_call.function) reading.module_depth = reading.depth;
     // Only FSDP's markers lie inside the module that they work for.
-    return module == nullptr && found->phase == Phase::forward;
+    return reading.module_depth == 0 && reading.marker->phase == Phase::forward;
   });
-  if (found == nullptr && depth <= stack.depth) unmarked = stack.python_hash;
-  return {found, module};
+  return reading;
+}
+
+// The innermost marker among the thread's frames, and the innermost module.
+std::pair<const Marker*, const char*> read_frames(const Interpreter& interpreter,
+                                                  const CapturedStack& stack, Purposes& purposes) {
+  if (stack.python_hash == 0 && stack.depth > 0) return {};
+  Reading& reading = purposes.readings[stack.python_hash % purposes.readings.size()];
+  // The hash covers only as many frames as a stack keeps.
+  if (reading.python_hash != stack.python_hash || reading.depth >= stack.depth)
+    reading = read_markers(interpreter, stack.python_hash);
+  return {reading.marker, reading.module_depth == 0
+                              ? nullptr
+                              : interpreter.first_argument_at(reading.module_depth - 1)};
 }
 
 // Outside any module, a tensor belongs to the loss if autograd records the operation that makes it.

@@ -166,19 +166,33 @@ def exit_report(bench):
 
 
 def tensors(bench, python):
-    def nanoseconds(script, *flags, preload=True):
+    def start(*flags, preload=True):
         launcher = [bench.build / "bin/gpumemtrace", "run", "--sim", "--summary=off", "--"]
-        # The simulator's own preloads stay.
-        strip = 'LD_PRELOAD=${LD_PRELOAD#*:} NVTX_INJECTION64_PATH= exec "$@"'
-        wrapper = [] if preload else ["sh", "-c", strip, "sh"]
-        command = [*launcher, *wrapper, python, HERE / script, *flags]
-        return lambda: bench.numbers(command, {})[0]
+        # The simulator's own preloads stay, but its Python code would hide all other costs.
+        strip = "" if preload else "LD_PRELOAD=${LD_PRELOAD#*:} NVTX_INJECTION64_PATH="
+        wrapper = ["sh", "-c", f'GPUMEMTRACE_SIM_VALUES=off {strip} exec "$@"', "sh"]
+        command = [*launcher, *wrapper, python, HERE / "pytorch_work.py", *flags]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=bench.folder, **pipes)
 
-    for script, what in (("tensors.py", "Tensor"), ("training.py", "Training step")):
-        recorder = nanoseconds(script, "--pytorch-recorder", preload=False)
-        runs = nanoseconds(script), recorder, nanoseconds(script, preload=False)
-        ours, peer, plain = bench.medians(*runs, rounds=5)
-        row(f"{what}, against PyTorch's recorder", ours - plain, peer - plain, target="0.5x")
+    def nanoseconds(process, work):
+        print(work, file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    # The machine's speed drifts within seconds, so three live processes take short turns. Each
+    # process also has a speed of its own, so all are started again several times.
+    added = {"tensor": [], "step": []}
+    for _ in range(bench.rounds):
+        recorded = start("--pytorch-recorder", preload=False)
+        with start() as traced, recorded, start(preload=False) as plain:
+            for work, results in added.items():
+                turns = [
+                    [nanoseconds(it, work) for it in (traced, recorded, plain)] for _ in range(70)
+                ]
+                results += [(ours - base, peer - base) for ours, peer, base in turns[30:]]
+    for work, what in (("tensor", "Tensor"), ("step", "Training step")):
+        ours, peer = map(median, zip(*added[work], strict=True))
+        row(f"{what}, against PyTorch's recorder", ours, peer, target="0.5x")
 
 
 def main():
