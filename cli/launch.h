@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace gpumemtrace::cli {
 
@@ -26,5 +27,17 @@ std::filesystem::path library_folder();
 // These change this process's environment, which the program then inherits.
 void preload_profiler(const ScratchFolder& scratch);
 void use_simulator(const ScratchFolder& scratch, const std::string& gpus);
+
+// Makes the program rank 0 of a job whose other ranks do not exist.
+void play_lone_rank(uint32_t world_size, const std::string& gpus);
+
+struct Card {
+  std::string key;
+  uint64_t total_bytes = 0;
+  uint64_t context_bytes = 0;
+};
+
+// The simulator's models, smallest first. Throws Error if it does not accept `gpus`.
+std::vector<Card> simulated_cards(const std::string& gpus);
 
 }  // namespace gpumemtrace::cli

@@ -18,6 +18,7 @@ struct Command {
 
 constexpr auto commands = std::to_array<Command>({
     {"run", "Run a program under the profiler", add_run},
+    {"fit", "Find what a program needs, and which GPUs would do, with no GPU", add_fit},
     {"snapshot", "Write a report of a running process", add_snapshot},
     {"top", "Watch a running process", add_top},
     {"report", "Show a report or a state file", add_report},
@@ -42,7 +43,8 @@ int run_command(int argc, char** argv) {
     actions.emplace_back(parser, command.add(*parser));
   }
   char** end = argv + argc;
-  const bool runs = argc > 1 && std::string_view(argv[1]) == "run";
+  const bool runs =
+      argc > 1 && (std::string_view(argv[1]) == "run" || std::string_view(argv[1]) == "fit");
   char** dashes = runs ? std::find(argv, end, std::string_view("--")) : end;
   try {
     app.parse(static_cast<int>(dashes - argv), argv);

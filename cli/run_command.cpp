@@ -29,6 +29,7 @@ using report::Outcome;
 struct RunOptions {
   std::vector<std::string> command;
   std::string gpus;
+  uint32_t world_size = 0;
   GateOptions gate;
 };
 
@@ -147,6 +148,7 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings
     unsetenv(run::summary_by_run_variable);
   preload_profiler(scratch);
   if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
+  if (options.world_size > 0) play_lone_rank(options.world_size, options.gpus);
 
   retire_earlier_report(settings.output, options.command);
 
@@ -172,6 +174,7 @@ int run(RunOptions& options) {
   const run::Settings settings = run::settings_from_environment();
   if (!settings.complaints.empty()) throw Error(settings.complaints.front());
   if (settings.steps > 0 && !settings.python) throw Error("--steps needs --python on");
+  if (options.world_size > 0 && options.gpus.empty()) throw Error("--world-size needs --sim");
   keep_inputs(options, settings);
   fix_output("GPUMEMTRACE_OUTPUT", settings.output);
   if (settings.summary != "stderr" && settings.summary != "off")
@@ -204,11 +207,28 @@ int run(RunOptions& options) {
 
 }  // namespace
 
+void add_world_size_flag(CLI::App& command, uint32_t& world_size) {
+  command
+      .add_option("--world-size", world_size,
+                  "Dry-run one process as rank 0 of a PyTorch job of this many")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 20).description(""));
+}
+
+std::vector<std::string> program_after_dashes(const CLI::App& command,
+                                              const std::vector<std::string>& program) {
+  if (const std::vector<std::string> stray = command.remaining(); !stray.empty())
+    throw Error("unexpected " + stray.front() + ": the program goes after -- (see --help)");
+  if (program.empty()) throw Error("no program was given: it goes after -- (see --help)");
+  return program;
+}
+
 Action add_run(CLI::App& command) {
   const auto options = std::make_shared<RunOptions>();
   command.add_flag(
       "--sim{h100}", options->gpus,
       "Run on a simulated GPU; --sim=[COUNTx]MODEL[:SIZE] chooses it, as in 2xa100:16GiB");
+  add_world_size_flag(command, options->world_size);
   for (const run::SettingSpec& spec : run::setting_specs()) add_setting(command, spec);
   add_gate_flags(command, options->gate);
   command.footer(
@@ -217,13 +237,7 @@ Action add_run(CLI::App& command) {
       "Example:\n  gpumemtrace run -o report.json --max-leak 0 -- ./app --epochs 1");
   command.prefix_command();
   return [options, &command](const std::vector<std::string>& program) {
-    options->command = command.remaining();
-    if (!options->command.empty()) {
-      throw Error("unexpected " + options->command.front() +
-                  ": the program goes after -- (see --help)");
-    }
-    if (program.empty()) throw Error("no program was given: it goes after -- (see --help)");
-    options->command = program;
+    options->command = program_after_dashes(command, program);
     return run(*options);
   };
 }

@@ -31,6 +31,18 @@ void Ledger::handle(const event::CuptiCounts& it, uint64_t) {
   store_.summary().cupti_dropped += it.dropped;
 }
 
+void Ledger::handle(const event::Remark& it, uint64_t) {
+  RemarkRow row{0, it.type, catalog_.text(it.text), it.stack};
+  const auto key = [&] { return std::array{pack(row.type, row.text), uint64_t{index(row.stack)}}; };
+  // Past the limit, a remark loses its stack and then its text, but it is never left out.
+  if (!remarks_.contains(key()) && store_.remarks.size() > limits::remarks) row.stack = {};
+  if (!remarks_.contains(key()) && !store_.remarks.has_room(16)) row.text = {};
+  if (!remarks_.contains(key()) && !store_.remarks.has_room()) return;
+  uint32_t& id = remarks_[key()];
+  if (id == 0) id = store_.remarks.append(row);
+  ++store_.remarks[id].count;
+}
+
 void Ledger::handle(const event::DeviceFound& it, uint64_t) {
   DeviceRow& row = accounts_.device(it.device.value);
   row.total_bytes = it.total_bytes;

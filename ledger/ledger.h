@@ -139,6 +139,8 @@ class Ledger {
   void handle(const event::Warning& it, uint64_t) { catalog_.warn(it.text); }
   void handle(const event::Doubt& it, uint64_t) { catalog_.doubt(it.cause, it.detail); }
   void handle(const event::Loss& it, uint64_t) { catalog_.mark_incomplete(it.text); }
+  void handle(const event::RemarksHeard&, uint64_t) { store_.summary().hears_remarks = 1; }
+  void handle(const event::Remark& it, uint64_t);
   void handle(const event::CuptiChange& it, uint64_t);
   void handle(const event::CuptiCounts& it, uint64_t);
 
@@ -172,6 +174,7 @@ class Ledger {
   std::vector<ContextId> ending_contexts_;
   Map<std::array<uint64_t, 2>, uint64_t> displaced_at_;
   Map<std::array<uint64_t, 2>, uint32_t> failures_;
+  Map<std::array<uint64_t, 2>, uint32_t> remarks_;
   alignas(64) std::atomic<uint64_t> displacements_{0};
 };
 

@@ -24,6 +24,7 @@ using ledger::Source;
 using ledger::Use;
 
 enum class Ending : uint8_t { exit, running, killed };
+enum class Verdict : uint8_t { fits, does_not_fit, unsure };
 enum class Operation : uint8_t { allocate, free };
 
 struct Frame {
@@ -435,6 +436,25 @@ struct Totals {
   uint64_t leaked_allocations = 0;
 };
 
+// A line at which the host used a value that nothing computed.
+struct Guess {
+  uint64_t count = 0;
+  bool steers = false;  // It branched on the value, or sized by it. Otherwise that is not known.
+  Stack stack;
+};
+
+// What a run on the simulated GPU says about one on a real GPU.
+struct DryRun {
+  Verdict verdict = Verdict::unsure;
+  uint64_t needed_bytes = 0;  // On the fullest device. It is a lower bound if the run did not fit.
+  uint64_t total_bytes = 0;   // What that device has.
+  uint64_t context_bytes = 0;
+  uint64_t margin_bytes = 0;   // How much more a GPU may need, for what is not modelled.
+  std::vector<Guess> guesses;  // Those that steer first.
+  std::vector<std::string> refused;
+  std::vector<std::string> estimated;  // The kinds of work whose memory on a GPU is not known.
+};
+
 struct Report {
   Process process;
   bool simulated = false;
@@ -461,6 +481,7 @@ struct Report {
   std::vector<Growth> set_up;  // The fastest of the sites whose rise was not taken for growth.
   uint64_t steps = 0;
   std::vector<Diagnosis> diagnoses;  // Largest first.
+  std::optional<DryRun> dry_run;
 };
 
 }  // namespace gpumemtrace::report

@@ -84,6 +84,11 @@ add_subdirectory(libraries)
 add_sim_library(sim_nvml nvidia-ml 1 "" "nvml*" nvml/nvml.cpp)
 target_link_libraries(sim_nvml PRIVATE sim_machine)
 
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py)
+foreach(file ${python_files})
+  configure_file(${file} ${GPUMEMTRACE_SIM_DIR}/${file} COPYONLY)
+endforeach()
+
 file(MAKE_DIRECTORY ${GPUMEMTRACE_SIM_DIR})
 file(CREATE_LINK libcuda.so.1 ${GPUMEMTRACE_SIM_DIR}/libcuda.so SYMBOLIC)
 file(CREATE_LINK libcudart.so.13 ${GPUMEMTRACE_SIM_DIR}/libcudart.so SYMBOLIC)

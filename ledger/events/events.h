@@ -463,6 +463,18 @@ struct StepEnd {
   GPUMEMTRACE_EVENT(69, is_first)
 };
 
+// Every remark of the simulated GPU's will be an event.
+struct RemarksHeard {
+  GPUMEMTRACE_EVENT(71)
+};
+
+struct Remark {
+  RemarkRow::Type type;
+  std::string_view text;
+  StackId stack;
+  GPUMEMTRACE_EVENT(70, type, text, stack)
+};
+
 #undef GPUMEMTRACE_DEFINITION
 #undef GPUMEMTRACE_EVENT
 
@@ -485,6 +497,6 @@ using AnyEvent =
                  event::Warning, event::Loss, event::CuptiChange, event::CuptiCounts, event::Doubt,
                  event::Progress, event::Part, event::PartName, event::Purpose, event::TensorUse,
                  event::UsesChecked, event::UsesLost, event::TensorKeeper, event::PinnedTensor,
-                 event::StreamCaches, event::StepEnd>;
+                 event::StreamCaches, event::StepEnd, event::Remark, event::RemarksHeard>;
 
 }  // namespace gpumemtrace::ledger

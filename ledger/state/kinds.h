@@ -213,6 +213,7 @@ inline constexpr size_t failures = 1024;
 inline constexpr size_t pools = 4096;
 inline constexpr size_t spans = 4096;
 inline constexpr size_t notes = 4096;
+inline constexpr size_t remarks = 1024;
 inline constexpr size_t suppressions = 60'000;
 inline constexpr size_t allocators = 4096;
 inline constexpr size_t parts = 100'000;

@@ -299,6 +299,21 @@ struct NoteRow {
   Type type;
 };
 
+// Something that the simulated GPU said about a dry run.
+struct RemarkRow {
+  // A reader passes over a type that it does not know.
+  enum class Type : uint32_t {
+    refusal = 0,    // The text names a function that is not simulated.
+    guess = 1,      // The host was steered by a value that nothing computed.
+    read_back = 2,  // The host read such a value, and may have been steered by it.
+    estimate = 3,   // The text names work whose memory on a GPU is not known.
+  };
+  uint64_t count;
+  Type type;
+  StringId text;
+  StackId stack;
+};
+
 // What is true of the whole process.
 struct Summary {
   // Odd while an event is being applied, so that a reader can tell whether its copy is whole.
@@ -327,8 +342,9 @@ struct Summary {
   // The program's own clock, which counts its allocations and its waits for the GPU.
   uint64_t progress;
   StringId launch;
-  uint8_t knows_uses;   // The framework's tensors are being told apart.
-  uint8_t lost_pieces;  // There were too many to keep.
+  uint8_t knows_uses;     // The framework's tensors are being told apart.
+  uint8_t lost_pieces;    // There were too many to keep.
+  uint8_t hears_remarks;  // The table of remarks has all that the simulated GPU said.
   uint64_t steps;
 };
 
@@ -359,6 +375,7 @@ struct Tables {
   Table<PieceRow> pieces;
   Table<LevelRow> levels;
   Table<TensorsRow> tensors;
+  Table<RemarkRow> remarks;
 
   // Calls visit(table, id, most rows) for each table. Tables that have overflow entries keep room
   // for them past their limit.
@@ -389,9 +406,10 @@ struct Tables {
     visit(pieces, 23, limits::pieces);
     visit(levels, 24, 1 + limits::devices * level_rows);
     visit(tensors, 25, 1 + limits::devices);
+    visit(remarks, 26, 2 * limits::remarks);
   }
 };
-inline constexpr size_t table_count = 25;
+inline constexpr size_t table_count = 26;
 
 // A table grows by doubling, so it lies in a few pieces of the file.
 struct TableEntry {
@@ -428,6 +446,7 @@ static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 80 && sizeof(Region
 static_assert(sizeof(FamilyRow) == 8 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
 static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 960);
 static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 512 && sizeof(NoteRow) == 8);
+static_assert(sizeof(RemarkRow) == 24);
 static_assert(sizeof(Summary) == 128 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
 
 }  // namespace gpumemtrace::ledger

@@ -26,6 +26,13 @@ class Driver {
     return find("cudbgGetAPI") != nullptr || find("cuGraphicsGLRegisterBuffer") != nullptr;
   }
   bool is_simulated() const { return find("gpumemtrace_sim_check") != nullptr; }
+  // Asks the simulated driver for its remarks on the run, and says whether it makes any.
+  using Listener = void (*)(int type, const char* text);
+  bool listen_to_simulator(Listener listener) const {
+    void* listen = find("gpumemtrace_sim_listen");
+    if (listen != nullptr) reinterpret_cast<void (*)(Listener)>(listen)(listener);
+    return listen != nullptr;
+  }
 
   // Calls a function that may be missing, and says whether it succeeded.
   template <class Function, class... Arguments>

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "preload/cuda/cupti_policy.h"
+#include "preload/cuda/recorder.h"
 #include "preload/hooks/bypass.h"
 #include "preload/host/loader.h"
 #include "preload/host/own_library.h"
@@ -13,12 +14,25 @@ namespace {
 
 constinit std::atomic<int> inits_in_progress;
 
+// The simulator calls this from inside its own functions, so a hook may be running on this thread.
+void hear_remark(int type, const char* text) {
+  if (this_thread.holds_ledger) return;
+  CallInfo call{.caller = GPUMEMTRACE_CALLER()};
+  record(call, [&](Recorder& recorder) {
+    recorder.capture_stack();
+    const Access access(recorder.session);
+    access.apply(event::Remark{static_cast<ledger::RemarkRow::Type>(type), text,
+                               access.stacks().intern(recorder.stack()).id});
+  });
+}
+
 void on_driver_ready(Session& session, bool can_trace) {
   const CancellationOff uncancellable;
   const DlerrorKeeper keeper;
   const Driver& driver = Driver::get();
   const bool simulated = driver.is_simulated();
   Access(session).apply(event::DriverFound{simulated});
+  if (driver.listen_to_simulator(hear_remark)) Access(session).apply(event::RemarksHeard{});
   if (can_trace && driver.is_loaded()) start_cupti(session, driver);
   check_at_start(session);
 }

@@ -159,32 +159,51 @@ const Interpreter* Interpreter::find() {
   return new Interpreter(found);
 }
 
-// Calls visit(frame, code, offset in bytes, is_entry) for each frame, until it returns false.
-void Interpreter::walk(size_t most_frames, auto&& visit) const {
+const char* Interpreter::innermost_frame() const {
   // Finalization frees the states of threads that are still running native code.
   const char* thread = is_finalizing_() != 0 ? nullptr : thread_state_();
-  if (thread == nullptr) return;
+  const char* frame = thread != nullptr ? field(thread, layout_->thread_frame) : nullptr;
+  return frame != nullptr && layout_->cframe_frame != absent ? field(frame, layout_->cframe_frame)
+                                                             : frame;
+}
+
+const char* Interpreter::code_of(const char* frame) const {
+  // From 3.14 the lowest bits are tags.
+  const auto* code =
+      reinterpret_cast<const char*>(field<uintptr_t>(frame, layout_->frame_code) & ~uintptr_t{3});
+  return code != nullptr && field(code, object_type) == code_type_ ? code : nullptr;
+}
+
+bool Interpreter::is_hidden(const char* code) const {
+  return field<int>(code, layout_->code_first_line) >= first_hidden_line;
+}
+
+CodeRange Interpreter::end_of_native_frames() const {
+  const char* frame = is_the_program_ ? innermost_frame() : nullptr;
+  const char* code = frame != nullptr ? code_of(frame) : nullptr;
+  return code != nullptr && !is_hidden(code) ? evaluator_ : CodeRange{};
+}
+
+// Calls visit(frame, code, offset in bytes, is_entry) for each frame, until it returns false.
+void Interpreter::walk(size_t most_frames, auto&& visit) const {
   const Layout& at = *layout_;
   const auto is_shim = [&](const char* frame) {
     return at.first_shim_owner != absent && frame != nullptr &&
            field<char>(frame, at.frame_owner) >= at.first_shim_owner;
   };
-  const char* frame = field(thread, at.thread_frame);
-  if (frame != nullptr && at.cframe_frame != absent) frame = field(frame, at.cframe_frame);
+  const char* frame = innermost_frame();
   for (const char* previous = nullptr; frame != nullptr && most_frames > 0; frame = previous) {
     previous = field(frame, at.frame_previous);
     if (is_shim(frame)) continue;
-    // From 3.14 the lowest bits are tags.
-    const auto* code =
-        reinterpret_cast<const char*>(field<uintptr_t>(frame, at.frame_code) & ~uintptr_t{3});
-    if (code == nullptr || field(code, object_type) != code_type_) return;
+    const char* code = code_of(frame);
+    if (code == nullptr) return;
+    if (is_hidden(code)) continue;
     const int offset_bytes =
         at.code_bytecode == absent
             ? 2 * field<int>(frame, at.frame_position)
             : static_cast<int>(field(frame, at.frame_position) - (code + at.code_bytecode));
     const bool is_entry =
         at.minor == 10 || (at.minor == 11 ? field<bool>(frame, at.frame_owner) : is_shim(previous));
-    if (field<int>(code, at.code_first_line) >= first_hidden_line) continue;
     if (!visit(frame, code, offset_bytes, is_entry)) return;
     --most_frames;
   }

@@ -69,13 +69,17 @@ class Interpreter {
   bool is_internal(uintptr_t address) const { return internals_.contains(address); }
   bool runs_bytecode(uintptr_t address) const { return evaluator_.contains(address); }
   // Where a walk of the native frames may stop, since Python's frames tell the rest. It is empty
-  // where Python is embedded, and so has the program's own frames around it.
-  CodeRange end_of_native_frames() const { return is_the_program_ ? evaluator_ : CodeRange{}; }
+  // where Python is embedded, and so has the program's own frames around it, and where the
+  // innermost Python frame is not the program's.
+  CodeRange end_of_native_frames() const;
 
   struct Layout;
 
  private:
   friend class PythonCall;
+  const char* innermost_frame() const;
+  const char* code_of(const char* frame) const;
+  bool is_hidden(const char* code) const;
   void walk(size_t most_frames, auto&& visit) const;
   void for_each_call(bool (*visit)(const PythonCall&, void*), void* state) const;
 

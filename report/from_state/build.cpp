@@ -162,7 +162,7 @@ Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
   if (row.total_bytes != 0) failure.total_bytes = row.total_bytes;
   if (row.block_site != ledger::SiteId::none) {
     failure.block = from.origins.origin(row.block_site);
-    failure.first_free = from.origins.stack_of_free(row.first_free);
+    failure.first_free = from.origins.stack_from_call(row.first_free);
   }
   if (row.framework_reserved_bytes != 0) {
     // A framework whose blocks cannot be seen has no figure for its tensors.
@@ -304,6 +304,7 @@ Report build_report(ledger::StateImage image, const Progress& progress) {
   }
   add_warnings(from, report);
   add_doubts(report, image.summary.doubts);
+  add_dry_run(from, report);
   report.warnings.insert(report.warnings.end(), symbols.warnings().begin(),
                          symbols.warnings().end());
   return report;

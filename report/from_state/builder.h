@@ -32,6 +32,7 @@ struct Builder {
 inline double seconds(uint64_t time_ns) { return static_cast<double>(time_ns) / 1e9; }
 std::vector<std::string> notes_of(const ledger::StateImage& image, ledger::NoteRow::Type type);
 void add_warnings(const Builder& from, Report& report);
+void add_dry_run(const Builder& from, Report& report);
 Pool pool_of(const ledger::PoolRow& row);
 
 template <class Row>

@@ -115,7 +115,7 @@ Origin Origins::origin(ledger::SiteId id) const {
   return origin;
 }
 
-Stack Origins::stack_of_free(ledger::StackId stack) const {
+Stack Origins::stack_from_call(ledger::StackId stack) const {
   Origin call{.stack = symbols_.stack(stack)};
   start_at_the_call(call);
   return call.stack;

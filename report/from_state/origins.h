@@ -24,7 +24,7 @@ class Origins {
   Origin origin(ledger::SiteId site) const;
   std::string_view owner(ledger::SiteId site) const;
   RegionPath path(ledger::RegionId region) const;
-  Stack stack_of_free(ledger::StackId stack) const;
+  Stack stack_from_call(ledger::StackId stack) const;
 
   // The first region with the same path as this one. Only lanes and their children share a path.
   ledger::RegionId canonical(ledger::RegionId region) const { return canonical_[index(region)]; }

@@ -27,6 +27,7 @@ constexpr auto names_of(PoolType) { return ledger::pool_type_names; }
 constexpr auto names_of(Use) { return ledger::use_names; }
 constexpr auto names_of(Phase) { return ledger::phase_names; }
 constexpr auto names_of(Ending) { return std::array{"exit", "running", "killed"}; }
+constexpr auto names_of(Verdict) { return std::array{"fits", "does_not_fit", "unsure"}; }
 constexpr auto names_of(Operation) { return std::array{"allocate", "free"}; }
 constexpr auto names_of(PeakBounds::Why) { return std::array{"shared", "pool"}; }
 constexpr auto names_of(Change) { return change_names; }
@@ -243,6 +244,13 @@ void fields(Is<Sources> auto& it, auto& visit) { FIELD(cupti); }
 
 void fields(Is<Totals> auto& it, auto& visit) { REQUIRED(leaked_bytes), FIELD(leaked_allocations); }
 
+void fields(Is<Guess> auto& it, auto& visit) { FIELD(count), FIELD(steers), FIELD(stack); }
+
+void fields(Is<DryRun> auto& it, auto& visit) {
+  REQUIRED(verdict), FIELD(needed_bytes), FIELD(total_bytes), FIELD(context_bytes);
+  FIELD(margin_bytes), FIELD(guesses), FIELD(refused), FIELD(estimated);
+}
+
 void fields(Is<Report> auto& it, auto& visit) {
   REQUIRED(process), FIELD(simulated), REQUIRED(complete), FIELD(warnings), FIELD(doubts);
   FIELD(sources);
@@ -250,7 +258,7 @@ void fields(Is<Report> auto& it, auto& visit) {
   FIELD(regions), REQUIRED(leaks), FIELD(suppressed_leaks), FIELD(suppressions), FIELD(handles);
   FIELD(idle_contexts), FIELD(failures), FIELD(growth), IF_SET(set_up), FIELD(steps),
       FIELD(diagnoses), FIELD(sites);
-  IF_SET(brief_regions), IF_SET(left_out);
+  IF_SET(brief_regions), IF_SET(left_out), IF_SET(dry_run);
 }
 
 void fields(Is<Gpu> auto& it, auto& visit) {

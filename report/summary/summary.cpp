@@ -302,6 +302,7 @@ void add_devices(TerminalText& out, const Report& report) {
 std::string to_table(const Report& report, const TableOptions& options) {
   TerminalText out(options);
   add_title(out, report);
+  add_dry_run_verdict(out, report);
   const Failure* failure = fatal_failure(report);
   const Device* with_tensors = fullest_with_tensors(report);
   const bool failed_with_tensors = failure != nullptr && failure->contents.tensor_bytes > 0;

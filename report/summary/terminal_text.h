@@ -41,6 +41,7 @@ class TerminalText {
 
 // The sections that more than one file needs.
 void add_title(TerminalText& out, const Report& report);
+void add_dry_run_verdict(TerminalText& out, const Report& report);
 void add_devices(TerminalText& out, const Report& report);
 void add_regions(TerminalText& out, const Report& report, bool full);
 const Failure* fatal_failure(const Report& report);

@@ -18,7 +18,6 @@ struct Watch {
   int64_t depth = 0;    // The thread is watched while this is above 0.
   int64_t answer = -1;  // Unless negative, a read gives this integer in place of the bytes.
   int64_t reads = 0;
-  int64_t kernels = 0;
 };
 
 thread_local Watch watch;
@@ -27,7 +26,6 @@ std::atomic<uint64_t> unwatched_kernels{0};
 
 void count_kernel() {
   ++kernels;
-  ++watch.kernels;
   if (watch.depth == 0) ++unwatched_kernels;
 }
 

@@ -1,0 +1,222 @@
+// gpumemtrace fit
+#include <fmt/format.h>
+
+#include <charconv>
+#include <map>
+
+#include "base/sizes.h"
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/output.h"
+#include "cli/trials.h"
+#include "report/json/fields.h"
+#include "report/json/json.h"
+#include "report/summary/terminal_text.h"
+
+namespace gpumemtrace::cli {
+namespace {
+
+using report::Verdict;
+
+struct FitOptions {
+  TrialSetup setup;
+  std::string vary;
+  std::string format = "table";
+  uint32_t steps = 0;
+  uint32_t world_size = 0;
+};
+
+using Trials = std::map<int64_t, Trial>;
+
+std::pair<int64_t, int64_t> parse_bounds(const std::string& text) {
+  int64_t low = 0;
+  int64_t high = -1;
+  const char* end = text.data() + text.size();
+  const auto first = std::from_chars(text.data(), end, low);
+  const bool is_valid = first.ec == std::errc() && *first.ptr == ':' &&
+                        std::from_chars(first.ptr + 1, end, high).ptr == end;
+  if (!is_valid || low < 0 || high < low)
+    throw Error("--vary " + text +
+                " is not valid: it accepts LOW:HIGH, two whole numbers in order, such as 1:64");
+  return {low, high};
+}
+
+std::string describe_need(const Trial& trial) {
+  return trial.needed_bytes == 0
+             ? "?"
+             : (trial.is_lower_bound ? "at least " : "") + format_size(trial.needed_bytes);
+}
+
+std::string describe_result(const Trial& trial) {
+  if (!trial.fits && !trial.ran_out) return "cannot tell";
+  return std::string(trial.fits ? "fits" : "does not fit") +
+         (trial.verdict == Verdict::unsure ? ", unsure" : "");
+}
+
+// Halves the gap between a value that fits and one that does not.
+Trials search(const TrialSetup& setup, int64_t low, int64_t high) {
+  Trials trials;
+  const auto fits = [&](int64_t value) {
+    write_stderr(fmt::format("gpumemtrace: trying {}... ", value));
+    const Trial& trial = trials[value] = run_trial(setup, value);
+    write_stderr(fmt::format("{}, needs {}\n", describe_result(trial), describe_need(trial)));
+    return trial.fits;
+  };
+  const bool low_fits = fits(low);
+  if (high == low || fits(high) || !low_fits) return trials;
+  while (high - low > 1) {
+    const int64_t middle = low + (high - low) / 2;
+    (fits(middle) ? low : high) = middle;
+  }
+  return trials;
+}
+
+// The largest that fits, or else the smallest, which comes closest.
+const Trial& answer_of(const Trials& trials) {
+  const auto found =
+      std::find_if(trials.rbegin(), trials.rend(), [](auto& it) { return it.second.fits; });
+  return found != trials.rend() ? found->second : trials.begin()->second;
+}
+
+std::vector<std::string> cards_that_do(const Trial& trial, const std::vector<Card>& cards,
+                                       uint64_t margin_bytes) {
+  std::vector<std::string> keys;
+  for (const Card& card : cards) {
+    const uint64_t needed_bytes = trial.needed_bytes - trial.context_bytes + card.context_bytes;
+    if (!trial.is_lower_bound && needed_bytes + margin_bytes <= card.total_bytes)
+      keys.push_back(card.key);
+  }
+  return keys;
+}
+
+std::string trial_fields(const Trial& trial) {
+  return fmt::format(
+      R"("fits": {}, "verdict": "{}", "needed_bytes": {}, "is_lower_bound": {}, "doubt": {})",
+      trial.fits, report::json_name(trial.verdict), trial.needed_bytes, trial.is_lower_bound,
+      report::json_string(trial.doubt));
+}
+
+std::string fit_as_json(const Trials& trials, const std::vector<Card>& cards) {
+  const Trial& answer = answer_of(trials);
+  const auto number = [](std::optional<int64_t> it) { return it ? std::to_string(*it) : "null"; };
+  std::vector<std::string> keys = cards_that_do(answer, cards, 0);
+  for (std::string& key : keys) key = report::json_string(key);
+  std::vector<std::string> tried;
+  for (const auto& [value, trial] : trials)
+    tried.push_back(
+        fmt::format(R"({{"value": {}, {}}})", number(trial.value), trial_fields(trial)));
+  return fmt::format(R"({{"largest": {}, {}, "margin_bytes": {}, "fits_on": [{}], "tried": [{}]}})"
+                     "\n",
+                     number(answer.fits ? answer.value : std::nullopt), trial_fields(answer),
+                     answer.margin_bytes, join(keys, ", "), join(tried, ", "));
+}
+
+std::string headline(const Trial& trial, const std::string& gpus) {
+  const std::string need =
+      fmt::format("It needs {} of {}", describe_need(trial), format_size(trial.total_bytes));
+  const std::string subject = trial.value ? fmt::format("At {}, it", *trial.value) : "It";
+  if (trial.ran_out) return fmt::format("{} does not fit on {}. {}.", subject, gpus, need);
+  if (!trial.fits) return fmt::format("Cannot tell whether it fits on {}.", gpus);
+  const std::string spare = format_size(trial.total_bytes - trial.needed_bytes);
+  if (!trial.value) return fmt::format("It fits on {}, with {} to spare. {}.", gpus, spare, need);
+  return fmt::format("The largest value that fits on {} is {}, with {} to spare. {}.", gpus,
+                     *trial.value, spare, need);
+}
+
+std::string fit_as_table(const Trials& trials, const std::vector<Card>& cards,
+                         const std::string& gpus) {
+  using Tone = report::TerminalText::Tone;
+  const Trial& answer = answer_of(trials);
+  report::TerminalText out({.colour = report::wants_colour(STDOUT_FILENO)});
+  const bool is_unsure = answer.verdict == Verdict::unsure;
+  out.paragraph((is_unsure && (answer.fits || answer.ran_out) ? "Unsure. As it ran here: " : "") +
+                    headline(answer, gpus),
+                is_unsure     ? Tone::caution
+                : answer.fits ? Tone::good
+                              : Tone::bad);
+  if (!answer.doubt.empty()) out.paragraph("  In doubt: " + answer.doubt + ".");
+  if (!answer.is_lower_bound) {
+    out.paragraph(fmt::format(
+        "  Allow a margin of {} for what is not modelled.{}", format_size(answer.margin_bytes),
+        answer.has_pytorch ? " The torch version must match the target's." : ""));
+    const std::vector<std::string> safe = cards_that_do(answer, cards, answer.margin_bytes);
+    std::vector<std::string> close = cards_that_do(answer, cards, 0);
+    std::erase_if(close, [&](auto& key) { return std::ranges::count(safe, key) > 0; });
+    out.paragraph("  Cards that would do: " + (safe.empty() ? "none" : join(safe, ", ")) + ".");
+    if (!close.empty())
+      out.paragraph("  With less than the margin to spare: " + join(close, ", ") + ".");
+  }
+  if (!answer.value) return out.take();
+  std::vector<std::vector<std::string>> rows{{"Tried", "Needs", "Result"}};
+  for (const auto& [value, trial] : trials)
+    rows.push_back({std::to_string(value), describe_need(trial), describe_result(trial)});
+  out.table(rows);
+  out.gap();
+  out.paragraph(
+      "Only these values were tried. Needs do not always rise with the value, so another may "
+      "differ.");
+  return out.take();
+}
+
+int fit(FitOptions& options) {
+  TrialSetup& setup = options.setup;
+  const std::vector<Card> cards = simulated_cards(setup.gpus);
+  if (options.steps > 0) setup.run_flags.push_back(fmt::format("--steps={}", options.steps));
+  if (options.world_size > 0)
+    setup.run_flags.push_back(fmt::format("--world-size={}", options.world_size));
+  const bool has_place =
+      std::ranges::any_of(setup.command, [](auto& it) { return it.find("{}") != it.npos; });
+  if (!options.vary.empty() && !has_place)
+    throw Error("--vary needs a {} among the program's arguments, for the value");
+  Trials trials;
+  if (options.vary.empty()) {
+    trials[0] = run_trial(setup, {});
+  } else {
+    const auto [low, high] = parse_bounds(options.vary);
+    trials = search(setup, low, high);
+  }
+  const auto failed =
+      std::ranges::find_if(trials, [](auto& it) { return !it.second.last_output.empty(); });
+  if (failed != trials.end()) {
+    say(failed->second.doubt + ". Its output ended with:");
+    write_stderr(failed->second.last_output);
+  }
+  write_output("", options.format == "json" ? fit_as_json(trials, cards)
+                                            : fit_as_table(trials, cards, setup.gpus));
+  const Verdict verdict = answer_of(trials).verdict;
+  return verdict == Verdict::fits ? 0 : verdict == Verdict::does_not_fit ? 1 : 3;
+}
+
+}  // namespace
+
+Action add_fit(CLI::App& command) {
+  const auto options = std::make_shared<FitOptions>();
+  command.add_flag("--sim{h100}", options->setup.gpus,
+                   "The simulated GPU; --sim=[COUNTx]MODEL[:SIZE] chooses it, as in 2xa100");
+  command
+      .add_option("--vary", options->vary,
+                  "Find the largest whole number that fits in place of each {} in the arguments")
+      ->type_name("LOW:HIGH");
+  command.add_option("--steps", options->steps, "End each run after this many steps")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1'000'000'000).description(""));
+  add_world_size_flag(command, options->world_size);
+  command.add_option("--format", options->format, "table or json")
+      ->check(CLI::IsMember({"table", "json"}));
+  command.footer(
+      "Usage: gpumemtrace fit [OPTIONS] -- PROGRAM [ARGUMENTS...]\n"
+      "Exit status: 0 if it fits, 1 if it does not, or 3 if that cannot be told.\n\n"
+      "Example:\n  gpumemtrace fit --sim=l40s --vary 1:64 --steps 2 -- python train.py --batch {}");
+  command.prefix_command();
+  return [options, &command](const std::vector<std::string>& program) {
+    options->setup.command = program_after_dashes(command, program);
+    try {
+      return fit(*options);
+    } catch (const Interrupted& interrupted) {
+      end_by_same_signal(interrupted.ending);
+      return 3;
+    }
+  };
+}
+
+}  // namespace gpumemtrace::cli

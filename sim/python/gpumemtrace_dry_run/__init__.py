@@ -1,0 +1,79 @@
+"""The part of a dry run that lives in Python. docs/dry-run.md says what it does for a user.
+
+Kernels do not run on the simulated GPU, but most values that steer a program are in small tensors.
+This package computes those on the CPU, and tells the driver when the host uses any other value.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+class AfterImport:
+    """A finder that finds nothing itself, and calls a function once a module has been imported."""
+
+    def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
+        self.actions = actions
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self.actions:
+            return None
+        others = (it for it in sys.meta_path if it is not self and hasattr(it, "find_spec"))
+        spec = next(filter(None, (it.find_spec(name, path, target) for it in others)), None)
+        loader: Any = spec and spec.loader
+        if loader is None:
+            return spec
+        execute = loader.exec_module
+
+        def execute_and_act(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ in self.actions:
+                self.actions.pop(module.__name__)(module)
+
+        loader.exec_module = execute_and_act
+        return spec
+
+
+def world_size() -> int:
+    """The size of the job of which this process is the only rank that runs, or else 0."""
+    return int(os.environ.get("GPUMEMTRACE_SIM_WORLD_SIZE") or 0)
+
+
+def after_torch(torch: Any) -> None:
+    if world_size():
+        from . import lone_rank
+
+        lone_rank.install()
+    is_off = os.environ.get("GPUMEMTRACE_SIM_VALUES", "").lower() in ("0", "off", "no", "false")
+    if is_off or not getattr(getattr(torch, "version", None), "cuda", None):
+        return
+    if not hasattr(torch.library, "get_kernel"):
+        print("simulated GPU: small tensors are computed only from PyTorch 2.9 on", file=sys.stderr)
+        return
+    from . import driver
+
+    if driver.is_simulated():
+        from . import kernels
+
+        kernels.install()
+
+
+def after_torchrun(module: Any) -> None:
+    from . import lone_rank
+
+    lone_rank.start_one_worker(module)
+
+
+def start() -> None:
+    actions: dict[str, Callable[[Any], None]] = {"torch": after_torch}
+    if world_size():
+        # A launcher has given its one worker the variables of a job of one.
+        os.environ["WORLD_SIZE"] = str(world_size())
+        os.environ["LOCAL_WORLD_SIZE"] = os.environ.get("GPUMEMTRACE_SIM_LOCAL_WORLD_SIZE", "1")
+        actions["torch.distributed.launcher.api"] = after_torchrun
+    sys.meta_path.insert(0, AfterImport(actions))

@@ -1,0 +1,60 @@
+"""What is taken for the results of operations whose inputs nothing computed."""
+
+import math
+from typing import Any
+
+import torch
+
+from . import compute, contents
+from .contents import GUESSED, TRUE
+from .operation import Call
+
+
+def test_of_health(call: Call) -> bool | None:
+    """The answer if the call only looks for NaN or infinity, which a run is taken not to have."""
+    name = call.operation.name
+    if name not in ("isnan", "isposinf", "isneginf", "eq", "ne"):
+        return None
+    first, *rest = call.arguments
+    if not first.is_floating_point():
+        return None
+    if not rest:
+        return False
+    if rest[0] is first:
+        return name == "eq"
+    return name == "ne" if isinstance(rest[0], float) and math.isinf(rest[0]) else None
+
+
+def assume_health(call: Call, outputs: list[Any]) -> bool:
+    answer = test_of_health(call)
+    if answer is None or len(outputs) != 1:
+        return False
+    if not compute.compute(call, outputs, TRUE):
+        contents.note_constant(outputs[0], torch.tensor(answer, device="cpu"), TRUE)
+    return True
+
+
+def guess_ranking(call: Call, indices: Any) -> None:
+    """Gives the indices that the stand-in of a large input would, without making that stand-in."""
+    shape, axis = call.arguments[0].shape, call.by_name.get("dim", -1)
+    is_flat = call.operation.name.startswith("arg") and call.by_name.get("dim") is None
+    length = shape.numel() if is_flat else shape[axis]
+    rows = shape.numel() // length
+    ranking = contents.ranking(rows, length, indices.numel() // rows)
+    if indices.dim() == len(shape) and not is_flat:
+        ranking = ranking.reshape(indices.movedim(axis, -1).shape).movedim(-1, axis)
+    contents.store(indices, ranking.reshape(indices.shape), GUESSED)
+
+
+def guess_the_rest(call: Call, outputs: list[Any]) -> None:
+    """The outputs could not be computed. Some of them are worth a better guess than a stand-in."""
+    name, last = call.operation.name, outputs[-1]
+    if last.numel() == 0 or not compute.can_store(call, last):
+        return
+    if name in ("topk", "sort", "argmax", "argmin", "max", "min", "multinomial"):
+        if last.dtype == torch.int64 and call.arguments[0].is_floating_point():
+            guess_ranking(call, last)
+    elif name == "any":  # The usual use is a check that nothing is wrong.
+        contents.note_constant(last, torch.zeros((), device="cpu"), GUESSED)
+    elif "linalg_" in name and name.endswith("_ex") and last.dtype == torch.int32:
+        contents.note_constant(last, torch.zeros((), device="cpu"), TRUE)  # The solver succeeded.

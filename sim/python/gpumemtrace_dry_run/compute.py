@@ -1,0 +1,185 @@
+"""Repeats an operation on the CPU where that is cheap, and stores the results on the device."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from . import contents
+from .contents import GUESSED, SMALL_ELEMENTS, TRUE, VOID
+from .operation import Call, Tensor, device_tensors
+
+# Masks, labels and indices are computed far beyond the size of other tensors.
+MOST_INTEGER_BYTES = 32 << 20
+MOST_INPUT_BYTES = 128 << 20
+# So are floating-point tensors that are made from those alone.
+MOST_DERIVED_ELEMENTS = 1 << 20
+
+CPU = torch.device("cpu")
+random_state = torch.Generator("cpu").manual_seed(0).get_state()
+
+
+@contextlib.contextmanager
+def own_random_numbers() -> Iterator[None]:
+    """A kernel on a GPU would leave the CPU's generator as it is."""
+    global random_state
+    programs = torch.get_rng_state()
+    torch.set_rng_state(random_state)
+    try:
+        yield
+    finally:
+        random_state = torch.get_rng_state()
+        torch.set_rng_state(programs)
+
+
+def is_large(tensor: Any) -> bool:
+    return bool(tensor.numel() > SMALL_ELEMENTS)
+
+
+def is_constant(tensor: Any) -> bool:
+    entry = contents.entry_of(tensor)
+    return entry is not None and entry.constant is not None
+
+
+def can_load(call: Call) -> bool:
+    """Whether the inputs are few enough to bring to the CPU."""
+    span_bytes = 0
+    for tensor in call.inputs:
+        if tensor.is_complex():  # Its values may be waiting to be conjugated.
+            return False
+        entry = contents.entry_of(tensor)
+        if entry is not None:
+            span_bytes += (
+                max(tensor.numel(), contents.span_elements(tensor)) * tensor.element_size()
+            )
+        # A large floating-point input beside another input is a weight or an activation.
+        if is_large(tensor) and (
+            entry is None or (tensor.is_floating_point() and len(call.inputs) > 1)
+        ):
+            return False
+    return call.operation.has_cpu_kernel and span_bytes <= MOST_INPUT_BYTES
+
+
+def can_store(call: Call, tensor: Any) -> bool:
+    size_bytes = contents.span_elements(tensor) * tensor.element_size()
+    if not is_large(tensor) or not (tensor.is_floating_point() or tensor.is_complex()):
+        return bool(size_bytes <= MOST_INTEGER_BYTES)
+    is_derived = not any(it.is_floating_point() and it.numel() > 1 for it in call.inputs)
+    return is_derived and not call.operation.is_random and size_bytes <= 4 * MOST_DERIVED_ELEMENTS
+
+
+def run_on_cpu(call: Call, one_element: bool = False) -> list[Any]:
+    """Gives what stands for each of the device's outputs, in the order of outputs_of()."""
+    operation = call.operation
+
+    def on_cpu(name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [on_cpu(name, it) for it in value]
+        if isinstance(value, torch.device):
+            return CPU
+        if isinstance(value, torch.Generator):
+            return None
+        if not isinstance(value, Tensor):
+            return value
+        if not value.is_cuda:
+            return value.clone() if name in operation.written else value
+        if name in operation.overwritten:
+            return torch.zeros((1,) if one_element else value.shape, dtype=value.dtype, device=CPU)
+        loaded = contents.load(value)
+        if one_element and loaded.dim():
+            loaded = loaded[(0,) * loaded.dim()].reshape(1)
+        return loaded.clone() if name in operation.written else loaded
+
+    mirror = {name: on_cpu(name, value) for name, value in call.by_name.items()}
+    values = list(mirror.values())
+    positional = len(call.arguments)
+    with own_random_numbers() if operation.is_random else contextlib.nullcontext():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            result = operation.function(
+                *values[:positional], **{it: mirror[it] for it in call.options}
+            )
+    return flat_tensors([mirror.get(name) for name in operation.written] or [result])
+
+
+def flat_tensors(values: list[Any]) -> list[Any]:
+    found = []
+    for value in values:
+        if isinstance(value, list | tuple):
+            found += flat_tensors(list(value))
+        elif isinstance(value, Tensor):
+            found.append(value)
+    return found
+
+
+def try_on_cpu(call: Call, one_element: bool = False) -> list[Any] | None:
+    try:
+        return run_on_cpu(call, one_element)
+    except (RuntimeError, IndexError, ValueError, TypeError):
+        return None  # The CPU lacks this type of element, or a stand-in was no valid input.
+
+
+def worth_of_result(call: Call) -> int:
+    return TRUE if all(contents.worth_of(it) == TRUE for it in call.inputs) else GUESSED
+
+
+def is_pointwise_on_constants(call: Call, outputs: list[Any]) -> bool:
+    operation = call.operation
+    if len(outputs) != 1 or not is_large(outputs[0]) or operation.is_random:
+        return False
+    is_pointwise = operation.is_pointwise or operation.name in ("fill_", "zero_", "copy_")
+    on_host = (it for it in call.by_name.values() if isinstance(it, Tensor) and not it.is_cuda)
+    return (
+        is_pointwise
+        and all(it.numel() == 1 for it in on_host)
+        and all(
+            is_constant(it) or (it.numel() == 1 and contents.entry_of(it)) for it in call.inputs
+        )
+    )
+
+
+def outputs_of(call: Call, result: Any) -> list[Any]:
+    """The tensors to compute. Any that an operation returns beside those it changes are void."""
+    returned = device_tensors([result])
+    written = call.written
+    changed = {contents.block_of(it) for it in written}
+    for tensor in returned:
+        # A new block may lie where an old one did. An output may also be a view of an input.
+        block = contents.block_of(tensor)
+        if (
+            block in contents.entries
+            and block not in changed
+            and all(contents.block_of(it) != block for it in call.inputs)
+        ):
+            contents.forget(tensor)
+    return written or returned
+
+
+def store_all(outputs: list[Any], values: list[Any] | None, worth: int) -> bool:
+    if values is None or [it.shape for it in values] != [it.shape for it in outputs]:
+        return False
+    for tensor, value in zip(outputs, values, strict=True):
+        contents.write_out_constant(tensor, MOST_INTEGER_BYTES)
+        contents.store(tensor, value, worth)
+    return True
+
+
+def compute(call: Call, outputs: list[Any], worth: int | None = None) -> bool:
+    """Gives the outputs their values, if that is cheap. `worth` overrules that of the inputs."""
+    if is_pointwise_on_constants(call, outputs):
+        (output,), entry = outputs, contents.entries.get(contents.block_of(outputs[0]))
+        start, end = contents.span_of(output)
+        is_whole = entry is None or (start <= entry.start and end >= entry.end)
+        if is_whole and (values := try_on_cpu(call, one_element=True)):
+            contents.note_constant(output, values[0], worth or worth_of_result(call))
+            return True
+    if not all(can_store(call, it) for it in outputs) or not can_load(call):
+        return False
+    # One stand-in is as good as another, so arithmetic on nothing but stand-ins is left out.
+    if call.inputs and all(it.is_floating_point() for it in outputs):
+        if all(contents.worth_of(it) == VOID for it in call.inputs):
+            return False
+    worth = worth or worth_of_result(call)
+    return store_all(outputs, try_on_cpu(call), worth)

@@ -1,0 +1,167 @@
+"""What the bytes of each tensor on the device are worth, and copies of them on the CPU.
+
+A table has one entry for each of PyTorch's blocks that holds anything of worth. It goes by address,
+since a reference to a storage would stop PyTorch from reusing it as it does on a GPU.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from . import driver
+
+# VOID bytes mean nothing, and a stand-in takes their place. GUESSED bytes were computed from
+# stand-ins. TRUE bytes are what a GPU would have.
+VOID, GUESSED, TRUE = range(3)
+
+SMALL_ELEMENTS = 1 << 16
+
+
+class Entry(NamedTuple):
+    worth: int
+    start: int
+    end: int
+    unwatched_kernels: int
+    dtype: Any
+    constant: Any = None  # A tensor of one element, which stands for all and was never written.
+
+
+entries: dict[int, Entry] = {}
+unwatched_kernels = driver.unwatched_kernels()
+
+
+def block_of(tensor: Any) -> int:
+    return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
+
+
+def span_elements(tensor: Any) -> int:
+    if tensor.is_contiguous():
+        return int(tensor.numel())
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return 1 + int(sum((size - 1) * step for size, step in steps))
+
+
+def span_of(tensor: Any) -> tuple[int, int]:
+    start = tensor.data_ptr()
+    return start, start + span_elements(tensor) * tensor.element_size()
+
+
+def entry_of(tensor: Any) -> Entry | None:
+    """The entry that covers all of the tensor, if there is one."""
+    entry = entries.get(block_of(tensor))
+    if entry is None:
+        return None
+    start, end = span_of(tensor)
+    if start < entry.start or end > entry.end:
+        return None
+    if entry.constant is not None and entry.dtype != tensor.dtype:
+        return None
+    if entry.unwatched_kernels == unwatched_kernels.value:
+        return entry
+    # A kernel that is not PyTorch's may have written anywhere, but seldom has.
+    return entry._replace(worth=GUESSED) if entry.dtype == tensor.dtype else None
+
+
+def worth_of(tensor: Any) -> int:
+    entry = entry_of(tensor)
+    return entry.worth if entry is not None else VOID if tensor.numel() else TRUE
+
+
+def forget(tensor: Any) -> None:
+    entries.pop(block_of(tensor), None)
+
+
+def note(tensor: Any, worth: int) -> None:
+    """The bytes of the tensor have just been written."""
+    block, (start, end) = block_of(tensor), span_of(tensor)
+    old = entries.get(block)
+    has_gaps = span_elements(tensor) > tensor.numel()
+    if old is None or old.constant is not None or end < old.start or start > old.end:
+        worth = min(worth, GUESSED) if has_gaps else worth
+    elif has_gaps or start > old.start or end < old.end:
+        is_outdated = old.unwatched_kernels != unwatched_kernels.value
+        has_new_gaps = has_gaps and (start < old.start or end > old.end)
+        worth = min(worth, GUESSED if is_outdated or has_new_gaps else old.worth, old.worth)
+        start, end = min(start, old.start), max(end, old.end)
+    entries[block] = Entry(worth, start, end, unwatched_kernels.value, tensor.dtype)
+
+
+def note_constant(tensor: Any, value: Any, worth: int) -> None:
+    """Every element of the tensor has this value, which a large tensor need not hold."""
+    constant = value.reshape(()).to(tensor.dtype)
+    if tensor.numel() <= SMALL_ELEMENTS:
+        store(tensor, constant, worth)
+    elif span_elements(tensor) == tensor.numel():
+        entry = Entry(worth, *span_of(tensor), unwatched_kernels.value, tensor.dtype, constant)
+        entries[block_of(tensor)] = entry
+    else:
+        forget(tensor)
+
+
+def ranking(rows: int, length: int, count: int) -> Any:
+    """The first `count` columns of each row of a stand-in, from the highest value down.
+
+    The best column moves on by one with each row, which gives experts an even load. It starts in
+    the middle, since a vocabulary has the tokens that end a text at one of its ends.
+    """
+    first = torch.arange(rows, device="cpu").unsqueeze(1) + length // 2
+    return (first + torch.arange(count, device="cpu")) % length
+
+
+def stand_in(tensor: Any) -> Any:
+    """Values that are the same on every run, and that pass for scores, scales and probabilities."""
+    if not tensor.is_floating_point() or tensor.numel() == 0:
+        is_mask = tensor.dtype == torch.bool  # A mask that selects all takes the most memory.
+        return torch.full(tensor.shape, int(is_mask), dtype=tensor.dtype, device="cpu")
+    length = tensor.shape[-1] if tensor.dim() else 1
+    order = ranking(tensor.numel() // length, length, length)
+    falling = torch.linspace(0.75, 0.25, length, device="cpu", dtype=torch.float32)
+    values = torch.empty_like(order, dtype=torch.float32).scatter_(
+        1, order, falling.expand_as(order)
+    )
+    return values.to(tensor.dtype).reshape(tensor.shape)
+
+
+def read_span(tensor: Any) -> Any:
+    flat = torch.empty(span_elements(tensor), dtype=tensor.dtype, device="cpu")
+    driver.copy(flat.data_ptr(), tensor.data_ptr(), flat.nbytes)
+    return flat.as_strided(tensor.shape, tensor.stride())
+
+
+def load(tensor: Any) -> Any:
+    """The tensor's values on the CPU. For a constant, they are one element that is expanded."""
+    entry = entry_of(tensor) if tensor.numel() else None
+    if entry is None:
+        return stand_in(tensor)
+    return read_span(tensor) if entry.constant is None else entry.constant.expand(tensor.shape)
+
+
+def store(tensor: Any, values: Any, worth: int) -> None:
+    """Writes values from the CPU into the tensor."""
+    if tensor.numel() == 0:
+        return
+    size = span_elements(tensor)
+    if size > tensor.numel():
+        image = read_span(tensor).copy_(values)
+    elif (values.shape, values.stride(), values.dtype) == (
+        tensor.shape,
+        tensor.stride(),
+        tensor.dtype,
+    ):
+        image = values
+    else:
+        flat = torch.empty(size, dtype=tensor.dtype, device="cpu")
+        image = flat.as_strided(tensor.shape, tensor.stride()).copy_(values)
+    driver.copy(tensor.data_ptr(), image.data_ptr(), size * tensor.element_size())
+    note(tensor, worth)
+
+
+def write_out_constant(tensor: Any, most_bytes: int) -> None:
+    """Puts the constant of the tensor's block on the device, before a part of it is changed."""
+    entry = entries.get(block_of(tensor))
+    if entry is None or entry.constant is None or entry.end - entry.start > most_bytes:
+        return
+    count = (entry.end - entry.start) // entry.constant.element_size()
+    image = entry.constant.expand(count).contiguous()
+    driver.copy(entry.start, image.data_ptr(), image.nbytes)
+    entries[block_of(tensor)] = entry._replace(constant=None)

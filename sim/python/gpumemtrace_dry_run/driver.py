@@ -1,0 +1,53 @@
+"""The simulated driver's functions for this package. See sim/driver/results.cpp."""
+
+import ctypes
+import functools
+import threading
+from typing import Any
+
+GUESS, READ_BACK = 1, 2  # These numbers are those of sim/common/dry_run.h.
+CONTENTS = -1  # The answer that lets a read have the bytes that are on the device.
+
+
+class Watch(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_int64) for name in ("depth", "answer", "reads")]
+
+
+class Threads(threading.local):
+    @functools.cached_property
+    def watch(self) -> Watch:
+        return Watch.from_address(library().gpumemtrace_sim_watch())
+
+
+threads = Threads()
+
+
+@functools.cache
+def library() -> Any:
+    driver = ctypes.PyDLL("libcuda.so.1")  # The calls are short, so they keep the GIL.
+    driver.gpumemtrace_sim_watch.restype = ctypes.c_void_p
+    driver.gpumemtrace_sim_unwatched_kernels.restype = ctypes.c_void_p
+    driver.gpumemtrace_sim_copy.argtypes = [ctypes.c_uint64] * 3
+    return driver
+
+
+def is_simulated() -> bool:
+    try:
+        library()
+    except (OSError, AttributeError):
+        return False
+    return True
+
+
+def unwatched_kernels() -> ctypes.c_uint64:
+    """A live count of the kernels that were launched outside PyTorch's operations."""
+    return ctypes.c_uint64.from_address(library().gpumemtrace_sim_unwatched_kernels())
+
+
+def copy(to: int, source: int, size_bytes: int) -> None:
+    if status := library().gpumemtrace_sim_copy(to, source, size_bytes):
+        raise RuntimeError(f"the simulated driver refused a copy with error {status}")
+
+
+def tell(remark: int) -> None:
+    library().gpumemtrace_sim_tell(remark, b"")

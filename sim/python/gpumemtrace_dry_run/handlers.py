@@ -1,0 +1,216 @@
+"""What is done around the real kernel, for each kind of operation."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import assumptions, compute, contents, reads, world_size
+from .contents import TRUE, VOID
+from .operation import Call, Operation, device_tensors, hidden
+
+# The length of their result is counted on the device, and read by the host.
+COUNTING = {
+    *("nonzero", "_unique", "_unique2", "unique_consecutive", "unique_dim"),
+    "unique_dim_consecutive",
+}
+RECEIVING = {"broadcast_", "recv_", "recv_any_source_", "scatter_"}
+MOST_MESSAGE_BYTES = 1 << 20  # The most that travels between simulated ranks.
+
+
+class Outer(threading.local):
+    """A real kernel may call other operations. This is what those need to know about it."""
+
+    blocks: frozenset[int] = frozenset()  # It changes these, and will give them their values.
+    count: int | None = None  # The length of its result.
+    is_reading = False  # It is a copy to the host, which has been judged.
+
+
+outer = Outer()
+
+
+def is_capturing() -> bool:
+    """The kernels of a graph that is being captured run later."""
+    return bool(torch._C._cuda_isCurrentStreamCapturing())
+
+
+@hidden
+def run_keeping_blocks(call: Call, answer: int = 0) -> Any:
+    before = outer.blocks
+    if call.written:
+        outer.blocks = before.union(map(contents.block_of, call.written))
+    try:
+        return call.run_real_kernel(answer)
+    finally:
+        outer.blocks = before
+
+
+def settle(call: Call, result: Any) -> None:
+    outputs = compute.outputs_of(call, result)
+    if not outputs or (outer.blocks and contents.block_of(outputs[0]) in outer.blocks):
+        return
+    can_have_values = not is_capturing()
+    if can_have_values and (
+        assumptions.assume_health(call, outputs) or compute.compute(call, outputs)
+    ):
+        return
+    for tensor in outputs:
+        contents.forget(tensor)
+    if can_have_values:
+        assumptions.guess_the_rest(call, outputs)
+
+
+@hidden
+def ordinary(call: Call) -> Any:
+    result = run_keeping_blocks(call)
+    if call.has_read:
+        reads.note_guess()  # The kernel's own code on the host was given a zero.
+    settle(call, result)
+    return result
+
+
+@hidden
+def counting(call: Call) -> Any:
+    values = compute.try_on_cpu(call) if compute.can_load(call) else None
+    if values is None or compute.worth_of_result(call) != TRUE:
+        reads.note_guess()
+    axis = call.by_name.get("dim")
+    if values is not None:
+        count = values[0].shape[axis or 0] if values[0].dim() else 1
+    else:
+        count = call.inputs[0].numel() if axis is None else call.inputs[0].shape[axis]
+    before, outer.count = outer.count, count
+    try:
+        result = run_keeping_blocks(call, count)
+    finally:
+        outer.count = before
+    outputs = compute.outputs_of(call, result)
+    for at, tensor in enumerate(outputs):
+        contents.forget(tensor)
+        if values is not None and compute.can_store(call, tensor):
+            compute.store_all([tensor], [values[at]], compute.worth_of_result(call))
+    return result
+
+
+@hidden
+def scalar_read(call: Call) -> Any:
+    call.run_real_kernel()
+    (tensor,) = call.inputs
+    worth = contents.worth_of(tensor)
+    if worth == VOID and outer.count is not None:
+        return outer.count
+    if worth != TRUE and tensor.dtype == torch.bool and reads.is_validating():
+        return True
+    if worth != TRUE:
+        reads.note_read()
+    return contents.load(tensor).reshape(-1)[0].item()
+
+
+def moves_plain_bytes(target: Any, source: Any) -> bool:
+    return bool(
+        (target.dtype, target.shape) == (source.dtype, source.shape)
+        and (
+            target.stride() == source.stride()
+            or (target.is_contiguous() and source.is_contiguous())
+        )
+        and contents.span_elements(target) == target.numel()
+        and (target.is_conj(), target.is_neg()) == (source.is_conj(), source.is_neg())
+    )
+
+
+@hidden
+def copy_to_host(call: Call, target: Any, source: Any) -> Any:
+    is_outermost, outer.is_reading = not outer.is_reading, True
+    try:
+        result = call.run_real_kernel()
+    finally:
+        outer.is_reading = not is_outermost
+    if not is_outermost or is_capturing():
+        return result
+    entry = contents.entry_of(source)
+    if entry is None and compute.is_large(source):
+        target.zero_()
+    elif entry is None or entry.constant is not None or not moves_plain_bytes(target, source):
+        target.copy_(contents.load(source))
+    if contents.worth_of(source) != TRUE:
+        reads.note_read()
+    return result
+
+
+@hidden
+def copy(call: Call) -> Any:
+    target, source = call.arguments[:2]
+    if not isinstance(source, torch.Tensor) or source.is_meta or target.is_meta:
+        return ordinary(call)
+    if not target.is_cuda:
+        return copy_to_host(call, target, source)
+    entry = contents.entry_of(source) if source.is_cuda else None
+    # A blocking copy from the host is converted there, and then arrives as plain bytes.
+    arrives_whole = (
+        not source.is_cuda and target.is_contiguous() and not call.by_name.get("non_blocking")
+    )
+    has_bytes = not source.is_cuda or (entry is not None and entry.constant is None)
+    if not arrives_whole and not (has_bytes and moves_plain_bytes(target, source)):
+        return ordinary(call)
+    is_own = contents.block_of(target) not in outer.blocks and target.numel() > 0
+    if is_own and not is_capturing():
+        contents.write_out_constant(target, compute.MOST_INTEGER_BYTES)
+    result = run_keeping_blocks(call)
+    if is_own and is_capturing():
+        contents.forget(target)
+    elif is_own:
+        contents.note(target, TRUE if entry is None else entry.worth)
+    return result
+
+
+@hidden
+def resize(call: Call) -> Any:
+    (tensor,), blocks = call.inputs, contents.block_of(call.inputs[0])
+    result = call.run_real_kernel()
+    if contents.block_of(tensor) != blocks:
+        contents.forget(tensor)
+    return result
+
+
+@hidden
+def unscale(call: Call) -> Any:
+    """GradScaler's flag stays as it is, since no gradient is taken to overflow."""
+    result = run_keeping_blocks(call)
+    for gradient in call.arguments[0]:
+        contents.forget(gradient)
+    return result
+
+
+@hidden
+def collective(call: Call) -> Any:
+    """NCCL's stand-in moves the bytes of small tensors, so only their worth is left to note."""
+    outputs = device_tensors(value for name, value in call.by_name.items() if "output" in name)
+    inputs = device_tensors(value for name, value in call.by_name.items() if "output" not in name)
+    entries = [contents.entry_of(it) for it in inputs]
+    worth = min((it.worth if it and it.constant is None else VOID for it in entries), default=VOID)
+    result = run_keeping_blocks(call)
+    name = call.operation.name
+    for tensor in [] if name in ("send", "barrier", "check_for_nan") else outputs or inputs:
+        # The worth of another rank's bytes is not known. Its integers are sizes and pickles.
+        if name in RECEIVING and not world_size():
+            worth = VOID if tensor.is_floating_point() else TRUE
+        if worth == VOID or tensor.nbytes > MOST_MESSAGE_BYTES or (world_size() and "recv" in name):
+            contents.forget(tensor)
+        elif tensor.numel():
+            contents.note(tensor, worth)
+    return result
+
+
+def handler_of(operation: Operation) -> Callable[[Call], Any]:
+    if operation.namespace == "c10d":
+        return collective
+    if operation.namespace != "aten":
+        return ordinary
+    special: dict[str, Callable[[Call], Any]] = {
+        "_local_scalar_dense": scalar_read,
+        "copy_": copy,
+        "resize_": resize,
+        "_amp_foreach_non_finite_check_and_unscale_": unscale,
+    }
+    return counting if operation.name in COUNTING else special.get(operation.name, ordinary)

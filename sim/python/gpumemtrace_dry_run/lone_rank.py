@@ -1,0 +1,70 @@
+"""Lets one process play rank 0 of a job whose other ranks do not exist."""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from . import world_size
+
+
+def meet_nobody(*_arguments: Any, **_options: Any) -> Iterator[tuple[Any, int, int]]:
+    import torch.distributed
+
+    yield torch.distributed.HashStore(), 0, world_size()
+
+
+def without_gloo(backend: Any) -> Any:
+    """Gloo would wait for its peers to connect, so PyTorch's fake back end takes its place."""
+    if backend is None or str(backend).lower() == "undefined":
+        backend = "cpu:gloo,cuda:nccl"
+    if "gloo" not in str(backend).lower():
+        return backend
+    importlib.import_module("torch.testing._internal.distributed.fake_pg")
+    return str(backend).lower().replace("gloo", "fake")
+
+
+def alone(function: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        given = signature.bind(*arguments, **options)
+        is_first = "init_method" in signature.parameters
+        if is_first or given.arguments.get("backend") is not None:
+            given.arguments["backend"] = without_gloo(given.arguments.get("backend"))
+        # With a device, groups are split from one another, and learn their sizes from their peers.
+        given.arguments.pop("device_id", None)
+        return function(*given.args, **given.kwargs)
+
+    return call
+
+
+def install() -> None:
+    import torch.distributed
+
+    if not torch.distributed.is_available():
+        return
+    handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
+    handlers.update(dict.fromkeys(handlers, meet_nobody))
+    c10d: Any = torch.distributed.distributed_c10d
+    c10d._store_based_barrier = lambda *_arguments, **_options: None
+    for name in ("init_process_group", "new_group"):
+        function = alone(getattr(c10d, name))
+        for module in (c10d, torch.distributed, torch.distributed.device_mesh):
+            if hasattr(module, name):
+                setattr(module, name, function)
+
+
+def start_one_worker(launcher: Any) -> None:
+    """torchrun starts a single worker, and waits for no other node."""
+    launch = launcher.launch_agent
+
+    def launch_one(config: Any, *arguments: Any, **options: Any) -> Any:
+        config.min_nodes = config.max_nodes = config.nproc_per_node = 1
+        config.rdzv_backend, config.rdzv_endpoint, config.rdzv_configs = "c10d", "localhost:0", {}
+        config.local_addr = "localhost"
+        return launch(config, *arguments, **options)
+
+    launcher.launch_agent = launch_one

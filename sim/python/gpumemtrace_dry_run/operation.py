@@ -1,0 +1,96 @@
+"""One of PyTorch's operations: its real CUDA kernel, and which of its arguments it writes."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import torch
+
+from . import driver
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Tensor = torch.Tensor
+
+
+def hidden(function: Function) -> Function:
+    """Keeps the function out of the profiler's stacks, which skip code from this line on."""
+    function.__code__ = function.__code__.replace(co_firstlineno=1_000_000_000)
+    return function
+
+
+def device_tensors(values: Iterable[Any]) -> list[Any]:
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            if value.is_cuda:
+                found.append(value)
+        elif isinstance(value, list | tuple):
+            found += device_tensors(value)
+    return found
+
+
+class Operation:
+    def __init__(self, name: str, kernel: Any) -> None:
+        namespace, _, rest = name.partition("::")
+        self.name, _, overload = rest.partition(".")
+        self.namespace = namespace
+        self.kernel = kernel
+        packet = getattr(getattr(torch.ops, namespace), self.name)
+        self.function = getattr(packet, overload or "default")
+        arguments = self.function._schema.arguments
+        self.names = [it.name for it in arguments]
+        self.written = [it.name for it in arguments if it.alias_info and it.alias_info.is_write]
+        # What these held before makes no difference to the result.
+        self.overwritten = {it.name for it in arguments if it.is_out}
+        self.tensor_places = [at for at, it in enumerate(arguments) if str(it.type) == "Tensor"]
+        self.takes_numbers = torch._C._should_allow_numbers_as_tensors(self.name)
+        tags = set(self.function.tags)
+        self.is_random = torch.Tag.nondeterministic_seeded in tags
+        self.is_pointwise = torch.Tag.pointwise in tags
+        self.has_cpu_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key(name, "CPU")
+        if self.name in ("copy_", "fill_", "zero_") or (
+            self.is_random and self.name.endswith("_") and "rrelu" not in self.name
+        ):
+            self.overwritten.add("self")
+
+    def with_tensors_for_numbers(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """PyTorch turns a scalar into a plain number on its way to Python, but not back."""
+        if self.takes_numbers:
+            return arguments
+        for at in self.tensor_places:
+            if at < len(arguments) and isinstance(number := arguments[at], int | float | complex):
+                other = next((it for it in arguments if isinstance(it, Tensor)), None)
+                dtype = None if other is None else torch.result_type(other, number)
+                scalar = torch.scalar_tensor(number, dtype=dtype, device="cpu")
+                arguments = (*arguments[:at], scalar, *arguments[at + 1 :])
+        return arguments
+
+
+class Call:
+    """One call of an operation, with the tensors on the device that it reads."""
+
+    def __init__(
+        self, operation: Operation, keys: Any, arguments: tuple[Any, ...], options: dict[str, Any]
+    ) -> None:
+        self.operation = operation
+        self.keys = keys
+        self.arguments = operation.with_tensors_for_numbers(arguments)
+        self.options = options
+        self.by_name = dict(zip(operation.names, self.arguments, strict=False), **options)
+        self.inputs = device_tensors(
+            value for name, value in self.by_name.items() if name not in operation.overwritten
+        )
+        self.written = device_tensors(map(self.by_name.get, operation.written))
+        self.has_read = False
+
+    @hidden
+    def run_real_kernel(self, answer: int = driver.CONTENTS) -> Any:
+        """If the kernel's code on the host reads from the device, it gets `answer`."""
+        watch = driver.threads.watch
+        watch.answer, reads = answer, watch.reads
+        try:
+            return self.operation.kernel.call_boxed(self.keys, *self.arguments, **self.options)
+        except Exception as error:
+            vars(error)["is_from_kernel"] = True
+            raise
+        finally:
+            watch.answer, self.has_read = driver.CONTENTS, watch.reads != reads

@@ -1,0 +1,149 @@
+"""Judges the host's use of a value that nothing computed: is the program steered by it?"""
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import torch
+
+from . import driver, flow
+from .operation import hidden
+
+HERE = os.path.dirname(__file__)
+
+# This code only prints, saves or moves tensors.
+BYSTANDERS = (
+    *("/torch/_tensor_str.py", "/torch/serialization.py", "/torch/storage.py"),
+    *("/torch/nn/modules/module.py", "/torch/autograd/graph.py", "/torch/distributed/checkpoint/"),
+    *("/torch/distributed/fsdp/", "/safetensors/", "/lightning/fabric/utilities/apply_func.py"),
+)
+# This code only raises an error where a value is out of range.
+VALIDATORS = ("/torch/distributions/distribution.py",)
+
+
+class Pending(threading.local):
+    is_deferring = False  # The read is inside Tensor.item() or Tensor.tolist().
+    has_read = False
+
+
+pending = Pending()
+
+
+def programs_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(HERE):
+        frame = frame.f_back
+    return frame
+
+
+def is_validating() -> bool:
+    frame = programs_frame()
+    return frame is not None and frame.f_code.co_filename.endswith(VALIDATORS)
+
+
+def fate_of_read() -> int:
+    frame = programs_frame()
+    if frame is None:
+        return flow.STEERS  # A backward pass is in no Python code, and logs nothing.
+    code, path = frame.f_code, frame.f_code.co_filename
+    if any(it in path for it in BYSTANDERS):
+        return flow.LOGGED
+    if path.endswith("/torch/_tensor.py") and code.co_name in ("__format__", "__reduce_ex__"):
+        return flow.LOGGED
+    return flow.fate_at(code, path, frame.f_lasti, frame.f_lineno)
+
+
+def note_guess() -> None:
+    driver.tell(driver.GUESS)
+
+
+def note_fate(fate: int) -> None:
+    if fate != flow.LOGGED:
+        driver.tell(driver.GUESS if fate == flow.STEERS else driver.READ_BACK)
+
+
+def note_read() -> None:
+    if pending.is_deferring:
+        pending.has_read = True
+    else:
+        note_fate(fate_of_read())
+
+
+class GuessedFloat(float):
+    """A number that nothing computed. It may be printed and added up, and tells of other uses."""
+
+    __slots__ = ()
+    __hash__ = float.__hash__
+
+    def __reduce_ex__(self, _protocol: Any) -> tuple[Any, ...]:
+        return float, (float.__float__(self),)
+
+    def __round__(self, digits: Any = None) -> Any:
+        if digits is not None:
+            return GuessedFloat(float.__round__(self, digits))
+        note_guess()
+        return float.__round__(self)
+
+
+def carrying(operator: Callable[..., Any]) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        result = operator(*operands)
+        return GuessedFloat(result) if isinstance(result, float) else result
+
+    return method
+
+
+def telling(operator: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: float, *others: Any) -> Any:
+        result = operator(self, *others)
+        # A run is taken to have no NaN and no infinity, so a test for those is no guess.
+        is_about_health = operator in (float.__eq__, float.__ne__) and (
+            others[0] is self or (isinstance(others[0], float) and math.isinf(others[0]))
+        )
+        if result is not NotImplemented and not is_about_health:
+            note_guess()
+        return result
+
+    return method
+
+
+def as_guessed(value: Any) -> Any:
+    return list(map(as_guessed, value)) if isinstance(value, list) else GuessedFloat(value)
+
+
+def deferring(real: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @hidden
+    def method(self: Any) -> Any:
+        if pending.is_deferring:
+            return real(self)
+        pending.is_deferring, pending.has_read = True, False
+        try:
+            value = real(self)
+        finally:
+            pending.is_deferring = False
+        if not pending.has_read:
+            return value
+        fate = fate_of_read()
+        if fate == flow.UNKNOWN and self.is_floating_point():
+            return as_guessed(value)
+        note_fate(fate)
+        return value
+
+    method.__name__, method.__doc__ = real.__name__, real.__doc__
+    return method
+
+
+def install() -> None:
+    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+        for method in (f"__{name}__", f"__r{name}__"):
+            setattr(GuessedFloat, method, carrying(getattr(float, method)))
+    for method in ("__neg__", "__pos__", "__abs__"):
+        setattr(GuessedFloat, method, carrying(getattr(float, method)))
+    for name in ("lt", "le", "gt", "ge", "eq", "ne", "bool", "int", "ceil", "floor", "trunc"):
+        setattr(GuessedFloat, f"__{name}__", telling(getattr(float, f"__{name}__")))
+    for method in ("item", "tolist"):
+        setattr(torch.Tensor, method, deferring(getattr(torch.Tensor, method)))
