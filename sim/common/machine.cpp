@@ -10,19 +10,56 @@
 namespace sim {
 namespace {
 
+// Smallest first. docs/simulator.md says where the figures come from.
+// clang-format off
 constexpr Model kModels[] = {
-    {"t4", "Tesla T4 (simulated)", 16 * kGiB, 200 * kMiB, 7, 5, 40, 1024, 64},
-    {"l4", "NVIDIA L4 (simulated)", 24 * kGiB, 200 * kMiB, 8, 9, 58, 1536, 100},
-    {"rtx4090", "NVIDIA RTX 4090 (simulated)", 24 * kGiB, 400 * kMiB, 8, 9, 128, 1536, 100},
-    {"a100", "NVIDIA A100 (simulated)", 80 * kGiB, 400 * kMiB, 8, 0, 108, 2048, 164},
-    {"h100", "NVIDIA H100 (simulated)", 80 * kGiB, 500 * kMiB, 9, 0, 132, 2048, 228},
-    {"h200", "NVIDIA H200 (simulated)", 141 * kGiB, 500 * kMiB, 9, 0, 132, 2048, 228},
+    {"rtx3060",   "NVIDIA GeForce RTX 3060 (simulated)", 12'622'168'064,  154 * kMiB,  8, 6,  28, 1536, 100},
+    {"t4",        "Tesla T4 (simulated)",                15'095 * kMiB,   105 * kMiB,  7, 5,  40, 1024,  64},
+    {"l4",        "NVIDIA L4 (simulated)",               23'612'293'120,  194 * kMiB,  8, 9,  58, 1536, 100},
+    {"a10g",      "NVIDIA A10G (simulated)",             22'587 * kMiB,   256 * kMiB,  8, 6,  80, 1536, 100},
+    {"rtx4090",   "NVIDIA GeForce RTX 4090 (simulated)", 25'250'627'584,  382 * kMiB,  8, 9, 128, 1536, 100},
+    {"rtx3090",   "NVIDIA GeForce RTX 3090 (simulated)", 24'259 * kMiB,   265 * kMiB,  8, 6,  82, 1536, 100},
+    {"rtx5090",   "NVIDIA GeForce RTX 5090 (simulated)", 33'668'857'856,  498 * kMiB, 12, 0, 170, 1536, 100},
+    {"a100-40gb", "NVIDIA A100-SXM4-40GB (simulated)",   42'297'524'224,  436 * kMiB,  8, 0, 108, 2048, 164},
+    {"l40s",      "NVIDIA L40S (simulated)",             45'589 * kMiB,   430 * kMiB,  8, 9, 142, 1536, 100},
+    {"a6000",     "NVIDIA RTX A6000 (simulated)",        51'160'023'040,  271 * kMiB,  8, 6,  84, 1536, 100},
+    {"h100-pcie", "NVIDIA H100 PCIe (simulated)",        81'008 * kMiB,   459 * kMiB,  9, 0, 114, 2048, 228},
+    {"a100",      "NVIDIA A100 (simulated)",             84'990'623'744,  436 * kMiB,  8, 0, 108, 2048, 164},
+    {"h100",      "NVIDIA H100 (simulated)",             85'045'379'072,  527 * kMiB,  9, 0, 132, 2048, 228},
+    {"h100-nvl",  "NVIDIA H100 NVL (simulated)",         95'334 * kMiB,   527 * kMiB,  9, 0, 132, 2048, 228},
+    {"gh200",     "NVIDIA GH200 (simulated)",            102'005'473'280, 527 * kMiB,  9, 0, 132, 2048, 228},
+    {"h200",      "NVIDIA H200 (simulated)",             150'149'398'528, 527 * kMiB,  9, 0, 132, 2048, 228},
+    {"b200",      "NVIDIA B200 (simulated)",             182'631 * kMiB,  586 * kMiB, 10, 0, 148, 2048, 228},
 };
+// clang-format on
+static_assert(std::ranges::is_sorted(kModels, {}, &Model::total_bytes));
+
+// Other names of a model, without their separators.
+constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
+    {"rtxa6000", "a6000"}, {"a10080gb", "a100"}, {"a10080g", "a100"},  {"a10040g", "a10040gb"},
+    {"h100sxm", "h100"},   {"h100sxm5", "h100"}, {"h10080gb", "h100"}, {"teslat4", "t4"}};
 
 std::string lower_case(std::string_view text) {
   std::string result{text};
   for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return result;
+}
+
+std::string without_separators(std::string_view key) {
+  std::string result{key};
+  std::erase_if(result, [](char c) { return c == '-' || c == '_' || c == ' '; });
+  return result;
+}
+
+const Model* find_model(std::string_view key) {
+  std::string wanted = without_separators(key);
+  for (const auto& [alias, name] : kAliases) {
+    if (wanted == alias) wanted = name;
+  }
+  for (const Model& model : kModels) {
+    if (without_separators(model.key) == wanted) return &model;
+  }
+  return nullptr;
 }
 
 std::optional<double> unit_bytes(std::string_view unit) {
@@ -73,8 +110,8 @@ std::optional<Machine> parse_machine(std::string_view spec) {
     if (!count || *count < 1 || *count > kMaxDevices) return std::nullopt;
     machine.device_count = static_cast<int>(*count);
   }
-  const Model* model = std::ranges::find(kModels, key, &Model::key);
-  if (model == std::end(kModels)) return std::nullopt;
+  const Model* model = find_model(key);
+  if (model == nullptr) return std::nullopt;
   machine.model = *model;
   if (text.find(':') == text.npos) return machine;
 
@@ -94,6 +131,18 @@ const char* machine_syntax() {
            keys;
   }());
   return syntax.c_str();
+}
+
+const char* model_list() {
+  static const std::string& list = *new std::string([] {
+    std::string lines;
+    for (const Model& model : kModels) {
+      lines.append(model.key).append(" ").append(std::to_string(model.total_bytes));
+      lines.append(" ").append(std::to_string(model.context_bytes)).append("\n");
+    }
+    return lines;
+  }());
+  return list.c_str();
 }
 
 std::optional<Machine> machine_from_environment() {

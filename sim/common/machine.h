@@ -41,6 +41,9 @@ std::optional<Machine> parse_machine(std::string_view spec);
 /// Says what parse_machine accepts.
 const char* machine_syntax();
 
+/// A line of `KEY TOTAL_BYTES CONTEXT_BYTES` for each model, smallest first.
+const char* model_list();
+
 /// Explains a bad setting on stderr, and then returns nothing.
 std::optional<Machine> machine_from_environment();
 

@@ -51,3 +51,6 @@ SIM_EXPORT_EARLY(cuInit, , 2000, 1, init);
 extern "C" const char* gpumemtrace_sim_check(const char* spec) {
   return parse_machine(spec == nullptr ? "" : spec) ? nullptr : machine_syntax();
 }
+
+/// The models that GPUMEMTRACE_SIM can name. See model_list.
+extern "C" const char* gpumemtrace_sim_cards() { return model_list(); }

@@ -1,5 +1,6 @@
 // Kernel attributes and occupancy. Compiled code is not read, so every kernel is taken to be a
-// small one that was built for this very device.
+// small one.
+#include "common/text.h"
 #include "driver/context.h"
 #include "driver/module.h"
 
@@ -13,12 +14,39 @@ const Model& model_running(CUfunction function) {
   return current_context().device->model;
 }
 
-int attribute_of(CUfunction_attribute attribute, const Model& model) {
+// CUB's kernels are in a namespace such as cub::CUB_300001_SM_750_900, which lists the
+// architectures that they were compiled for (see cub/util_namespace.cuh). Empty for any other
+// kernel.
+std::string_view cub_namespace_in(std::string_view mangled_name) {
+  constexpr std::string_view kOuter = "3cub";
+  const size_t outer = mangled_name.find(kOuter);
+  if (outer == mangled_name.npos) return {};
+  mangled_name.remove_prefix(outer + kOuter.size());
+  const size_t inner = mangled_name.find("CUB_");
+  const auto length = parse_count(mangled_name.substr(0, inner));
+  return length && inner != mangled_name.npos ? mangled_name.substr(inner, *length) : "";
+}
+
+// CUB fails unless this is one of the architectures that it was compiled for. Where the name does
+// not list them, as in PyTorch, it is the device's own, but 8.6 for 8.9, which wheels leave out.
+int architecture_of(std::string_view kernel, const Model& model) {
+  const size_t device = 10 * model.major + model.minor;
+  size_t best = 0;
+  for (std::string_view list = cub_namespace_in(kernel); !list.empty();) {
+    const size_t listed = parse_count(take_item(list, '_')).value_or(0) / 10;
+    if (listed <= device) best = std::max(best, listed);
+  }
+  if (best == 0) best = device == 89 ? 86 : device;
+  return static_cast<int>(best);
+}
+
+int attribute_of(CUfunction_attribute attribute, CUfunction function) {
+  const Model& model = model_running(function);
   switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return 1024;
     case CU_FUNC_ATTRIBUTE_NUM_REGS: return 32;
     case CU_FUNC_ATTRIBUTE_PTX_VERSION:
-    case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return 10 * model.major + model.minor;
+    case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return architecture_of(check_function(function), model);
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return 49152;
     default: return 0;
   }
@@ -26,7 +54,7 @@ int attribute_of(CUfunction_attribute attribute, const Model& model) {
 
 void get_attribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   require(attribute < CU_FUNC_ATTRIBUTE_MAX);
-  deref(value) = attribute_of(attribute, model_running(function));
+  deref(value) = attribute_of(attribute, function);
 }
 
 // Settings only tune a launch, so they are checked and not kept.

@@ -172,13 +172,14 @@ void unload_library(CUlibrary handle) {
 
 }  // namespace
 
-void check_function(CUfunction handle) {
+const std::string& check_function(CUfunction handle) {
   const Function& function = functions.get(handle);
   if (function.library != nullptr) {
     module_of(*function.library);
   } else {
     require(function.context == &current_context(), CUDA_ERROR_INVALID_HANDLE);
   }
+  return function.name;
 }
 
 void reclaim_modules(const Context& context) {

@@ -6,7 +6,8 @@
 namespace sim {
 
 /// Accepts a library's kernel too, and loads its library into the current context.
-void check_function(CUfunction handle);
+/// Returns the kernel's mangled name.
+const std::string& check_function(CUfunction handle);
 
 void reclaim_modules(const Context& context);
 

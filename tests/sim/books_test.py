@@ -47,7 +47,7 @@ class KilledProcess(unittest.TestCase):
                 output = process.communicate()[0].decode()
             books = read_books(Path(folder, str(process.pid)))
         self.assertEqual(process.returncode, -signal.SIGKILL)
-        self.assertEqual(output.split(), ["injected", str(100 + 500 + 32), "100"])
+        self.assertEqual(output.split(), ["injected", str(100 + 527 + 32), "100"])
         expected = {"live_bytes": 30, "peak_bytes": 1000, "frees": 1, "reserved_bytes": 32 << 20}
         self.assertEqual({key: books["devices"][1][key] for key in expected}, expected)
         self.assertEqual(books["devices"][0]["allocations"], 0)

@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 
 #include <fstream>
+#include <sstream>
 
 #include "support.h"
 
 extern "C" const char* gpumemtrace_sim_check(const char* spec);
+extern "C" const char* gpumemtrace_sim_cards();
 
 namespace {
 
@@ -51,6 +53,35 @@ TEST(Settings, SpecsAreChecked) {
     EXPECT_NE(gpumemtrace_sim_check(spec), nullptr) << spec;
   }
   in_process({{"GPUMEMTRACE_SIM", "h101"}}, [] { EXPECT_EQ(cuInit(0), CUDA_ERROR_NO_DEVICE); });
+}
+
+TEST(Settings, EachListedCardHasItsSizeAndItsContext) {
+  std::istringstream cards{gpumemtrace_sim_cards()};
+  std::string key;
+  size_t count = 0;
+  for (size_t total_bytes = 0, context_bytes = 0; cards >> key >> total_bytes >> context_bytes;) {
+    in_process({{"GPUMEMTRACE_SIM", key}}, [&] {
+      enter_primary();
+      EXPECT_EQ(free_bytes(), total_bytes - context_bytes) << key;
+    });
+    ++count;
+  }
+  EXPECT_EQ(count, 17);
+}
+
+TEST(Settings, ACardHasSeveralSpellings) {
+  const std::map<std::string, size_t> sizes = {{"2xA100_40GB", 42'297'524'224},
+                                               {"a100-80gb", 84'990'623'744},
+                                               {"RTX A6000", 51'160'023'040},
+                                               {"H100-SXM", 85'045'379'072}};
+  for (const auto& entry : sizes) {
+    in_process({{"GPUMEMTRACE_SIM", entry.first}}, [&] {
+      size_t total_bytes = 0;
+      ASSERT_OK(cuInit(0));
+      ASSERT_OK(cuDeviceTotalMem(&total_bytes, 0));
+      EXPECT_EQ(total_bytes, entry.second) << entry.first;
+    });
+  }
 }
 
 TEST(Settings, VisibleDevicesAreRenumberedAndKeepTheirUuids) {
@@ -202,6 +233,25 @@ SIM_TEST(Module, PtxVariablesAreStaticBytes) {
   ASSERT_OK(cuModuleUnload(module));
   EXPECT_EQ(books().devices[0].static_bytes, 0);
   EXPECT_EQ(books().modules.removals, 1);
+}
+
+int architecture_of(const std::string& kernel) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  int version = 0;
+  EXPECT_EQ(cuModuleLoadData(&module, (".version 8.0 .entry " + kernel + "() {}").c_str()), 0);
+  EXPECT_EQ(cuModuleGetFunction(&function, module, kernel.c_str()), 0);
+  EXPECT_EQ(cuFuncGetAttribute(&version, CU_FUNC_ATTRIBUTE_PTX_VERSION, function), 0);
+  return version;
+}
+
+TEST(Module, AKernelOfCubHasAnArchitectureThatItWasCompiledFor) {
+  in_process({{"GPUMEMTRACE_SIM", "l4"}}, [] {
+    enter_primary();
+    EXPECT_EQ(architecture_of("_ZN3cub17CUB_300001_SM_8906detail11EmptyKernelIvEEvv"), 89);
+    EXPECT_EQ(architecture_of("_ZN3cub25CUB_300001_SM_750_800_9006detail11EmptyKernelIvEEvv"), 80);
+    EXPECT_EQ(architecture_of("_ZN14at_cuda_detail3cub6detail11EmptyKernelIvEEvv"), 86);
+  });
 }
 
 CUmemAllocationProp shareable_on(CUmemLocationType type, int id) {
