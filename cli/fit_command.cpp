@@ -26,7 +26,7 @@ struct FitOptions {
   uint32_t world_size = 0;
 };
 
-using Trials = std::map<int64_t, Trial>;
+using Trials = std::map<int64_t, DryTrial>;
 
 std::pair<int64_t, int64_t> parse_bounds(const std::string& text) {
   int64_t low = 0;
@@ -41,13 +41,13 @@ std::pair<int64_t, int64_t> parse_bounds(const std::string& text) {
   return {low, high};
 }
 
-std::string describe_need(const Trial& trial) {
+std::string describe_need(const DryTrial& trial) {
   return trial.needed_bytes == 0
              ? "?"
              : (trial.is_lower_bound ? "at least " : "") + format_size(trial.needed_bytes);
 }
 
-std::string describe_result(const Trial& trial) {
+std::string describe_result(const DryTrial& trial) {
   if (!trial.fits && !trial.ran_out) return "cannot tell";
   return std::string(trial.fits ? "fits" : "does not fit") +
          (trial.verdict == Verdict::unsure ? ", unsure" : "");
@@ -58,7 +58,7 @@ Trials search(const TrialSetup& setup, int64_t low, int64_t high) {
   Trials trials;
   const auto fits = [&](int64_t value) {
     write_stderr(fmt::format("gpumemtrace: trying {}... ", value));
-    const Trial& trial = trials[value] = run_trial(setup, value);
+    const DryTrial& trial = trials[value] = run_trial(setup, value);
     write_stderr(fmt::format("{}, needs {}\n", describe_result(trial), describe_need(trial)));
     return trial.fits;
   };
@@ -72,13 +72,13 @@ Trials search(const TrialSetup& setup, int64_t low, int64_t high) {
 }
 
 // The largest that fits, or else the smallest, which comes closest.
-const Trial& answer_of(const Trials& trials) {
+const DryTrial& answer_of(const Trials& trials) {
   const auto found =
       std::find_if(trials.rbegin(), trials.rend(), [](auto& it) { return it.second.fits; });
   return found != trials.rend() ? found->second : trials.begin()->second;
 }
 
-std::vector<std::string> cards_that_do(const Trial& trial, const std::vector<Card>& cards,
+std::vector<std::string> cards_that_do(const DryTrial& trial, const std::vector<Card>& cards,
                                        uint64_t margin_bytes) {
   std::vector<std::string> keys;
   for (const Card& card : cards) {
@@ -89,7 +89,7 @@ std::vector<std::string> cards_that_do(const Trial& trial, const std::vector<Car
   return keys;
 }
 
-std::string trial_fields(const Trial& trial) {
+std::string trial_fields(const DryTrial& trial) {
   return fmt::format(
       R"("fits": {}, "verdict": "{}", "needed_bytes": {}, "is_lower_bound": {}, "doubt": {})",
       trial.fits, report::json_name(trial.verdict), trial.needed_bytes, trial.is_lower_bound,
@@ -97,7 +97,7 @@ std::string trial_fields(const Trial& trial) {
 }
 
 std::string fit_as_json(const Trials& trials, const std::vector<Card>& cards) {
-  const Trial& answer = answer_of(trials);
+  const DryTrial& answer = answer_of(trials);
   const auto number = [](std::optional<int64_t> it) { return it ? std::to_string(*it) : "null"; };
   std::vector<std::string> keys = cards_that_do(answer, cards, 0);
   for (std::string& key : keys) key = report::json_string(key);
@@ -111,7 +111,7 @@ std::string fit_as_json(const Trials& trials, const std::vector<Card>& cards) {
                      answer.margin_bytes, join(keys, ", "), join(tried, ", "));
 }
 
-std::string headline(const Trial& trial, const std::string& gpus) {
+std::string headline(const DryTrial& trial, const std::string& gpus) {
   const std::string need =
       fmt::format("It needs {} of {}", describe_need(trial), format_size(trial.total_bytes));
   const std::string subject = trial.value ? fmt::format("At {}, it", *trial.value) : "It";
@@ -126,7 +126,7 @@ std::string headline(const Trial& trial, const std::string& gpus) {
 std::string fit_as_table(const Trials& trials, const std::vector<Card>& cards,
                          const std::string& gpus) {
   using Tone = report::TerminalText::Tone;
-  const Trial& answer = answer_of(trials);
+  const DryTrial& answer = answer_of(trials);
   report::TerminalText out({.colour = report::wants_colour(STDOUT_FILENO)});
   const bool is_unsure = answer.verdict == Verdict::unsure;
   out.paragraph((is_unsure && (answer.fits || answer.ran_out) ? "Unsure. As it ran here: " : "") +

@@ -71,7 +71,7 @@ std::string doubt_about(const report::Report& report, const report::DryRun& run)
 }
 
 // A job needs what its fullest process needs, and is only as sure as its least sure one.
-void add_process(Trial& trial, const report::Report& report) {
+void add_process(DryTrial& trial, const report::Report& report) {
   if (!report.dry_run) return;
   const report::DryRun& run = *report.dry_run;
   trial.ran_out = trial.ran_out || ran_out_of_gpu_memory(report);
@@ -85,8 +85,8 @@ void add_process(Trial& trial, const report::Report& report) {
       std::ranges::any_of(report.devices, [](auto& it) { return it.framework.has_value(); });
 }
 
-Trial run_on(const std::string& gpus, const TrialSetup& setup,
-             const std::vector<std::string>& program) {
+DryTrial run_on(const std::string& gpus, const TrialSetup& setup,
+                const std::vector<std::string>& program) {
   const ScratchFolder scratch;
   const std::filesystem::path log = scratch.path() / "output";
   std::vector<std::string> command{std::filesystem::read_symlink("/proc/self/exe"),
@@ -104,7 +104,7 @@ Trial run_on(const std::string& gpus, const TrialSetup& setup,
   }();
   if (was_asked_to_end(ending)) throw Interrupted{ending};
 
-  Trial trial;
+  DryTrial trial;
   for (const auto& file : std::filesystem::directory_iterator(scratch.path())) {
     if (file.path().extension() == ".json") add_process(trial, report::load_report(file.path()));
   }
@@ -130,16 +130,16 @@ std::string with_value(std::string word, const std::string& value) {
 
 }  // namespace
 
-Trial run_trial(const TrialSetup& setup, std::optional<int64_t> value) {
+DryTrial run_trial(const TrialSetup& setup, std::optional<int64_t> value) {
   std::vector<std::string> program = setup.command;
   for (std::string& word : program) {
     if (value) word = with_value(word, std::to_string(*value));
   }
-  Trial trial = run_on(setup.gpus, setup, program);
+  DryTrial trial = run_on(setup.gpus, setup, program);
   trial.value = value;
   if (!trial.ran_out) return trial;
   const std::string model = setup.gpus.substr(0, setup.gpus.find(':'));
-  const Trial roomy = run_on(model + ":4096GiB", setup, program);
+  const DryTrial roomy = run_on(model + ":4096GiB", setup, program);
   if (roomy.needed_bytes <= trial.total_bytes) return trial;
   trial.needed_bytes = roomy.needed_bytes;
   trial.context_bytes = roomy.context_bytes;

@@ -16,7 +16,7 @@ struct TrialSetup {
   std::vector<std::string> command;
 };
 
-struct Trial {
+struct DryTrial {
   std::optional<int64_t> value;
   bool fits = false;  // The program ran to its end. The verdict says whether to trust that.
   bool ran_out = false;
@@ -38,6 +38,6 @@ struct Interrupted {
 
 // Runs the program with each {} in its arguments replaced by the value. If it runs out of memory,
 // it is run again on a card of the same model with far more, to see how much it needs.
-Trial run_trial(const TrialSetup& setup, std::optional<int64_t> value);
+DryTrial run_trial(const TrialSetup& setup, std::optional<int64_t> value);
 
 }  // namespace gpumemtrace::cli

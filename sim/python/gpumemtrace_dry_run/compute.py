@@ -1,7 +1,6 @@
 """Repeats an operation on the CPU where that is cheap, and stores the results on the device."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -95,12 +94,10 @@ def run_on_cpu(call: Call, one_element: bool = False) -> list[Any]:
     mirror = {name: on_cpu(name, value) for name, value in call.by_name.items()}
     values = list(mirror.values())
     positional = len(call.arguments)
-    with own_random_numbers() if operation.is_random else contextlib.nullcontext():
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            result = operation.function(
-                *values[:positional], **{it: mirror[it] for it in call.options}
-            )
+    options = {name: mirror[name] for name in call.options}
+    randomness = own_random_numbers() if operation.is_random else contextlib.nullcontext()
+    with randomness:
+        result = operation.function(*values[:positional], **options)
     return flat_tensors([mirror.get(name) for name in operation.written] or [result])
 
 
@@ -178,8 +175,8 @@ def compute(call: Call, outputs: list[Any], worth: int | None = None) -> bool:
     if not all(can_store(call, it) for it in outputs) or not can_load(call):
         return False
     # One stand-in is as good as another, so arithmetic on nothing but stand-ins is left out.
-    if call.inputs and all(it.is_floating_point() for it in outputs):
-        if all(contents.worth_of(it) == VOID for it in call.inputs):
-            return False
+    is_arithmetic = call.inputs and all(it.is_floating_point() for it in outputs)
+    if is_arithmetic and all(contents.worth_of(it) == VOID for it in call.inputs):
+        return False
     worth = worth or worth_of_result(call)
     return store_all(outputs, try_on_cpu(call), worth)

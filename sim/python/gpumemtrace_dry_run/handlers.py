@@ -134,7 +134,7 @@ def copy_to_host(call: Call, target: Any, source: Any) -> Any:
     elif entry is None or entry.constant is not None or not moves_plain_bytes(target, source):
         target.copy_(contents.load(source))
     if contents.worth_of(source) != TRUE:
-        reads.note_read()
+        reads.note_read(is_copy=True)
     return result
 
 

@@ -9,6 +9,7 @@ from . import driver
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Tensor = torch.Tensor
+WIDEST: dict[type, Any] = {float: torch.float64, complex: torch.complex128}
 
 
 def hidden(function: Function) -> Function:
@@ -54,13 +55,12 @@ class Operation:
 
     def with_tensors_for_numbers(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """PyTorch turns a scalar into a plain number on its way to Python, but not back."""
-        if self.takes_numbers:
-            return arguments
         for at in self.tensor_places:
             if at < len(arguments) and isinstance(number := arguments[at], int | float | complex):
                 other = next((it for it in arguments if isinstance(it, Tensor)), None)
                 dtype = None if other is None else torch.result_type(other, number)
-                scalar = torch.scalar_tensor(number, dtype=dtype, device="cpu")
+                scalar = torch.tensor(number, dtype=WIDEST.get(type(number)), device="cpu")
+                scalar = scalar.to(dtype or scalar.dtype)
                 arguments = (*arguments[:at], scalar, *arguments[at + 1 :])
         return arguments
 
@@ -73,7 +73,9 @@ class Call:
     ) -> None:
         self.operation = operation
         self.keys = keys
-        self.arguments = operation.with_tensors_for_numbers(arguments)
+        self.boxed = operation.with_tensors_for_numbers(arguments)
+        # A plain number keeps its precision, whatever the type of the tensor beside it.
+        self.arguments = arguments if operation.takes_numbers else self.boxed
         self.options = options
         self.by_name = dict(zip(operation.names, self.arguments, strict=False), **options)
         self.inputs = device_tensors(
@@ -88,7 +90,7 @@ class Call:
         watch = driver.threads.watch
         watch.answer, reads = answer, watch.reads
         try:
-            return self.operation.kernel.call_boxed(self.keys, *self.arguments, **self.options)
+            return self.operation.kernel.call_boxed(self.keys, *self.boxed, **self.options)
         except Exception as error:
             vars(error)["is_from_kernel"] = True
             raise

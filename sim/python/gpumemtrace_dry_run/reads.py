@@ -15,11 +15,12 @@ from .operation import hidden
 
 HERE = os.path.dirname(__file__)
 
-# This code only prints, saves or moves tensors.
-BYSTANDERS = (
-    *("/torch/_tensor_str.py", "/torch/serialization.py", "/torch/storage.py"),
-    *("/torch/nn/modules/module.py", "/torch/autograd/graph.py", "/torch/distributed/checkpoint/"),
-    *("/torch/distributed/fsdp/", "/safetensors/", "/lightning/fabric/utilities/apply_func.py"),
+PRINTER = "/torch/_tensor_str.py"
+# Where this code copies a tensor to the host, it only saves or moves it.
+MOVERS = (
+    *("/torch/serialization.py", "/torch/storage.py", "/torch/nn/modules/module.py"),
+    *("/torch/autograd/graph.py", "/torch/distributed/checkpoint/", "/torch/distributed/fsdp/"),
+    *("/safetensors/", "/lightning/fabric/utilities/apply_func.py"),
 )
 # This code only raises an error where a value is out of range.
 VALIDATORS = ("/torch/distributions/distribution.py",)
@@ -45,12 +46,12 @@ def is_validating() -> bool:
     return frame is not None and frame.f_code.co_filename.endswith(VALIDATORS)
 
 
-def fate_of_read() -> int:
+def fate_of_read(is_copy: bool = False) -> int:
     frame = programs_frame()
     if frame is None:
         return flow.STEERS  # A backward pass is in no Python code, and logs nothing.
     code, path = frame.f_code, frame.f_code.co_filename
-    if any(it in path for it in BYSTANDERS):
+    if path.endswith(PRINTER) or (is_copy and any(it in path for it in MOVERS)):
         return flow.LOGGED
     if path.endswith("/torch/_tensor.py") and code.co_name in ("__format__", "__reduce_ex__"):
         return flow.LOGGED
@@ -58,7 +59,9 @@ def fate_of_read() -> int:
 
 
 def note_guess() -> None:
-    driver.tell(driver.GUESS)
+    frame = programs_frame()
+    if frame is None or not frame.f_code.co_filename.endswith(PRINTER):
+        driver.tell(driver.GUESS)
 
 
 def note_fate(fate: int) -> None:
@@ -66,11 +69,11 @@ def note_fate(fate: int) -> None:
         driver.tell(driver.GUESS if fate == flow.STEERS else driver.READ_BACK)
 
 
-def note_read() -> None:
+def note_read(is_copy: bool = False) -> None:
     if pending.is_deferring:
         pending.has_read = True
     else:
-        note_fate(fate_of_read())
+        note_fate(fate_of_read(is_copy))
 
 
 class GuessedFloat(float):
