@@ -40,30 +40,30 @@ add_library(sim_machine OBJECT common/machine.cpp)
 
 add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*"
   driver/allocation.cpp driver/array.cpp driver/books.cpp driver/call.cpp driver/capture.cpp
-  driver/context.cpp driver/copy.cpp driver/device.cpp driver/device_attributes.cpp
-  driver/event.cpp driver/external_memory.cpp driver/graph.cpp driver/graph_exec.cpp
-  driver/graph_memory.cpp driver/heap.cpp
-  driver/image.cpp driver/init.cpp driver/ipc.cpp driver/launch.cpp driver/lookup.cpp
+  driver/context.cpp driver/copy.cpp driver/copy_calls.cpp driver/device.cpp
+  driver/device_attributes.cpp driver/event.cpp driver/external_memory.cpp driver/graph.cpp
+  driver/graph_edges.cpp driver/graph_exec.cpp driver/graph_memory.cpp driver/graph_steps.cpp
+  driver/heap.cpp driver/hints.cpp driver/image.cpp driver/init.cpp driver/ipc.cpp
+  driver/kernel_attributes.cpp driver/launch.cpp driver/limits.cpp driver/lookup.cpp
   driver/memory.cpp driver/module.cpp driver/pointer.cpp driver/pool.cpp driver/pool_reserve.cpp
-  driver/remarks.cpp driver/results.cpp
-  driver/storage.cpp driver/stream.cpp driver/stream_ordered.cpp driver/ticket.cpp
-  driver/kernel_attributes.cpp driver/tools.cpp driver/unsupported.cpp driver/virtual_memory.cpp)
+  driver/probes.cpp driver/remarks.cpp driver/results.cpp driver/storage.cpp driver/stream.cpp
+  driver/stream_ordered.cpp driver/texture.cpp driver/ticket.cpp driver/tools.cpp
+  driver/unsupported.cpp driver/user_object.cpp driver/virtual_memory.cpp)
 target_link_libraries(sim_driver PRIVATE sim_machine)
 
-set(runtime_sources runtime/call.cpp runtime/context.cpp runtime/copy.cpp runtime/driver_api.cpp
-                    runtime/launch.cpp runtime/memory.cpp runtime/program.cpp
-                    runtime/properties.cpp runtime/stream.cpp)
+set(runtime_sources runtime/array.cpp runtime/call.cpp runtime/context.cpp runtime/copy.cpp
+                    runtime/driver_api.cpp runtime/graph.cpp runtime/launch.cpp runtime/memory.cpp
+                    runtime/program.cpp runtime/properties.cpp runtime/stream.cpp
+                    runtime/texture.cpp)
 add_library(sim_runtime_core OBJECT ${runtime_sources})
 add_library(sim_cupti_core OBJECT cupti/api.cpp cupti/buffers.cpp cupti/record.cpp
                                   cupti/settings.cpp)
-set(runtime_12_names cudaStreamGetCaptureInfo_v3 cudaStreamUpdateCaptureDependencies_v2
-                     cudaGraph{AddNode,NodeGetDependencies}_v2)
 foreach(major 12 13)
   add_sim_library(sim_runtime_${major} cudart ${major} libcudart.so.${major} "cuda*;__cuda*"
                   runtime/abi_${major}.cpp)
   target_link_libraries(sim_runtime_${major} PRIVATE sim_runtime_core)
   add_refusals(sim_runtime_${major} STATUS 801 HEADERS cuda_runtime_api.h
-               MATCHING "cudaError_t CUDARTAPI cuda" NAMES ${runtime_${major}_names})
+               MATCHING "cudaError_t CUDARTAPI cuda")
   add_sim_library(sim_cupti_${major} cupti ${major} libcupti.so.${major} "cupti*"
                   cupti/abi_${major}.cpp)
   target_link_libraries(sim_cupti_${major} PRIVATE sim_cupti_core)
@@ -77,7 +77,12 @@ set_target_properties(sim_runtime_static PROPERTIES OUTPUT_NAME cudart_static
 target_compile_options(sim_runtime_static PRIVATE -fno-sanitize=all)
 add_dependencies(sim sim_runtime_static)
 
-set_target_properties(sim_runtime_core sim_runtime_static sim_cupti_core PROPERTIES UNITY_BUILD ON)
+set_target_properties(sim_runtime_core sim_runtime_static sim_cupti_core
+                      PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# The runtime defines functions that NVIDIA's headers advise against calling.
+foreach(target sim_runtime_core sim_runtime_static)
+  target_compile_definitions(${target} PRIVATE CUDA_ENABLE_DEPRECATED)
+endforeach()
 
 add_subdirectory(libraries)
 

@@ -34,6 +34,11 @@ using Parameter = typename ParameterOf<Function, Index>::Type;
 #define SIM_PARAMETERS_9(F) SIM_PARAMETERS_8(F), sim::Parameter<F, 8> a8
 #define SIM_PARAMETERS_10(F) SIM_PARAMETERS_9(F), sim::Parameter<F, 9> a9
 #define SIM_PARAMETERS_11(F) SIM_PARAMETERS_10(F), sim::Parameter<F, 10> a10
+#define SIM_PARAMETERS_12(F) SIM_PARAMETERS_11(F), sim::Parameter<F, 11> a11
+#define SIM_PARAMETERS_13(F) SIM_PARAMETERS_12(F), sim::Parameter<F, 12> a12
+#define SIM_PARAMETERS_14(F) SIM_PARAMETERS_13(F), sim::Parameter<F, 13> a13
+#define SIM_PARAMETERS_15(F) SIM_PARAMETERS_14(F), sim::Parameter<F, 14> a14
+#define SIM_PARAMETERS_16(F) SIM_PARAMETERS_15(F), sim::Parameter<F, 15> a15
 
 #define SIM_ARGUMENTS_0
 #define SIM_ARGUMENTS_1 a0
@@ -47,3 +52,8 @@ using Parameter = typename ParameterOf<Function, Index>::Type;
 #define SIM_ARGUMENTS_9 SIM_ARGUMENTS_8, a8
 #define SIM_ARGUMENTS_10 SIM_ARGUMENTS_9, a9
 #define SIM_ARGUMENTS_11 SIM_ARGUMENTS_10, a10
+#define SIM_ARGUMENTS_12 SIM_ARGUMENTS_11, a11
+#define SIM_ARGUMENTS_13 SIM_ARGUMENTS_12, a12
+#define SIM_ARGUMENTS_14 SIM_ARGUMENTS_13, a13
+#define SIM_ARGUMENTS_15 SIM_ARGUMENTS_14, a14
+#define SIM_ARGUMENTS_16 SIM_ARGUMENTS_15, a15

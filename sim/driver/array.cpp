@@ -37,7 +37,7 @@ size_t channel_bytes(CUarray_format format) {
     case CU_AD_FORMAT_UNSIGNED_INT32:
     case CU_AD_FORMAT_SIGNED_INT32:
     case CU_AD_FORMAT_FLOAT: return 4;
-    default: throw Failure{CUDA_ERROR_NOT_SUPPORTED};
+    default: refuse_part("an array of a packed or compressed format");
   }
 }
 
@@ -153,8 +153,11 @@ CUDA_ARRAY_MEMORY_REQUIREMENTS requirements_of(const std::vector<Array*>& levels
 Rows rows_of(CUarray handle) {
   const Array& array = arrays.get(handle);
   require(array.address != 0);
-  return {array.address, row_bytes(array.shape)};
+  return {array.address, row_bytes(array.shape), std::max<size_t>(array.shape.Height, 1)};
 }
+
+void check_array(CUarray handle) { arrays.get(handle); }
+void check_array(CUmipmappedArray handle) { mipmaps.get(handle); }
 
 // Their memory goes with the context's other allocations.
 void reclaim_arrays(const Context& context) {

@@ -50,6 +50,11 @@ void run_host_functions(const std::vector<std::function<void()>>& functions) {
 
 }  // namespace
 
+void refuse_part(const char* what) {
+  remark_after_call(Remark::refusal, what);
+  throw Failure{CUDA_ERROR_NOT_SUPPORTED};
+}
+
 Thread& this_thread() {
   if (current_thread == nullptr) {
     static const pthread_key_t cleanup_key = make_cleanup_key();

@@ -23,6 +23,9 @@ inline void require(bool condition, CUresult status = CUDA_ERROR_INVALID_VALUE) 
   if (!condition) throw Failure{status};
 }
 
+/// sim::refuse, for a call that is only in part simulated. `what` must be a literal.
+[[noreturn]] void refuse_part(const char* what);
+
 /// What a caller's pointer points at. Fails the call if it is null.
 template <class T>
 T& deref(T* pointer) {

@@ -86,6 +86,17 @@ void get_info_v2(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
   get_info(handle, status, id, graph, dependencies, nullptr, dependency_count);
 }
 
+void update_dependencies(CUstream handle, CUgraphNode* nodes, const CUgraphEdgeData*, size_t count,
+                         unsigned flags) {
+  Stream& stream = use_stream(handle);
+  require(stream.capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
+  require(flags <= CU_STREAM_SET_CAPTURE_DEPENDENCIES && (nodes != nullptr || count == 0));
+  std::vector<Node*> added(count);  // `nodes` may point into the frontier itself
+  for (size_t i = 0; i < count; ++i) added[i] = &node_in(*stream.capture->graph, nodes[i]);
+  if (flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES) stream.frontier.clear();
+  join_capture(stream, *stream.capture, added);
+}
+
 void exchange_mode(CUstreamCaptureMode* mode) {
   require(deref(mode) <= CU_STREAM_CAPTURE_MODE_RELAXED);
   std::swap(*mode, this_thread().capture_mode);
@@ -96,6 +107,10 @@ void exchange_mode(CUstreamCaptureMode* mode) {
 Capture* find_capture(uint64_t id) {
   const auto found = std::ranges::find(captures, id, &Capture::id);
   return found == captures.end() ? nullptr : &*found;
+}
+
+bool is_being_captured(const Graph& graph) {
+  return std::ranges::count(captures, &graph, &Capture::graph) != 0;
 }
 
 void invalidate(Capture& capture, CUresult status) {
@@ -168,3 +183,8 @@ SIM_EXPORT_TWINS(cuStreamGetCaptureInfo, , _ptsz, 10010, 3, get_some_info);
 SIM_EXPORT_TWINS(cuStreamGetCaptureInfo, _v2, _ptsz, 11030, 6, get_info_v2);
 SIM_EXPORT_TWINS(cuStreamGetCaptureInfo, _v3, _ptsz, 12030, 7, get_info);
 SIM_EXPORT(cuThreadExchangeStreamCaptureMode, , 10010, 1, exchange_mode);
+SIM_EXPORT_TWINS(cuStreamUpdateCaptureDependencies, , _ptsz, 11030, 4,
+                 [](auto stream, auto nodes, auto count, auto flags) {
+                   update_dependencies(stream, nodes, nullptr, count, flags);
+                 });
+SIM_EXPORT_TWINS(cuStreamUpdateCaptureDependencies, _v2, _ptsz, 12030, 5, update_dependencies);

@@ -18,6 +18,8 @@ struct Capture {
 /// Null once the capture has ended.
 Capture* find_capture(uint64_t id);
 
+bool is_being_captured(const Graph& graph);
+
 /// Spoils `capture`, and fails the call with `status`.
 [[noreturn]] void invalidate(Capture& capture, CUresult status);
 

@@ -8,6 +8,7 @@
 #include "driver/module.h"
 #include "driver/pool.h"
 #include "driver/registry.h"
+#include "driver/texture.h"
 #include "driver/tools.h"
 
 namespace sim {
@@ -43,12 +44,14 @@ void activate(Context& context) {
 void end(Context& context) {
   if (!context.active) return;
   reclaim_modules(context);
+  reclaim_textures(context);
   reclaim_arrays(context);
   reclaim_allocations(context);
   reclaim_events(context);
   reclaim_streams(context);
   Device& device = *context.device;
-  device.accounts().context_bytes -= device.model.context_bytes;
+  device.accounts().context_bytes -= device.model.context_bytes + context.settings.limit_bytes;
+  context.settings = {};
   std::erase(device.active_contexts, &context);
   books().contexts.remove(1, Cause::program);
   context.peers.clear();
@@ -202,6 +205,7 @@ SIM_EXPORT(cuCtxGetDevice, , 2000, 1, [](CUdevice* device) { get_ordinal(device,
 SIM_EXPORT(cuCtxGetDevice, _v2, 13000, 2, get_ordinal);
 SIM_EXPORT(cuCtxGetId, , 12000, 2, get_id);
 SIM_EXPORT(cuCtxGetFlags, , 7000, 1, get_flags);
+SIM_EXPORT(cuCtxSetFlags, , 12010, 1, [](unsigned flags) { current_context().flags = flags; });
 SIM_EXPORT(cuCtxGetApiVersion, , 3020, 2, get_api_version);
 SIM_EXPORT(cuCtxSynchronize, , 2000, 0, [] { synchronize(nullptr); });
 SIM_EXPORT(cuCtxSynchronize, _v2, 13000, 1, synchronize);

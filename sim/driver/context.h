@@ -1,9 +1,18 @@
 // Contexts, which own most of what a program creates.
 #pragma once
 
+#include <map>
+
 #include "driver/device.h"
 
 namespace sim {
+
+/// What a program has set in a context. It lasts until the context ends.
+struct ContextSettings {
+  std::map<CUlimit, size_t> limits;
+  size_t limit_bytes = 0;  // what those limits cost the device
+  CUfunc_cache cache = CU_FUNC_CACHE_PREFER_NONE;
+};
 
 struct Context {
   Device* device;
@@ -12,6 +21,7 @@ struct Context {
   int references = 0;
   bool active = false;
   std::vector<const Context*> peers;
+  ContextSettings settings;
 };
 
 inline CUcontext handle_of(Context* context) { return reinterpret_cast<CUcontext>(context); }

@@ -1,8 +1,11 @@
 // Copies and memsets, which check their ranges and move real bytes.
+#include "driver/copy.h"
+
+#include <utility>
+
 #include "driver/allocation.h"
 #include "driver/array.h"
 #include "driver/results.h"
-#include "driver/stream.h"
 
 namespace sim {
 namespace {
@@ -31,6 +34,45 @@ Piece first_piece(CUdeviceptr address, size_t size_bytes, bool writing) {
   return {block->bytes + offset, std::min(size_bytes, room_bytes), block};
 }
 
+void fill_now(CUdeviceptr to, uint32_t pattern, size_t width_bytes, size_t size_bytes) {
+  for (size_t done = 0; done < size_bytes;) {
+    require(allocation_holding(to + done) != nullptr);
+    const Piece target = first_piece(to + done, size_bytes - done, pattern != 0);
+    fill_bytes(target.bytes, pattern, width_bytes, target.size_bytes);
+    if (target.is_whole_block()) note_filled(*target.block);
+    done += target.size_bytes;
+  }
+}
+
+// One end of a copy, with its address moved to the corner of the box that is copied.
+Rows corner(Rows rows, const CUDA_MEMCPY3D& box, size_t x_bytes, size_t y, size_t z) {
+  require(box.Height <= 1 || box.WidthInBytes <= rows.pitch_bytes);
+  require(box.Depth <= 1 || y + box.Height <= rows.height);
+  rows.address += (z * rows.height + y) * rows.pitch_bytes + x_bytes;
+  return rows;
+}
+
+Rows rows_in(CUmemorytype type, const void* host, Rows linear, CUarray array) {
+  if (type == CU_MEMORYTYPE_HOST) linear.address = as_address(host);
+  return type == CU_MEMORYTYPE_ARRAY ? rows_of(array) : linear;
+}
+
+void copy_box(const Rows& to, const Rows& from, size_t width_bytes, size_t height, size_t depth) {
+  // Rows and slices that have no gaps between them go as one, which may then fill a whole block.
+  if (to.pitch_bytes == width_bytes && from.pitch_bytes == width_bytes) {
+    if (to.height == height && from.height == height) height *= std::exchange(depth, 1);
+    width_bytes *= std::exchange(height, 1);
+  }
+  for (size_t z = 0; z < depth; ++z) {
+    for (size_t y = 0; y < height; ++y) {
+      copy_now(to.address + (z * to.height + y) * to.pitch_bytes,
+               from.address + (z * from.height + y) * from.pitch_bytes, width_bytes);
+    }
+  }
+}
+
+}  // namespace
+
 void copy_now(CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
   for (size_t done = 0; done < size_bytes;) {
     const Piece source = first_piece(from + done, size_bytes - done, false);
@@ -46,101 +88,38 @@ void copy_now(CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
   }
 }
 
-CUdeviceptr address_of(CUdeviceptr address) { return address; }
-CUdeviceptr address_of(const void* pointer) { return as_address(pointer); }
-
-// Addresses are unified, so one function serves every direction.
-constexpr auto copy = [](auto to, auto from, size_t size_bytes, CUstream stream = nullptr) {
-  submit(stream, CU_GRAPH_NODE_TYPE_MEMCPY,
-         [=] { copy_now(address_of(to), address_of(from), size_bytes); });
-};
-
-constexpr auto copy_peer = [](CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
-                              CUcontext from_context, auto... size_and_stream) {
-  get_context(to_context);
-  get_context(from_context);
-  copy(to, from, size_and_stream...);
-};
-
-Rows corner(CUmemorytype type, const void* host, Rows device, CUarray array, size_t x_bytes,
-            size_t y) {
-  Rows rows = type == CU_MEMORYTYPE_ARRAY ? rows_of(array) : device;
-  if (type == CU_MEMORYTYPE_HOST) rows.address = as_address(host);
-  rows.address += y * rows.pitch_bytes + x_bytes;
-  return rows;
+Step copy_step(const CUDA_MEMCPY3D& request) {
+  const auto& r = request;
+  const Rows from = corner(
+      rows_in(r.srcMemoryType, r.srcHost, {r.srcDevice, r.srcPitch, r.srcHeight}, r.srcArray), r,
+      r.srcXInBytes, r.srcY, r.srcZ);
+  const Rows to = corner(
+      rows_in(r.dstMemoryType, r.dstHost, {r.dstDevice, r.dstPitch, r.dstHeight}, r.dstArray), r,
+      r.dstXInBytes, r.dstY, r.dstZ);
+  return {.type = CU_GRAPH_NODE_TYPE_MEMCPY,
+          .action = [=, width_bytes = r.WidthInBytes, height = r.Height,
+                     depth = r.Depth] { copy_box(to, from, width_bytes, height, depth); },
+          .parameters = request};
 }
 
-constexpr auto copy_2d = [](const auto* request, CUstream stream = nullptr) {
-  const auto& r = deref(request);
-  const Rows from = corner(r.srcMemoryType, r.srcHost, {r.srcDevice, r.srcPitch}, r.srcArray,
-                           r.srcXInBytes, r.srcY);
-  const Rows to = corner(r.dstMemoryType, r.dstHost, {r.dstDevice, r.dstPitch}, r.dstArray,
-                         r.dstXInBytes, r.dstY);
-  const size_t width_bytes = r.WidthInBytes;
-  require(r.Height <= 1 || width_bytes <= std::min(from.pitch_bytes, to.pitch_bytes));
-  submit(stream, CU_GRAPH_NODE_TYPE_MEMCPY, [from, to, width_bytes, height = r.Height] {
+Step fill_step(const CUDA_MEMSET_NODE_PARAMS& request) {
+  const size_t element_bytes = request.elementSize;
+  require(element_bytes == 1 || element_bytes == 2 || element_bytes == 4);
+  require(request.dst % element_bytes == 0 && request.width <= kMaxDeviceBytes);
+  const auto fill = [=] {
+    size_t row_bytes = request.width * element_bytes;
+    size_t height = request.height;
+    if (request.pitch == row_bytes) row_bytes *= std::exchange(height, 1);
     for (size_t y = 0; y < height; ++y) {
-      copy_now(to.address + y * to.pitch_bytes, from.address + y * from.pitch_bytes, width_bytes);
+      fill_now(request.dst + y * request.pitch, request.value, element_bytes, row_bytes);
     }
-  });
-};
-
-void fill_now(CUdeviceptr to, uint32_t pattern, size_t width_bytes, size_t size_bytes) {
-  for (size_t done = 0; done < size_bytes;) {
-    require(allocation_holding(to + done) != nullptr);
-    const Piece target = first_piece(to + done, size_bytes - done, pattern != 0);
-    fill_bytes(target.bytes, pattern, width_bytes, target.size_bytes);
-    if (target.is_whole_block()) note_filled(*target.block);
-    done += target.size_bytes;
-  }
+  };
+  return {.type = CU_GRAPH_NODE_TYPE_MEMSET, .action = fill, .parameters = request};
 }
 
-// The type of `pattern` gives the width of an element.
-constexpr auto fill_2d = [](CUdeviceptr to, size_t pitch_bytes, auto pattern, size_t count,
-                            size_t height, CUstream stream = nullptr) {
-  require(to % sizeof(pattern) == 0 && count <= kMaxDeviceBytes);
-  submit(stream, CU_GRAPH_NODE_TYPE_MEMSET, [=] {
-    for (size_t y = 0; y < height; ++y) {
-      fill_now(to + y * pitch_bytes, pattern, sizeof(pattern), count * sizeof(pattern));
-    }
-  });
-};
-
-constexpr auto fill = [](CUdeviceptr to, auto pattern, size_t count, CUstream stream = nullptr) {
-  fill_2d(to, 0, pattern, count, 1, stream);
-};
-
-}  // namespace
 }  // namespace sim
 
 // A copy for the code in sim/python, which needs no context and belongs to no stream or capture.
 extern "C" CUresult gpumemtrace_sim_copy(CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
   return sim::run_call(false, [&] { sim::copy_now(to, from, size_bytes); });
 }
-
-// A function that has a 32-bit ABI, from `old_version`, and the present one with its twin.
-#define SIM_EXPORT_BOTH_WIDTHS(name, old_version, twin, arity, implementation) \
-  SIM_EXPORT(name, , old_version, arity, sim::implementation);                 \
-  SIM_EXPORT_TWINS(name, _v2, twin, 3020, arity, sim::implementation)
-
-SIM_EXPORT_TWINS(cuMemcpy, , _ptds, 4000, 3, sim::copy);
-SIM_EXPORT_TWINS(cuMemcpyAsync, , _ptsz, 4000, 4, sim::copy);
-SIM_EXPORT_TWINS(cuMemcpyPeer, , _ptds, 4000, 5, sim::copy_peer);
-SIM_EXPORT_TWINS(cuMemcpyPeerAsync, , _ptsz, 4000, 6, sim::copy_peer);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpyHtoD, 2000, _ptds, 3, copy);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpyDtoH, 2000, _ptds, 3, copy);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpyDtoD, 2000, _ptds, 3, copy);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpyHtoDAsync, 2000, _ptsz, 4, copy);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpyDtoHAsync, 2000, _ptsz, 4, copy);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpyDtoDAsync, 3000, _ptsz, 4, copy);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpy2D, 2000, _ptds, 1, copy_2d);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpy2DUnaligned, 2000, _ptds, 1, copy_2d);
-SIM_EXPORT_BOTH_WIDTHS(cuMemcpy2DAsync, 2000, _ptsz, 2, copy_2d);
-SIM_EXPORT_BOTH_WIDTHS(cuMemsetD8, 2000, _ptds, 3, fill);
-SIM_EXPORT_BOTH_WIDTHS(cuMemsetD16, 2000, _ptds, 3, fill);
-SIM_EXPORT_BOTH_WIDTHS(cuMemsetD32, 2000, _ptds, 3, fill);
-SIM_EXPORT_BOTH_WIDTHS(cuMemsetD2D8, 2000, _ptds, 5, fill_2d);
-SIM_EXPORT_TWINS(cuMemsetD8Async, , _ptsz, 3020, 4, sim::fill);
-SIM_EXPORT_TWINS(cuMemsetD16Async, , _ptsz, 3020, 4, sim::fill);
-SIM_EXPORT_TWINS(cuMemsetD32Async, , _ptsz, 3020, 4, sim::fill);
-SIM_EXPORT_TWINS(cuMemsetD2D8Async, , _ptsz, 3020, 6, sim::fill_2d);

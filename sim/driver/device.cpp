@@ -45,6 +45,24 @@ void can_access_peer(int* can, CUdevice device, CUdevice peer) {
   deref(can) = &get_device(device) != &get_device(peer);
 }
 
+void get_by_pci_bus_id(CUdevice* handle, const char* text) {
+  unsigned first = 0;
+  unsigned second = 0;
+  char next = 0;
+  require(std::sscanf(&deref(text), "%x:%x%c", &first, &second, &next) == 3);
+  const unsigned bus = next == ':' ? second : first;  // the domain may be left out
+  const auto found =
+      std::ranges::find(devices(), static_cast<int>(bus - 1), &Device::physical_index);
+  require(found != devices().end(), CUDA_ERROR_INVALID_DEVICE);
+  deref(handle) = found->ordinal;
+}
+
+void get_link_attribute(int* value, CUdevice_P2PAttribute attribute, CUdevice from, CUdevice to) {
+  require(&get_device(from) != &get_device(to), CUDA_ERROR_INVALID_DEVICE);
+  deref(value) = attribute == CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED ||
+                 attribute == CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED;
+}
+
 }  // namespace
 
 size_t Device::used_bytes() const {
@@ -109,3 +127,5 @@ SIM_EXPORT(cuDeviceTotalMem, , 2000, 2, get_total<unsigned>);
 SIM_EXPORT(cuDeviceTotalMem, _v2, 3020, 2, get_total<size_t>);
 SIM_EXPORT(cuDeviceComputeCapability, , 2000, 3, get_capability);
 SIM_EXPORT(cuDeviceCanAccessPeer, , 4000, 3, can_access_peer);
+SIM_EXPORT(cuDeviceGetByPCIBusId, , 4010, 2, get_by_pci_bus_id);
+SIM_EXPORT(cuDeviceGetP2PAttribute, , 8000, 4, get_link_attribute);

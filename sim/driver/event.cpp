@@ -87,6 +87,16 @@ void open_ipc_handle(CUevent* handle, const CUipcEventHandle& ipc_handle) {
 
 }  // namespace
 
+Step record_step(CUevent handle) {
+  events.get(handle);
+  return {CU_GRAPH_NODE_TYPE_EVENT_RECORD, [=] { events.get(handle).recorded_at = Clock::now(); }};
+}
+
+Step wait_step(CUevent handle) {
+  events.get(handle);
+  return {CU_GRAPH_NODE_TYPE_WAIT_EVENT};
+}
+
 void reclaim_events(const Context& context) {
   for (Event* event : events.owned_by(context)) events.erase(*event, Cause::context_end);
 }

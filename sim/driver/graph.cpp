@@ -1,11 +1,12 @@
-// Building, copying and inspecting graphs.
+// Building and copying graphs, and the parameters of their nodes.
 #include "driver/graph.h"
 
 #include <unordered_set>
 
+#include "driver/capture.h"
+#include "driver/event.h"
 #include "driver/graph_memory.h"
-#include "driver/launch.h"
-#include "driver/module.h"
+#include "driver/graph_steps.h"
 #include "driver/registry.h"
 
 namespace sim {
@@ -13,51 +14,6 @@ namespace {
 
 auto& graphs = *new Registry<CUgraph, Graph>;
 auto& nodes = *new Registry<CUgraphNode, Node>;
-
-Node& get_node(CUgraphNode handle) { return nodes.get(handle, CUDA_ERROR_INVALID_VALUE); }
-
-Node& node_in(const Graph& graph, CUgraphNode handle) {
-  Node& node = get_node(handle);
-  require(std::find(graph.nodes.rbegin(), graph.nodes.rend(), &node) != graph.nodes.rend());
-  return node;
-}
-
-Step step_for(const Graph&, CUDA_MEM_ALLOC_NODE_PARAMS* parameters) {
-  Step step = allocation_step(deref(parameters).poolProps, parameters->bytesize);
-  parameters->dptr = step.buffer->address;
-  return step;
-}
-
-Step step_for(const Graph& graph, CUdeviceptr address) { return free_step(graph, address); }
-Step step_for(const Graph&) { return {CU_GRAPH_NODE_TYPE_EMPTY}; }
-Step step_for(const Graph&, CUgraph child) { return nested_step(steps_of(get_graph(child))); }
-
-Step step_for(const Graph&, const CUDA_HOST_NODE_PARAMS* parameters) {
-  return {CU_GRAPH_NODE_TYPE_HOST, host_action(deref(parameters).fn, parameters->userData)};
-}
-
-template <class KernelParameters>
-Step step_for(const Graph&, const KernelParameters* parameters) {
-  check_function(deref(parameters).func);
-  return {CU_GRAPH_NODE_TYPE_KERNEL};
-}
-
-Step step_for(const Graph& graph, CUgraphNodeParams* parameters) {
-  switch (deref(parameters).type) {
-    case CU_GRAPH_NODE_TYPE_EMPTY: return step_for(graph);
-    case CU_GRAPH_NODE_TYPE_KERNEL: return step_for(graph, &parameters->kernel);
-    case CU_GRAPH_NODE_TYPE_GRAPH: return step_for(graph, parameters->graph.graph);
-    case CU_GRAPH_NODE_TYPE_MEM_FREE: return step_for(graph, parameters->free.dptr);
-    case CU_GRAPH_NODE_TYPE_HOST:
-      return {parameters->type, host_action(parameters->host.fn, parameters->host.userData)};
-    case CU_GRAPH_NODE_TYPE_MEM_ALLOC: {
-      Step step = allocation_step(parameters->alloc.poolProps, parameters->alloc.bytesize);
-      parameters->alloc.dptr = step.buffer->address;
-      return step;
-    }
-    default: throw Failure{CUDA_ERROR_NOT_SUPPORTED};
-  }
-}
 
 // The type of `details` says which kind of node is meant.
 constexpr auto add = [](CUgraphNode* handle, CUgraph graph_handle, const CUgraphNode* after,
@@ -74,16 +30,29 @@ void add_with_edges(CUgraphNode* handle, CUgraph graph, const CUgraphNode* after
   add(handle, graph, after, count, parameters);
 }
 
-void add_dependencies(CUgraph handle, const CUgraphNode* from, const CUgraphNode* to,
-                      size_t count) {
-  require(count == 0 || (from != nullptr && to != nullptr));
-  const Graph& graph = get_graph(handle);
-  for (size_t i = 0; i < count; ++i) {
-    Node& earlier = node_in(graph, from[i]);
-    Node& later = node_in(graph, to[i]);
-    require(std::ranges::count(in_run_order({&earlier}), &later) == 0);  // no cycles
-    later.dependencies.push_back(&earlier);
-  }
+template <Step (*step_of)(CUevent)>
+void add_event(CUgraphNode* handle, CUgraph graph, const CUgraphNode* after, size_t count,
+               CUevent event) {
+  add(handle, graph, after, count, step_of(event));
+}
+
+constexpr auto set_parameters = [](CUgraphNode handle, auto parameters) {
+  Node& node = get_node(handle);
+  replace_step(node.step, step_for(*node.graph, parameters));
+};
+
+constexpr auto get_parameters = []<class Parameters>(CUgraphNode handle, Parameters* parameters) {
+  deref(parameters) = deref(std::get_if<Parameters>(&get_node(handle).step.parameters));
+};
+
+void destroy_node(CUgraphNode handle) {
+  Node& node = get_node(handle);
+  Graph& graph = *node.graph;
+  require(!graph.has_memory_nodes());
+  require(!is_being_captured(graph), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  std::erase(graph.nodes, &node);
+  for (Node* other : graph.nodes) std::erase(other->dependencies, &node);
+  nodes.erase(node);
 }
 
 void create(CUgraph* handle, unsigned flags) {
@@ -94,22 +63,22 @@ void create(CUgraph* handle, unsigned flags) {
 void copy_graph(CUgraph* handle, CUgraph original_handle) {
   const Graph& original = get_graph(original_handle);
   require(!original.has_memory_nodes(), CUDA_ERROR_NOT_SUPPORTED);
-  Graph& copy = graphs.create(handle, {});
+  Graph& copy = graphs.create(handle, {.user_objects = original.user_objects});
   std::unordered_map<const Node*, Node*> copies;
   for (const Node* node : in_run_order(original.nodes)) {
     std::vector<Node*> dependencies = node->dependencies;
     for (Node*& dependency : dependencies) dependency = copies[dependency];
     copies[node] = &add_node(copy, node->step, std::move(dependencies));
+    copies[node]->original_id = node->id;
+    copies[node]->hints = node->hints;
   }
 }
 
-void get_nodes(CUgraph handle, CUgraphNode* list, size_t* count) {
-  const std::vector<Node*>& all = get_graph(handle).nodes;
-  const size_t room = deref(count);
-  *count = list == nullptr ? all.size() : std::min(room, all.size());
-  for (size_t i = 0; list != nullptr && i < room; ++i) {
-    list[i] = i < all.size() ? nodes.handle_of(all[i]) : nullptr;
-  }
+void find_in_clone(CUgraphNode* handle, CUgraphNode original, CUgraph clone) {
+  const std::vector<Node*>& all = get_graph(clone).nodes;
+  const auto found = std::ranges::find(all, get_node(original).id, &Node::original_id);
+  require(found != all.end());
+  deref(handle) = handle_of(*found);
 }
 
 const GraphBuffer& buffer_of(CUgraphNode handle, CUgraphNodeType type) {
@@ -142,8 +111,18 @@ void destroy_graph(Graph& graph) {
   graphs.erase(graph);
 }
 
+Node& get_node(CUgraphNode handle) { return nodes.get(handle, CUDA_ERROR_INVALID_VALUE); }
+
+Node& node_in(const Graph& graph, CUgraphNode handle) {
+  Node& node = get_node(handle);
+  require(node.graph == &graph);
+  return node;
+}
+
 Node& add_node(Graph& graph, Step step, std::vector<Node*> dependencies) {
-  return *graph.nodes.emplace_back(&nodes.add({std::move(step), std::move(dependencies)}));
+  static uint64_t last_id = 0;
+  return *graph.nodes.emplace_back(
+      &nodes.add({std::move(step), std::move(dependencies), &graph, ++last_id}));
 }
 
 std::vector<Node*> in_run_order(const std::vector<Node*>& wanted) {
@@ -170,9 +149,9 @@ std::vector<Step> steps_of(const Graph& graph) {
   return steps;
 }
 
-Step nested_step(std::vector<Step> steps) {
+Step nested_step(std::vector<Step> steps, const UserObjects& user_objects) {
   for (const Step& step : steps) require(step.buffer == nullptr, CUDA_ERROR_NOT_SUPPORTED);
-  return {CU_GRAPH_NODE_TYPE_GRAPH, [steps = std::move(steps)] {
+  return {CU_GRAPH_NODE_TYPE_GRAPH, [steps = std::move(steps), kept_alive = user_objects] {
             for (const Step& step : steps) {
               if (step.action) step.action();
             }
@@ -194,12 +173,21 @@ SIM_EXPORT(cuGraphAddMemAllocNode, , 11040, 5, add);
 SIM_EXPORT(cuGraphAddMemFreeNode, , 11040, 5, add);
 SIM_EXPORT(cuGraphAddNode, , 12020, 5, add);
 SIM_EXPORT(cuGraphAddNode, _v2, 12030, 6, add_with_edges);
-SIM_EXPORT(cuGraphAddDependencies, , 10000, 4, add_dependencies);
-SIM_EXPORT(cuGraphAddDependencies, _v2, 12030, 5,
-           [](auto graph, auto from, auto to, const CUgraphEdgeData*, auto count) {
-             add_dependencies(graph, from, to, count);
-           });
-SIM_EXPORT(cuGraphGetNodes, , 10000, 3, get_nodes);
+SIM_EXPORT(cuGraphAddMemcpyNode, , 10000, 6, add);
+SIM_EXPORT(cuGraphAddMemsetNode, , 10000, 6, add);
+SIM_EXPORT(cuGraphAddEventRecordNode, , 11010, 5, add_event<record_step>);
+SIM_EXPORT(cuGraphAddEventWaitNode, , 11010, 5, add_event<wait_step>);
+SIM_EXPORT(cuGraphDestroyNode, , 10000, 1, destroy_node);
+SIM_EXPORT(cuGraphNodeFindInClone, , 10000, 3, find_in_clone);
+SIM_EXPORT(cuGraphNodeSetParams, , 12020, 2, set_parameters);
+SIM_EXPORT(cuGraphKernelNodeSetParams, , 10000, 2, set_parameters);
+SIM_EXPORT(cuGraphKernelNodeSetParams, _v2, 12000, 2, set_parameters);
+SIM_EXPORT(cuGraphMemcpyNodeSetParams, , 10000, 2, set_parameters);
+SIM_EXPORT(cuGraphMemsetNodeSetParams, , 10000, 2, set_parameters);
+SIM_EXPORT(cuGraphHostNodeSetParams, , 10000, 2, set_parameters);
+SIM_EXPORT(cuGraphMemcpyNodeGetParams, , 10000, 2, get_parameters);
+SIM_EXPORT(cuGraphMemsetNodeGetParams, , 10000, 2, get_parameters);
+SIM_EXPORT(cuGraphHostNodeGetParams, , 10000, 2, get_parameters);
 SIM_EXPORT(cuGraphNodeGetType, , 10000, 2,
            [](auto node, auto type) { deref(type) = get_node(node).step.type; });
 SIM_EXPORT(cuGraphMemAllocNodeGetParams, , 11040, 2, get_allocation);

@@ -75,6 +75,38 @@ constexpr auto get_occupancy = [](int* blocks, CUfunction function, int threads,
                             static_cast<int>(by_memory)});
 };
 
+constexpr auto suggest_launch = [](int* grid, int* block, CUfunction function, CUoccupancyB2DSize,
+                                   size_t shared_bytes, int most_threads, auto... /*flags*/) {
+  deref(block) = most_threads > 0 ? std::min(most_threads, 1024) : 1024;
+  get_occupancy(grid, function, *block, shared_bytes);
+  *grid *= model_running(function).multiprocessors;
+};
+
+void get_available_shared(size_t* size_bytes, CUfunction function, int blocks, int threads) {
+  require(blocks > 0 && threads > 0);
+  const size_t all_bytes = model_running(function).shared_kib_per_multiprocessor * kKiB;
+  deref(size_bytes) = std::min(all_bytes / blocks, 48 * kKiB);
+}
+
+void get_cluster_count(int* clusters, CUfunction function, const CUlaunchConfig* config) {
+  const CUlaunchConfig& shape = deref(config);
+  const unsigned threads = shape.blockDimX * shape.blockDimY * shape.blockDimZ;
+  get_occupancy(clusters, function, static_cast<int>(threads), shape.sharedMemBytes);
+  *clusters *= model_running(function).multiprocessors;
+  for (unsigned i = 0; i < shape.numAttrs; ++i) {
+    if (shape.attrs[i].id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
+    const auto [x, y, z] = shape.attrs[i].value.clusterDim;
+    *clusters /= std::max(static_cast<int>(x * y * z), 1);
+  }
+}
+
+// Eight blocks are the largest cluster that every card with clusters can run.
+void get_cluster_size(int* blocks, CUfunction function, const CUlaunchConfig*) {
+  deref(blocks) = model_running(function).major >= 9 ? 8 : 0;
+}
+
+CUfunction as_function(CUkernel kernel) { return reinterpret_cast<CUfunction>(kernel); }
+
 }  // namespace
 }  // namespace sim
 
@@ -84,3 +116,20 @@ SIM_EXPORT(cuFuncSetAttribute, , 9000, 3, set_attribute);
 SIM_EXPORT(cuFuncSetCacheConfig, , 3000, 2, [](auto function, auto) { check_function(function); });
 SIM_EXPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor, , 6050, 4, get_occupancy);
 SIM_EXPORT(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, , 7000, 5, get_occupancy);
+SIM_EXPORT(cuOccupancyMaxPotentialBlockSize, , 6050, 6, suggest_launch);
+SIM_EXPORT(cuOccupancyMaxPotentialBlockSizeWithFlags, , 7000, 7, suggest_launch);
+SIM_EXPORT(cuOccupancyAvailableDynamicSMemPerBlock, , 10020, 4, get_available_shared);
+SIM_EXPORT(cuOccupancyMaxActiveClusters, , 11070, 3, get_cluster_count);
+SIM_EXPORT(cuOccupancyMaxPotentialClusterSize, , 11070, 3, get_cluster_size);
+SIM_EXPORT(cuFuncSetSharedMemConfig, , 4020, 2,
+           [](auto function, auto) { check_function(function); });
+SIM_EXPORT(cuFuncGetName, , 12030, 2,
+           [](auto name, auto function) { deref(name) = check_function(function).c_str(); });
+SIM_EXPORT(cuKernelGetAttribute, , 12000, 4, [](auto value, auto attribute, auto kernel, CUdevice) {
+  get_attribute(value, attribute, as_function(kernel));
+});
+SIM_EXPORT(cuKernelSetAttribute, , 12000, 4, [](auto attribute, int value, auto kernel, CUdevice) {
+  set_attribute(as_function(kernel), attribute, value);
+});
+SIM_EXPORT(cuKernelSetCacheConfig, , 12000, 3,
+           [](auto kernel, auto, CUdevice) { check_function(as_function(kernel)); });

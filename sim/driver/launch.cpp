@@ -2,19 +2,21 @@
 #include "driver/launch.h"
 
 #include "driver/module.h"
+#include "driver/probes.h"
 #include "driver/results.h"
 #include "driver/stream.h"
 
 namespace sim {
 namespace {
 
-void launch_configured(const CUlaunchConfig* config, CUfunction function, void**, void**) {
+void launch_configured(const CUlaunchConfig* config, CUfunction function, void** arguments,
+                       void**) {
   const CUlaunchConfig& shape = deref(config);
-  check_function(function);
+  Step step = kernel_step(function, arguments);
   const double threads = 1.0 * shape.blockDimX * shape.blockDimY * shape.blockDimZ;
   require(threads >= 1 && threads <= 1024);
   require(shape.gridDimX != 0 && shape.gridDimY != 0 && shape.gridDimZ != 0);
-  submit(shape.hStream, CU_GRAPH_NODE_TYPE_KERNEL, skip_kernel);
+  submit(shape.hStream, std::move(step));
 }
 
 void launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -26,7 +28,7 @@ void launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid
 }
 
 void launch_host_function(CUstream stream, CUhostFn function, void* data) {
-  submit(stream, CU_GRAPH_NODE_TYPE_HOST, host_action(function, data));
+  submit(stream, host_step(function, data));
 }
 
 void add_callback(CUstream stream, CUstreamCallback callback, void* data, unsigned flags) {
@@ -37,9 +39,16 @@ void add_callback(CUstream stream, CUstreamCallback callback, void* data, unsign
 
 }  // namespace
 
-std::function<void()> host_action(CUhostFn function, void* data) {
+Step kernel_step(CUfunction function, void** arguments) {
+  std::function<void()> probe = probe_action(check_function(function), arguments);
+  return {CU_GRAPH_NODE_TYPE_KERNEL, probe ? std::move(probe) : skip_kernel};
+}
+
+Step host_step(CUhostFn function, void* data) {
   require(function != nullptr);
-  return [=] { this_thread().host_functions.emplace_back([=] { function(data); }); };
+  return {.type = CU_GRAPH_NODE_TYPE_HOST,
+          .action = [=] { this_thread().host_functions.emplace_back([=] { function(data); }); },
+          .parameters = CUDA_HOST_NODE_PARAMS{function, data}};
 }
 
 }  // namespace sim

@@ -1,11 +1,14 @@
-// Host functions as steps of a stream or a graph.
+// Kernels and host functions as steps of a stream or a graph.
 #pragma once
 
-#include "driver/call.h"
+#include "driver/step.h"
 
 namespace sim {
 
-/// An action that has `function` called once the driver call that runs the action drops the lock.
-std::function<void()> host_action(CUhostFn function, void* data);
+/// `arguments` is read now, and only for the kernels that driver/probes.cpp knows.
+Step kernel_step(CUfunction function, void** arguments);
+
+/// Has `function` called once the driver call that does the step drops the lock.
+Step host_step(CUhostFn function, void* data);
 
 }  // namespace sim

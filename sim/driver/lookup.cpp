@@ -75,8 +75,9 @@ CUresult refuse_export_table(const void** table, const CUuuid*) {
   static std::once_flag explained;
   std::call_once(explained, [] {
     std::fputs(
-        "simulated GPU: cuGetExportTable is not simulated. NVIDIA's static runtime cannot do "
-        "without it: if the program fails here, link it with `nvcc -cudart shared`.\n",
+        "simulated GPU: cuGetExportTable is not simulated, so code with NVIDIA's runtime linked "
+        "into it cannot use this GPU. Link your own code with `nvcc -cudart shared`; a ready-made "
+        "package of this kind, such as CuPy's wheel, needs a real GPU.\n",
         stderr);
   });
   set_if_given(table, nullptr);

@@ -115,6 +115,12 @@ void set_access(CUmemoryPool handle, const CUmemAccessDesc* access, size_t count
   for (size_t i = 0; i < count; ++i) device_at((&deref(access))[i].location);
 }
 
+void get_access(CUmemAccess_flags* flags, CUmemoryPool handle, CUmemLocation* location) {
+  get_pool(handle);
+  device_at(deref(location));
+  deref(flags) = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+}
+
 }  // namespace
 
 Notice::Pool describe(const Pool& pool) {
@@ -163,6 +169,7 @@ SIM_EXPORT(cuMemPoolTrimTo, , 11020, 2, trim_to);
 SIM_EXPORT(cuMemPoolGetAttribute, , 11020, 3, get_attribute);
 SIM_EXPORT(cuMemPoolSetAttribute, , 11020, 3, set_attribute);
 SIM_EXPORT(cuMemPoolSetAccess, , 11020, 3, set_access);
+SIM_EXPORT(cuMemPoolGetAccess, , 11020, 3, get_access);
 SIM_EXPORT(cuDeviceGetDefaultMemPool, , 11020, 2,
            [](auto pool, auto device) { deref(pool) = choice_on(device).default_pool; });
 SIM_EXPORT(cuDeviceGetMemPool, , 11020, 2,

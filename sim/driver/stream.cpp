@@ -85,12 +85,12 @@ Stream& use_stream(CUstream handle) {
   return stream;
 }
 
-void submit(CUstream handle, CUgraphNodeType type, std::function<void()> action) {
+void submit(CUstream handle, Step step) {
   Stream& stream = use_stream(handle);
   if (stream.capture != nullptr) {
-    capture_step(stream, {type, std::move(action)});
+    capture_step(stream, std::move(step));
   } else {
-    action();
+    step.action();
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/context.h"
+#include "driver/step.h"
 
 namespace sim {
 
@@ -16,6 +17,7 @@ struct Stream {
   bool is_legacy = false;
   Capture* capture = nullptr;
   std::vector<Node*> frontier;  // what the next captured node depends on
+  Hints hints;
 };
 
 /// Resolves the default streams too.
@@ -24,8 +26,8 @@ Stream& get_stream(CUstream handle);
 /// get_stream for a call that puts work in the stream, which a capture may forbid.
 Stream& use_stream(CUstream handle);
 
-/// Does `action` now or, if the stream is capturing, at each launch of the graph.
-void submit(CUstream handle, CUgraphNodeType type, std::function<void()> action);
+/// Does `step` now or, if the stream is capturing, at each launch of the graph.
+void submit(CUstream handle, Step step);
 
 void reclaim_streams(const Context& context);
 

@@ -11,25 +11,13 @@
 #name, version, per_thread, reinterpret_cast < void*>(&refuse_##name##suffix)           \
   }
 
-SIM_REFUSE(cuGraphNodeSetParams, , 12020, false);
-SIM_REFUSE(cuGraphExecUpdate, , 10020, false);
-SIM_REFUSE(cuGraphExecUpdate, _v2, 12000, false);
-SIM_REFUSE(cuGraphNodeFindInClone, , 10000, false);
 SIM_REFUSE(cuGraphChildGraphNodeGetGraph, , 10000, false);
-SIM_REFUSE(cuUserObjectCreate, , 11030, false);
-SIM_REFUSE(cuUserObjectRelease, , 11030, false);
-SIM_REFUSE(cuGraphRetainUserObject, , 11030, false);
-SIM_REFUSE(cuGraphReleaseUserObject, , 11030, false);
 SIM_REFUSE(cuGreenCtxCreate, , 12040, false);
 SIM_REFUSE(cuGreenCtxDestroy, , 12040, false);
 SIM_REFUSE(cuGreenCtxStreamCreate, , 12050, false);
 SIM_REFUSE(cuCtxFromGreenCtx, , 12040, false);
 SIM_REFUSE(cuDevResourceGenerateDesc, , 12040, false);
 SIM_REFUSE(cuLinkDestroy, , 5050, false);
-SIM_REFUSE(cuTexObjectCreate, , 5000, false);
-SIM_REFUSE(cuTexObjectDestroy, , 5000, false);
-SIM_REFUSE(cuSurfObjectCreate, , 5000, false);
-SIM_REFUSE(cuSurfObjectDestroy, , 5000, false);
 SIM_REFUSE(cuGraphicsUnregisterResource, , 3000, false);
 SIM_REFUSE(cuGraphicsUnmapResources, , 3000, false);
 SIM_REFUSE(cuGraphicsUnmapResources, _ptsz, 7000, true);
@@ -38,8 +26,3 @@ SIM_REFUSE(cuLinkCreate, _v2, 6050, false);
 SIM_REFUSE(cuLinkAddData, , 5050, false);
 SIM_REFUSE(cuLinkAddData, _v2, 6050, false);
 SIM_REFUSE(cuLinkComplete, , 5050, false);
-SIM_REFUSE(cuTensorMapEncodeTiled, , 12000, false);
-SIM_REFUSE(cuStreamWriteValue32, , 8000, false);
-SIM_REFUSE(cuStreamWriteValue32, _ptsz, 8000, true);
-SIM_REFUSE(cuStreamWriteValue32, _v2, 11070, false);
-SIM_REFUSE(cuStreamWriteValue32, _v2_ptsz, 11070, true);

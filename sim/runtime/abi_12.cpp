@@ -1,6 +1,6 @@
 // The functions whose names or parameters are particular to CUDA 12.
 #include "runtime/call.h"
-#include "runtime/program.h"
+#include "runtime/graph.h"
 #include "runtime/properties.h"
 
 extern "C" {
@@ -14,6 +14,22 @@ cudaError_t cudaGraphAddNode(cudaGraphNode_t*, cudaGraph_t, const cudaGraphNode_
                              cudaGraphNodeParams*);
 cudaError_t cudaGraphAddDependencies(cudaGraph_t, const cudaGraphNode_t*, const cudaGraphNode_t*,
                                      size_t);
+decltype(cudaGraphAddDependencies) cudaGraphRemoveDependencies;
+cudaError_t cudaGraphGetEdges(cudaGraph_t, cudaGraphNode_t*, cudaGraphNode_t*, size_t*);
+cudaError_t cudaGraphNodeGetDependencies(cudaGraphNode_t, cudaGraphNode_t*, size_t*);
+decltype(cudaGraphNodeGetDependencies) cudaGraphNodeGetDependentNodes;
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t, cudaGraphNode_t*, size_t, unsigned);
+
+// CUDA 13 gives these functions the plain names.
+cudaError_t cudaGraphAddNode_v2(cudaGraphNode_t*, cudaGraph_t, const cudaGraphNode_t*,
+                                const cudaGraphEdgeData*, size_t, cudaGraphNodeParams*);
+cudaError_t cudaGraphNodeGetDependencies_v2(cudaGraphNode_t, cudaGraphNode_t*, cudaGraphEdgeData*,
+                                            size_t*);
+cudaError_t cudaStreamGetCaptureInfo_v3(cudaStream_t, cudaStreamCaptureStatus*, unsigned long long*,
+                                        cudaGraph_t*, const cudaGraphNode_t**,
+                                        const cudaGraphEdgeData**, size_t*);
+cudaError_t cudaStreamUpdateCaptureDependencies_v2(cudaStream_t, cudaGraphNode_t*,
+                                                   const cudaGraphEdgeData*, size_t, unsigned);
 }
 
 namespace cudart {
@@ -49,3 +65,25 @@ SIM_EXPORT(cudaGraphAddNode, 5, [](auto node, auto graph, auto after, auto count
 SIM_EXPORT(cudaGraphAddDependencies, 4, [](auto graph, auto from, auto to, auto count) {
   in_context().cuGraphAddDependencies(graph, from, to, nullptr, count);
 });
+SIM_EXPORT(cudaGraphRemoveDependencies, 4, [](auto graph, auto from, auto to, auto count) {
+  in_context().cuGraphRemoveDependencies(graph, from, to, nullptr, count);
+});
+SIM_EXPORT(cudaGraphGetEdges, 4, [](auto graph, auto from, auto to, auto count) {
+  in_context().cuGraphGetEdges(graph, from, to, nullptr, count);
+});
+SIM_EXPORT(cudaGraphNodeGetDependencies, 3, [](auto node, auto list, auto count) {
+  in_context().cuGraphNodeGetDependencies(node, list, nullptr, count);
+});
+SIM_EXPORT(cudaGraphNodeGetDependentNodes, 3, [](auto node, auto list, auto count) {
+  in_context().cuGraphNodeGetDependentNodes(node, list, nullptr, count);
+});
+SIM_EXPORT_TWINS(cudaStreamUpdateCaptureDependencies, _ptsz, 4,
+                 [](auto stream, auto nodes, auto count, auto flags) {
+                   in_context().cuStreamUpdateCaptureDependencies(stream, nodes, nullptr, count,
+                                                                  flags);
+                 });
+SIM_EXPORT(cudaGraphAddNode_v2, 6, add_graph_node);
+SIM_EXPORT(cudaGraphNodeGetDependencies_v2, 4, in_context().cuGraphNodeGetDependencies);
+SIM_EXPORT_TWINS(cudaStreamGetCaptureInfo_v3, _ptsz, 7, in_context().cuStreamGetCaptureInfo);
+SIM_EXPORT_TWINS(cudaStreamUpdateCaptureDependencies_v2, _ptsz, 5,
+                 in_context().cuStreamUpdateCaptureDependencies);

@@ -2,7 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include "runtime/call.h"
-#include "runtime/program.h"
+#include "runtime/graph.h"
 #include "runtime/properties.h"
 
 using namespace cudart;
@@ -16,3 +16,10 @@ SIM_EXPORT(cudaGraphAddDependencies, 5, in_context().cuGraphAddDependencies);
 SIM_EXPORT(cudaMemGetDefaultMemPool, 3, driver().cuMemGetDefaultMemPool);
 SIM_EXPORT(cudaMemGetMemPool, 3, driver().cuMemGetMemPool);
 SIM_EXPORT(cudaMemSetMemPool, 3, driver().cuMemSetMemPool);
+SIM_EXPORT(cudaGraphRemoveDependencies, 5, in_context().cuGraphRemoveDependencies);
+SIM_EXPORT(cudaGraphGetEdges, 5, in_context().cuGraphGetEdges);
+SIM_EXPORT(cudaGraphNodeGetDependencies, 4, in_context().cuGraphNodeGetDependencies);
+SIM_EXPORT(cudaGraphNodeGetDependentNodes, 4, in_context().cuGraphNodeGetDependentNodes);
+SIM_EXPORT_TWINS(cudaStreamUpdateCaptureDependencies, _ptsz, 5,
+                 in_context().cuStreamUpdateCaptureDependencies);
+SIM_EXPORT_TWINS(cudaMemcpyBatchAsync, _ptsz, 8, in_context().cuMemcpyBatchAsync);

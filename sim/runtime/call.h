@@ -13,6 +13,12 @@ T& deref(T* pointer) {
   return *pointer;
 }
 
+/// Frees with a driver function. The runtime accepts a null pointer, and does nothing for it.
+template <class Function>
+void release(const Function& function, void* pointer) {
+  if (pointer != nullptr) function(pointer);
+}
+
 /// The driver, initialized. Fails the call once the runtime has shut down during exit.
 const Driver& driver();
 
@@ -23,6 +29,9 @@ const Driver& in_context();
 CUcontext primary_context(int device);
 
 int current_device();
+
+/// Null if the thread has none.
+CUcontext current_context();
 
 /// Runs `body`, and keeps its failure as the thread's last error.
 cudaError_t run_call(bool per_thread_stream, void (*body)(const void*), const void* closure);

@@ -1,5 +1,4 @@
 // The runtime's life: it starts on first use, retains primary contexts, and releases them in exit.
-#define CUDA_ENABLE_DEPRECATED  // cudaGetDriverEntryPoint
 #include <cuda_runtime_api.h>
 
 #include <atomic>
@@ -47,12 +46,6 @@ bool has_primary_context(int device) {
   return active != 0;
 }
 
-CUcontext current_context() {
-  CUcontext context = nullptr;
-  driver().cuCtxGetCurrent(&context);
-  return context;
-}
-
 // -1 unless `context` is a primary context that this runtime has retained.
 int device_of_primary(CUcontext context) {
   for (int device = 0; device < sim::kMaxDevices; ++device) {
@@ -75,6 +68,27 @@ void reset() {
     if (!has_primary_context(device) || primary_context(device) != context) return;
   }
   driver().cuDevicePrimaryCtxReset(device);
+}
+
+// The runtime's own contexts always have the flag for mapping host memory.
+void get_device_flags(unsigned* flags) {
+  CUcontext context = current_context();
+  if (context != nullptr && device_of_primary(context) < 0) return driver().cuCtxGetFlags(flags);
+  int active = 0;
+  driver().cuDevicePrimaryCtxGetState(current_device(), flags, &active);
+  *flags |= cudaDeviceMapHost;
+}
+
+// All devices are alike, so the first one is as good as any.
+void choose_device(int* device, const cudaDeviceProp* wanted) {
+  require(wanted != nullptr);
+  driver().cuDeviceGet(device, 0);
+}
+
+void set_valid_devices(int* devices, int count) {
+  require(count >= 0 && (devices != nullptr || count == 0));
+  for (int i = 0, device = 0; i < count; ++i) driver().cuDeviceGet(&device, devices[i]);
+  if (count > 0 && current_context() == nullptr) chosen_device = devices[0];
 }
 
 void get_device_count(int* count) {
@@ -124,6 +138,12 @@ CUcontext primary_context(int device) {
   return primary.context;
 }
 
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  driver().cuCtxGetCurrent(&context);
+  return context;
+}
+
 int current_device() {
   CUcontext context = current_context();
   if (context == nullptr) return chosen_device;
@@ -156,6 +176,20 @@ SIM_EXPORT(cudaSetDevice, 1, set_device);
 SIM_EXPORT(cudaInitDevice, 3, [](int device, unsigned, unsigned) { primary_context(device); });
 SIM_EXPORT(cudaSetDeviceFlags, 1,
            [](unsigned flags) { driver().cuDevicePrimaryCtxSetFlags(current_device(), flags); });
+SIM_EXPORT(cudaGetDeviceFlags, 1, get_device_flags);
+SIM_EXPORT(cudaChooseDevice, 2, choose_device);
+SIM_EXPORT(cudaSetValidDevices, 2, set_valid_devices);
+SIM_EXPORT(cudaDeviceGetLimit, 2, in_context().cuCtxGetLimit);
+SIM_EXPORT(cudaDeviceSetLimit, 2, in_context().cuCtxSetLimit);
+SIM_EXPORT(cudaDeviceGetCacheConfig, 1, in_context().cuCtxGetCacheConfig);
+SIM_EXPORT(cudaDeviceSetCacheConfig, 1, in_context().cuCtxSetCacheConfig);
+SIM_EXPORT(cudaDeviceGetSharedMemConfig, 1, in_context().cuCtxGetSharedMemConfig);
+SIM_EXPORT(cudaDeviceSetSharedMemConfig, 1, in_context().cuCtxSetSharedMemConfig);
+SIM_EXPORT(cudaCtxResetPersistingL2Cache, 0, in_context().cuCtxResetPersistingL2Cache);
+SIM_EXPORT(cudaDeviceGetByPCIBusId, 2, driver().cuDeviceGetByPCIBusId);
+SIM_EXPORT(cudaDeviceGetP2PAttribute, 4, driver().cuDeviceGetP2PAttribute);
+// The device is always idle, so no write from another device is ever outstanding.
+SIM_EXPORT(cudaDeviceFlushGPUDirectRDMAWrites, 2, [](auto, auto) { in_context(); });
 // These only signal to a profiler, and none listens. Their header is not in every toolkit.
 extern "C" cudaError_t cudaProfilerStart(), cudaProfilerStop();
 SIM_EXPORT(cudaProfilerStart, 0, in_context);

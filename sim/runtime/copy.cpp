@@ -1,6 +1,11 @@
 // Copies and memsets. Addresses are unified, so a copy's direction is not needed.
+#include "runtime/copy.h"
+
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
+
+#include "runtime/array.h"
 #include "runtime/call.h"
 #include "runtime/program.h"
 
@@ -30,12 +35,6 @@ constexpr auto copy_peer = [](void* to, int to_device, const void* from, int fro
   primary_context(from_device);
   copy(to, from, size_bytes, cudaMemcpyDefault, stream...);
 };
-
-char* in_symbol(const void* symbol, size_t offset_bytes, size_t size_bytes) {
-  const Symbol found = find_symbol(symbol);
-  require(size_bytes <= found.size_bytes && offset_bytes <= found.size_bytes - size_bytes);
-  return found.address + offset_bytes;
-}
 
 constexpr auto copy_to_symbol = [](const void* symbol, const void* from, size_t size_bytes,
                                    size_t offset_bytes, auto... rest) {
@@ -96,7 +95,99 @@ constexpr auto copy_from_array = [](void* to, size_t pitch_bytes, cudaArray_cons
   copy_rows({to, pitch_bytes}, {nullptr, 0, from, x_bytes, y}, rest...);
 };
 
+void copy_between_arrays(cudaArray_t to, size_t to_x_bytes, size_t to_y, cudaArray_const_t from,
+                         size_t from_x_bytes, size_t from_y, size_t width_bytes, size_t height,
+                         cudaMemcpyKind kind) {
+  copy_rows({nullptr, 0, to, to_x_bytes, to_y}, {nullptr, 0, from, from_x_bytes, from_y},
+            width_bytes, height, kind);
+}
+
+constexpr auto copy_3d = [](const cudaMemcpy3DParms* request, auto... stream) {
+  const CUDA_MEMCPY3D box = driver_copy(deref(request));
+  const Driver& api = in_context();
+  choose(api.cuMemcpy3D, api.cuMemcpy3DAsync, stream...)(&box, stream...);
+};
+
+constexpr auto copy_3d_peer = [](const cudaMemcpy3DPeerParms* request, auto... stream) {
+  const auto& r = deref(request);
+  primary_context(r.dstDevice);
+  primary_context(r.srcDevice);
+  const cudaMemcpy3DParms plain{r.srcArray, r.srcPos, r.srcPtr, r.dstArray,
+                                r.dstPos,   r.dstPtr, r.extent, cudaMemcpyDefault};
+  copy_3d(&plain, stream...);
+};
+
+constexpr auto fill_3d = [](cudaPitchedPtr to, int value, cudaExtent extent, auto... stream) {
+  const Driver& api = in_context();
+  const bool is_one_run = extent.height == to.ysize;  // the slices' rows follow each other
+  const size_t height = is_one_run ? extent.height * extent.depth : extent.height;
+  for (size_t z = 0; z < (is_one_run ? 1 : extent.depth); ++z) {
+    choose(api.cuMemsetD2D8, api.cuMemsetD2D8Async, stream...)(
+        static_cast<char*>(to.ptr) + z * to.ysize * to.pitch, to.pitch, value, extent.width, height,
+        stream...);
+  }
+};
+
+cudaPitchedPtr pitched(CUmemorytype type, const void* host, CUdeviceptr device, size_t pitch_bytes,
+                       size_t height) {
+  if (type == CU_MEMORYTYPE_ARRAY) return {};
+  void* pointer = type == CU_MEMORYTYPE_HOST ? const_cast<void*>(host) : convert<void*>(device);
+  return {pointer, pitch_bytes, pitch_bytes, height};
+}
+
 }  // namespace
+
+char* in_symbol(const void* symbol, size_t offset_bytes, size_t size_bytes) {
+  const Symbol found = find_symbol(symbol);
+  require(size_bytes <= found.size_bytes && offset_bytes <= found.size_bytes - size_bytes);
+  return found.address + offset_bytes;
+}
+
+CUDA_MEMCPY3D driver_copy(const cudaMemcpy3DParms& request) {
+  const auto& r = request;
+  require(r.kind <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
+  require((r.srcArray == nullptr || r.srcPtr.ptr == nullptr) &&
+          (r.dstArray == nullptr || r.dstPtr.ptr == nullptr));
+  const size_t from_bytes = element_bytes(r.srcArray);
+  const size_t to_bytes = element_bytes(r.dstArray);
+  require(r.srcArray == nullptr || r.dstArray == nullptr || from_bytes == to_bytes);
+  return {.srcXInBytes = r.srcPos.x * from_bytes,
+          .srcY = r.srcPos.y,
+          .srcZ = r.srcPos.z,
+          .srcMemoryType = End{.array = r.srcArray}.type(),
+          .srcDevice = convert<CUdeviceptr>(r.srcPtr.ptr),
+          .srcArray = convert<CUarray>(r.srcArray),
+          .srcPitch = r.srcPtr.pitch,
+          .srcHeight = r.srcPtr.ysize,
+          .dstXInBytes = r.dstPos.x * to_bytes,
+          .dstY = r.dstPos.y,
+          .dstZ = r.dstPos.z,
+          .dstMemoryType = End{.array = r.dstArray}.type(),
+          .dstDevice = convert<CUdeviceptr>(r.dstPtr.ptr),
+          .dstArray = convert<CUarray>(r.dstArray),
+          .dstPitch = r.dstPtr.pitch,
+          .dstHeight = r.dstPtr.ysize,
+          .WidthInBytes = r.extent.width * std::max(from_bytes, to_bytes),
+          .Height = r.extent.height,
+          .Depth = r.extent.depth};
+}
+
+cudaMemcpy3DParms runtime_copy(const CUDA_MEMCPY3D& request) {
+  const auto& r = request;
+  auto* from = convert<cudaArray_t>(r.srcMemoryType == CU_MEMORYTYPE_ARRAY ? r.srcArray : nullptr);
+  auto* to = convert<cudaArray_t>(r.dstMemoryType == CU_MEMORYTYPE_ARRAY ? r.dstArray : nullptr);
+  const size_t from_bytes = element_bytes(from);
+  const size_t to_bytes = element_bytes(to);
+  return {from,
+          {r.srcXInBytes / from_bytes, r.srcY, r.srcZ},
+          pitched(r.srcMemoryType, r.srcHost, r.srcDevice, r.srcPitch, r.srcHeight),
+          to,
+          {r.dstXInBytes / to_bytes, r.dstY, r.dstZ},
+          pitched(r.dstMemoryType, r.dstHost, r.dstDevice, r.dstPitch, r.dstHeight),
+          {r.WidthInBytes / std::max(from_bytes, to_bytes), r.Height, r.Depth},
+          cudaMemcpyDefault};
+}
+
 }  // namespace cudart
 
 using namespace cudart;
@@ -114,7 +205,14 @@ SIM_EXPORT_TWINS(cudaMemcpy2DToArray, _ptds, 8, copy_to_array);
 SIM_EXPORT_TWINS(cudaMemcpy2DToArrayAsync, _ptsz, 9, copy_to_array);
 SIM_EXPORT_TWINS(cudaMemcpy2DFromArray, _ptds, 8, copy_from_array);
 SIM_EXPORT_TWINS(cudaMemcpy2DFromArrayAsync, _ptsz, 9, copy_from_array);
+SIM_EXPORT_TWINS(cudaMemcpy2DArrayToArray, _ptds, 9, copy_between_arrays);
+SIM_EXPORT_TWINS(cudaMemcpy3D, _ptds, 1, copy_3d);
+SIM_EXPORT_TWINS(cudaMemcpy3DAsync, _ptsz, 2, copy_3d);
+SIM_EXPORT_TWINS(cudaMemcpy3DPeer, _ptds, 1, copy_3d_peer);
+SIM_EXPORT_TWINS(cudaMemcpy3DPeerAsync, _ptsz, 2, copy_3d_peer);
 SIM_EXPORT_TWINS(cudaMemset, _ptds, 3, in_context().cuMemsetD8);
 SIM_EXPORT_TWINS(cudaMemsetAsync, _ptsz, 4, in_context().cuMemsetD8Async);
 SIM_EXPORT_TWINS(cudaMemset2D, _ptds, 5, in_context().cuMemsetD2D8);
 SIM_EXPORT_TWINS(cudaMemset2DAsync, _ptsz, 6, in_context().cuMemsetD2D8Async);
+SIM_EXPORT_TWINS(cudaMemset3D, _ptds, 3, fill_3d);
+SIM_EXPORT_TWINS(cudaMemset3DAsync, _ptsz, 4, fill_3d);

@@ -66,7 +66,42 @@
   PLAIN(cuLibraryGetKernel, 12000) PLAIN(cuLibraryGetGlobal, 12000) \
   PLAIN(cuLibraryGetManaged, 12000) PLAIN(cuKernelGetFunction, 12000) TWINS(cuLaunchKernel, 4000) \
   PLAIN(cuFuncGetAttribute, 2020) PLAIN(cuFuncSetAttribute, 9000) \
-  PLAIN(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050)
+  PLAIN(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
+  TWINS(cuMemcpy3D, 3020) TWINS(cuMemcpy3DAsync, 3020) TWINS(cuMemcpyBatchAsync, 13000) \
+  PLAIN(cuArray3DGetDescriptor, 3020) PLAIN(cuMemPoolGetAccess, 11020) \
+  PLAIN(cuImportExternalMemory, 10000) PLAIN(cuExternalMemoryGetMappedBuffer, 10000) \
+  PLAIN(cuDestroyExternalMemory, 10000) PLAIN(cuTexObjectCreate, 5000) \
+  PLAIN(cuTexObjectDestroy, 5000) PLAIN(cuTexObjectGetResourceDesc, 5000) \
+  PLAIN(cuTexObjectGetTextureDesc, 5000) PLAIN(cuTexObjectGetResourceViewDesc, 5000) \
+  PLAIN(cuSurfObjectCreate, 5000) PLAIN(cuSurfObjectDestroy, 5000) \
+  PLAIN(cuSurfObjectGetResourceDesc, 5000) PLAIN(cuCtxGetLimit, 3010) PLAIN(cuCtxSetLimit, 3010) \
+  PLAIN(cuCtxGetCacheConfig, 3020) PLAIN(cuCtxSetCacheConfig, 3020) \
+  PLAIN(cuCtxGetSharedMemConfig, 4020) PLAIN(cuCtxSetSharedMemConfig, 4020) \
+  PLAIN(cuCtxResetPersistingL2Cache, 11000) PLAIN(cuDeviceGetByPCIBusId, 4010) \
+  PLAIN(cuDeviceGetP2PAttribute, 8000) TWINS(cuStreamAttachMemAsync, 6000) \
+  TWINS(cuStreamGetAttribute, 11000) TWINS(cuStreamSetAttribute, 11000) \
+  TWINS(cuStreamCopyAttributes, 11000) TWINS(cuStreamUpdateCaptureDependencies, 12030) \
+  PLAIN(cuFuncGetName, 12030) PLAIN(cuOccupancyAvailableDynamicSMemPerBlock, 10020) \
+  PLAIN(cuOccupancyMaxActiveClusters, 11070) PLAIN(cuOccupancyMaxPotentialClusterSize, 11070) \
+  PLAIN(cuGraphAddMemcpyNode, 10000) PLAIN(cuGraphAddMemsetNode, 10000) \
+  PLAIN(cuGraphAddEventRecordNode, 11010) PLAIN(cuGraphAddEventWaitNode, 11010) \
+  PLAIN(cuGraphDestroyNode, 10000) PLAIN(cuGraphNodeFindInClone, 10000) \
+  PLAIN(cuGraphGetRootNodes, 10000) PLAIN(cuGraphGetEdges, 12030) \
+  PLAIN(cuGraphNodeGetDependencies, 12030) PLAIN(cuGraphNodeGetDependentNodes, 12030) \
+  PLAIN(cuGraphRemoveDependencies, 12030) PLAIN(cuGraphNodeSetParams, 12020) \
+  PLAIN(cuGraphKernelNodeSetParams, 12000) PLAIN(cuGraphMemcpyNodeSetParams, 10000) \
+  PLAIN(cuGraphMemsetNodeSetParams, 10000) PLAIN(cuGraphHostNodeSetParams, 10000) \
+  PLAIN(cuGraphMemcpyNodeGetParams, 10000) PLAIN(cuGraphMemsetNodeGetParams, 10000) \
+  PLAIN(cuGraphHostNodeGetParams, 10000) PLAIN(cuGraphKernelNodeGetAttribute, 11000) \
+  PLAIN(cuGraphKernelNodeSetAttribute, 11000) PLAIN(cuGraphKernelNodeCopyAttributes, 11000) \
+  PLAIN(cuGraphExecUpdate, 12000) PLAIN(cuGraphExecNodeSetParams, 12020) \
+  PLAIN(cuGraphExecKernelNodeSetParams, 12000) PLAIN(cuGraphExecMemcpyNodeSetParams, 10020) \
+  PLAIN(cuGraphExecMemsetNodeSetParams, 10020) PLAIN(cuGraphExecHostNodeSetParams, 10020) \
+  PLAIN(cuGraphExecChildGraphNodeSetParams, 11010) PLAIN(cuGraphNodeSetEnabled, 11060) \
+  PLAIN(cuGraphNodeGetEnabled, 11060) PLAIN(cuUserObjectCreate, 11030) \
+  PLAIN(cuUserObjectRetain, 11030) PLAIN(cuUserObjectRelease, 11030) \
+  PLAIN(cuGraphRetainUserObject, 11030) PLAIN(cuGraphReleaseUserObject, 11030) \
+  PLAIN(cuCtxGetFlags, 7000)
 // clang-format on
 
 namespace cudart {

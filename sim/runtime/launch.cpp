@@ -71,6 +71,23 @@ constexpr auto get_occupancy = [](int* blocks, const void* kernel, int threads, 
                                                        shared_bytes);
 };
 
+template <class Function>
+void ask_about_clusters(const Function& function, int* answer, const void* kernel,
+                        const cudaLaunchConfig_t* config) {
+  const auto& [grid, block, shared_bytes, stream, attributes, count] = deref(config);
+  const CUlaunchConfig shape{grid.x,
+                             grid.y,
+                             grid.z,
+                             block.x,
+                             block.y,
+                             block.z,
+                             static_cast<unsigned>(shared_bytes),
+                             stream,
+                             convert<CUlaunchAttribute*>(attributes),
+                             count};
+  function(answer, find_function(kernel), &shape);
+}
+
 }  // namespace
 }  // namespace cudart
 
@@ -96,6 +113,26 @@ SIM_EXPORT(cudaFuncSetAttribute, 3, [](auto kernel, auto attribute, int value) {
 });
 SIM_EXPORT(cudaOccupancyMaxActiveBlocksPerMultiprocessor, 4, get_occupancy);
 SIM_EXPORT(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, 5, get_occupancy);
+SIM_EXPORT(cudaOccupancyAvailableDynamicSMemPerBlock, 4,
+           [](auto size_bytes, auto kernel, auto... shape) {
+             driver().cuOccupancyAvailableDynamicSMemPerBlock(size_bytes, find_function(kernel),
+                                                              shape...);
+           });
+SIM_EXPORT(cudaOccupancyMaxActiveClusters, 3,
+           [](auto... all) { ask_about_clusters(driver().cuOccupancyMaxActiveClusters, all...); });
+SIM_EXPORT(cudaOccupancyMaxPotentialClusterSize, 3, [](auto... all) {
+  ask_about_clusters(driver().cuOccupancyMaxPotentialClusterSize, all...);
+});
+SIM_EXPORT(cudaFuncSetCacheConfig, 2, [](auto kernel, auto) { find_function(kernel); });
+SIM_EXPORT(cudaFuncSetSharedMemConfig, 2, [](auto kernel, auto) { find_function(kernel); });
+SIM_EXPORT(cudaFuncGetName, 2,
+           [](auto name, auto kernel) { driver().cuFuncGetName(name, find_function(kernel)); });
+SIM_EXPORT(cudaGetFuncBySymbol, 2,
+           [](auto function, auto kernel) { deref(function) = find_function(kernel); });
+SIM_EXPORT(cudaGetKernel, 2, [](auto handle, auto kernel) { deref(handle) = find_kernel(kernel); });
+SIM_EXPORT(cudaKernelSetAttributeForDevice, 4, [](auto kernel, auto attribute, int value, int) {
+  driver().cuFuncSetAttribute(find_function(kernel), attribute, value);
+});
 SIM_EXPORT(cudaGetSymbolAddress, 2,
            [](auto address, auto symbol) { deref(address) = find_symbol(symbol).address; });
 SIM_EXPORT(cudaGetSymbolSize, 2, [](auto size_bytes, auto symbol) {

@@ -1,9 +1,8 @@
-// Allocating and freeing: plain, pitched, managed and pinned memory, arrays, pools and IPC.
+// Allocating and freeing: plain, pitched, managed and pinned memory, pools and IPC.
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
 #include <cstring>
-#include <initializer_list>
 
 #include "runtime/call.h"
 
@@ -21,11 +20,6 @@ void allocate(const Function& function, void** pointer, size_t size_bytes, Flags
   }
 }
 
-template <class Function>
-void release(const Function& function, void* pointer) {
-  if (pointer != nullptr) function(pointer);
-}
-
 void allocate_pitched(void** pointer, size_t* pitch_bytes, size_t width_bytes, size_t height) {
   const Driver& api = in_context();
   deref(pointer) = nullptr;
@@ -37,50 +31,6 @@ void allocate_pitched(void** pointer, size_t* pitch_bytes, size_t width_bytes, s
 void allocate_3d(cudaPitchedPtr* pitched, cudaExtent extent) {
   deref(pitched) = {nullptr, 0, extent.width, extent.height};
   allocate_pitched(&pitched->ptr, &pitched->pitch, extent.width, extent.height * extent.depth);
-}
-
-CUarray_format format_of(const cudaChannelFormatDesc& channels) {
-  constexpr struct {
-    cudaChannelFormatKind kind;
-    int bits;
-    CUarray_format format;
-  } kFormats[] = {{cudaChannelFormatKindUnsigned, 8, CU_AD_FORMAT_UNSIGNED_INT8},
-                  {cudaChannelFormatKindUnsigned, 16, CU_AD_FORMAT_UNSIGNED_INT16},
-                  {cudaChannelFormatKindUnsigned, 32, CU_AD_FORMAT_UNSIGNED_INT32},
-                  {cudaChannelFormatKindSigned, 8, CU_AD_FORMAT_SIGNED_INT8},
-                  {cudaChannelFormatKindSigned, 16, CU_AD_FORMAT_SIGNED_INT16},
-                  {cudaChannelFormatKindSigned, 32, CU_AD_FORMAT_SIGNED_INT32},
-                  {cudaChannelFormatKindFloat, 16, CU_AD_FORMAT_HALF},
-                  {cudaChannelFormatKindFloat, 32, CU_AD_FORMAT_FLOAT}};
-  for (const auto& entry : kFormats) {
-    if (entry.kind == channels.f && entry.bits == channels.x) return entry.format;
-  }
-  throw Failure{cudaErrorInvalidChannelDescriptor};
-}
-
-CUDA_ARRAY3D_DESCRIPTOR describe(const cudaChannelFormatDesc* channels, cudaExtent extent,
-                                 unsigned flags) {
-  const CUarray_format format = format_of(deref(channels));
-  unsigned count = 0;
-  for (const int bits : {channels->x, channels->y, channels->z, channels->w}) count += bits != 0;
-  return {extent.width, extent.height, extent.depth, format, count, flags};
-}
-
-void allocate_3d_array(cudaArray_t* array, const cudaChannelFormatDesc* channels, cudaExtent extent,
-                       unsigned flags) {
-  const auto shape = describe(channels, extent, flags);
-  in_context().cuArray3DCreate(array, &shape);
-}
-
-void allocate_array(cudaArray_t* array, const cudaChannelFormatDesc* channels, size_t width,
-                    size_t height, unsigned flags) {
-  allocate_3d_array(array, channels, {width, height, 0}, flags);
-}
-
-void allocate_mipmap(cudaMipmappedArray_t* array, const cudaChannelFormatDesc* channels,
-                     cudaExtent extent, unsigned level_count, unsigned flags) {
-  const auto shape = describe(channels, extent, flags);
-  in_context().cuMipmappedArrayCreate(array, &shape, level_count);
 }
 
 void get_pointer_attributes(cudaPointerAttributes* attributes, const void* pointer) {
@@ -101,11 +51,6 @@ void get_pointer_attributes(cudaPointerAttributes* attributes, const void* point
 }  // namespace
 }  // namespace cudart
 
-cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w,
-                                            cudaChannelFormatKind kind) {
-  return {x, y, z, w, kind};
-}
-
 using namespace cudart;
 SIM_EXPORT(cudaMalloc, 2, [](auto... all) { allocate(in_context().cuMemAlloc, all...); });
 SIM_EXPORT(cudaMallocManaged, 3,
@@ -124,17 +69,6 @@ SIM_EXPORT(cudaHostGetFlags, 2, in_context().cuMemHostGetFlags);
 SIM_EXPORT(cudaMemGetInfo, 2, in_context().cuMemGetInfo);
 SIM_EXPORT(cudaPointerGetAttributes, 2, get_pointer_attributes);
 
-SIM_EXPORT(cudaMallocArray, 5, allocate_array);
-SIM_EXPORT(cudaMalloc3DArray, 4, allocate_3d_array);
-SIM_EXPORT(cudaMallocMipmappedArray, 5, allocate_mipmap);
-SIM_EXPORT(cudaGetMipmappedArrayLevel, 3, in_context().cuMipmappedArrayGetLevel);
-SIM_EXPORT(cudaArrayGetMemoryRequirements, 3, in_context().cuArrayGetMemoryRequirements);
-SIM_EXPORT(cudaMipmappedArrayGetMemoryRequirements, 3,
-           in_context().cuMipmappedArrayGetMemoryRequirements);
-SIM_EXPORT(cudaFreeArray, 1, [](void* array) { release(in_context().cuArrayDestroy, array); });
-SIM_EXPORT(cudaFreeMipmappedArray, 1,
-           [](void* array) { release(in_context().cuMipmappedArrayDestroy, array); });
-
 SIM_EXPORT_TWINS(cudaMallocAsync, _ptsz, 3, in_context().cuMemAllocAsync);
 SIM_EXPORT_TWINS(cudaMallocFromPoolAsync, _ptsz, 4, in_context().cuMemAllocFromPoolAsync);
 SIM_EXPORT_TWINS(cudaFreeAsync, _ptsz, 2, in_context().cuMemFreeAsync);
@@ -144,6 +78,7 @@ SIM_EXPORT(cudaMemPoolTrimTo, 2, in_context().cuMemPoolTrimTo);
 SIM_EXPORT(cudaMemPoolGetAttribute, 3, in_context().cuMemPoolGetAttribute);
 SIM_EXPORT(cudaMemPoolSetAttribute, 3, in_context().cuMemPoolSetAttribute);
 SIM_EXPORT(cudaMemPoolSetAccess, 3, in_context().cuMemPoolSetAccess);
+SIM_EXPORT(cudaMemPoolGetAccess, 3, in_context().cuMemPoolGetAccess);
 SIM_EXPORT(cudaDeviceGetDefaultMemPool, 2, driver().cuDeviceGetDefaultMemPool);
 SIM_EXPORT(cudaDeviceGetMemPool, 2, driver().cuDeviceGetMemPool);
 SIM_EXPORT(cudaDeviceSetMemPool, 2, driver().cuDeviceSetMemPool);
@@ -156,3 +91,7 @@ SIM_EXPORT(cudaMemPoolImportFromShareableHandle, 4,
            in_context().cuMemPoolImportFromShareableHandle);
 SIM_EXPORT(cudaMemPoolExportPointer, 2, in_context().cuMemPoolExportPointer);
 SIM_EXPORT(cudaMemPoolImportPointer, 3, in_context().cuMemPoolImportPointer);
+
+SIM_EXPORT(cudaImportExternalMemory, 2, in_context().cuImportExternalMemory);
+SIM_EXPORT(cudaExternalMemoryGetMappedBuffer, 3, in_context().cuExternalMemoryGetMappedBuffer);
+SIM_EXPORT(cudaDestroyExternalMemory, 1, in_context().cuDestroyExternalMemory);

@@ -73,15 +73,20 @@ void place_managed_variables(Program& program) {
 
 }  // namespace
 
-CUfunction find_function(const void* kernel) {
+CUkernel find_kernel(const void* kernel) {
   const Driver& api = in_context();
   const std::lock_guard lock{programs().mutex};
   auto handle = convert<CUkernel>(kernel);
   if (const auto found = programs().kernels.find(kernel); found != programs().kernels.end()) {
     api.cuLibraryGetKernel(&handle, library_of(*found->second.program), found->second.name);
   }
+  return handle;
+}
+
+CUfunction find_function(const void* kernel) {
+  CUkernel handle = find_kernel(kernel);
   CUfunction function = nullptr;
-  const CUresult status = api.cuKernelGetFunction.attempt(&function, handle);
+  const CUresult status = driver().cuKernelGetFunction.attempt(&function, handle);
   require(status != CUDA_ERROR_INVALID_HANDLE, cudaErrorInvalidDeviceFunction);
   check(status);
   return function;
@@ -97,15 +102,6 @@ Symbol find_symbol(const void* host_variable) {
   (managed ? api.cuLibraryGetManaged : api.cuLibraryGetGlobal)(&symbol.address, &symbol.size_bytes,
                                                                library_of(*program), name);
   return symbol;
-}
-
-void add_graph_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
-                    const cudaGraphEdgeData* edges, size_t count, cudaGraphNodeParams* parameters) {
-  auto& general = deref(convert<CUgraphNodeParams*>(parameters));
-  CUgraphNodeParams kernel = general;
-  const bool is_kernel = general.type == CU_GRAPH_NODE_TYPE_KERNEL;
-  if (is_kernel) kernel.kernel.func = find_function(parameters->kernel.func);
-  in_context().cuGraphAddNode(node, graph, after, edges, count, is_kernel ? &kernel : &general);
 }
 
 void unload_programs() {

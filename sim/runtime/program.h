@@ -13,11 +13,8 @@ struct Symbol {
 /// These load the owning program into the current context, if it is not there yet.
 /// `kernel` is a kernel's host stub, or a cudaKernel_t.
 CUfunction find_function(const void* kernel);
+CUkernel find_kernel(const void* kernel);
 Symbol find_symbol(const void* host_variable);
-
-/// cudaGraphAddNode, whose kernel nodes name a host stub.
-void add_graph_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
-                    const cudaGraphEdgeData* edges, size_t count, cudaGraphNodeParams* parameters);
 
 void unload_programs();
 

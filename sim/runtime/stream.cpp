@@ -1,23 +1,7 @@
-// Streams, events, captures and graphs: the driver's own objects under the runtime's names.
+// Streams, events and captures: the driver's own objects under the runtime's names.
 #include <cuda_runtime_api.h>
 
 #include "runtime/call.h"
-#include "runtime/program.h"
-
-namespace cudart {
-namespace {
-
-void add_kernel_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
-                     size_t count, const cudaKernelNodeParams* parameters) {
-  const auto& [kernel, grid, block, shared_bytes, arguments, extra] = deref(parameters);
-  const CUDA_KERNEL_NODE_PARAMS launch{
-      find_function(kernel), grid.x,    grid.y, grid.z, block.x, block.y, block.z,
-      shared_bytes,          arguments, extra};
-  in_context().cuGraphAddKernelNode(node, graph, after, count, &launch);
-}
-
-}  // namespace
-}  // namespace cudart
 
 using namespace cudart;
 SIM_EXPORT(cudaStreamCreate, 1, [](auto stream) { in_context().cuStreamCreate(stream, 0); });
@@ -33,6 +17,10 @@ SIM_EXPORT_TWINS(cudaStreamGetPriority, _ptsz, 2, in_context().cuStreamGetPriori
 SIM_EXPORT_TWINS(cudaStreamGetId, _ptsz, 2, in_context().cuStreamGetId);
 SIM_EXPORT_TWINS(cudaStreamGetDevice, _ptsz, 2, in_context().cuStreamGetDevice);
 SIM_EXPORT_TWINS(cudaStreamAddCallback, _ptsz, 4, in_context().cuStreamAddCallback);
+SIM_EXPORT_TWINS(cudaStreamAttachMemAsync, _ptsz, 4, in_context().cuStreamAttachMemAsync);
+SIM_EXPORT_TWINS(cudaStreamGetAttribute, _ptsz, 3, in_context().cuStreamGetAttribute);
+SIM_EXPORT_TWINS(cudaStreamSetAttribute, _ptsz, 3, in_context().cuStreamSetAttribute);
+SIM_EXPORT_TWINS(cudaStreamCopyAttributes, _ptsz, 2, in_context().cuStreamCopyAttributes);
 SIM_EXPORT_TWINS(cudaLaunchHostFunc, _ptsz, 3, in_context().cuLaunchHostFunc);
 
 SIM_EXPORT(cudaEventCreate, 1, [](auto event) { in_context().cuEventCreate(event, 0); });
@@ -50,28 +38,3 @@ SIM_EXPORT_TWINS(cudaStreamBeginCapture, _ptsz, 2, in_context().cuStreamBeginCap
 SIM_EXPORT_TWINS(cudaStreamEndCapture, _ptsz, 2, in_context().cuStreamEndCapture);
 SIM_EXPORT_TWINS(cudaStreamIsCapturing, _ptsz, 2, in_context().cuStreamIsCapturing);
 SIM_EXPORT(cudaThreadExchangeStreamCaptureMode, 1, driver().cuThreadExchangeStreamCaptureMode);
-
-SIM_EXPORT(cudaGraphCreate, 2, in_context().cuGraphCreate);
-SIM_EXPORT(cudaGraphClone, 2, in_context().cuGraphClone);
-SIM_EXPORT(cudaGraphDestroy, 1, in_context().cuGraphDestroy);
-SIM_EXPORT(cudaGraphAddEmptyNode, 4, in_context().cuGraphAddEmptyNode);
-SIM_EXPORT(cudaGraphAddKernelNode, 5, add_kernel_node);
-SIM_EXPORT(cudaGraphAddHostNode, 5, in_context().cuGraphAddHostNode);
-SIM_EXPORT(cudaGraphAddChildGraphNode, 5, in_context().cuGraphAddChildGraphNode);
-SIM_EXPORT(cudaGraphAddMemAllocNode, 5, in_context().cuGraphAddMemAllocNode);
-SIM_EXPORT(cudaGraphAddMemFreeNode, 5, in_context().cuGraphAddMemFreeNode);
-SIM_EXPORT(cudaGraphGetNodes, 3, in_context().cuGraphGetNodes);
-SIM_EXPORT(cudaGraphNodeGetType, 2, in_context().cuGraphNodeGetType);
-SIM_EXPORT(cudaGraphMemAllocNodeGetParams, 2, in_context().cuGraphMemAllocNodeGetParams);
-SIM_EXPORT(cudaGraphMemFreeNodeGetParams, 2, in_context().cuGraphMemFreeNodeGetParams);
-SIM_EXPORT(cudaGraphInstantiate, 3, in_context().cuGraphInstantiateWithFlags);
-SIM_EXPORT(cudaGraphInstantiateWithFlags, 3, in_context().cuGraphInstantiateWithFlags);
-SIM_EXPORT_TWINS(cudaGraphInstantiateWithParams, _ptsz, 3,
-                 in_context().cuGraphInstantiateWithParams);
-SIM_EXPORT_TWINS(cudaGraphLaunch, _ptsz, 2, in_context().cuGraphLaunch);
-SIM_EXPORT_TWINS(cudaGraphUpload, _ptsz, 2, in_context().cuGraphUpload);
-SIM_EXPORT(cudaGraphExecGetFlags, 2, in_context().cuGraphExecGetFlags);
-SIM_EXPORT(cudaGraphExecDestroy, 1, in_context().cuGraphExecDestroy);
-SIM_EXPORT(cudaDeviceGetGraphMemAttribute, 3, driver().cuDeviceGetGraphMemAttribute);
-SIM_EXPORT(cudaDeviceSetGraphMemAttribute, 3, driver().cuDeviceSetGraphMemAttribute);
-SIM_EXPORT(cudaDeviceGraphMemTrim, 1, driver().cuDeviceGraphMemTrim);

@@ -14,7 +14,7 @@ print(f"product={process.cublasSgemm_v2(kept)}")
 print(f"product_without_handle={process.cublasSgemm_v2(None)}")
 print(f"factorization={process.cublasSgetrfBatched(kept)}")
 print(f"recurrence={process.cudnnRNNForward()}")
-print(f"texture={runtime.cudaCreateTextureObject()}")
+print(f"graphics={runtime.cudaGraphicsMapResources()}")
 
 # The second of three ranks. Simulated copies take host addresses too.
 ranks, own, gathered = c_void_p(), c_int64(7), (c_int64 * 3)()

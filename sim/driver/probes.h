@@ -1,0 +1,13 @@
+// The few kernels whose results the simulator supplies, because a library cannot start without
+// them.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+namespace sim {
+
+/// What the kernel of this mangled name would do. Empty for a kernel that is not known.
+std::function<void()> probe_action(std::string_view kernel, void** arguments);
+
+}  // namespace sim
