@@ -15,6 +15,8 @@ packages=(cmake ninja-build libspdlog-dev nlohmann-json3-dev libcli11-dev robin-
   libelf-dev libprotozero-dev zlib1g-dev)
 [[ $level == build ]] || packages+=(libgtest-dev libgmock-dev librapidcheck-dev openmpi-bin)
 [[ $level != lint ]] || packages+=(clang clang-tidy libclang-rt-dev shellcheck git)
+# torch.compile builds a Python extension as it runs.
+[[ ! $level =~ pytorch|frameworks ]] || packages+=(python3-dev)
 [[ $level != bench ]] || packages+=(heaptrack)
 [[ $level != aarch64 ]] || packages+=(qemu-user)
 

@@ -43,12 +43,13 @@ add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*"
   driver/context.cpp driver/copy.cpp driver/copy_calls.cpp driver/device.cpp
   driver/device_attributes.cpp driver/event.cpp driver/external_memory.cpp driver/graph.cpp
   driver/graph_edges.cpp driver/graph_exec.cpp driver/graph_memory.cpp driver/graph_steps.cpp
-  driver/heap.cpp driver/hints.cpp driver/image.cpp driver/init.cpp driver/ipc.cpp
-  driver/kernel_attributes.cpp driver/launch.cpp driver/limits.cpp driver/lookup.cpp
+  driver/heap.cpp driver/hints.cpp driver/host_pages.cpp driver/image.cpp driver/init.cpp
+  driver/ipc.cpp driver/kernel_attributes.cpp driver/launch.cpp driver/limits.cpp driver/lookup.cpp
   driver/memory.cpp driver/module.cpp driver/pointer.cpp driver/pool.cpp driver/pool_reserve.cpp
-  driver/probes.cpp driver/remarks.cpp driver/results.cpp driver/storage.cpp driver/stream.cpp
-  driver/stream_ordered.cpp driver/texture.cpp driver/ticket.cpp driver/tools.cpp
-  driver/unsupported.cpp driver/user_object.cpp driver/virtual_memory.cpp)
+  driver/probes.cpp driver/remarks.cpp driver/results.cpp driver/storage.cpp
+  driver/storage_files.cpp driver/stream.cpp driver/stream_ordered.cpp driver/texture.cpp
+  driver/ticket.cpp driver/tools.cpp driver/unsupported.cpp driver/user_object.cpp
+  driver/virtual_memory.cpp)
 target_link_libraries(sim_driver PRIVATE sim_machine)
 
 set(runtime_sources runtime/array.cpp runtime/call.cpp runtime/context.cpp runtime/copy.cpp

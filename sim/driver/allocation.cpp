@@ -5,6 +5,7 @@
 
 #include "driver/pool.h"
 #include "driver/results.h"
+#include "driver/storage_files.h"
 #include "driver/tools.h"
 
 namespace sim {
@@ -26,7 +27,8 @@ bool occupies_device(const Allocation& block) {
 }
 
 bool uses_own_storage(const Allocation& block) {
-  return occupies_device(block) || (block.place == Place::device && is_pooled(block));
+  return occupies_device(block) || block.origin == Origin::external ||
+         (block.place == Place::device && is_pooled(block));
 }
 
 Tally* tally_of(const Allocation& block) {
@@ -90,11 +92,10 @@ Allocation& add_allocation(Allocation block, uint32_t stream_id) {
           CUDA_ERROR_OUT_OF_MEMORY);
   if (occupies_device(block)) block.device->require_room(size_bytes);
   if (is_pooled(block)) make_room(*block.pool, size_bytes);
-  if (uses_own_storage(block)) block.bytes.file = own_storage();
+  if (uses_own_storage(block)) block.bytes = take_storage(size_bytes);
   if (block.heap != nullptr) block.address = block.heap->take(size_bytes);
 
-  if (uses_own_storage(block) || block.bytes.file == kHostMemory)
-    block.bytes.offset = block.address;
+  if (block.bytes.file == kHostMemory) block.bytes.offset = block.address;
   block.id = ++last_id;
   note_filled(block);
   if (occupies_device(block)) block.device->occupy(size_bytes);
@@ -109,8 +110,9 @@ Allocation& add_allocation(Allocation block, uint32_t stream_id) {
 
 void remove_allocation(Allocation& block, Cause cause, uint32_t stream_id) {
   const size_t size_bytes = block.size_bytes;
-  if (block.written && size_bytes >= kWorthClearingBytes && uses_own_storage(block)) {
-    clear_bytes(block.bytes, size_bytes);
+  if (uses_own_storage(block)) {
+    if (block.written && size_bytes >= kWorthClearingBytes) forget_bytes(block.bytes, size_bytes);
+    give_back_storage(block.bytes, size_bytes);
   }
   if (block.heap != nullptr) block.heap->give_back(block.address, size_bytes);
   if (occupies_device(block)) block.device->vacate(size_bytes);

@@ -29,13 +29,13 @@ void map_buffer(CUdeviceptr* address, CUexternalMemory handle,
   require(found != external_sizes.end(), CUDA_ERROR_INVALID_HANDLE);
   require(address != nullptr && deref(buffer).flags == 0 && buffer->offset <= found->second &&
           buffer->size <= found->second - buffer->offset);
-  *address = add_allocation({.origin = Origin::external,
-                             .size_bytes = buffer->size,
-                             .device = context.device,
-                             .context = &context,
-                             .heap = &external_heap,
-                             .bytes = fresh_storage(buffer->size)})
-                 .address;
+  const Allocation& block = add_allocation({.origin = Origin::external,
+                                            .size_bytes = buffer->size,
+                                            .device = context.device,
+                                            .context = &context,
+                                            .heap = &external_heap});
+  clear_bytes(block.bytes, block.size_bytes);
+  *address = block.address;
 }
 
 void destroy_memory(CUexternalMemory handle) {

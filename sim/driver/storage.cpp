@@ -2,23 +2,25 @@
 #include "driver/storage.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <map>
-#include <string>
 
 #include "common/machine.h"
 #include "driver/call.h"
+#include "driver/host_pages.h"
+#include "driver/storage_files.h"
 
 namespace sim {
 namespace {
 
 constexpr size_t kChunkBytes = 256 * kKiB;
-constexpr uint64_t kPastAllAddresses = uint64_t{1} << 52;
+constexpr size_t kUploadBytes = 64 * kMiB;
+
+// Fewer zeros than this are faster to write than to turn into a hole.
+constexpr size_t kWorthAHoleBytes = 4 * kKiB;
 
 char* host_pointer(Bytes bytes) { return reinterpret_cast<char*>(bytes.offset); }
 off_t position(Bytes bytes) { return static_cast<off_t>(bytes.offset); }
@@ -42,8 +44,8 @@ void write_bytes(Bytes to, const char* from, size_t size_bytes) {
   }
   for (size_t done = 0; done < size_bytes;) {
     const ssize_t count = pwrite(to.file, from + done, size_bytes - done, position(to + done));
-    if (count <= 0)
-      throw Failure{errno == EFAULT ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_OUT_OF_MEMORY};
+    require(count > 0 || errno != EFAULT);
+    if (count <= 0) fail_to_store(to.file, errno);
     done += count;
   }
 }
@@ -70,49 +72,47 @@ void copy_between_files(Bytes to, Bytes from, size_t size_bytes) {
   }
 }
 
+void upload(Bytes to, const char* from, size_t size_bytes) {
+  for (size_t done = 0; done < size_bytes; done += kUploadBytes) {
+    const size_t count = std::min(kUploadBytes, size_bytes - done);
+    write_bytes(to + done, from + done, count);
+    if (count >= kChunkBytes) release_file_pages(from + done, count);
+  }
+}
+
+// Reading a large hole would fill the page cache with its zeros.
+void download(char* to, Bytes from, size_t size_bytes) {
+  const size_t hole_bytes = size_bytes < kChunkBytes ? 0 : leading_hole_bytes(from, size_bytes);
+  if (hole_bytes != 0) std::memset(to, 0, hole_bytes);
+  read_file(to + hole_bytes, from + hole_bytes, size_bytes - hole_bytes);
+}
+
+// Looking for data is much cheaper than punching a hole in a file on disk.
+bool make_hole(Bytes bytes, size_t size_bytes) {
+  if (leading_hole_bytes(bytes, size_bytes) == size_bytes) return true;
+  return size_bytes >= kWorthAHoleBytes &&
+         fallocate(bytes.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, position(bytes),
+                   static_cast<off_t>(size_bytes)) == 0;
+}
+
 }  // namespace
 
-int own_storage() {
-  static int file = -1;
-  if (file < 0) file = memfd_create("simulated-gpu", MFD_CLOEXEC);
-  require(file >= 0, CUDA_ERROR_OPERATING_SYSTEM);
-  return file;
-}
-
-int foreign_storage(int pid, int file) {
-  static auto& opened = *new std::map<int, int>;
-  if (const auto found = opened.find(pid); found != opened.end()) return found->second;
-  const std::string path = "/proc/" + std::to_string(pid) + "/fd/" + std::to_string(file);
-  const int storage = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  require(storage >= 0, CUDA_ERROR_INVALID_HANDLE);
-  return opened[pid] = storage;
-}
-
-Bytes fresh_storage(size_t size_bytes) {
-  static uint64_t next_offset = kPastAllAddresses;
-  const Bytes bytes{own_storage(), next_offset};
-  next_offset += size_bytes;
-  // The host maps some of this storage, and would fault past the end of the file.
-  require(ftruncate(bytes.file, position(bytes + size_bytes)) == 0, CUDA_ERROR_OUT_OF_MEMORY);
-  return bytes;
-}
-
 void copy_bytes(Bytes to, Bytes from, size_t size_bytes) {
-  if (from.file == kHostMemory) {
+  if (from.file == kHostMemory && to.file == kHostMemory) {
     write_bytes(to, host_pointer(from), size_bytes);
+  } else if (from.file == kHostMemory) {
+    upload(to, host_pointer(from), size_bytes);
   } else if (to.file == kHostMemory) {
-    read_file(host_pointer(to), from, size_bytes);
+    download(host_pointer(to), from, size_bytes);
   } else {
     copy_between_files(to, from, size_bytes);
   }
 }
 
+void forget_bytes(Bytes bytes, size_t size_bytes) noexcept { make_hole(bytes, size_bytes); }
+
 void fill_bytes(Bytes to, uint32_t pattern, size_t width_bytes, size_t size_bytes) {
-  if (pattern == 0 && to.file != kHostMemory &&
-      fallocate(to.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, position(to),
-                static_cast<off_t>(size_bytes)) == 0) {
-    return;
-  }
+  if (pattern == 0 && to.file != kHostMemory && make_hole(to, size_bytes)) return;
   std::vector<char> chunk(std::min(size_bytes, kChunkBytes));
   for (size_t i = 0; i < chunk.size(); ++i) {
     chunk[i] = static_cast<char>(pattern >> (8 * (i % width_bytes)));

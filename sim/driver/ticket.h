@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/allocation.h"
+#include "driver/storage_files.h"
 
 namespace sim {
 

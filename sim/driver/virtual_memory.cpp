@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "driver/storage_files.h"
 #include "driver/ticket.h"
 
 namespace sim {
@@ -38,7 +39,10 @@ Handle add_reference(const std::shared_ptr<Physical>& memory) {
 }
 
 void free_physical(Physical* memory) {
-  if (!memory->exported) clear_bytes(memory->bytes, memory->size_bytes);  // an importer may read on
+  if (!memory->exported) {  // or an importer may read on
+    forget_bytes(memory->bytes, memory->size_bytes);
+    if (memory->device != nullptr) give_back_storage(memory->bytes, memory->size_bytes);
+  }
   if (memory->device != nullptr) memory->device->vacate(memory->size_bytes);
   tally_for(memory->place(), memory->device).remove(memory->size_bytes, Cause::program);
   delete memory;
@@ -52,7 +56,7 @@ void create(Handle* handle, size_t size_bytes, const CUmemAllocationProp* proper
   if (memory.device != nullptr) memory.device->require_room(size_bytes);
   require(memory.device != nullptr || size_bytes <= kLargestHostBlockBytes,
           CUDA_ERROR_OUT_OF_MEMORY);
-  memory.bytes = fresh_storage(size_bytes);
+  memory.bytes = memory.device == nullptr ? mappable_storage(size_bytes) : take_storage(size_bytes);
   if (memory.device != nullptr) memory.device->occupy(size_bytes);
   tally_for(memory.place(), memory.device).add(size_bytes);
   *handle = add_reference({new Physical{memory}, free_physical});

@@ -6,7 +6,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(sim_tests calls_test.cpp cupti_test.cpp driver_test.cpp graph_test.cpp
-                         runtime_test.cpp)
+                         runtime_test.cpp storage_test.cpp)
 target_include_directories(sim_tests PRIVATE ${PROJECT_SOURCE_DIR}/sim)
 target_compile_options(sim_tests PRIVATE -O0)  # builds much faster
 target_compile_definitions(sim_tests PRIVATE

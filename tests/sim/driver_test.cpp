@@ -330,15 +330,18 @@ SIM_TEST(Ipc, AnotherProcessSharesTheBytes) {
   const pid_t importer = start_process({}, [&] {
     close(channel[1]);
     import_block(channel[0]);
+    import_block(channel[0]);
   });
   enter_primary();
-  const CUdeviceptr block = allocate(4096);
-  CUipcMemHandle handle;
-  ASSERT_OK(cuMemsetD32(block, 41, 1));
-  ASSERT_OK(cuIpcGetMemHandle(&handle, block));
-  ASSERT_EQ(write(channel[1], &handle, sizeof(handle)), sizeof(handle));
+  const CUdeviceptr blocks[] = {allocate(4096), allocate(8 * kMiB)};  // in RAM, and on disk
+  for (const CUdeviceptr block : blocks) {
+    CUipcMemHandle handle;
+    ASSERT_OK(cuMemsetD32(block, 41, 1));
+    ASSERT_OK(cuIpcGetMemHandle(&handle, block));
+    ASSERT_EQ(write(channel[1], &handle, sizeof(handle)), sizeof(handle));
+  }
   expect_success(importer);
-  EXPECT_EQ(word_at(block), 42);
+  for (const CUdeviceptr block : blocks) EXPECT_EQ(word_at(block), 42);
 }
 
 }  // namespace

@@ -1,0 +1,12 @@
+// Keeps a checkpoint that a program has mapped from counting as its RAM once it is on the device.
+#pragma once
+
+#include <cstddef>
+
+namespace sim {
+
+/// Takes the whole pages of a range out of the process's resident set, if they all are unchanged
+/// pages of a file. The program sees no difference: its next access finds them in the page cache.
+void release_file_pages(const void* start, size_t size_bytes);
+
+}  // namespace sim
