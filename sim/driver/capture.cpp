@@ -2,6 +2,9 @@
 #include "driver/capture.h"
 
 #include <list>
+#include <span>
+#include <unordered_set>
+#include <utility>
 
 namespace sim {
 namespace {
@@ -29,7 +32,7 @@ void dissolve(Capture& capture, bool keep_graph) {
     stream->capture = nullptr;
     stream->frontier.clear();
   }
-  if (!keep_graph) destroy_graph(*capture.graph);
+  if (!keep_graph && capture.owns_graph) destroy_graph(*capture.graph);
   captures.remove_if([id = capture.id](const Capture& other) { return other.id == id; });
 }
 
@@ -43,8 +46,25 @@ void begin(CUstream handle, CUstreamCaptureMode mode) {
   stream.capture = &captures.back();
 }
 
+void begin_in(CUstream handle, CUgraph graph_handle, const CUgraphNode* after,
+              const CUgraphEdgeData*, size_t count, CUstreamCaptureMode mode) {
+  Graph& graph = get_graph(graph_handle);
+  require(after != nullptr || count == 0);
+  std::vector<Node*> frontier(count);
+  for (size_t i = 0; i < count; ++i) frontier[i] = &node_in(graph, after[i]);
+  begin(handle, mode);
+  Capture& capture = captures.back();
+  destroy_graph(*std::exchange(capture.graph, &graph));
+  capture.owns_graph = false;
+  capture.earlier_nodes = graph.nodes.size();
+  capture.streams.front()->frontier = std::move(frontier);
+}
+
 bool all_joined(const Capture& capture) {
-  return in_run_order(capture.streams.front()->frontier).size() == capture.graph->nodes.size();
+  const std::vector<Node*> order = in_run_order(capture.streams.front()->frontier);
+  const std::unordered_set<const Node*> joined(order.begin(), order.end());
+  const auto captured = std::span{capture.graph->nodes}.subspan(capture.earlier_nodes);
+  return std::ranges::all_of(captured, [&](const Node* node) { return joined.contains(node); });
 }
 
 void end(CUstream handle, CUgraph* graph) {
@@ -177,6 +197,7 @@ using namespace sim;
 SIM_EXPORT_TWINS(cuStreamBeginCapture, , _ptsz, 10000, 1,
                  [](CUstream stream) { begin(stream, CU_STREAM_CAPTURE_MODE_GLOBAL); });
 SIM_EXPORT_TWINS(cuStreamBeginCapture, _v2, _ptsz, 10010, 2, begin);
+SIM_EXPORT_TWINS(cuStreamBeginCaptureToGraph, , _ptsz, 12030, 6, begin_in);
 SIM_EXPORT_TWINS(cuStreamEndCapture, , _ptsz, 10000, 2, end);
 SIM_EXPORT_TWINS(cuStreamIsCapturing, , _ptsz, 10000, 2, get_some_info);
 SIM_EXPORT_TWINS(cuStreamGetCaptureInfo, , _ptsz, 10010, 3, get_some_info);

@@ -13,6 +13,8 @@ struct Capture {
   Graph* graph;
   std::vector<Stream*> streams;  // the first is where it began
   bool invalidated = false;
+  bool owns_graph = true;    // false if the program supplied it
+  size_t earlier_nodes = 0;  // that such a graph had already
 };
 
 /// Null once the capture has ended.

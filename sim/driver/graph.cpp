@@ -60,6 +60,12 @@ void create(CUgraph* handle, unsigned flags) {
   graphs.create(handle, {});
 }
 
+void destroy(CUgraph handle) {
+  Graph& graph = get_graph(handle);
+  require(!is_being_captured(graph), CUDA_ERROR_ILLEGAL_STATE);
+  destroy_graph(graph);
+}
+
 void copy_graph(CUgraph* handle, CUgraph original_handle) {
   const Graph& original = get_graph(original_handle);
   require(!original.has_memory_nodes(), CUDA_ERROR_NOT_SUPPORTED);
@@ -163,7 +169,7 @@ Step nested_step(std::vector<Step> steps, const UserObjects& user_objects) {
 using namespace sim;
 SIM_EXPORT(cuGraphCreate, , 10000, 2, create);
 SIM_EXPORT(cuGraphClone, , 10000, 2, copy_graph);
-SIM_EXPORT(cuGraphDestroy, , 10000, 1, [](CUgraph graph) { destroy_graph(get_graph(graph)); });
+SIM_EXPORT(cuGraphDestroy, , 10000, 1, destroy);
 SIM_EXPORT(cuGraphAddEmptyNode, , 10000, 4, add);
 SIM_EXPORT(cuGraphAddKernelNode, , 10000, 5, add);
 SIM_EXPORT(cuGraphAddKernelNode, _v2, 12000, 5, add);

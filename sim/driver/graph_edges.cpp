@@ -1,5 +1,6 @@
 // The shape of a graph: listing its nodes and edges, and adding and removing edges.
 #include <algorithm>
+#include <fstream>
 
 #include "driver/graph.h"
 
@@ -77,6 +78,19 @@ void remove_edges(CUgraph handle, const CUgraphNode* from, const CUgraphNode* to
   }
 }
 
+void print_dot(CUgraph handle, const char* path, unsigned /*details*/) {
+  const Graph& graph = get_graph(handle);
+  std::ofstream file{&deref(path)};
+  file << "digraph {\n";
+  for (const Node* node : graph.nodes) {
+    file << node->id << ";\n";
+    for (const Node* earlier : node->dependencies)
+      file << earlier->id << " -> " << node->id << ";\n";
+  }
+  file << "}\n" << std::flush;
+  require(file.good(), CUDA_ERROR_OPERATING_SYSTEM);
+}
+
 // The older generation of each function has no parameter for the edges' data.
 template <auto function>
 constexpr auto one_list =
@@ -103,3 +117,4 @@ SIM_EXPORT(cuGraphAddDependencies, , 10000, 4, two_lists<add_edges>);
 SIM_EXPORT(cuGraphAddDependencies, _v2, 12030, 5, add_edges);
 SIM_EXPORT(cuGraphRemoveDependencies, , 10000, 4, two_lists<remove_edges>);
 SIM_EXPORT(cuGraphRemoveDependencies, _v2, 12030, 5, remove_edges);
+SIM_EXPORT(cuGraphDebugDotPrint, , 11030, 3, print_dot);

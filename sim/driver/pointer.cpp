@@ -90,6 +90,12 @@ void prefetch_v2(CUdeviceptr address, size_t size_bytes, CUmemLocation location,
   prefetch(address, size_bytes, location.id, stream);
 }
 
+constexpr auto advise_batch = [](const CUdeviceptr* addresses, const size_t* sizes, size_t count,
+                                 auto... /*hints*/) {
+  require(addresses != nullptr && sizes != nullptr);
+  for (size_t i = 0; i < count; ++i) advise(addresses[i], sizes[i]);
+};
+
 }  // namespace
 }  // namespace sim
 
@@ -105,3 +111,6 @@ SIM_EXPORT(cuMemAdvise, , 8000, 4, advise);
 SIM_EXPORT(cuMemAdvise, _v2, 12020, 4, advise);
 SIM_EXPORT_TWINS(cuMemPrefetchAsync, , _ptsz, 8000, 4, prefetch);
 SIM_EXPORT_TWINS(cuMemPrefetchAsync, _v2, _ptsz, 12020, 5, prefetch_v2);
+SIM_EXPORT_TWINS(cuMemPrefetchBatchAsync, , _ptsz, 13000, 8, advise_batch);
+SIM_EXPORT_TWINS(cuMemDiscardBatchAsync, , _ptsz, 13000, 5, advise_batch);
+SIM_EXPORT_TWINS(cuMemDiscardAndPrefetchBatchAsync, , _ptsz, 13000, 8, advise_batch);

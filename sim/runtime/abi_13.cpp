@@ -23,3 +23,7 @@ SIM_EXPORT(cudaGraphNodeGetDependentNodes, 4, in_context().cuGraphNodeGetDepende
 SIM_EXPORT_TWINS(cudaStreamUpdateCaptureDependencies, _ptsz, 5,
                  in_context().cuStreamUpdateCaptureDependencies);
 SIM_EXPORT_TWINS(cudaMemcpyBatchAsync, _ptsz, 8, in_context().cuMemcpyBatchAsync);
+SIM_EXPORT_TWINS(cudaMemPrefetchBatchAsync, _ptsz, 8, in_context().cuMemPrefetchBatchAsync);
+SIM_EXPORT_TWINS(cudaMemDiscardBatchAsync, _ptsz, 5, in_context().cuMemDiscardBatchAsync);
+SIM_EXPORT_TWINS(cudaMemDiscardAndPrefetchBatchAsync, _ptsz, 8,
+                 in_context().cuMemDiscardAndPrefetchBatchAsync);

@@ -102,6 +102,29 @@ void copy_between_arrays(cudaArray_t to, size_t to_x_bytes, size_t to_y, cudaArr
             width_bytes, height, kind);
 }
 
+// The older copies take an array as one run of bytes, which goes on from row to row.
+template <bool kToArray, class... Stream>
+void copy_run(cudaArray_const_t array, size_t x_bytes, size_t y, const void* pointer,
+              size_t size_bytes, cudaMemcpyKind kind, Stream... stream) {
+  CUDA_ARRAY3D_DESCRIPTOR shape{};
+  in_context().cuArray3DGetDescriptor(&shape, array);
+  const size_t row_bytes = shape.Width * element_bytes(array);
+  require(x_bytes < row_bytes);
+  for (size_t done = 0; done < size_bytes; x_bytes = 0, ++y) {
+    const size_t width_bytes = std::min(size_bytes - done, row_bytes - x_bytes);
+    const End row{nullptr, 0, array, x_bytes, y};
+    const End linear{static_cast<const char*>(pointer) + done, width_bytes};
+    copy_rows(kToArray ? row : linear, kToArray ? linear : row, width_bytes, 1, kind, stream...);
+    done += width_bytes;
+  }
+}
+
+constexpr auto copy_run_to_array = [](auto... all) { copy_run<true>(all...); };
+constexpr auto copy_run_from_array = [](void* to, auto from, size_t x_bytes, size_t y,
+                                        auto... rest) {
+  copy_run<false>(from, x_bytes, y, to, rest...);
+};
+
 constexpr auto copy_3d = [](const cudaMemcpy3DParms* request, auto... stream) {
   const CUDA_MEMCPY3D box = driver_copy(deref(request));
   const Driver& api = in_context();
@@ -206,6 +229,10 @@ SIM_EXPORT_TWINS(cudaMemcpy2DToArrayAsync, _ptsz, 9, copy_to_array);
 SIM_EXPORT_TWINS(cudaMemcpy2DFromArray, _ptds, 8, copy_from_array);
 SIM_EXPORT_TWINS(cudaMemcpy2DFromArrayAsync, _ptsz, 9, copy_from_array);
 SIM_EXPORT_TWINS(cudaMemcpy2DArrayToArray, _ptds, 9, copy_between_arrays);
+SIM_EXPORT_TWINS(cudaMemcpyToArray, _ptds, 6, copy_run_to_array);
+SIM_EXPORT_TWINS(cudaMemcpyToArrayAsync, _ptsz, 7, copy_run_to_array);
+SIM_EXPORT_TWINS(cudaMemcpyFromArray, _ptds, 6, copy_run_from_array);
+SIM_EXPORT_TWINS(cudaMemcpyFromArrayAsync, _ptsz, 7, copy_run_from_array);
 SIM_EXPORT_TWINS(cudaMemcpy3D, _ptds, 1, copy_3d);
 SIM_EXPORT_TWINS(cudaMemcpy3DAsync, _ptsz, 2, copy_3d);
 SIM_EXPORT_TWINS(cudaMemcpy3DPeer, _ptds, 1, copy_3d_peer);

@@ -101,7 +101,9 @@
   PLAIN(cuGraphNodeGetEnabled, 11060) PLAIN(cuUserObjectCreate, 11030) \
   PLAIN(cuUserObjectRetain, 11030) PLAIN(cuUserObjectRelease, 11030) \
   PLAIN(cuGraphRetainUserObject, 11030) PLAIN(cuGraphReleaseUserObject, 11030) \
-  PLAIN(cuCtxGetFlags, 7000)
+  PLAIN(cuCtxGetFlags, 7000) PLAIN(cuGraphDebugDotPrint, 11030) \
+  TWINS(cuStreamBeginCaptureToGraph, 12030) TWINS(cuMemPrefetchBatchAsync, 13000) \
+  TWINS(cuMemDiscardBatchAsync, 13000) TWINS(cuMemDiscardAndPrefetchBatchAsync, 13000)
 // clang-format on
 
 namespace cudart {

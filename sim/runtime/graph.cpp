@@ -178,3 +178,4 @@ SIM_EXPORT(cudaUserObjectRetain, 2, in_context().cuUserObjectRetain);
 SIM_EXPORT(cudaUserObjectRelease, 2, in_context().cuUserObjectRelease);
 SIM_EXPORT(cudaGraphRetainUserObject, 4, in_context().cuGraphRetainUserObject);
 SIM_EXPORT(cudaGraphReleaseUserObject, 3, in_context().cuGraphReleaseUserObject);
+SIM_EXPORT(cudaGraphDebugDotPrint, 3, in_context().cuGraphDebugDotPrint);

@@ -35,6 +35,7 @@ SIM_EXPORT(cudaIpcGetEventHandle, 2, in_context().cuIpcGetEventHandle);
 SIM_EXPORT(cudaIpcOpenEventHandle, 2, in_context().cuIpcOpenEventHandle);
 
 SIM_EXPORT_TWINS(cudaStreamBeginCapture, _ptsz, 2, in_context().cuStreamBeginCapture);
+SIM_EXPORT_TWINS(cudaStreamBeginCaptureToGraph, _ptsz, 6, in_context().cuStreamBeginCaptureToGraph);
 SIM_EXPORT_TWINS(cudaStreamEndCapture, _ptsz, 2, in_context().cuStreamEndCapture);
 SIM_EXPORT_TWINS(cudaStreamIsCapturing, _ptsz, 2, in_context().cuStreamIsCapturing);
 SIM_EXPORT(cudaThreadExchangeStreamCaptureMode, 1, driver().cuThreadExchangeStreamCaptureMode);

@@ -9,7 +9,7 @@ add_executable(sim_tests calls_test.cpp cupti_test.cpp driver_test.cpp graph_tes
                          runtime_test.cpp storage_test.cpp)
 target_include_directories(sim_tests PRIVATE ${PROJECT_SOURCE_DIR}/sim)
 target_compile_options(sim_tests PRIVATE -O0)  # builds much faster
-target_compile_definitions(sim_tests PRIVATE
+target_compile_definitions(sim_tests PRIVATE CUDA_ENABLE_DEPRECATED
   SIM_DIR="${GPUMEMTRACE_SIM_DIR}" REAL_CUPTI="${GPUMEMTRACE_REAL_CUPTI}"
   CUDA_TYPEDEFS_HEADER="${GPUMEMTRACE_CUDA_ROOT}/include/cudaTypedefs.h")
 target_link_libraries(sim_tests PRIVATE cuda_headers sim_driver sim_runtime_13 sim_cupti_13

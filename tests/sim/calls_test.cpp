@@ -47,6 +47,16 @@ SIM_TEST(Box, GoesThroughAnArrayAndAPitchedBlock) {
   EXPECT_EQ(cudaMemcpy3D(&up), cudaErrorInvalidValue);
 }
 
+SIM_TEST(Box, ARunOfBytesGoesOnFromRowToRow) {
+  const std::array in{1, 2, 3};
+  std::array<int, 4> out{};
+  cudaArray_t array = nullptr;
+  ASSERT_OK(cudaMallocArray(&array, &kInts, 2, 2));
+  ASSERT_OK(cudaMemcpyToArray(array, 4, 0, in.data(), sizeof(in), cudaMemcpyDefault));
+  ASSERT_OK(cudaMemcpyFromArray(out.data(), array, 0, 0, sizeof(out), cudaMemcpyDefault));
+  EXPECT_EQ(out, (std::array{0, 1, 2, 3}));
+}
+
 SIM_TEST(Texture, KeepsItsDescriptionsAndTakesNoMemory) {
   cudaResourceDesc rows{cudaResourceTypePitch2D};
   rows.res.pitch2D = {nullptr, kInts, 4, 2, 512};
@@ -122,6 +132,12 @@ SIM_TEST(Hint, IsCheckedAndCanBeReadBack) {
   ASSERT_OK(cudaMallocManaged(&managed, 100));
   ASSERT_OK(cudaStreamAttachMemAsync(stream, managed, 0, cudaMemAttachSingle));
   EXPECT_EQ(cudaStreamAttachMemAsync(stream, managed, 50), cudaErrorInvalidValue);
+
+  CUtensorMap map;
+  const cuuint64_t extent = 100;
+  const cuuint32_t step = 16;
+  ASSERT_OK(cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 1, managed, &extent,
+                                   &extent, &step, &step, {}, {}, {}, {}));
 
   int device = 0;
   char bus[20] = {};

@@ -119,6 +119,22 @@ SIM_TEST(GraphEdit, ACloneHasTheSameEdges) {
   EXPECT_EQ(to[0], chain.copy);
 }
 
+SIM_TEST(GraphEdit, ACaptureAddsToAGraphThatExists) {
+  int result = 0;
+  int later = 0;
+  const Chain chain{1, &result};
+  cudaGraph_t graph = nullptr;
+  ASSERT_OK(cudaStreamBeginCaptureToGraph(cudaStreamPerThread, chain.graph, &chain.fill, nullptr, 1,
+                                          cudaStreamCaptureModeGlobal));
+  ASSERT_OK(cudaMemcpyAsync(&later, chain.word, 2, cudaMemcpyDefault, cudaStreamPerThread));
+  ASSERT_OK(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+  EXPECT_EQ(graph, chain.graph);
+  EXPECT_EQ(later, 0);
+  ASSERT_OK(cudaGraphLaunch(instance_of(graph), nullptr));
+  EXPECT_EQ(result, 0x01010101);
+  EXPECT_EQ(later, 0x0101);
+}
+
 SIM_TEST(UserObject, LivesAsLongAsAGraphOrItsInstanceHoldsIt) {
   int destructions = 0;
   cudaUserObject_t object = nullptr;

@@ -22,4 +22,5 @@ def test_stand_ins_hold_memory_and_fail_by_name(lab):
 def test_a_program_with_nvidias_static_runtime_is_told_what_to_do(lab):
     run = lab.cli("run", "--sim", "--", lab.programs / "leak_nvidia_static", status=None)
     assert run.status != 0
-    assert "-cudart shared" in run.stderr
+    (line,) = [line for line in run.stderr.splitlines() if "-cudart shared" in line]
+    assert "wheel" in line
