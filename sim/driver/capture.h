@@ -13,10 +13,14 @@ struct Capture {
   Graph* graph;
   std::vector<Stream*> streams;  // the first is where it began
   bool invalidated = false;
+  bool owns_graph = true;    // false if the program supplied it
+  size_t earlier_nodes = 0;  // that such a graph had already
 };
 
 /// Null once the capture has ended.
 Capture* find_capture(uint64_t id);
+
+bool is_being_captured(const Graph& graph);
 
 /// Spoils `capture`, and fails the call with `status`.
 [[noreturn]] void invalidate(Capture& capture, CUresult status);
