@@ -89,12 +89,14 @@ void open_ipc_handle(CUevent* handle, const CUipcEventHandle& ipc_handle) {
 
 Step record_step(CUevent handle) {
   events.get(handle);
-  return {CU_GRAPH_NODE_TYPE_EVENT_RECORD, [=] { events.get(handle).recorded_at = Clock::now(); }};
+  return {.type = CU_GRAPH_NODE_TYPE_EVENT_RECORD,
+          .action = [=] { events.get(handle).recorded_at = Clock::now(); },
+          .parameters = handle};
 }
 
 Step wait_step(CUevent handle) {
   events.get(handle);
-  return {CU_GRAPH_NODE_TYPE_WAIT_EVENT};
+  return {.type = CU_GRAPH_NODE_TYPE_WAIT_EVENT, .parameters = handle};
 }
 
 void reclaim_events(const Context& context) {

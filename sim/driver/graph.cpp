@@ -198,3 +198,9 @@ SIM_EXPORT(cuGraphNodeGetType, , 10000, 2,
            [](auto node, auto type) { deref(type) = get_node(node).step.type; });
 SIM_EXPORT(cuGraphMemAllocNodeGetParams, , 11040, 2, get_allocation);
 SIM_EXPORT(cuGraphMemFreeNodeGetParams, , 11040, 2, get_freed_address);
+SIM_EXPORT(cuGraphEventRecordNodeGetEvent, , 11010, 2, get_parameters);
+SIM_EXPORT(cuGraphEventRecordNodeSetEvent, , 11010, 2,
+           [](auto node, auto event) { set_parameters(node, record_step(event)); });
+SIM_EXPORT(cuGraphEventWaitNodeGetEvent, , 11010, 2, get_parameters);
+SIM_EXPORT(cuGraphEventWaitNodeSetEvent, , 11010, 2,
+           [](auto node, auto event) { set_parameters(node, wait_step(event)); });

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "driver/capture.h"
+#include "driver/event.h"
 #include "driver/graph_memory.h"
 #include "driver/graph_steps.h"
 #include "driver/registry.h"
@@ -173,3 +174,9 @@ SIM_EXPORT(cuGraphExecHostNodeSetParams, , 10020, 3, set_parameters);
 SIM_EXPORT(cuGraphExecChildGraphNodeSetParams, , 11010, 3, set_parameters);
 SIM_EXPORT(cuGraphNodeSetEnabled, , 11060, 3, set_enabled);
 SIM_EXPORT(cuGraphNodeGetEnabled, , 11060, 3, get_enabled);
+SIM_EXPORT(cuGraphExecEventRecordNodeSetEvent, , 11010, 3, [](auto handle, auto node, auto event) {
+  set_parameters(handle, node, record_step(event));
+});
+SIM_EXPORT(cuGraphExecEventWaitNodeSetEvent, , 11010, 3, [](auto handle, auto node, auto event) {
+  set_parameters(handle, node, wait_step(event));
+});

@@ -19,7 +19,8 @@ struct Step {
   std::function<void()> action;         // may be empty
   std::shared_ptr<GraphBuffer> buffer;  // for an allocation or a free
   // What a program gets when it asks a node for its parameters.
-  std::variant<std::monostate, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUDA_HOST_NODE_PARAMS>
+  std::variant<std::monostate, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUDA_HOST_NODE_PARAMS,
+               CUevent>
       parameters;
 };
 

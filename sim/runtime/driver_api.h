@@ -103,7 +103,10 @@
   PLAIN(cuGraphRetainUserObject, 11030) PLAIN(cuGraphReleaseUserObject, 11030) \
   PLAIN(cuCtxGetFlags, 7000) PLAIN(cuGraphDebugDotPrint, 11030) \
   TWINS(cuStreamBeginCaptureToGraph, 12030) TWINS(cuMemPrefetchBatchAsync, 13000) \
-  TWINS(cuMemDiscardBatchAsync, 13000) TWINS(cuMemDiscardAndPrefetchBatchAsync, 13000)
+  TWINS(cuMemDiscardBatchAsync, 13000) TWINS(cuMemDiscardAndPrefetchBatchAsync, 13000) \
+  PLAIN(cuGraphEventRecordNodeGetEvent, 11010) PLAIN(cuGraphEventRecordNodeSetEvent, 11010) \
+  PLAIN(cuGraphExecEventRecordNodeSetEvent, 11010) PLAIN(cuGraphEventWaitNodeGetEvent, 11010) \
+  PLAIN(cuGraphEventWaitNodeSetEvent, 11010) PLAIN(cuGraphExecEventWaitNodeSetEvent, 11010)
 // clang-format on
 
 namespace cudart {

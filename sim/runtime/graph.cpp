@@ -179,3 +179,10 @@ SIM_EXPORT(cudaUserObjectRelease, 2, in_context().cuUserObjectRelease);
 SIM_EXPORT(cudaGraphRetainUserObject, 4, in_context().cuGraphRetainUserObject);
 SIM_EXPORT(cudaGraphReleaseUserObject, 3, in_context().cuGraphReleaseUserObject);
 SIM_EXPORT(cudaGraphDebugDotPrint, 3, in_context().cuGraphDebugDotPrint);
+SIM_EXPORT(cudaGraphEventRecordNodeGetEvent, 2, in_context().cuGraphEventRecordNodeGetEvent);
+SIM_EXPORT(cudaGraphEventRecordNodeSetEvent, 2, in_context().cuGraphEventRecordNodeSetEvent);
+SIM_EXPORT(cudaGraphExecEventRecordNodeSetEvent, 3,
+           in_context().cuGraphExecEventRecordNodeSetEvent);
+SIM_EXPORT(cudaGraphEventWaitNodeGetEvent, 2, in_context().cuGraphEventWaitNodeGetEvent);
+SIM_EXPORT(cudaGraphEventWaitNodeSetEvent, 2, in_context().cuGraphEventWaitNodeSetEvent);
+SIM_EXPORT(cudaGraphExecEventWaitNodeSetEvent, 3, in_context().cuGraphExecEventWaitNodeSetEvent);

@@ -135,6 +135,24 @@ SIM_TEST(GraphEdit, ACaptureAddsToAGraphThatExists) {
   EXPECT_EQ(later, 0x0101);
 }
 
+SIM_TEST(GraphEdit, AnEventNodeRecordsTheEventThatItWasLastGiven) {
+  cudaEvent_t first = nullptr;
+  cudaEvent_t second = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t node = nullptr;
+  float elapsed_ms = 0;
+  ASSERT_OK(cudaEventCreate(&first));
+  ASSERT_OK(cudaEventCreate(&second));
+  ASSERT_OK(cudaGraphCreate(&graph, 0));
+  ASSERT_OK(cudaGraphAddEventRecordNode(&node, graph, nullptr, 0, first));
+  ASSERT_OK(cudaGraphEventRecordNodeSetEvent(node, second));
+  ASSERT_OK(cudaGraphLaunch(instance_of(graph), nullptr));
+  EXPECT_EQ(cudaEventElapsedTime(&elapsed_ms, first, first), cudaErrorInvalidResourceHandle);
+  EXPECT_EQ(cudaEventElapsedTime(&elapsed_ms, second, second), cudaSuccess);
+  ASSERT_OK(cudaGraphEventRecordNodeGetEvent(node, &first));
+  EXPECT_EQ(first, second);
+}
+
 SIM_TEST(UserObject, LivesAsLongAsAGraphOrItsInstanceHoldsIt) {
   int destructions = 0;
   cudaUserObject_t object = nullptr;
