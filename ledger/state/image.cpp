@@ -31,7 +31,8 @@ StateImage read_version2(const ReadAt& read, const Preamble& preamble) {
   }
   image.for_each([&](auto& rows, uint32_t id, size_t most_rows) {
     const auto entry = std::ranges::find(entries, id, &TableEntry::id);
-    require(entry != entries.end(), "a table is missing");
+    require(entry != entries.end() || id > last_required_table, "a table is missing");
+    if (entry == entries.end()) return rows.resize(1);
     read_table(read, *entry, entry->row_bytes, most_rows, rows);
   });
   return image;
@@ -40,7 +41,10 @@ StateImage read_version2(const ReadAt& read, const Preamble& preamble) {
 // This holds between events, and catches damage to the counters themselves.
 void validate_sums(const StateImage& s) {
   std::vector<uint64_t> live_bytes(s.accounts.size());
-  for (const SiteRow& site : s.sites) live_bytes[index(site.account)] += site.live_bytes;
+  for (const SiteRow& site : s.sites) {
+    live_bytes[index(site.account)] += site.live_bytes;
+    live_bytes[index(site.in_use.account)] += site.in_use.live_bytes;
+  }
   for (size_t id = 0; id < live_bytes.size(); ++id) {
     require(live_bytes[id] == s.accounts[id].live_bytes, "the sites do not add up to their total");
   }

@@ -410,6 +410,7 @@ struct Tables {
   }
 };
 inline constexpr size_t table_count = 26;
+inline constexpr uint32_t last_required_table = 25;  // A file may lack those with higher ids.
 
 // A table grows by doubling, so it lies in a few pieces of the file.
 struct TableEntry {

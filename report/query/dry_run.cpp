@@ -9,8 +9,9 @@
 namespace gpumemtrace::report {
 namespace {
 
-// docs/accuracy.md has the measurements behind the two percentages. NCCL's figure is how far the
-// highest that was reported for a communicator lies above the simulated one.
+// docs/accuracy.md has the measurements behind the two percentages. The two sizes are how far the
+// highest reported figures for a context and for a communicator lie above the simulated ones.
+constexpr uint64_t context_margin_bytes = uint64_t{170} << 20;
 constexpr uint64_t plain_margin_percent = 2;
 constexpr uint64_t workspace_margin_percent = 40;
 constexpr uint64_t nccl_margin_bytes = uint64_t{1} << 30;
@@ -76,7 +77,7 @@ void judge_dry_run(Report& report) {
   const size_t with_nccl = std::ranges::count(run.estimated, "nccl");
   const bool has_workspaces = run.estimated.size() > with_nccl;
   run.margin_bytes =
-      with_nccl * nccl_margin_bytes +
+      context_margin_bytes + with_nccl * nccl_margin_bytes +
       run.needed_bytes / 100 * (has_workspaces ? workspace_margin_percent : plain_margin_percent);
   const bool is_unsure = !run.guesses.empty() || !run.refused.empty() || !report.complete ||
                          !why_cut_short(report).empty();

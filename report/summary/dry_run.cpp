@@ -24,9 +24,11 @@ std::string why_unsure(const Report& report, const DryRun& run) {
 std::string describe_margin(const Report& report, const DryRun& run) {
   std::vector<std::string> causes;
   for (const std::string& work : run.estimated) {
+    const bool is_workspace = work == "convolution" || work == "recurrent" || work == "solver";
     causes.push_back(work == "nccl"  ? "NCCL's buffers"
                      : work == "fft" ? "FFT workspaces"
-                                     : work + " workspaces");
+                     : is_workspace  ? work + " workspaces"
+                                     : work);
   }
   std::string text = fmt::format("  Allow a margin of {} for what is not modelled{}.",
                                  format_size(run.margin_bytes),

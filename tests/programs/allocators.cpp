@@ -39,6 +39,17 @@ SCENARIO(tensors_beside_an_extension) {
   if (argument_is(0, "die")) raise(SIGKILL);
 }
 
+SCENARIO(killed_after_many_tensors) {
+  use_device(0);
+  const CUdeviceptr segment = c10::take_segment(8 * MiB);
+  c10::make_tensor(segment, MiB);
+  for (int round = 0; round < 20'000; ++round) {
+    c10::make_tensor(segment + MiB, 2 * MiB);
+    c10::drop_tensor(segment + MiB, 2 * MiB);
+  }
+  raise(SIGKILL);
+}
+
 // As with torch.cuda.MemPool, the segment comes from a function of the program's own.
 SCENARIO(tensors_in_a_plugged_in_pool) {
   use_device(0);

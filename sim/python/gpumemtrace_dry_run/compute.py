@@ -16,6 +16,10 @@ MOST_INPUT_BYTES = 128 << 20
 # So are floating-point tensors that are made from those alone.
 MOST_DERIVED_ELEMENTS = 1 << 20
 
+PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
+# These put known values among unknown ones, as when a search rules out some tokens.
+MASKING = {"add", "sub", "where", "masked_fill", "scatter", "_index_put_impl", "index_fill", "cat"}
+
 CPU = torch.device("cpu")
 random_state = torch.Generator("cpu").manual_seed(0).get_state()
 
@@ -163,6 +167,17 @@ def store_all(outputs: list[Any], values: list[Any] | None, worth: int) -> bool:
     return True
 
 
+def is_pointless(call: Call, outputs: list[Any]) -> bool:
+    """One stand-in is as good as another, so arithmetic on them is left out, except for masking."""
+    if not call.inputs or not all(it.is_floating_point() for it in outputs):
+        return False
+    worths = [contents.worth_of(it) for it in call.inputs]
+    name = call.operation.name.rstrip("_")
+    if name in PRODUCTS:
+        return min(worths) != TRUE
+    return max(worths) == VOID or (min(worths) == VOID and name not in MASKING)
+
+
 def compute(call: Call, outputs: list[Any], worth: int | None = None) -> bool:
     """Gives the outputs their values, if that is cheap. `worth` overrules that of the inputs."""
     if is_pointwise_on_constants(call, outputs):
@@ -172,11 +187,9 @@ def compute(call: Call, outputs: list[Any], worth: int | None = None) -> bool:
         if is_whole and (values := try_on_cpu(call, one_element=True)):
             contents.note_constant(output, values[0], worth or worth_of_result(call))
             return True
-    if not all(can_store(call, it) for it in outputs) or not can_load(call):
+    if is_pointless(call, outputs):
         return False
-    # One stand-in is as good as another, so arithmetic on nothing but stand-ins is left out.
-    is_arithmetic = call.inputs and all(it.is_floating_point() for it in outputs)
-    if is_arithmetic and all(contents.worth_of(it) == VOID for it in call.inputs):
+    if not all(can_store(call, it) for it in outputs) or not can_load(call):
         return False
     worth = worth or worth_of_result(call)
     return store_all(outputs, try_on_cpu(call), worth)

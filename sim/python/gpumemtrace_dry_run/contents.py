@@ -4,6 +4,7 @@ A table has one entry for each of PyTorch's blocks that holds anything of worth.
 since a reference to a storage would stop PyTorch from reusing it as it does on a GPU.
 """
 
+import operator
 from typing import Any, NamedTuple
 
 import torch
@@ -37,8 +38,8 @@ def block_of(tensor: Any) -> int:
 def span_elements(tensor: Any) -> int:
     if tensor.is_contiguous():
         return int(tensor.numel())
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    return 1 + int(sum((size - 1) * step for size, step in steps))
+    steps = tensor.stride()
+    return int(1 + sum(map(operator.mul, tensor.shape, steps)) - sum(steps))
 
 
 def span_of(tensor: Any) -> tuple[int, int]:
@@ -48,11 +49,11 @@ def span_of(tensor: Any) -> tuple[int, int]:
 
 def entry_of(tensor: Any) -> Entry | None:
     """The entry that covers all of the tensor, if there is one."""
-    entry = entries.get(block_of(tensor))
+    start, element_bytes = tensor.data_ptr(), tensor.element_size()
+    entry = entries.get(start - tensor.storage_offset() * element_bytes)
     if entry is None:
         return None
-    start, end = span_of(tensor)
-    if start < entry.start or end > entry.end:
+    if start < entry.start or start + span_elements(tensor) * element_bytes > entry.end:
         return None
     if entry.constant is not None and entry.dtype != tensor.dtype:
         return None

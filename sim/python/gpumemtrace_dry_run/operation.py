@@ -9,6 +9,7 @@ from . import driver
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Tensor = torch.Tensor
+NUMBERS = (bool, int, float, complex)
 WIDEST: dict[type, Any] = {float: torch.float64, complex: torch.complex128}
 
 
@@ -24,7 +25,7 @@ def device_tensors(values: Iterable[Any]) -> list[Any]:
         if isinstance(value, Tensor):
             if value.is_cuda:
                 found.append(value)
-        elif isinstance(value, list | tuple):
+        elif type(value) in (list, tuple):
             found += device_tensors(value)
     return found
 
@@ -56,7 +57,7 @@ class Operation:
     def with_tensors_for_numbers(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """PyTorch turns a scalar into a plain number on its way to Python, but not back."""
         for at in self.tensor_places:
-            if at < len(arguments) and isinstance(number := arguments[at], int | float | complex):
+            if at < len(arguments) and type(number := arguments[at]) in NUMBERS:
                 other = next((it for it in arguments if isinstance(it, Tensor)), None)
                 dtype = None if other is None else torch.result_type(other, number)
                 scalar = torch.tensor(number, dtype=WIDEST.get(type(number)), device="cpu")

@@ -23,7 +23,15 @@ def test_stand_ins_hold_memory_and_fail_by_name(lab):
 
 @pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
-    "case", ["kernels", "attributes", "convolutions", "recurrent_weights", "fourier_plans", "batched_solvers"]
+    "case",
+    [
+        "kernels",
+        "attributes",
+        "convolutions",
+        "recurrent_weights",
+        "fourier_plans",
+        "batched_solvers",
+    ],
 )
 def test_what_the_maths_libraries_do(lab, case):
     run = lab.cli("run", "--sim", "--", sys.executable, SOURCES / "python/maths_libraries.py", case)
@@ -65,4 +73,5 @@ def test_a_look_up_on_a_librarys_handle_gives_the_stand_in(lab, by):
 def test_a_program_with_nvidias_static_runtime_is_told_what_to_do(lab):
     run = lab.cli("run", "--sim", "--", lab.programs / "leak_nvidia_static", status=None)
     assert run.status != 0
-    assert "-cudart shared" in run.stderr
+    (line,) = [line for line in run.stderr.splitlines() if "-cudart shared" in line]
+    assert "wheel" in line
