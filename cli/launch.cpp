@@ -79,7 +79,8 @@ void use_simulator(const ScratchFolder& scratch, const std::string& gpus) {
   // NVIDIA's runtime and libraries cannot run on the simulator, and a program's RPATH finds them.
   for (const char* library :
        {"libcudart.so.13", "libcudart.so.12", "libcublas_stand_in.so.1", "libcudnn_stand_in.so.1",
-        "libnccl_stand_in.so.1", "libtracing_stand_in.so.1"})
+        "libcufft_stand_in.so.1", "libcusolver_stand_in.so.1", "libcusparse_stand_in.so.1",
+        "libnccl_stand_in.so.1", "libtracing_stand_in.so.1", "liblook_up_stand_in.so.1"})
     add_to_list("LD_PRELOAD", folder / library, false);
 }
 

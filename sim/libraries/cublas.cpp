@@ -45,6 +45,19 @@ int get(const Handle* handle, T Handle::*field, T* value) {
   return handle == nullptr ? kNotInitialized : answer(value, handle->*field, kInvalidValue);
 }
 
+// A batched solver has a status for its arguments on the host, one for each matrix on the device,
+// or both. They all say that it went well.
+int solve(const Handle* handle, int* host_status, int* device_statuses, int batch) {
+  if (handle == nullptr) return kNotInitialized;
+  if (batch < 0) return kInvalidValue;
+  skip_kernels();
+  if (host_status != nullptr) *host_status = 0;
+  if (device_statuses == nullptr) return kSuccess;
+  const cudaError_t error =
+      cudaMemsetAsync(device_statuses, 0, batch * sizeof(int), handle->stream);
+  return error == cudaSuccess ? kSuccess : kInvalidValue;
+}
+
 }  // namespace
 
 extern "C" {
@@ -93,12 +106,7 @@ int cublasLtMatmulAlgoGetHeuristic(const void* handle, const void* /*product*/, 
 
 }  // extern "C"
 
-#define SIM_LT_OBJECT(name)                                                            \
-  extern "C" int name##Create(Descriptor** result) {                                   \
-    return create_descriptor(result, kInvalidValue);                                   \
-  }                                                                                    \
-  extern "C" int name##Destroy(Descriptor* descriptor) { return destroy(descriptor); } \
-  static_assert(true)
+#define SIM_LT_OBJECT(name) SIM_OBJECT(name##Create, name##Destroy, Descriptor, kInvalidValue)
 #define SIM_LT_DESCRIPTOR(name) \
   SIM_LT_OBJECT(name);          \
   SIM_ACCEPT(name##SetAttribute, kInvalidValue)
@@ -108,21 +116,24 @@ SIM_LT_DESCRIPTOR(cublasLtMatmulDesc);
 SIM_LT_DESCRIPTOR(cublasLtMatmulPreference);
 SIM_LT_DESCRIPTOR(cublasLtMatrixLayout);
 
-#define SIM_ROUTINE(name) SIM_ACCEPT(cublas##name, kNotInitialized)
+#define SIM_ROUTINE(name) SIM_KERNEL(cublas##name, kNotInitialized, nullptr)
 #define SIM_ROUTINE_OF_EACH_TYPE(name) \
   SIM_ROUTINE(S##name);                \
   SIM_ROUTINE(D##name);                \
   SIM_ROUTINE(C##name);                \
   SIM_ROUTINE(Z##name)
 
-SIM_ROUTINE(SetWorkspace_v2);
-SIM_ROUTINE(SetSmCountTarget);
+SIM_ACCEPT(cublasSetWorkspace_v2, kNotInitialized);
+SIM_ACCEPT(cublasSetSmCountTarget, kNotInitialized);
+
 SIM_ROUTINE(LtMatmul);
 SIM_ROUTINE(GemmEx);
 SIM_ROUTINE(GemmBatchedEx);
 SIM_ROUTINE(GemmStridedBatchedEx);
 SIM_ROUTINE(SgemmEx);
 SIM_ROUTINE(Hgemm);
+SIM_ROUTINE(HgemmBatched);
+SIM_ROUTINE(HgemmStridedBatched);
 SIM_ROUTINE(DotEx);
 SIM_ROUTINE(Sdot_v2);
 SIM_ROUTINE(Ddot_v2);
@@ -138,3 +149,31 @@ SIM_ROUTINE_OF_EACH_TYPE(gemmBatched);
 SIM_ROUTINE_OF_EACH_TYPE(gemmStridedBatched);
 SIM_ROUTINE_OF_EACH_TYPE(trsm_v2);
 SIM_ROUTINE_OF_EACH_TYPE(trsmBatched);
+
+#define SIM_BATCHED_SOLVERS(type)                                                                  \
+  extern "C" int cublas##type##getrfBatched(const Handle* handle, int, void*, int, int*,           \
+                                            int* statuses, int batch) {                            \
+    return solve(handle, nullptr, statuses, batch);                                                \
+  }                                                                                                \
+  extern "C" int cublas##type##getriBatched(const Handle* handle, int, void*, int, int*, void*,    \
+                                            int, int* statuses, int batch) {                       \
+    return solve(handle, nullptr, statuses, batch);                                                \
+  }                                                                                                \
+  extern "C" int cublas##type##getrsBatched(const Handle* handle, int, int, int, void*, int, int*, \
+                                            void*, int, int* status, int batch) {                  \
+    return solve(handle, status, nullptr, batch);                                                  \
+  }                                                                                                \
+  extern "C" int cublas##type##geqrfBatched(const Handle* handle, int, int, void*, int, void*,     \
+                                            int* status, int batch) {                              \
+    return solve(handle, status, nullptr, batch);                                                  \
+  }                                                                                                \
+  extern "C" int cublas##type##gelsBatched(const Handle* handle, int, int, int, int, void*, int,   \
+                                           void*, int, int* status, int* statuses, int batch) {    \
+    return solve(handle, status, statuses, batch);                                                 \
+  }                                                                                                \
+  static_assert(true)
+
+SIM_BATCHED_SOLVERS(S);
+SIM_BATCHED_SOLVERS(D);
+SIM_BATCHED_SOLVERS(C);
+SIM_BATCHED_SOLVERS(Z);

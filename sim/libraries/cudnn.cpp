@@ -1,37 +1,13 @@
-// cuDNN's graph API and batch normalization. One engine suits every graph. It needs no workspace
-// and computes nothing.
-#include <cstdint>
-#include <string>
+// cuDNN's handles and tensors, and the operations that ask for no workspace here: batch
+// normalization, sampling on a grid and the CTC loss.
+#include "libraries/cudnn.h"
 
-#include "common/refusal.h"
-#include "libraries/stand_in.h"
+#include <algorithm>
 
 using namespace sim;
+using namespace sim::cudnn;
 
 namespace {
-
-constexpr int kNotInitialized = 1001;
-constexpr int kBadParameter = 2000;
-constexpr int kNotSupported = 3000;
-
-// From cudnnBackendAttributeName_t.
-enum Attribute {
-  kHeuristicResults = 202,
-  kConfigEngine = 300,
-  kConfigKnobChoices = 302,
-  kConfigWorkspaceBytes = 303,
-  kConfigSharedBytes = 304,
-  kPlanWorkspaceBytes = 402,
-  kGraphEngineCount = 802,
-  kEngineIndex = 1301,
-  kEngineKnobs = 1302,
-  kEngineNumericalNotes = 1303,
-  kEngineBehaviorNotes = 1305,
-};
-
-struct Handle {
-  cudaStream_t stream = nullptr;
-};
 
 int no_bytes(size_t* size_bytes) { return answer<size_t>(size_bytes, 0, kBadParameter); }
 
@@ -39,85 +15,80 @@ int no_bytes(size_t* size_bytes) { return answer<size_t>(size_bytes, 0, kBadPara
 
 extern "C" {
 
-int cudnnCreate(Handle** handle) {
-  if (handle == nullptr) return kBadParameter;
-  if (cudaFree(nullptr) != cudaSuccess) return kNotInitialized;
-  return answer(handle, new Handle, kBadParameter);
-}
-
-int cudnnDestroy(Handle* handle) { return destroy(handle); }
-
-int cudnnSetStream(Handle* handle, cudaStream_t stream) {
-  return handle == nullptr ? kBadParameter : answer(&handle->stream, stream, kBadParameter);
-}
-
-int cudnnGetStream(Handle* handle, cudaStream_t* stream) {
-  return handle == nullptr ? kBadParameter : answer(stream, handle->stream, kBadParameter);
-}
-
-int cudnnCreateTensorDescriptor(Descriptor** result) {
-  return create_descriptor(result, kBadParameter);
-}
-int cudnnDestroyTensorDescriptor(Descriptor* descriptor) { return destroy(descriptor); }
-int cudnnBackendCreateDescriptor(int /*type*/, Descriptor** result) {
-  return create_descriptor(result, kBadParameter);
-}
-int cudnnBackendDestroyDescriptor(Descriptor* descriptor) { return destroy(descriptor); }
-
-int cudnnBackendGetAttribute(const Descriptor* descriptor, int attribute, int /*type*/,
-                             int64_t capacity, int64_t* count, void* values) {
-  if (descriptor == nullptr) return kBadParameter;
-  const auto give = [&](auto value) {
-    if (capacity > 0 && values != nullptr) *static_cast<decltype(value)*>(values) = value;
-  };
-  int64_t available = 1;
-  switch (attribute) {
-    case kHeuristicResults:
-    case kConfigEngine: break;  // the caller's own descriptor now stands for the one engine
-    case kGraphEngineCount: give(int64_t{1}); break;
-    case kEngineIndex:
-    case kConfigWorkspaceBytes:
-    case kPlanWorkspaceBytes: give(int64_t{0}); break;
-    case kConfigSharedBytes: give(int32_t{0}); break;
-    case kConfigKnobChoices:
-    case kEngineKnobs:
-    case kEngineNumericalNotes:
-    case kEngineBehaviorNotes: available = 0; break;
-    default:
-      return refuse(("cudnnBackendGetAttribute of attribute " + std::to_string(attribute)).c_str(),
-                    kNotSupported);
-  }
-  if (count != nullptr) *count = available;
+int cudnnSetTensorNdDescriptor(Tensor* tensor, int type, int rank, const int* sizes,
+                               const int* strides) {
+  if (tensor == nullptr || rank < 0 || sizes == nullptr || strides == nullptr) return kBadParameter;
+  *tensor = {type, {sizes, sizes + rank}, {strides, strides + rank}};
   return kSuccess;
 }
 
+int cudnnGetTensorNdDescriptor(const Tensor* tensor, int capacity, int* type, int* rank, int* sizes,
+                               int* strides) {
+  if (tensor == nullptr || capacity < 0) return kBadParameter;
+  const size_t count = std::min<size_t>(capacity, tensor->sizes.size());
+  if (type != nullptr) *type = tensor->type;
+  if (sizes != nullptr) std::copy_n(tensor->sizes.begin(), count, sizes);
+  if (strides != nullptr) std::copy_n(tensor->strides.begin(), count, strides);
+  return answer(rank, static_cast<int>(tensor->sizes.size()), kBadParameter);
+}
+
 int cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(
-    Handle*, int /*mode*/, int /*operations*/, Descriptor* /*x*/, Descriptor* /*z*/,
+    StreamHandle*, int /*mode*/, int /*operations*/, Descriptor* /*x*/, Descriptor* /*z*/,
     Descriptor* /*y*/, Descriptor* /*scale*/, Descriptor* /*activation*/, size_t* size_bytes) {
   return no_bytes(size_bytes);
 }
 
-int cudnnGetBatchNormalizationBackwardExWorkspaceSize(Handle*, int /*mode*/, int /*operations*/,
-                                                      Descriptor* /*x*/, Descriptor* /*y*/,
-                                                      Descriptor* /*dy*/, Descriptor* /*dz*/,
-                                                      Descriptor* /*dx*/, Descriptor* /*scale*/,
-                                                      Descriptor* /*activation*/,
-                                                      size_t* size_bytes) {
+int cudnnGetBatchNormalizationBackwardExWorkspaceSize(
+    StreamHandle*, int /*mode*/, int /*operations*/, Descriptor* /*x*/, Descriptor* /*y*/,
+    Descriptor* /*dy*/, Descriptor* /*dz*/, Descriptor* /*dx*/, Descriptor* /*scale*/,
+    Descriptor* /*activation*/, size_t* size_bytes) {
   return no_bytes(size_bytes);
 }
 
-int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(Handle*, int /*mode*/, int /*operations*/,
+int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(StreamHandle*, int /*mode*/,
+                                                         int /*operations*/,
                                                          Descriptor* /*activation*/,
                                                          Descriptor* /*x*/, size_t* size_bytes) {
   return no_bytes(size_bytes);
 }
 
+int cudnnGetCTCLossWorkspaceSize(StreamHandle*, Tensor* /*probabilities*/, Tensor* /*gradients*/,
+                                 int* /*labels*/, int* /*label_lengths*/, int* /*input_lengths*/,
+                                 int /*algorithm*/, Descriptor* /*loss*/, size_t* size_bytes) {
+  return no_bytes(size_bytes);
+}
+
+int cudnnGetCTCLossWorkspaceSize_v8(StreamHandle*, int /*algorithm*/, Descriptor* /*loss*/,
+                                    Tensor* /*probabilities*/, Tensor* /*gradients*/,
+                                    size_t* size_bytes) {
+  return no_bytes(size_bytes);
+}
+
+int cudnnDropoutGetStatesSize(StreamHandle*, size_t* size_bytes) { return no_bytes(size_bytes); }
+
 }  // extern "C"
 
-SIM_ACCEPT(cudnnSetTensorNdDescriptor, kBadParameter);
-SIM_ACCEPT(cudnnBackendSetAttribute, kBadParameter);
-SIM_ACCEPT(cudnnBackendFinalize, kBadParameter);
-SIM_ACCEPT(cudnnBackendExecute, kBadParameter);
-SIM_ACCEPT(cudnnBatchNormalizationForwardInference, kBadParameter);
-SIM_ACCEPT(cudnnBatchNormalizationForwardTrainingEx, kBadParameter);
-SIM_ACCEPT(cudnnBatchNormalizationBackwardEx, kBadParameter);
+SIM_STREAM_HANDLE(cudnn, kBadParameter, kNotInitialized);
+
+SIM_CUDNN_DESCRIPTOR(Tensor, Tensor);
+SIM_CUDNN_DESCRIPTOR(CTCLoss, Descriptor);
+SIM_CUDNN_DESCRIPTOR(Dropout, Descriptor);
+SIM_CUDNN_DESCRIPTOR(SpatialTransformer, Descriptor);
+
+SIM_ACCEPT(cudnnSetCTCLossDescriptor, kBadParameter);
+SIM_ACCEPT(cudnnSetCTCLossDescriptorEx, kBadParameter);
+SIM_ACCEPT(cudnnSetCTCLossDescriptor_v8, kBadParameter);
+SIM_ACCEPT(cudnnSetCTCLossDescriptor_v9, kBadParameter);
+SIM_ACCEPT(cudnnSetDropoutDescriptor, kBadParameter);
+SIM_ACCEPT(cudnnRestoreDropoutDescriptor, kBadParameter);
+SIM_ACCEPT(cudnnSetSpatialTransformerNdDescriptor, kBadParameter);
+
+SIM_KERNEL(cudnnBatchNormalizationForwardInference, kBadParameter, nullptr);
+SIM_KERNEL(cudnnBatchNormalizationForwardTrainingEx, kBadParameter, nullptr);
+SIM_KERNEL(cudnnBatchNormalizationBackwardEx, kBadParameter, nullptr);
+SIM_KERNEL(cudnnCTCLoss, kBadParameter, nullptr);
+SIM_KERNEL(cudnnCTCLoss_v8, kBadParameter, nullptr);
+SIM_KERNEL(cudnnSpatialTfGridGeneratorForward, kBadParameter, nullptr);
+SIM_KERNEL(cudnnSpatialTfGridGeneratorBackward, kBadParameter, nullptr);
+SIM_KERNEL(cudnnSpatialTfSamplerForward, kBadParameter, nullptr);
+SIM_KERNEL(cudnnSpatialTfSamplerBackward, kBadParameter, nullptr);

@@ -1,163 +1,191 @@
-// NCCL with no communication: a rank takes every other rank's data to be the same as its own, and
-// sums nothing. That is enough for ranks to agree on the sizes that they exchange.
-#include <nvtx3/nvToolsExt.h>
-#include <nvtx3/nvToolsExtPayload.h>
+// NCCL's communicators, and the memory that it takes and hands out.
+#include "libraries/nccl.h"
 
-#include <array>
-#include <optional>
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <utility>
-#include <vector>
 
-#include "libraries/stand_in.h"
+#include "libraries/nccl_ranges.h"
 
 using namespace sim;
+using namespace sim::nccl;
 
 namespace {
 
-constexpr int kCudaError = 1;
-constexpr int kInvalidArgument = 4;
-constexpr int kInvalidUsage = 5;
+// Public logs show about this much for each rank of a communicator over eight H100s.
+constexpr size_t kBufferBytes = size_t{990} << 20;
 
-// By ncclDataType_t.
-constexpr std::array<size_t, 12> kElementBytes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+constexpr int kNoColor = -1;
+constexpr int kFirstCustomOperation = 5;
 
 struct UniqueId {
   char bytes[128];
 };
 
-struct Communicator {
-  int rank;
-  int size;
-};
+// This process then stands for a whole job, and no other rank exists.
+bool is_alone() { return std::getenv("GPUMEMTRACE_SIM_WORLD_SIZE") != nullptr; }
 
-// NCCL puts a range of its own domain around each call, named after the function.
-nvtxDomainHandle_t push_range(const char* function) {
-  static const nvtxDomainHandle_t domain = nvtxDomainCreateA("NCCL");
-  nvtxEventAttributes_t attributes{.version = NVTX_VERSION, .size = sizeof attributes};
-  attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
-  attributes.message.registered = nvtxDomainRegisterStringA(domain, function);
-  nvtxDomainRangePushEx(domain, &attributes);
-  return domain;
+int make_communicator(Communicator** result, int size, int rank, std::shared_ptr<Mail> mail) {
+  auto ranks = std::make_unique<Communicator>(rank, size);
+  if (cudaFree(nullptr) != cudaSuccess || cudaGetDevice(&ranks->device) != cudaSuccess)
+    return kCudaError;
+  if (size > 1) {
+    tell(Remark::estimate, "nccl");
+    if (cudaMalloc(&ranks->buffers, kBufferBytes) != cudaSuccess) return kCudaError;
+    ranks->mail = std::move(mail);
+  }
+  *result = ranks.release();
+  return kSuccess;
 }
 
-struct CallRange {
-  explicit CallRange(const char* function) : domain{push_range(function)} {}
-  ~CallRange() { nvtxDomainRangePop(domain); }
-  CallRange(const CallRange&) = delete;
-  CallRange& operator=(const CallRange&) = delete;
-  nvtxDomainHandle_t domain;
-};
-
-// From release 2.25, the range of a call that makes a communicator is popped through the payload
-// extension, since the payload describes the communicator.
-void pop_range_with(nvtxDomainHandle_t domain, const Communicator& ranks) {
-  static const uint64_t schema_id = [&] {
-    const nvtxPayloadSchemaEntry_t entries[]{{0, NVTX_PAYLOAD_ENTRY_TYPE_INT, "rank"},
-                                             {0, NVTX_PAYLOAD_ENTRY_TYPE_INT, "size"}};
-    const nvtxPayloadSchemaAttr_t schema{.fieldMask = NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE |
-                                                      NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES |
-                                                      NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES |
-                                                      NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID,
-                                         .type = NVTX_PAYLOAD_SCHEMA_TYPE_STATIC,
-                                         .entries = entries,
-                                         .numEntries = std::size(entries),
-                                         .schemaId = NVTX_PAYLOAD_SCHEMA_ID_STATIC_START};
-    return nvtxPayloadSchemaRegister(domain, &schema);
-  }();
-  const nvtxPayloadData_t payload{schema_id, sizeof ranks, &ranks};
-  nvtxRangePopPayload(domain, &payload, 1);
+int make_on_device(int device, Communicator** result, int size, int rank,
+                   std::shared_ptr<Mail> mail) {
+  int before = 0;
+  if (cudaGetDevice(&before) != cudaSuccess || cudaSetDevice(device) != cudaSuccess)
+    return kCudaError;
+  const int status = make_communicator(result, size, rank, std::move(mail));
+  cudaSetDevice(before);
+  return status;
 }
 
-int make_communicator(Communicator** result, int size, int rank) {
-  if (result == nullptr || rank < 0 || rank >= size) return kInvalidArgument;
-  if (cudaFree(nullptr) != cudaSuccess) return kCudaError;
-  return answer(result, new Communicator{rank, size}, kInvalidArgument);
-}
-
-int join(const char* function, Communicator** result, int size, int rank) {
-  nvtxDomainHandle_t domain = push_range(function);
-  const int status = make_communicator(result, size, rank);
+int join(const char* function, Communicator** result, int size, const UniqueId* id, int rank) {
+  CallRange range{function};
+  if (result == nullptr || id == nullptr || rank < 0 || rank >= size) return kInvalidArgument;
+  *result = nullptr;
+  const int status = attempt([&] {
+    if (is_alone()) return make_communicator(result, size, rank, nullptr);
+    Address meeting_place;
+    std::memcpy(&meeting_place, id->bytes, sizeof meeting_place);
+    const auto mail = std::make_shared<Mail>();
+    mail->announce(meeting_place, rank);
+    if (const int made = make_communicator(result, size, rank, mail)) return made;
+    return complete([mail, size] {
+      mail->meet(size);
+      return kSuccess;
+    });
+  });
   if (status == kSuccess) {
-    pop_range_with(domain, **result);
+    range.describe_communicator(rank, size);
   } else {
-    nvtxDomainRangePop(domain);
+    delete std::exchange(*result, nullptr);
   }
   return status;
 }
 
-// A buffer is a row of parts, each of `count` elements.
-struct Transfer {
-  const char* from;
-  char* to;
-  size_t count;
-  unsigned type;
-  const Communicator* ranks;
-  cudaStream_t stream;
-
-  int copy(int from_part = 0, int to_part = 0) const {
-    if (ranks == nullptr || type >= kElementBytes.size()) return kInvalidArgument;
-    const size_t part_bytes = count * kElementBytes[type];
-    if (part_bytes == 0 || from == nullptr || to == nullptr) return kSuccess;  // not the root
-    const char* source = from + from_part * part_bytes;
-    char* target = to + to_part * part_bytes;
-    if (source == target) return kSuccess;
-    const cudaError_t error =
-        cudaMemcpyAsync(target, source, part_bytes, cudaMemcpyDefault, stream);
-    return error == cudaSuccess ? kSuccess : kCudaError;
-  }
-
-  int copy_to_every_part(int from_part) const {
-    int status = copy(from_part, 0);
-    for (int part = 1; status == kSuccess && part < ranks->size; ++part)
-      status = copy(from_part, part);
-    return status;
-  }
+// What each rank tells the others when their communicator is split.
+struct Choice {
+  int color;
+  int key;
+  Address inbox;
 };
 
-int rank_in(const Communicator* ranks) { return ranks == nullptr ? 0 : ranks->rank; }
-
-// PyTorch gathers by a group of broadcasts, one from each rank. The others send what this one does.
-struct Group {
-  int depth = 0;
-  std::optional<Transfer> own_broadcast;
-  std::vector<Transfer> other_broadcasts;
-
-  int deliver() {
-    for (Transfer& other : other_broadcasts) {
-      if (!own_broadcast || other.count != own_broadcast->count ||
-          other.type != own_broadcast->type)
-        continue;
-      other.from = own_broadcast->from;
-      if (const int status = other.copy()) return status;
-    }
-    return kSuccess;
+int finish_split(const Communicator& parent, int color, const std::shared_ptr<Mail>& mail,
+                 Communicator** result) {
+  std::vector<std::pair<int, Choice>> members;
+  for (int peer = 0; peer < parent.size; ++peer) {
+    const std::string message = parent.mail->receive(peer, Channel::collective);
+    Choice choice{};
+    if (message.size() != sizeof choice) throw MailError("not every rank called ncclCommSplit");
+    std::memcpy(&choice, message.data(), sizeof choice);
+    if (choice.color == color) members.emplace_back(peer, choice);
   }
-};
-thread_local Group group;
+  if (color == kNoColor) return kSuccess;
+  std::ranges::stable_sort(members, {}, [](const auto& member) { return member.second.key; });
+  std::vector<Address> inboxes;
+  int rank = 0;
+  for (const auto& [peer, choice] : members) {
+    if (peer == parent.rank) rank = static_cast<int>(inboxes.size());
+    inboxes.push_back(choice.inbox);
+  }
+  mail->connect(rank, inboxes);
+  return make_on_device(parent.device, result, static_cast<int>(inboxes.size()), rank, mail);
+}
+
+int read_field(const Communicator* ranks, int Communicator::*field, int* value) {
+  return ranks == nullptr ? kInvalidArgument : answer(value, ranks->*field, kInvalidArgument);
+}
+
+// Registration takes no memory here, so the buffer's own address serves as its handle.
+int register_buffer(const Communicator* ranks, void* buffer, void** handle) {
+  return ranks == nullptr ? kInvalidArgument : answer(handle, buffer, kInvalidArgument);
+}
 
 }  // namespace
 
 extern "C" {
 
-int ncclGetUniqueId(UniqueId* id) { return answer(id, UniqueId{}, kInvalidArgument); }
-int ncclCommInitRank(Communicator** result, int size, UniqueId, int rank) {
-  return join(__func__, result, size, rank);
+int ncclGetUniqueId(UniqueId* id) {
+  if (id == nullptr) return kInvalidArgument;
+  *id = {};
+  if (is_alone()) return kSuccess;
+  return attempt([id] {
+    const Address meeting_place = open_meeting_place();
+    std::memcpy(id->bytes, &meeting_place, sizeof meeting_place);
+    return kSuccess;
+  });
 }
-int ncclCommInitRankConfig(Communicator** result, int size, UniqueId, int rank) {
-  return join(__func__, result, size, rank);
+
+int ncclCommInitRank(Communicator** result, int size, UniqueId id, int rank) {
+  return join(__func__, result, size, &id, rank);
 }
-int ncclCommInitRankScalable(Communicator** result, int size, int rank) {
-  return join(__func__, result, size, rank);
+int ncclCommInitRankConfig(Communicator** result, int size, UniqueId id, int rank) {
+  return join(__func__, result, size, &id, rank);
 }
+int ncclCommInitRankScalable(Communicator** result, int size, int rank, int count,
+                             const UniqueId* ids) {
+  return join(__func__, result, size, count < 1 ? nullptr : ids, rank);
+}
+
+int ncclCommInitAll(Communicator** results, int size, const int* devices) {
+  const CallRange range{__func__};
+  if (results == nullptr || size < 1) return kInvalidArgument;
+  return attempt([&] {
+    std::vector<std::shared_ptr<Mail>> mails;
+    std::vector<Address> inboxes;
+    for (int rank = 0; rank < size; ++rank)
+      inboxes.push_back(mails.emplace_back(std::make_shared<Mail>())->address());
+    for (int rank = 0; rank < size; ++rank) {
+      mails[rank]->connect(rank, inboxes);
+      const int device = devices == nullptr ? rank : devices[rank];
+      if (const int status = make_on_device(device, &results[rank], size, rank, mails[rank])) {
+        for (int made = 0; made < rank; ++made) delete std::exchange(results[made], nullptr);
+        return status;
+      }
+    }
+    return kSuccess;
+  });
+}
+
+int ncclCommSplit(const Communicator* parent, int color, int key, Communicator** result) {
+  const CallRange range{__func__};
+  if (parent == nullptr || result == nullptr) return kInvalidArgument;
+  *result = nullptr;
+  if (!parent->mail) {  // Every peer is taken to choose the same color.
+    if (color == kNoColor) return kSuccess;
+    return make_on_device(parent->device, result, parent->size, parent->rank, nullptr);
+  }
+  return attempt([&] {
+    const auto mail = std::make_shared<Mail>();
+    const Choice choice{color, key, mail->address()};
+    for (int peer = 0; peer < parent->size; ++peer)
+      parent->mail->send(peer, Channel::collective,
+                         {reinterpret_cast<const char*>(&choice), sizeof choice});
+    return complete([=] { return finish_split(*parent, color, mail, result); });
+  });
+}
+
 int ncclCommDestroy(Communicator* ranks) { return destroy(ranks); }
 int ncclCommAbort(Communicator* ranks) { return destroy(ranks); }
 
 int ncclCommCount(const Communicator* ranks, int* size) {
-  return ranks == nullptr ? kInvalidArgument : answer(size, ranks->size, kInvalidArgument);
+  return read_field(ranks, &Communicator::size, size);
 }
-
 int ncclCommUserRank(const Communicator* ranks, int* rank) {
-  return ranks == nullptr ? kInvalidArgument : answer(rank, ranks->rank, kInvalidArgument);
+  return read_field(ranks, &Communicator::rank, rank);
+}
+int ncclCommCuDevice(const Communicator* ranks, int* device) {
+  return read_field(ranks, &Communicator::device, device);
 }
 
 // Every call is over when it returns, so there is no error in store.
@@ -165,71 +193,27 @@ int ncclCommGetAsyncError(const Communicator*, int* status) {
   return answer(status, kSuccess, kInvalidArgument);
 }
 
-int ncclGroupStart() {
-  ++group.depth;
-  return kSuccess;
+int ncclMemAlloc(void** address, size_t size_bytes) {
+  return cudaMalloc(address, size_bytes) == cudaSuccess ? kSuccess : kCudaError;
+}
+int ncclMemFree(void* address) { return cudaFree(address) == cudaSuccess ? kSuccess : kCudaError; }
+
+int ncclCommRegister(const Communicator* ranks, void* buffer, size_t, void** handle) {
+  return register_buffer(ranks, buffer, handle);
+}
+int ncclCommWindowRegister(const Communicator* ranks, void* buffer, size_t, void** window) {
+  return register_buffer(ranks, buffer, window);
 }
 
-int ncclGroupEnd() {
-  if (group.depth == 0) return kInvalidUsage;
-  return --group.depth == 0 ? std::exchange(group, {}).deliver() : kSuccess;
+int ncclRedOpCreatePreMulSum(int* operation) {
+  return answer(operation, kFirstCustomOperation, kInvalidArgument);
 }
-
-int ncclAllReduce(const char* from, char* to, size_t count, unsigned type, int /*operation*/,
-                  const Communicator* ranks, cudaStream_t stream) {
-  const CallRange range{__func__};
-  return Transfer{from, to, count, type, ranks, stream}.copy();
-}
-
-int ncclReduce(const char* from, char* to, size_t count, unsigned type, int /*operation*/, int root,
-               const Communicator* ranks, cudaStream_t stream) {
-  const CallRange range{__func__};
-  return Transfer{from, root == rank_in(ranks) ? to : nullptr, count, type, ranks, stream}.copy();
-}
-
-int ncclBroadcast(const char* from, char* to, size_t count, unsigned type, int root,
-                  const Communicator* ranks, cudaStream_t stream) {
-  const CallRange range{__func__};
-  const Transfer transfer{from, to, count, type, ranks, stream};
-  if (group.depth > 0 && root == rank_in(ranks)) group.own_broadcast = transfer;
-  if (group.depth > 0 && root != rank_in(ranks)) group.other_broadcasts.push_back(transfer);
-  return transfer.copy();
-}
-
-int ncclBcast(char* buffer, size_t count, unsigned type, int root, const Communicator* ranks,
-              cudaStream_t stream) {
-  return ncclBroadcast(buffer, buffer, count, type, root, ranks, stream);
-}
-
-int ncclReduceScatter(const char* from, char* to, size_t count, unsigned type, int /*operation*/,
-                      const Communicator* ranks, cudaStream_t stream) {
-  const CallRange range{__func__};
-  return Transfer{from, to, count, type, ranks, stream}.copy(rank_in(ranks));
-}
-
-int ncclAllGather(const char* from, char* to, size_t count, unsigned type,
-                  const Communicator* ranks, cudaStream_t stream) {
-  const CallRange range{__func__};
-  return Transfer{from, to, count, type, ranks, stream}.copy_to_every_part(0);
-}
-
-int ncclAlltoAll(const char* from, char* to, size_t count, unsigned type, const Communicator* ranks,
-                 cudaStream_t stream) {
-  const CallRange range{__func__};
-  return Transfer{from, to, count, type, ranks, stream}.copy_to_every_part(rank_in(ranks));
-}
-
-// Nothing arrives: the receiver's buffer stays as it was.
-int ncclSend(const char*, size_t count, unsigned type, int /*peer*/, const Communicator* ranks,
-             cudaStream_t stream) {
-  return Transfer{nullptr, nullptr, count, type, ranks, stream}.copy();
-}
-
-int ncclRecv(char* to, size_t count, unsigned type, int peer, const Communicator* ranks,
-             cudaStream_t stream) {
-  return ncclSend(to, count, type, peer, ranks, stream);
+int ncclRedOpDestroy(int operation) {
+  return operation == kFirstCustomOperation ? kSuccess : kInvalidArgument;
 }
 
 }  // extern "C"
 
 SIM_ACCEPT(ncclCommFinalize, kInvalidArgument);
+SIM_ACCEPT(ncclCommDeregister, kInvalidArgument);
+SIM_ACCEPT(ncclCommWindowDeregister, kInvalidArgument);

@@ -21,8 +21,18 @@ int answer(T* output, T value, int bad_argument) {
 /// A description of an operand or an operation. Nothing is computed, so nothing of it is kept.
 struct Descriptor {};
 
-inline int create_descriptor(Descriptor** descriptor, int bad_argument) {
-  return descriptor == nullptr ? bad_argument : answer(descriptor, new Descriptor, bad_argument);
+template <class Object>
+int create(Object** result, int bad_argument) {
+  return result == nullptr ? bad_argument : answer(result, new Object, bad_argument);
+}
+
+/// A handle that holds no memory. Making one starts CUDA, as it does in NVIDIA's libraries.
+struct StreamHandle {
+  cudaStream_t stream = nullptr;
+};
+
+inline int create_handle(StreamHandle** result, int bad_argument, int not_initialized) {
+  return cudaFree(nullptr) == cudaSuccess ? create(result, bad_argument) : not_initialized;
 }
 
 template <class Object>
@@ -31,12 +41,47 @@ int destroy(Object* object) {
   return kSuccess;
 }
 
+/// Stands for the launch of a library's kernels. `estimate` names the kind of work if the real
+/// library would have taken an unknown amount of memory for it.
+inline int skip_kernels(const char* estimate = nullptr) {
+  skip_work();
+  if (estimate != nullptr) tell(Remark::estimate, estimate);
+  return kSuccess;
+}
+
 }  // namespace sim
 
-/// Exports a function whose whole effect would be on results. Like a kernel, it is accepted and
-/// does not run. Only its first argument, a handle or a descriptor, is read.
+/// Exports a setting that affects only results. Its first argument, a handle or a descriptor, is
+/// the only one that is read.
 #define SIM_ACCEPT(name, status_if_null)                      \
   extern "C" int name(const void* first) {                    \
     return first == nullptr ? status_if_null : sim::kSuccess; \
   }                                                           \
+  static_assert(true)
+
+/// Exports a function that would launch kernels. Like a kernel, it is accepted and does not run.
+#define SIM_KERNEL(name, status_if_null, estimate)                           \
+  extern "C" int name(const void* handle) {                                  \
+    return handle == nullptr ? status_if_null : sim::skip_kernels(estimate); \
+  }                                                                          \
+  static_assert(true)
+
+/// Exports a library's functions for a StreamHandle.
+#define SIM_STREAM_HANDLE(prefix, bad_argument, not_initialized)                                  \
+  extern "C" int prefix##Create(sim::StreamHandle** result) {                                     \
+    return sim::create_handle(result, bad_argument, not_initialized);                             \
+  }                                                                                               \
+  extern "C" int prefix##Destroy(sim::StreamHandle* handle) { return sim::destroy(handle); }      \
+  extern "C" int prefix##SetStream(sim::StreamHandle* handle, cudaStream_t stream) {              \
+    return handle == nullptr ? bad_argument : sim::answer(&handle->stream, stream, bad_argument); \
+  }                                                                                               \
+  extern "C" int prefix##GetStream(sim::StreamHandle* handle, cudaStream_t* stream) {             \
+    return handle == nullptr ? bad_argument : sim::answer(stream, handle->stream, bad_argument);  \
+  }                                                                                               \
+  static_assert(true)
+
+/// Exports the two functions that make and end an object of this type.
+#define SIM_OBJECT(create_name, destroy_name, Type, status_if_null)                         \
+  extern "C" int create_name(Type** result) { return sim::create(result, status_if_null); } \
+  extern "C" int destroy_name(Type* object) { return sim::destroy(object); }                \
   static_assert(true)
