@@ -23,14 +23,16 @@ constexpr StandIn kStandIns[]{
     {"nccl", "libnccl_stand_in.so.1"},
 };
 
-// The C library's dlsym has the first of these versions that exists.
-constexpr const char* kVersions[]{"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"};
+// Every release of the C library has dlsym under the architecture's first symbol version.
+#if defined(__x86_64__)
+constexpr const char* kVersion = "GLIBC_2.2.5";
+#else
+constexpr const char* kVersion = "GLIBC_2.17";
+#endif
 
 LookUp real_dlsym() {
   static std::atomic<void*> found{nullptr};
-  for (const char* version : kVersions) {
-    if (found == nullptr) found = dlvsym(RTLD_NEXT, "dlsym", version);
-  }
+  if (found == nullptr) found = dlvsym(RTLD_NEXT, "dlsym", kVersion);
   return reinterpret_cast<LookUp>(found.load());
 }
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import GiB, exports
+from harness import GiB, MiB, exports
 
 pytestmark = pytest.mark.sim_only
 
@@ -21,11 +21,22 @@ def test_seven_billion_parameters_take_little_ram(python, scripts):
 def test_other_operations_run_or_fail_by_name(python, scripts):
     run = python(scripts / "operations.py")
     outcomes = dict(line.split() for line in run.stdout.splitlines())
-    refused = {"recurrent", "fourier", "inverse"}
-    assert {name for name, outcome in outcomes.items() if outcome != "ran"} == refused
+    refused = {"sparse_times_sparse"}
+    assert {name for name, outcome in outcomes.items() if outcome != "ran"} == refused, run.stderr
     assert len(outcomes) > len(refused)
     names = re.findall(r"simulated GPU: (\w+) is not simulated", run.stderr)
-    assert {re.match("[a-z]+", name)[0] for name in names} >= {"cudnn", "cufft"}
+    assert names and all(name.startswith("cusparseSpGEMM") for name in names)
+
+
+def test_ranks_exchange_objects_and_form_a_mesh(python, scripts, tmp_path):
+    run = python(scripts / "mesh.py", tmp_path / "store", gpus=4)
+    assert run.notes["ranks_done"] == 4
+    ranks = [report for report in run.reports.values() if report["sites"]]
+    assert len(ranks) == 4
+    for report in ranks:
+        assert report["leaks"] == []
+        # The world, a row of the mesh and a column each have a communicator.
+        assert max(device["peak_bytes"] for device in report["devices"]) // (990 * MiB) == 3
 
 
 def test_no_call_of_pytorch_reaches_a_library_that_needs_a_gpu(lab, request):
@@ -33,7 +44,8 @@ def test_no_call_of_pytorch_reaches_a_library_that_needs_a_gpu(lab, request):
     package = Path(lab.execute(request.config.option.pytorch, "-c", find).stdout.strip()).parent
     libraries = list(package.glob("lib/lib*.so"))
     listing = subprocess.check_output(["nm", "-D", "--undefined-only", *libraries], text=True)
-    imported = set(re.findall(r" U (_*(?:cuda|cublas|cudnn|nccl|cu(?!File))[A-Z]\w+)", listing))
+    prefixes = "cuda|cublas|cudnn|cufft|cusolver|cusparse(?!Lt)|nccl|cu(?!File)"
+    imported = set(re.findall(rf" U (_*(?:{prefixes})[A-Z]\w+)", listing))
     assert {"cudaMalloc", "cublasCreate_v2", "cudnnCreate", "ncclAllReduce"} <= imported
     simulated = set().union(*map(exports, lab.sim.glob("*.so.*")))
     needs_no_gpu = re.compile(r"Get\w*(Version|Error(String)?|Property)$")

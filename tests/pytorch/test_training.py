@@ -105,7 +105,8 @@ def test_torchrun_gives_a_report_per_rank(python, scripts, tmp_path):
         assert ("NCCL", "ncclAllReduce") in regions
         assert any(name.startswith("ncclCommInit") for _, name, *_ in regions)
         assert all(len(region) == 2 for region in regions if region[0] == "NCCL")
-        charged = {(site["domain"], *site["region"]) for site in report["sites"]}
+        own_sites = [site for site in report["sites"] if site["owner"] != "NCCL"]
+        charged = {(site["domain"], *site["region"]) for site in own_sites}
         assert charged == {("",), ("", "forward"), ("", "backward"), ("", "update")}
 
 

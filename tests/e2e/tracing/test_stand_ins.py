@@ -1,10 +1,12 @@
 """What `run --sim` does about NVIDIA's runtime and libraries, which need a real driver."""
 
 import re
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from harness import SOURCES, KiB, MiB, expect
+from harness import SOURCES, GiB, KiB, MiB, expect
 
 pytestmark = pytest.mark.sim_only
 
@@ -13,10 +15,51 @@ pytestmark = pytest.mark.sim_only
 def test_stand_ins_hold_memory_and_fail_by_name(lab):
     run = lab.cli("run", "--sim", "--", sys.executable, SOURCES / "python/stand_ins.py")
     expect(run.leak(owner="cuBLAS"), bytes=8 * MiB + 129 * KiB, count=3)
-    expect(run.notes, product=0, product_without_handle=1, gathered=3 * 7)
-    expect(run.notes, factorization=15, recurrence=3000, graphics=801)
+    expect(run.notes, product=0, product_without_handle=1)
+    expect(run.notes, random_numbers=203, pooling=3000)
     refused = re.findall(r"simulated GPU: (\w+) is not simulated", run.stderr)
-    assert refused == ["cublasSgetrfBatched", "cudnnRNNForward", "cudaGraphicsMapResources"]
+    assert refused == ["curandCreateGenerator", "cudnnPoolingForward"]
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize(
+    "case", ["kernels", "convolutions", "recurrent_weights", "fourier_plans", "batched_solvers"]
+)
+def test_what_the_maths_libraries_do(lab, case):
+    run = lab.cli("run", "--sim", "--", sys.executable, SOURCES / "python/maths_libraries.py", case)
+    expect(run.report, leaks=[])
+
+
+@pytest.mark.no_sanitizer
+def test_a_fourier_plan_holds_its_work_area(lab):
+    script = SOURCES / "python/maths_libraries.py"
+    run = lab.cli("run", "--sim", "--", sys.executable, script, "forgotten_plan")
+    expect(run.leak(owner="cuFFT"), bytes=8 * GiB, count=1)
+
+
+@pytest.mark.no_sanitizer
+def test_solvers_write_where_nvidias_header_says(lab):
+    cache = (lab.build / "CMakeCache.txt").read_text()
+    header = Path(re.search(r"GPUMEMTRACE_CUDA_ROOT:\w+=(.*)", cache)[1], "include/cusolverDn.h")
+    if not header.exists():
+        pytest.skip("this toolkit has no cusolverDn.h")
+    listing = subprocess.check_output(
+        ["nm", "-D", lab.sim / "libcusolver_stand_in.so.1"], text=True
+    )
+    simulated = re.findall(r" T (cusolverDn\w+)", listing)  # Refusals are weak symbols.
+    script = SOURCES / "python/maths_libraries.py"
+    run = lab.cli("run", "--sim", "--", sys.executable, script, "solvers", header, *simulated)
+    assert run.notes["statuses"] > 60 and run.notes["sizes"] > 50
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize("by", ["name", "path"])
+def test_a_look_up_on_a_librarys_handle_gives_the_stand_in(lab, by):
+    folder = lab.programs / "gpu_only_cudnn"
+    library = "libcudnn.so.9" if by == "name" else folder / "libcudnn.so.9"
+    command = sys.executable, SOURCES / "python/maths_libraries.py", "look_ups", library
+    run = lab.cli("run", "--sim", "--", *command, LD_LIBRARY_PATH=folder)
+    expect(run.notes, created=0, version=91234, has_missing_function=0)
 
 
 def test_a_program_with_nvidias_static_runtime_is_told_what_to_do(lab):

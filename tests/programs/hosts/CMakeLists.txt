@@ -52,6 +52,7 @@ function(add_look_alike target name version)
 endfunction()
 add_look_alike(forwarding_driver cuda 1)
 add_look_alike(counting_nvml nvidia-ml 1)
+add_look_alike(gpu_only_cudnn cudnn 9)
 add_look_alike(fft_library cufft_test 1)
 target_link_libraries(fft_library PRIVATE sim_driver)
 

@@ -12,6 +12,7 @@ torch.cuda.set_device(rank)
 distributed.init_process_group("nccl", f"file://{sys.argv[1]}", rank=rank, world_size=size)
 with torch.device("cuda"):
     model, batch = mlp()
+    table = torch.empty(1 << 28)  # As in a real job, the tensors outweigh NCCL's buffers.
 train(torch.nn.parallel.DistributedDataParallel(model), batch.repeat(1 + 7 * rank, 1))
 print_figures(model, prefix=f"rank{rank}_")
 distributed.destroy_process_group()

@@ -1,0 +1,142 @@
+"""Checks the stand-ins for the maths libraries, with no PyTorch: maths_libraries.py CASE ..."""
+
+import ctypes
+import re
+import sys
+from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+
+from simulated import ESTIMATE, Block, free_bytes, heard, kernels, make, process
+
+MiB = 1 << 20
+C2C, Z2Z = 0x29, 0x69
+
+
+def case_kernels():
+    blas, network, sparse = map(make, ("cublasCreate_v2", "cudnnCreate", "cusparseCreate"))
+    for setting in "cublasSetWorkspace_v2", "cudnnSetDropoutDescriptor", "cusparseSetPointerMode":
+        assert getattr(process, setting)(blas) == 0
+    assert kernels() == 0
+    assert process.cublasGemmEx(blas) == process.cublasLtMatmul(blas) == 0
+    assert process.cudnnBatchNormalizationForwardInference(network) == 0
+    assert process.cusparseSpMM(sparse) == 0
+    assert (kernels(), heard(ESTIMATE)) == (4, [])
+    assert process.cudnnRNNForward(network) == 0
+    assert (kernels(), heard(ESTIMATE)) == (5, ["recurrent"])
+    process.cublasDestroy_v2(blas)
+
+
+def case_convolutions():
+    handle, one, descriptor_type = make("cudnnCreate"), c_int64(1), 15
+
+    def node(kind, attribute=None, part=None):
+        whole = make("cudnnBackendCreateDescriptor", kind)
+        if part is not None:
+            process.cudnnBackendSetAttribute(whole, attribute, descriptor_type, one, byref(part))
+        return whole
+
+    def plan_for(operation):
+        heuristics, choice = node(4, 201, node(15, 801, node(operation))), node(3)
+        process.cudnnBackendGetAttribute(heuristics, 202, descriptor_type, one, None, byref(choice))
+        return node(5, 401, choice)
+
+    attention, convolution = plan_for(41), plan_for(10)
+    assert process.cudnnBackendExecute(handle, attention, node(16)) == 0
+    assert (kernels(), heard(ESTIMATE)) == (1, [])
+    assert process.cudnnBackendExecute(handle, convolution, node(16)) == 0
+    assert (kernels(), heard(ESTIMATE)) == (2, ["convolution"])
+
+
+def case_recurrent_weights():
+    handle, network = make("cudnnCreate"), make("cudnnCreateRNNDescriptor")
+    size, work, reserve = c_size_t(), c_size_t(), c_size_t()
+    lstm, input_bias, one_way, skip_input, double = 2, 1, 0, 1, 1
+    settings = 0, lstm, input_bias, one_way, skip_input, double, double, 0
+    assert process.cudnnSetRNNDescriptor_v8(network, *settings, 10, 10, 11, 2, None, 0) != 0
+    assert process.cudnnSetRNNDescriptor_v8(network, *settings, 10, 10, 10, 2, None, 0) == 0
+    assert process.cudnnGetRNNWeightSpaceSize(handle, network, byref(size)) == 0
+    assert size.value == 8 * ((4 + 8) * 10 * 10 + (4 + 4) * 10)
+
+    def parts(layer, number):
+        matrix, bias = c_void_p(), c_void_p()
+        where = handle, network, layer, size, c_void_p(4096), number
+        status = process.cudnnGetRNNWeightParams(*where, None, byref(matrix), None, byref(bias))
+        return status or (bool(matrix), bool(bias))
+
+    assert [parts(0, 0), parts(0, 4), parts(1, 0)] == [(False, True), (True, False), (True, True)]
+    assert parts(2, 0) == parts(0, 9) == 2000
+
+    data = make("cudnnCreateRNNDataDescriptor")
+    assert process.cudnnSetRNNDataDescriptor(data, double, 0, 7, 3, 10, None, None) == 0
+    gate = 8 * 7 * 3 * 10
+    for trains in False, True:
+        sizes = byref(work), byref(reserve)
+        assert process.cudnnGetRNNTempSpaceSizes(handle, network, trains, data, *sizes) == 0
+        assert (work.value, reserve.value) == (4 * gate, trains * 2 * 6 * gate)
+
+
+def case_fourier_plans():
+    plan, size, before = c_int(), c_size_t(), free_bytes()
+    assert process.cufftPlan2d(byref(plan), 1024, 512, Z2Z) == 0
+    assert (before - free_bytes(), heard(ESTIMATE)) == (8 * MiB, ["fft"])
+    assert (process.cufftExecZ2Z(plan), kernels()) == (0, 1)
+    assert process.cufftSetWorkArea(plan, c_void_p(4096)) == 0 and free_bytes() == before
+    assert (process.cufftDestroy(plan), process.cufftDestroy(plan)) == (0, 1)
+
+    assert process.cufftCreate(byref(plan)) == process.cufftSetAutoAllocation(plan, 0) == 0
+    assert process.cufftExecC2C(plan) == 1
+    assert process.cufftMakePlan1d(plan, MiB, C2C, 4, byref(size)) == 0
+    assert (size.value, free_bytes()) == (32 * MiB, before)
+
+    assert process.cufftPlan3d(byref(plan), 4096, 4096, 4096, C2C) == 2
+    assert process.cufftPlan3d(byref(plan), 1 << 30, 1 << 30, 1 << 30, C2C) == 8
+    assert process.cufftPlan1d(byref(plan), 0, C2C, 1) == 8
+    assert process.cufftPlan1d(byref(plan), 8, 0, 1) == 3
+
+
+def case_forgotten_plan():
+    assert process.cufftPlan3d(byref(c_int()), 1024, 1024, 1024, C2C) == 0
+
+
+def case_batched_solvers():
+    handle, statuses, status = make("cublasCreate_v2"), Block([7] * 4), c_int(7)
+    assert process.cublasSgetrfBatched(handle, 2, None, 2, None, statuses, 3) == 0
+    assert process.cublasZgeqrfBatched(handle, 2, 2, None, 2, None, byref(status), 3) == 0
+    assert (statuses.read(), status.value) == ([0, 0, 0, 7], 0)
+    process.cublasDestroy_v2(handle)
+
+
+def case_solvers(header, *simulated):
+    """Calls each function with arguments that are chosen by their names in the header."""
+    text = re.sub(r"/\*.*?\*/|//[^\n]*", "", Path(header).read_text(), flags=re.S)
+    handle, counts = make("cusolverDnCreate"), {"statuses": 0, "sizes": 0}
+    for name, parameters in re.findall(r"(cusolverDn[SDCZX][a-z]\w+)\s*\(([^)]+)\)", text):
+        if name not in simulated or re.search("Set|Create|Destroy", name):
+            continue
+        statuses, sizes, arguments = Block([7] * 4), [], []
+        for parameter in parameters.lower().split(","):
+            if re.search(r"\*\s*(lwork|workspaceinbytes)", parameter):
+                sizes.append(c_size_t(1 << 40) if "size_t" in parameter else c_int(7))
+                arguments.append(byref(sizes[-1]))
+            elif re.search(r"int\s*\*\s*\w*info", parameter):
+                arguments.append(statuses)
+            else:
+                arguments.append(c_int64(3 if "batchsize" in parameter else 0))
+        assert getattr(process, name)(handle, *arguments[1:]) == 0, name
+        # potrsBatched has one status for the whole batch.
+        written = 0 if sizes else 3 if "Batched" in name and "potrs" not in name else 1
+        assert statuses.read() == [0] * written + [7] * (4 - written), name
+        assert not any(size.value for size in sizes), name
+        counts["sizes" if sizes else "statuses"] += 1
+    assert (kernels(), heard(ESTIMATE)) == (counts["statuses"], ["solver"])
+    print(*(f"{name}={count}" for name, count in counts.items()), sep="\n")
+
+
+def case_look_ups(path):
+    library = ctypes.CDLL(path)
+    print(f"created={library.cudnnCreate(byref(c_void_p()))}")
+    print(f"version={library.cudnnGetVersion()}")
+    print(f"has_missing_function={int(hasattr(library, 'cudnnRNNForward'))}")
+
+
+globals()[f"case_{sys.argv[1]}"](*sys.argv[2:])
