@@ -10,7 +10,7 @@ function(add_stand_in name exports)
 endfunction()
 
 # NAMES has what PyTorch imports, for a toolkit without these headers.
-add_stand_in(cublas "cublas*;curand*")
+add_stand_in(cublas "cublas*;curand*" cublas_lt.cpp)
 add_refusals(sim_cublas STATUS 15 EXCEPT ${left_to_nvidia}
   HEADERS cublas_api.h cublasLt.h cublasXt.h MATCHING "CUBLASWINAPI[ \n]+cublas"
   NAMES cublasLtMatmulAlgo{Check,Init,ConfigGetAttribute,ConfigSetAttribute})

@@ -1,6 +1,5 @@
-// cuBLAS and cuBLASLt: handles that hold device memory, and products that compute nothing.
+// cuBLAS: handles that hold device memory, and products that compute nothing.
 #include <array>
-#include <cstdint>
 #include <memory>
 
 #include "libraries/stand_in.h"
@@ -25,14 +24,6 @@ struct Handle {
   ~Handle() {
     for (void* block : blocks) cudaFree(block);
   }
-};
-
-struct HeuristicResult {
-  uint64_t algorithm[8];
-  size_t workspace_bytes;
-  int status;
-  float waves;
-  int reserved[4];
 };
 
 template <class T>
@@ -93,28 +84,7 @@ int cublasGetPointerMode_v2(Handle* handle, int* mode) {
   return get(handle, &Handle::pointer_mode, mode);
 }
 
-// One algorithm suits every product, and it needs no workspace.
-int cublasLtMatmulAlgoGetHeuristic(const void* handle, const void* /*product*/, const void* /*a*/,
-                                   const void* /*b*/, const void* /*c*/, const void* /*d*/,
-                                   const void* /*preference*/, int wanted, HeuristicResult* results,
-                                   int* count) {
-  if (handle == nullptr) return kNotInitialized;
-  if (wanted < 1 || results == nullptr) return kInvalidValue;
-  *results = {.waves = 1};
-  return answer(count, 1, kInvalidValue);
-}
-
 }  // extern "C"
-
-#define SIM_LT_OBJECT(name) SIM_OBJECT(name##Create, name##Destroy, Descriptor, kInvalidValue)
-#define SIM_LT_DESCRIPTOR(name) \
-  SIM_LT_OBJECT(name);          \
-  SIM_ACCEPT(name##SetAttribute, kInvalidValue)
-
-SIM_LT_OBJECT(cublasLt);
-SIM_LT_DESCRIPTOR(cublasLtMatmulDesc);
-SIM_LT_DESCRIPTOR(cublasLtMatmulPreference);
-SIM_LT_DESCRIPTOR(cublasLtMatrixLayout);
 
 #define SIM_ROUTINE(name) SIM_KERNEL(cublas##name, kNotInitialized, nullptr)
 #define SIM_ROUTINE_OF_EACH_TYPE(name) \
@@ -126,7 +96,6 @@ SIM_LT_DESCRIPTOR(cublasLtMatrixLayout);
 SIM_ACCEPT(cublasSetWorkspace_v2, kNotInitialized);
 SIM_ACCEPT(cublasSetSmCountTarget, kNotInitialized);
 
-SIM_ROUTINE(LtMatmul);
 SIM_ROUTINE(GemmEx);
 SIM_ROUTINE(GemmBatchedEx);
 SIM_ROUTINE(GemmStridedBatchedEx);

@@ -20,7 +20,7 @@ constexpr StandIn kStandIns[]{
     {"cublas", "libcublas_stand_in.so.1"},     {"curand", "libcublas_stand_in.so.1"},
     {"cudnn", "libcudnn_stand_in.so.1"},       {"cufft", "libcufft_stand_in.so.1"},
     {"cusolver", "libcusolver_stand_in.so.1"}, {"cusparse", "libcusparse_stand_in.so.1"},
-    {"nccl", "libnccl_stand_in.so.1"},
+    {"nccl", "libnccl_stand_in.so.1"},         {"cupti", "libtracing_stand_in.so.1"},
 };
 
 // Every release of the C library has dlsym under the architecture's first symbol version.

@@ -26,6 +26,16 @@ def case_kernels():
     process.cublasDestroy_v2(blas)
 
 
+def case_attributes():
+    layout = make("cublasLtMatrixLayoutCreate", then=(0, c_int64(3), c_int64(5), c_int64(3)))
+    value, size, columns = c_int64(), c_size_t(8), 3
+    get = process.cublasLtMatrixLayoutGetAttribute
+    assert (get(layout, columns, byref(value), size, None), value.value) == (0, 5)
+    assert process.cublasLtMatrixLayoutSetAttribute(layout, columns, byref(c_int64(9)), size) == 0
+    assert (get(layout, columns, byref(value), size, None), value.value) == (0, 9)
+    assert get(layout, columns, byref(value), c_size_t(4), None) == 7
+
+
 def case_convolutions():
     handle, one, descriptor_type = make("cudnnCreate"), c_int64(1), 15
 
