@@ -1,9 +1,28 @@
 #!/usr/bin/env bash
 # Measures the profiler's cost beside its peers. Use an idle machine.
+# With --accuracy, compares dry runs with figures from real GPUs instead.
 # usage: scripts/bench.sh [--pytorch] [--only PART]... [--rounds N]
+#        scripts/bench.sh --accuracy [--also PYTHON]... [--only NAME]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+
+if [[ ${1:-} == --accuracy ]]; then
+  shift
+  "$root/scripts/setup.sh" pytorch
+  use_unpacked_packages
+  python=$deps/pytorch/bin/python list=$root/scripts/requirements/accuracy.txt
+  if ! cmp -s "$list" "$deps/accuracy/installed"; then
+    rm -rf "$deps/accuracy"
+    "$python" -m pip install --quiet --disable-pip-version-check --only-binary :all: --no-deps \
+      --target "$deps/accuracy" -r "$list"
+    cp "$list" "$deps/accuracy/installed"
+  fi
+  configure -DBUILD_TESTING=ON
+  compile gpumemtrace gpumemtrace_cli sim
+  exec python3 "$root/tests/bench/accuracy.py" --build-dir "$build" --pytorch "$python" \
+    --models "$deps/accuracy" "$@"
+fi
 
 pytorch=()
 if [[ ${1:-} == --pytorch ]]; then
