@@ -80,7 +80,15 @@ struct Choice {
   Address inbox;
 };
 
-int finish_split(const Communicator& parent, int color, const std::shared_ptr<Mail>& mail,
+// A copy of what a split needs, since another thread may abort the communicator during the wait.
+struct Parent {
+  int rank;
+  int size;
+  int device;
+  std::shared_ptr<Mail> mail;
+};
+
+int finish_split(const Parent& parent, int color, const std::shared_ptr<Mail>& mail,
                  Communicator** result) {
   std::vector<std::pair<int, Choice>> members;
   for (int peer = 0; peer < parent.size; ++peer) {
@@ -143,6 +151,7 @@ int ncclCommInitAll(Communicator** results, int size, const int* devices) {
   return attempt([&] {
     std::vector<std::shared_ptr<Mail>> mails;
     std::vector<Address> inboxes;
+    inboxes.reserve(size);
     for (int rank = 0; rank < size; ++rank)
       inboxes.push_back(mails.emplace_back(std::make_shared<Mail>())->address());
     for (int rank = 0; rank < size; ++rank) {
@@ -171,7 +180,8 @@ int ncclCommSplit(const Communicator* parent, int color, int key, Communicator**
     for (int peer = 0; peer < parent->size; ++peer)
       parent->mail->send(peer, Channel::collective,
                          {reinterpret_cast<const char*>(&choice), sizeof choice});
-    return complete([=] { return finish_split(*parent, color, mail, result); });
+    const Parent whole{parent->rank, parent->size, parent->device, parent->mail};
+    return complete([=] { return finish_split(whole, color, mail, result); });
   });
 }
 

@@ -16,9 +16,9 @@ def test_stand_ins_hold_memory_and_fail_by_name(lab):
     run = lab.cli("run", "--sim", "--", sys.executable, SOURCES / "python/stand_ins.py")
     expect(run.leak(owner="cuBLAS"), bytes=8 * MiB + 129 * KiB, count=3)
     expect(run.notes, product=0, product_without_handle=1)
-    expect(run.notes, random_numbers=203, pooling=3000)
+    expect(run.notes, random_numbers=203, pooling=3000, graphics=801)
     refused = re.findall(r"simulated GPU: (\w+) is not simulated", run.stderr)
-    assert refused == ["curandCreateGenerator", "cudnnPoolingForward"]
+    assert refused == ["curandCreateGenerator", "cudnnPoolingForward", "cudaGraphicsMapResources"]
 
 
 @pytest.mark.no_sanitizer
@@ -27,7 +27,7 @@ def test_stand_ins_hold_memory_and_fail_by_name(lab):
 )
 def test_what_the_maths_libraries_do(lab, case):
     run = lab.cli("run", "--sim", "--", sys.executable, SOURCES / "python/maths_libraries.py", case)
-    expect(run.report, leaks=[])
+    assert not any(report["leaks"] for report in run.reports.values())
 
 
 @pytest.mark.no_sanitizer

@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import byref, c_void_p
 
-process = ctypes.CDLL(None)
+process, runtime = ctypes.CDLL(None), ctypes.CDLL("libcudart.so.13")
 
 kept, destroyed = c_void_p(), c_void_p()
 assert process.cublasCreate_v2(byref(kept)) == 0
@@ -13,3 +13,4 @@ print(f"product={process.cublasSgemm_v2(kept)}")
 print(f"product_without_handle={process.cublasSgemm_v2(None)}")
 print(f"random_numbers={process.curandCreateGenerator()}")
 print(f"pooling={process.cudnnPoolingForward()}")
+print(f"graphics={runtime.cudaGraphicsMapResources()}")
