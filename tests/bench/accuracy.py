@@ -62,7 +62,7 @@ class Result:
             self.torch,
             f"{self.published / MiB:,.1f}",
             f"{self.dry_run / MiB:,.1f}",
-            "0" if self.error == 0 else f"{self.error:+.2%}",
+            "0" if self.error == 0 else re.sub(r"^.0\.00", "0.00", f"{self.error:+.2%}"),
             f"{'yes' if self.is_inside_margin else '**no**'} ({self.margin:.0%})",
             "" if self.workload.has_convolutions else "yes" if self.meets_goal else "**no**",
         )
