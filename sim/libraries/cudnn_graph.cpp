@@ -24,6 +24,7 @@ enum Attribute {
   kConfigKnobChoices = 302,
   kConfigWorkspaceBytes = 303,
   kConfigSharedBytes = 304,
+  kPlanConfig = 401,
   kPlanWorkspaceBytes = 402,
   kGraphEngineCount = 802,
   kEngineIndex = 1301,
@@ -71,6 +72,7 @@ int cudnnBackendGetAttribute(const Node* descriptor, int attribute, int /*type*/
   int64_t available = 1;
   switch (attribute) {
     case kHeuristicResults:
+    case kPlanConfig:
     case kConfigEngine:  // The caller's own descriptor now stands for the one engine.
       if (capacity > 0 && values != nullptr) inherit(*static_cast<Node**>(values), descriptor);
       break;

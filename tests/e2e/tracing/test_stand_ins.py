@@ -23,7 +23,15 @@ def test_stand_ins_hold_memory_and_fail_by_name(lab):
 
 @pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
-    "case", ["kernels", "attributes", "convolutions", "recurrent_weights", "fourier_plans", "batched_solvers"]
+    "case",
+    [
+        "kernels",
+        "attributes",
+        "convolutions",
+        "recurrent_weights",
+        "fourier_plans",
+        "batched_solvers",
+    ],
 )
 def test_what_the_maths_libraries_do(lab, case):
     run = lab.cli("run", "--sim", "--", sys.executable, SOURCES / "python/maths_libraries.py", case)
