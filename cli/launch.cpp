@@ -83,6 +83,8 @@ void play_lone_rank(uint32_t world_size, const std::string& gpus) {
   for (const char* name : {"LOCAL_WORLD_SIZE", "GPUMEMTRACE_SIM_LOCAL_WORLD_SIZE"})
     setenv(name, local_size.c_str(), 1);
   for (const char* name : {"RANK", "LOCAL_RANK", "GROUP_RANK"}) setenv(name, "0", 1);
+  // In a large job, PyTorch would otherwise wait for the ids of several roots.
+  setenv("TORCH_NCCL_RANKS_PER_ROOT", size.c_str(), 1);
   // Scripts read these, but nothing connects to them.
   setenv("MASTER_ADDR", "127.0.0.1", 1);
   setenv("MASTER_PORT", "29500", 0);

@@ -108,6 +108,11 @@ DryTrial run_on(const std::string& gpus, const TrialSetup& setup,
   for (const auto& file : std::filesystem::directory_iterator(scratch.path())) {
     if (file.path().extension() == ".json") add_process(trial, report::load_report(file.path()));
   }
+  // A program may exit with the status of bad usage too, so the words must be those of `run`.
+  if (const std::string output = last_lines(log);
+      ending.exit_status() == 2 && output.starts_with("  | gpumemtrace: cannot run "))
+    throw Error("cannot run " + program.front() +
+                output.substr(output.rfind(':'), output.size() - output.rfind(':') - 1));
   trial.fits = !trial.ran_out && ending.exit_status() == 0 && trial.needed_bytes > 0;
   if (!trial.fits && !trial.ran_out) {
     trial.last_output = last_lines(log);

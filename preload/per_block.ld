@@ -6,7 +6,7 @@ SECTIONS {
     *(.text.*c1027reportMemoryUsageToProfiler* .text.*Engine17evaluate_function*)
     *(.text.*preload21find_python_functions* .text.*preload20wake_agent_if_wanted*)
     *(.text._ZN11gpumemtrace7preload15block_allocated* .text.*preload6recordIZNS0_15block_allocated*)
-    *(.text.*preload9add_block* .text.*Recorder13capture_stack* .text.*Unwinder6unwindE*)
+    *(.text.*preload9add_block* .text.*Recorder13capture_stack* .text.*17add_autograd_node* .text.*Unwinder6unwindE*)
     *(.text.*Interpreter20end_of_native_frames* .text.*Interpreter15innermost_frame*)
     *(.text.*Interpreter11fingerprint* .text.*Interpreter4walkIZNKS1_11fingerprint*)
     *(.text.*EventClock6anchor* .text.*preload12_GLOBAL__N_16define*)

@@ -12,7 +12,7 @@ import { flameGraph } from "./flame.js";
 import { regionsSection } from "./regions.js";
 import { searchableSites } from "./sites.js";
 import { bytesColumn, countColumn, minor, table, textColumn, withBar } from "./table.js";
-import { adviceNotices, tensorSections } from "./tensors.js";
+import { adviceNotices, dryRunNotice, tensorSections } from "./tensors.js";
 import { timelineChart } from "./timeline.js";
 import { badgesOf, masthead, peakCard, verdict } from "./verdict.js";
 
@@ -164,6 +164,7 @@ export function processPage(report, onchange) {
     head: [
       masthead(process.command.join(" "), facts, badgesOf(report, [report])),
       verdict(report, { reports: [report], peak: peakCard(top, top?.title), failures, traced }),
+      report.dry_run && traced && el("div.verdict", null, dryRunNotice(report.dry_run)),
       report.diagnoses.length > 0 && el("div.verdict", null, adviceNotices(report.diagnoses)),
     ],
     control: accounts.length > 1 && el("label", null, "Showing", picker),

@@ -8,6 +8,19 @@ export const adviceNotices = (diagnoses) =>
     el("p.notice.advice", null, `${text} `, el("b", null, advice)),
   );
 
+export function dryRunNotice(run) {
+  const { verdict, needed_bytes, total_bytes, margin_bytes, guesses } = run;
+  const opening = { fits: "it fits", does_not_fit: "it does not fit", unsure: "unsure" }[verdict];
+  const isOver = needed_bytes > total_bytes;
+  const parts = [
+    ` It needed ${isOver ? "at least " : ""}${size(needed_bytes)} of ${size(total_bytes)}.`,
+    !isOver && ` Allow a margin of ${size(margin_bytes)} for what is not modelled.`,
+    guesses.length > 0 &&
+      ` Values that nothing computed were used at ${countOf(guesses.length, "place")}.`,
+  ];
+  return el("p.notice", null, el("b", null, `Dry run: ${opening}.`), ...parts.filter(Boolean));
+}
+
 // One section with a view for each moment, and buttons to choose one where there are two.
 function sectionOfMoments(title, note, moments, view) {
   if (moments.length === 0) return undefined;

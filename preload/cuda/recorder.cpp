@@ -79,10 +79,13 @@ void Recorder::capture_stack() {
   stack_.interpreter = session.interpreter;
   if (session.interpreter != nullptr)
     stack_.hash += stack_.python_hash = session.interpreter->fingerprint(depth);
-  if (allocator && this_thread.autograd_node != nullptr && session.settings.python) {
-    stack_.node_table = this_thread.autograd_node->virtual_table;
-    stack_.hash = mix(stack_.hash, key_of(stack_.node_table));
-  }
+  if (allocator) add_autograd_node();
+}
+
+void Recorder::add_autograd_node() {
+  if (this_thread.autograd_node == nullptr || !session.settings.python) return;
+  stack_.node_table = this_thread.autograd_node->virtual_table;
+  stack_.hash = mix(stack_.hash, key_of(stack_.node_table));
 }
 
 void Recorder::claim() {

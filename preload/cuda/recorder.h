@@ -31,6 +31,7 @@ class Recorder {
       ask_about_device(device);
   }
   void capture_stack();
+  void add_autograd_node();  // To the stack, if the thread is in a backward pass.
   const CapturedStack& stack() const { return stack_; }
 
   // For one of this call's blocks or handles.

@@ -20,6 +20,7 @@ void hear_remark(int type, const char* text) {
   CallInfo call{.caller = GPUMEMTRACE_CALLER()};
   record(call, [&](Recorder& recorder) {
     recorder.capture_stack();
+    recorder.add_autograd_node();
     const Access access(recorder.session);
     access.apply(event::Remark{static_cast<ledger::RemarkRow::Type>(type), text,
                                access.stacks().intern(recorder.stack()).id});

@@ -13,7 +13,7 @@ namespace {
 // highest reported figures for a context and for a communicator lie above the simulated ones.
 constexpr uint64_t context_margin_bytes = uint64_t{170} << 20;
 constexpr uint64_t plain_margin_percent = 2;
-constexpr uint64_t workspace_margin_percent = 40;
+constexpr uint64_t workspace_margin_percent = 50;
 constexpr uint64_t nccl_margin_bytes = uint64_t{1} << 30;
 
 // A cache that is refused a segment frees what it can and asks again, so that alone is no end.

@@ -30,9 +30,9 @@ std::string describe_margin(const Report& report, const DryRun& run) {
                      : is_workspace  ? work + " workspaces"
                                      : work);
   }
-  std::string text = fmt::format("  Allow a margin of {} for what is not modelled{}.",
-                                 format_size(run.margin_bytes),
-                                 causes.empty() ? "" : ", such as " + join(causes, " and "));
+  std::string text = fmt::format(
+      "  Allow a margin of {} for what is not modelled{}.", format_size(run.margin_bytes),
+      causes.empty() ? "" : ", such as " + join(causes, causes.size() > 2 ? ", " : " and "));
   if (run.needed_bytes + run.margin_bytes > run.total_bytes)
     text += " That is more than there is to spare.";
   if (std::ranges::any_of(report.devices, [](auto& it) { return it.framework.has_value(); }))

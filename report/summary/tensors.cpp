@@ -107,8 +107,10 @@ const Device* fullest_with_tensors(const Report& report) {
   if (fullest == report.devices.end()) return nullptr;
   const Allocator* allocator = allocator_with_contents(*fullest);
   // A program whose memory is mostly its own gets the summary of any other program.
-  return allocator != nullptr &&
-                 allocator->peak.contents.tensor_bytes >= fullest->peak_in_use_bytes / 2
+  const auto own = std::ranges::find(fullest->owners, name_of(Owner::nccl), &OwnerUsage::name);
+  const uint64_t nccl_bytes = own != fullest->owners.end() ? own->at_peak_bytes : 0;
+  return allocator != nullptr && allocator->peak.contents.tensor_bytes >=
+                                     beyond(fullest->peak_in_use_bytes, nccl_bytes) / 2
              ? &*fullest
              : nullptr;
 }

@@ -50,11 +50,12 @@ std::string_view builtin_rule_for(const Origin& leak) {
       std::find_if(caller, stack.end(), [](const auto& frame) { return !is_once(*frame); });
   if (beyond != stack.end() && is_nvidia_library(**beyond)) return "builtin:library-once";
   if (std::any_of(caller, stack.end(), is_pytorch_handle_getter)) return "builtin:pytorch-handles";
+  if (known_library((*caller)->module).allocator != "pytorch") return {};
+  const Owner library = owner_of_module((*std::prev(caller))->module);
   // A script never holds a cuFFT plan: PyTorch keeps each one in a cache of bounded size.
-  if (known_library((*caller)->module).allocator == "pytorch" &&
-      owner_of_module((*std::prev(caller))->module) == Owner::cufft) {
-    return "builtin:pytorch-fft-plans";
-  }
+  if (library == Owner::cufft) return "builtin:pytorch-fft-plans";
+  // Most scripts leave their process groups to the end of the process.
+  if (library == Owner::nccl) return "builtin:pytorch-process-groups";
   return {};
 }
 

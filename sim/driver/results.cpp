@@ -18,6 +18,7 @@ struct Watch {
   int64_t depth = 0;    // The thread is watched while this is above 0.
   int64_t answer = -1;  // Unless negative, a read gives this integer in place of the bytes.
   int64_t reads = 0;
+  int64_t kernels = 0;
 };
 
 thread_local Watch watch;
@@ -27,6 +28,7 @@ std::atomic<uint64_t> unwatched_kernels{0};
 void count_kernel() {
   ++kernels;
   if (watch.depth == 0) ++unwatched_kernels;
+  if (watch.depth > 0) ++watch.kernels;
 }
 
 }  // namespace

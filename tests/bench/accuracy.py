@@ -15,7 +15,7 @@ from accuracy_rows import WORKLOADS, MiB, Workload
 SCRIPTS = Path(__file__).resolve().parent / "accuracy_workloads"
 
 # How far above a dry run's figure the true need may be, as the product states it.
-SAME_RELEASE_MARGIN, OTHER_RELEASE_MARGIN, CONVOLUTION_MARGIN = 0.02, 0.15, 0.40
+SAME_RELEASE_MARGIN, OTHER_RELEASE_MARGIN, CONVOLUTION_MARGIN = 0.02, 0.15, 0.50
 TRANSFORMER_GOAL = 0.01
 
 

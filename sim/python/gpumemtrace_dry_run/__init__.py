@@ -61,6 +61,15 @@ def after_torch(torch: Any) -> None:
         from . import kernels
 
         kernels.install()
+        if "triton.runtime.jit" in sys.modules:
+            after_triton(sys.modules["triton.runtime.jit"])
+
+
+def after_triton(jit: Any) -> None:
+    if f"{__name__}.kernels" in sys.modules:
+        from . import triton_kernels
+
+        triton_kernels.install(jit)
 
 
 def after_torchrun(module: Any) -> None:
@@ -70,7 +79,10 @@ def after_torchrun(module: Any) -> None:
 
 
 def start() -> None:
-    actions: dict[str, Callable[[Any], None]] = {"torch": after_torch}
+    actions: dict[str, Callable[[Any], None]] = {
+        "torch": after_torch,
+        "triton.runtime.jit": after_triton,
+    }
     if world_size():
         # A launcher has given its one worker the variables of a job of one.
         os.environ["WORLD_SIZE"] = str(world_size())

@@ -56,5 +56,5 @@ def guess_the_rest(call: Call, outputs: list[Any]) -> None:
             guess_ranking(call, last)
     elif name == "any":  # The usual use is a check that nothing is wrong.
         contents.note_constant(last, torch.zeros((), device="cpu"), GUESSED)
-    elif "linalg_" in name and name.endswith("_ex") and last.dtype == torch.int32:
+    elif call.operation.is_solver and name.endswith("_ex") and last.dtype == torch.int32:
         contents.note_constant(last, torch.zeros((), device="cpu"), TRUE)  # The solver succeeded.

@@ -167,6 +167,16 @@ def store_all(outputs: list[Any], values: list[Any] | None, worth: int) -> bool:
     return True
 
 
+def resize_as_on_cpu(call: Call, outputs: list[Any]) -> None:
+    """The real kernel has sized its outputs by values that it did not compute."""
+    values = try_on_cpu(call) if can_load(call) else None
+    if values is None or len(values) != len(outputs) or call.operation.name.endswith("_"):
+        return
+    for tensor, value in zip(outputs, values, strict=True):
+        if tensor.shape != value.shape and tensor.dim() == value.dim():
+            tensor.resize_(value.shape)
+
+
 def is_pointless(call: Call, outputs: list[Any]) -> bool:
     """One stand-in is as good as another, so arithmetic on them is left out, except for masking."""
     if not call.inputs or not all(it.is_floating_point() for it in outputs):

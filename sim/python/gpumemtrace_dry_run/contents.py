@@ -72,6 +72,12 @@ def forget(tensor: Any) -> None:
     entries.pop(block_of(tensor), None)
 
 
+def doubt(tensor: Any) -> None:
+    """The tensor may have been changed."""
+    if (entry := entries.get(block_of(tensor))) is not None:
+        entries[block_of(tensor)] = entry._replace(worth=GUESSED)
+
+
 def note(tensor: Any, worth: int) -> None:
     """The bytes of the tensor have just been written."""
     block, (start, end) = block_of(tensor), span_of(tensor)

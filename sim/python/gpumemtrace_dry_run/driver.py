@@ -10,7 +10,7 @@ CONTENTS = -1  # The answer that lets a read have the bytes that are on the devi
 
 
 class Watch(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int64) for name in ("depth", "answer", "reads")]
+    _fields_ = [(name, ctypes.c_int64) for name in ("depth", "answer", "reads", "kernels")]
 
 
 class Threads(threading.local):

@@ -24,6 +24,8 @@ class Outer(threading.local):
 
     blocks: frozenset[int] = frozenset()  # It changes these, and will give them their values.
     count: int | None = None  # The length of its result.
+    is_judging = False  # It wants to hear of the values that steer it.
+    was_steered = False
     is_reading = False  # It is a copy to the host, which has been judged.
 
 
@@ -46,45 +48,66 @@ def run_keeping_blocks(call: Call, answer: int = 0) -> Any:
         outer.blocks = before
 
 
-def settle(call: Call, result: Any) -> None:
+def note_use(call: Call, worth: int, note: Callable[[], None]) -> None:
+    """The host has used a value of this worth. An operation around this one answers for that."""
+    if worth == TRUE and not call.follows_a_kernel:
+        return
+    if outer.is_judging:
+        outer.was_steered = True
+    else:
+        note()
+
+
+def settle(call: Call, result: Any, may_resize: bool) -> list[Any]:
+    """Gives the outputs their values, or notes that they have none, and returns them."""
     outputs = compute.outputs_of(call, result)
     if not outputs or (outer.blocks and contents.block_of(outputs[0]) in outer.blocks):
-        return
+        return []
     can_have_values = not is_capturing()
+    if can_have_values and may_resize:
+        compute.resize_as_on_cpu(call, outputs)
     if can_have_values and (
         assumptions.assume_health(call, outputs) or compute.compute(call, outputs)
     ):
-        return
+        return outputs
     for tensor in outputs:
         contents.forget(tensor)
     if can_have_values:
         assumptions.guess_the_rest(call, outputs)
+    return outputs
 
 
 @hidden
 def ordinary(call: Call) -> Any:
-    result = run_keeping_blocks(call)
-    if call.has_read:
-        reads.note_guess()  # The kernel's own code on the host was given a zero.
-    settle(call, result)
+    before = outer.is_judging, outer.was_steered
+    outer.is_judging, outer.was_steered = True, False
+    try:
+        result = run_keeping_blocks(call)
+        # A solver only reads its status, and is taken to succeed.
+        was_steered = (outer.was_steered or call.has_read) and not call.operation.is_solver
+    finally:
+        outer.is_judging, outer.was_steered = before
+    outputs = settle(call, result, may_resize=was_steered)
+    if was_steered:
+        note_use(call, min(map(contents.worth_of, outputs), default=VOID), reads.note_guess)
     return result
 
 
 @hidden
 def counting(call: Call) -> Any:
     values = compute.try_on_cpu(call) if compute.can_load(call) else None
-    if values is None or compute.worth_of_result(call) != TRUE:
-        reads.note_guess()
+    note_use(call, VOID if values is None else compute.worth_of_result(call), reads.note_guess)
     axis = call.by_name.get("dim")
     if values is not None:
         count = values[0].shape[axis or 0] if values[0].dim() else 1
     else:
         count = call.inputs[0].numel() if axis is None else call.inputs[0].shape[axis]
-    before, outer.count = outer.count, count
+    before = outer.count, outer.is_judging, outer.was_steered
+    outer.count, outer.is_judging = count, True
     try:
         result = run_keeping_blocks(call, count)
     finally:
-        outer.count = before
+        outer.count, outer.is_judging, outer.was_steered = before
     outputs = compute.outputs_of(call, result)
     for at, tensor in enumerate(outputs):
         contents.forget(tensor)
@@ -98,12 +121,11 @@ def scalar_read(call: Call) -> Any:
     call.run_real_kernel()
     (tensor,) = call.inputs
     worth = contents.worth_of(tensor)
-    if worth == VOID and outer.count is not None:
+    if outer.count is not None and call.follows_a_kernel:
         return outer.count
     if worth != TRUE and tensor.dtype == torch.bool and reads.is_validating():
         return True
-    if worth != TRUE:
-        reads.note_read()
+    note_use(call, worth, reads.note_read)
     return contents.load(tensor).reshape(-1)[0].item()
 
 
@@ -133,8 +155,7 @@ def copy_to_host(call: Call, target: Any, source: Any) -> Any:
         target.zero_()
     elif entry is None or entry.constant is not None or not moves_plain_bytes(target, source):
         target.copy_(contents.load(source))
-    if contents.worth_of(source) != TRUE:
-        reads.note_read(is_copy=True)
+    note_use(call, contents.worth_of(source), lambda: reads.note_read(is_copy=True))
     return result
 
 

@@ -50,7 +50,7 @@ def around_operation(name: str, kernel: Any) -> Callable[..., Any]:
     @hidden
     def run(keys: Any, /, *arguments: Any, **options: Any) -> Any:
         watch = driver.threads.watch
-        answer, count = watch.answer, watch.reads
+        answer, count, launches = watch.answer, watch.reads, watch.kernels
         watch.depth += 1
         watch.answer = driver.CONTENTS
         try:
@@ -63,7 +63,7 @@ def around_operation(name: str, kernel: Any) -> Callable[..., Any]:
             raise
         finally:
             watch.depth -= 1
-            watch.answer, watch.reads = answer, count
+            watch.answer, watch.reads, watch.kernels = answer, count, launches
 
     return run
 

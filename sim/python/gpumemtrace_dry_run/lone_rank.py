@@ -34,11 +34,22 @@ def alone(function: Callable[..., Any]) -> Callable[..., Any]:
         is_first = "init_method" in signature.parameters
         if is_first or given.arguments.get("backend") is not None:
             given.arguments["backend"] = without_gloo(given.arguments.get("backend"))
-        # With a device, groups are split from one another, and learn their sizes from their peers.
-        given.arguments.pop("device_id", None)
         return function(*given.args, **given.kwargs)
 
     return call
+
+
+def split_alone(parent_pg: Any = None, split_ranks: Any = None, **options: Any) -> Any:
+    """A split would learn its size from its peers, so a new group of that size takes its place."""
+    import torch.distributed
+
+    parent = torch.distributed.get_process_group_ranks(parent_pg or torch.distributed.group.WORLD)
+    own = next((it for it in split_ranks if parent.index(0) in it), None)
+    if own is None:
+        return torch.distributed.GroupMember.NON_GROUP_MEMBER
+    return torch.distributed.new_group(
+        [parent[at] for at in own], group_desc=options.get("group_desc")
+    )
 
 
 def install() -> None:
@@ -50,8 +61,9 @@ def install() -> None:
     handlers.update(dict.fromkeys(handlers, meet_nobody))
     c10d: Any = torch.distributed.distributed_c10d
     c10d._store_based_barrier = lambda *_arguments, **_options: None
-    for name in ("init_process_group", "new_group"):
-        function = alone(getattr(c10d, name))
+    c10d._get_split_source = lambda *_arguments, **_options: None
+    functions = {name: alone(getattr(c10d, name)) for name in ("init_process_group", "new_group")}
+    for name, function in {**functions, "split_group": split_alone}.items():
         for module in (c10d, torch.distributed, torch.distributed.device_mesh):
             if hasattr(module, name):
                 setattr(module, name, function)

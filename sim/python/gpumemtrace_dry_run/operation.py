@@ -47,6 +47,7 @@ class Operation:
         self.takes_numbers = torch._C._should_allow_numbers_as_tensors(self.name)
         tags = set(self.function.tags)
         self.is_random = torch.Tag.nondeterministic_seeded in tags
+        self.is_solver = "linalg_" in self.name or "cholesky" in self.name
         self.is_pointwise = torch.Tag.pointwise in tags
         self.has_cpu_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key(name, "CPU")
         if self.name in ("copy_", "fill_", "zero_") or (
@@ -84,6 +85,8 @@ class Call:
         )
         self.written = device_tensors(map(self.by_name.get, operation.written))
         self.has_read = False
+        # An operation around this one has launched a kernel, which may have written our inputs.
+        self.follows_a_kernel = driver.threads.watch.kernels > 0
 
     @hidden
     def run_real_kernel(self, answer: int = driver.CONTENTS) -> Any:

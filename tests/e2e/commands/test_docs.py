@@ -78,7 +78,7 @@ def test_every_command_has_an_example_and_is_in_the_man_page_and_the_completion(
     complete = f"""source {ROOT}/packaging/completion.bash; COMP_WORDS=(g ''); COMP_CWORD=1
         _gpumemtrace {lab.build}/bin/gpumemtrace; echo ${{COMPREPLY[*]}}"""
     assert lab.execute("bash", "-c", complete).stdout.split() == commands
-    assert len(commands) == 8
+    assert len(commands) == 9
     for command in commands:
         assert f"\n.B {command}\n" in (ROOT / "packaging/gpumemtrace.1").read_text()
         assert re.search(f"Examples?:\n.*gpumemtrace {command}", lab.cli(command, "--help").stdout)

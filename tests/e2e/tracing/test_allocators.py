@@ -53,6 +53,14 @@ def test_a_kill_loses_none_of_the_bytes_in_use(lab, trace):
     expect(run.usage("step"), peak_in_use_bytes=67 * MiB)
 
 
+@pytest.mark.sim_only
+def test_a_kill_late_in_a_run_leaves_a_readable_state(lab, trace):
+    (state,) = trace("killed_after_many_tensors", status=-9).folder.iterdir()
+    run = lab.cli("report", state, "-o", "report.json")
+
+    expect(run.device(), peak_in_use_bytes=3 * MiB, in_use_bytes=MiB)
+
+
 def test_exports_count_every_byte_in_use_once(lab, trace):
     path = trace("tensors_beside_an_extension", "exit").path
 

@@ -8,17 +8,6 @@ from torch import distributed, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
-
-
-class ArithmeticOnHost(TorchFunctionMode):
-    """PyTorch works out the sizes of pickles with kernels. This leaves only NCCL under test."""
-
-    def __torch_function__(self, function, types, arguments=(), options=None):
-        if function.__name__ not in ("cat", "sum", "max", "add", "add_", "__radd__"):
-            return function(*arguments, **options or {})
-        return function(*tree_map_only(torch.Tensor, torch.Tensor.cpu, arguments)).cuda()
 
 
 def exchange_objects(rank):
@@ -35,8 +24,7 @@ def run(rank):
     torch.cuda.set_device(rank)
     place = {"rank": rank, "world_size": 4, "device_id": torch.device("cuda", rank)}
     distributed.init_process_group("nccl", f"file://{sys.argv[1]}", **place)
-    with ArithmeticOnHost():
-        exchange_objects(rank)
+    exchange_objects(rank)
     mesh = init_device_mesh("cuda", (2, 2), mesh_dim_names=("data", "tensor"))
     column = torch.empty(2, dtype=torch.long, device="cuda")
     distributed.all_gather(list(column.split(1)), torch.tensor([rank]).cuda(), mesh.get_group(0))

@@ -67,10 +67,8 @@ def factorizations():
 
 
 def decompositions():
-    # PyTorch tests their statuses with a kernel, whose result is zero only in memory that is new.
-    with torch.cuda.use_mem_pool(torch.cuda.MemPool()):
-        torch.linalg.eigh(torch.randn(64, 64))
-        torch.linalg.svd(torch.randn(64, 64))
+    torch.linalg.eigh(torch.randn(64, 64))
+    torch.linalg.svd(torch.randn(64, 64))
 
 
 def sampling():

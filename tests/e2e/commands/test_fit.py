@@ -1,0 +1,105 @@
+"""The verdict of a dry run, and `gpumemtrace fit`."""
+
+import json
+import sys
+
+import pytest
+from harness import SOURCES, GiB, MiB, expect, one
+
+pytestmark = [pytest.mark.sim_only, pytest.mark.no_sanitizer]
+NEEDS = (sys.executable, SOURCES / "python/needs.py")
+T4_BYTES = 15_095 * MiB
+
+
+def fit(lab, *arguments, status=0):
+    run = lab.cli("fit", "--sim=t4", "--format", "json", *arguments, status=status)
+    return json.loads(run.stdout)
+
+
+def test_the_summary_opens_with_the_verdict(lab):
+    run = lab.cli("run", "--sim=t4", "--", *NEEDS, 10)
+    dry_run = run.report["dry_run"]
+    expect(dry_run, verdict="fits", total_bytes=T4_BYTES, guesses=[], refused=[])
+    assert dry_run["needed_bytes"] == 10 * GiB + dry_run["context_bytes"] > 10 * GiB + 50 * MiB
+    assert run.stderr.splitlines()[1].startswith("Dry run: it fits, with 4.6")
+
+    run = lab.cli("run", "--sim=t4", "--", *NEEDS, 15, status=1)
+    expect(run.report["dry_run"], verdict="does_not_fit")
+    assert run.report["dry_run"]["needed_bytes"] == 15 * GiB + dry_run["context_bytes"]
+    assert "Dry run: it does not fit." in run.stderr
+
+
+def test_a_program_that_failed_for_another_cause_gets_no_verdict(lab):
+    run = lab.cli("run", "--sim", "--", *NEEDS, 1, "crash", status=5)
+    assert run.report["dry_run"]["verdict"] == "unsure" and "failed with status 5" in run.stderr
+
+    run = lab.cli("fit", "--", *NEEDS, 1, "crash", status=3)
+    assert "Cannot tell" in run.stdout and "| about to crash" in run.stderr
+
+
+def test_a_refused_call_is_named_once_and_no_gate_can_vouch(lab):
+    gate = ("--max-peak", "2GiB")
+    lab.cli("run", "--sim", *gate, "--", *NEEDS, 1)
+    run = lab.cli("run", "--sim", *gate, "--record", "r.rec", "--", *NEEDS, 1, "refused", status=24)
+
+    expect(run.report["dry_run"], verdict="unsure", refused=["curandCreateGenerator"])
+    assert run.stderr.count("curandCreateGenerator is not simulated") == 1
+    for file in (run.path, run.folder / "r.rec"):
+        assert "curandCreateGenerator" in lab.cli("check", file, *gate, status=3).stdout
+    lab.cli("check", run.path, "--max-peak", "1MiB", status=1)
+
+
+def test_a_copy_to_the_host_is_a_guess_only_after_a_kernel(lab):
+    run = lab.cli("run", "--sim", "--", *NEEDS, 1, "copy")
+    expect(run.report["dry_run"], verdict="fits", guesses=[])
+
+    # Whether the program was steered is not known, so its gate is left alone.
+    run = lab.cli("run", "--sim", "--max-peak", "2GiB", "--", *NEEDS, 1, "kernel", "copy")
+    assert run.report["dry_run"]["verdict"] == "unsure"
+    guess = one(run.report["dry_run"]["guesses"], count=1, steers=False)
+    assert guess["stack"][0]["file"].endswith("needs.py")
+
+
+def test_fit_gives_the_need_past_the_cards_size_and_the_cards_that_would_do(lab):
+    answer = fit(lab, "--", *NEEDS, 30, status=1)
+
+    assert 30 * GiB < answer["needed_bytes"] < 31 * GiB and not answer["is_lower_bound"]
+    assert {"rtx5090", "l40s", "h100"} <= set(answer["fits_on"])
+    assert not {"t4", "l4", "rtx4090"} & set(answer["fits_on"])
+    assert "t4" in fit(lab, "--", *NEEDS, 3)["fits_on"]
+    assert fit(lab, "--", *NEEDS, 3, "kernel", "copy", status=3)["verdict"] == "unsure"
+
+
+def test_fit_finds_the_largest_value_and_says_what_it_tried(lab):
+    answer = fit(lab, "--vary", "1:40", "--", *NEEDS, "{}")
+
+    assert answer["largest"] == 14
+    assert {14, 15} <= {it["value"] for it in answer["tried"]} and len(answer["tried"]) <= 8
+    for trial in answer["tried"]:
+        assert trial["fits"] == (trial["value"] <= 14)
+        assert trial["needed_bytes"] // GiB == trial["value"]
+    assert fit(lab, "--vary", "20:21", "--", *NEEDS, "{}", status=1)["largest"] is None
+    run = lab.cli("fit", "--sim=t4", "--vary", "14:15", "--", *NEEDS, "{}")
+    assert "fits on t4 is 14" in run.stdout and "trying 15... does not fit" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("fit", "--vary", "9:2", "--", "true", "{}"), "LOW:HIGH"),
+        (("fit", "--vary", "1:2x", "--", "true", "{}"), "LOW:HIGH"),
+        (("fit", "--vary", "1:2", "--", "true"), "needs a {}"),
+        (("fit", "--sim=v100", "--", "true"), "one of the models"),
+        (("fit", "--", "/no/such/program"), "cannot run"),
+        (("fit",), "no program"),
+        (("run", "--world-size", "8", "--", "true"), "needs --sim"),
+    ],
+)
+def test_bad_usage_is_named(lab, arguments, cause):
+    assert cause in lab.cli(*arguments, status=2).stderr
+
+
+def test_the_programs_own_sitecustomize_still_runs(lab):
+    (lab.folder / "sitecustomize.py").write_text("print('own=1')")
+    run = lab.cli("run", "--sim", "--", sys.executable, "-c", "pass", PYTHONPATH=lab.folder)
+    assert run.notes == {"own": 1}
