@@ -119,8 +119,8 @@ std::string headline(const DryTrial& trial, const std::string& gpus) {
   if (!trial.fits) return fmt::format("Cannot tell whether it fits on {}.", gpus);
   const std::string spare = format_size(trial.total_bytes - trial.needed_bytes);
   if (!trial.value) return fmt::format("It fits on {}, with {} to spare. {}.", gpus, spare, need);
-  return fmt::format("The largest value that fits on {} is {}, with {} to spare. {}.", gpus,
-                     *trial.value, spare, need);
+  return fmt::format("The largest value that was seen to fit on {} is {}, with {} to spare. {}.",
+                     gpus, *trial.value, spare, need);
 }
 
 std::string fit_as_table(const Trials& trials, const std::vector<Card>& cards,

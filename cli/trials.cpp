@@ -145,7 +145,11 @@ DryTrial run_trial(const TrialSetup& setup, std::optional<int64_t> value) {
   if (!trial.ran_out) return trial;
   const std::string model = setup.gpus.substr(0, setup.gpus.find(':'));
   const DryTrial roomy = run_on(model + ":4096GiB", setup, program);
-  if (roomy.needed_bytes <= trial.total_bytes) return trial;
+  const bool has_own_limit = roomy.fits && roomy.needed_bytes <= trial.total_bytes;
+  const bool fills_any_card = roomy.needed_bytes > roomy.total_bytes / 2;
+  if (trial.doubt.empty() && (has_own_limit || fills_any_card))
+    trial.doubt = "the program's need or its own limit seems to depend on the size of the card";
+  if (roomy.needed_bytes <= trial.total_bytes || fills_any_card) return trial;
   trial.needed_bytes = roomy.needed_bytes;
   trial.context_bytes = roomy.context_bytes;
   trial.margin_bytes = roomy.margin_bytes;

@@ -16,11 +16,8 @@ constexpr uint64_t plain_margin_percent = 2;
 constexpr uint64_t workspace_margin_percent = 50;
 constexpr uint64_t nccl_margin_bytes = uint64_t{1} << 30;
 
-// A cache that is refused a segment frees what it can and asks again, so that alone is no end.
-bool ends_the_run(const Report& report, const Failure& failure) {
-  const bool ended_badly = report.process.exit_status != 0 && failure.kind != Kind::segment &&
-                           report.process.ended != Ending::running;
-  return failure.out_of_memory && failure.device && (!failure.recovered || ended_badly);
+bool ends_the_run(const Failure& failure) {
+  return failure.out_of_memory && failure.device && !failure.recovered;
 }
 
 DryRun need_of(const Report& report, const Device& device) {
@@ -35,7 +32,7 @@ DryRun need_of(const Report& report, const Device& device) {
   need.needed_bytes +=
       std::max(device.peak_bytes, device.peak_reserved_bytes) + device.ballast_bytes;
   const auto last = std::ranges::find_if(report.failures, [&](const Failure& it) {
-    return it.device == device.ordinal && ends_the_run(report, it);
+    return it.device == device.ordinal && ends_the_run(it);
   });
   if (last == report.failures.end()) {
     need.needed_bytes = std::min(need.needed_bytes, need.total_bytes);
@@ -51,7 +48,7 @@ DryRun need_of(const Report& report, const Device& device) {
 }  // namespace
 
 bool ran_out_of_gpu_memory(const Report& report) {
-  return std::ranges::any_of(report.failures, [&](auto& it) { return ends_the_run(report, it); });
+  return std::ranges::any_of(report.failures, ends_the_run);
 }
 
 std::string why_cut_short(const Report& report) {

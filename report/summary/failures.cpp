@@ -20,6 +20,19 @@ bool is_part_of_another(const Report& report, const Failure& failure) {
          });
 }
 
+void add_first_thing_to_try(TerminalText& out, const Contents& contents) {
+  if (!contents.kinds) return;
+  const Kinds& kinds = *contents.kinds;
+  if (kinds[Use::activation] > contents.tensor_bytes / 2) {
+    out.paragraph(
+        "  Activations are most of it. A smaller batch or checkpointing would shrink them.");
+  } else if (kinds[Use::parameter] + kinds[Use::gradient] + kinds[Use::optimizer] >
+             contents.tensor_bytes / 10 * 9) {
+    out.paragraph(
+        "  The model's own state is most of it. Smaller types or sharding would shrink it.");
+  }
+}
+
 std::string describe_memory(const Failure& failure) {
   std::string text = fmt::format("  This process held {}.", format_size(failure.live_bytes));
   if (failure.free_bytes && failure.total_bytes) {
@@ -62,7 +75,10 @@ void add_fatal_failure(TerminalText& out, const Failure& failure) {
   }
   out.site(amount, "asked for by " + describe_call(failure), failure);
   out.paragraph(describe_memory(failure));
-  if (contents.tensor_bytes > 0) return add_kinds(out, contents);
+  if (contents.tensor_bytes > 0) {
+    add_kinds(out, contents);
+    return add_first_thing_to_try(out, contents);
+  }
   if (!failure.holders.empty()) {
     out.heading("Held at that moment");
     out.holdings(failure.holders, 4);

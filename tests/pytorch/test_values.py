@@ -68,3 +68,10 @@ def test_one_process_plays_rank_0_of_many(lab, python, scripts, launcher):
     (path,) = (path for path, report in run.reports.items() if report["sites"])
     expect(json.loads(path.read_text())["dry_run"], verdict="fits", estimated=["nccl"])
     lab.cli("check", path)
+
+
+def test_a_message_from_a_rank_that_does_not_exist_is_a_guess(python, scripts):
+    run = python(scripts / "lone_rank.py", "listen", flags=("--world-size", 8))
+    assert (
+        run.report["dry_run"]["verdict"] == "unsure" and len(run.report["dry_run"]["guesses"]) == 1
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from . import compute, contents
-from .contents import GUESSED, TRUE
+from .contents import ASSUMED, GUESSED, TRUE
 from .operation import Call
 
 
@@ -29,8 +29,8 @@ def assume_health(call: Call, outputs: list[Any]) -> bool:
     answer = test_of_health(call)
     if answer is None or len(outputs) != 1:
         return False
-    if not compute.compute(call, outputs, TRUE):
-        contents.note_constant(outputs[0], torch.tensor(answer, device="cpu"), TRUE)
+    if not compute.compute(call, outputs, max(ASSUMED, compute.worth_of_result(call))):
+        contents.note_constant(outputs[0], torch.tensor(answer, device="cpu"), ASSUMED)
     return True
 
 

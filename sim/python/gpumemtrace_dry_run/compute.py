@@ -21,19 +21,21 @@ PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
 MASKING = {"add", "sub", "where", "masked_fill", "scatter", "_index_put_impl", "index_fill", "cat"}
 
 CPU = torch.device("cpu")
-random_state = torch.Generator("cpu").manual_seed(0).get_state()
 
 
 @contextlib.contextmanager
-def own_random_numbers() -> Iterator[None]:
-    """A kernel on a GPU would leave the CPU's generator as it is."""
-    global random_state
+def own_random_numbers(call: Call) -> Iterator[None]:
+    """The numbers follow from the state of the GPU's generator, and leave the CPU's as it is."""
+    device = call.by_name.get("device") or next(
+        (it.device for it in call.written + call.inputs), None
+    )
+    ordinal = getattr(device, "index", None) or 0
+    generator = call.by_name.get("generator") or torch.cuda.default_generators[ordinal]
     programs = torch.get_rng_state()
-    torch.set_rng_state(random_state)
+    torch.default_generator.manual_seed(hash((generator.initial_seed(), generator.get_offset())))
     try:
         yield
     finally:
-        random_state = torch.get_rng_state()
         torch.set_rng_state(programs)
 
 
@@ -50,7 +52,7 @@ def can_load(call: Call) -> bool:
     """Whether the inputs are few enough to bring to the CPU."""
     span_bytes = 0
     for tensor in call.inputs:
-        if tensor.is_complex():  # Its values may be waiting to be conjugated.
+        if tensor.is_complex() or tensor.is_neg():  # Its values may be waiting for a sign.
             return False
         entry = contents.entry_of(tensor)
         if entry is not None:
@@ -88,6 +90,8 @@ def run_on_cpu(call: Call, one_element: bool = False) -> list[Any]:
             return value
         if not value.is_cuda:
             return value.clone() if name in operation.written else value
+        if value.layout is not torch.strided:
+            raise TypeError("a sparse tensor has no entry")
         if name in operation.overwritten:
             return torch.zeros((1,) if one_element else value.shape, dtype=value.dtype, device=CPU)
         loaded = contents.load(value)
@@ -99,7 +103,7 @@ def run_on_cpu(call: Call, one_element: bool = False) -> list[Any]:
     values = list(mirror.values())
     positional = len(call.arguments)
     options = {name: mirror[name] for name in call.options}
-    randomness = own_random_numbers() if operation.is_random else contextlib.nullcontext()
+    randomness = own_random_numbers(call) if operation.is_random else contextlib.nullcontext()
     with randomness:
         result = operation.function(*values[:positional], **options)
     return flat_tensors([mirror.get(name) for name in operation.written] or [result])
@@ -118,12 +122,12 @@ def flat_tensors(values: list[Any]) -> list[Any]:
 def try_on_cpu(call: Call, one_element: bool = False) -> list[Any] | None:
     try:
         return run_on_cpu(call, one_element)
-    except (RuntimeError, IndexError, ValueError, TypeError):
+    except (RuntimeError, IndexError, ValueError, TypeError, OverflowError):
         return None  # The CPU lacks this type of element, or a stand-in was no valid input.
 
 
 def worth_of_result(call: Call) -> int:
-    return TRUE if all(contents.worth_of(it) == TRUE for it in call.inputs) else GUESSED
+    return max(GUESSED, min(map(contents.worth_of, call.inputs), default=TRUE))
 
 
 def is_pointwise_on_constants(call: Call, outputs: list[Any]) -> bool:
@@ -145,6 +149,9 @@ def outputs_of(call: Call, result: Any) -> list[Any]:
     """The tensors to compute. Any that an operation returns beside those it changes are void."""
     returned = device_tensors([result])
     written = call.written
+    if call.by_name.get("training", True):  # The schemas of batch normalization leave these out.
+        for tensor in device_tensors(map(call.by_name.get, ("running_mean", "running_var"))):
+            contents.forget(tensor)
     changed = {contents.block_of(it) for it in written}
     for tensor in returned:
         # A new block may lie where an old one did. An output may also be a view of an input.

@@ -12,8 +12,8 @@ import torch
 from . import driver
 
 # VOID bytes mean nothing, and a stand-in takes their place. GUESSED bytes were computed from
-# stand-ins. TRUE bytes are what a GPU would have.
-VOID, GUESSED, TRUE = range(3)
+# stand-ins. ASSUMED bytes are right if nothing is NaN or infinite. TRUE bytes are a GPU's.
+VOID, GUESSED, ASSUMED, TRUE = range(4)
 
 SMALL_ELEMENTS = 1 << 16
 
@@ -145,7 +145,7 @@ def load(tensor: Any) -> Any:
 
 def store(tensor: Any, values: Any, worth: int) -> None:
     """Writes values from the CPU into the tensor."""
-    if tensor.numel() == 0:
+    if tensor.numel() == 0 or tensor.data_ptr() == 0:  # Autograd has zeros that take no memory.
         return
     size = span_elements(tensor)
     if size > tensor.numel():

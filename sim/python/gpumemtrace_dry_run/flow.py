@@ -7,7 +7,7 @@ import linecache
 import opcode
 import sys
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FrameType
 
 # Where a value ends up. Of several fates, the highest counts.
 LOGGED, UNKNOWN, STEERS = range(3)
@@ -21,11 +21,15 @@ LOGS = {
 PASSES_ON = {"float", "int", "bool", "round", "abs", "sum", "min", "max", "list", "tuple", "dict"}
 MATHEMATICS = {"math", "np", "numpy", "statistics"}
 SIZES = {"range", "empty", "zeros", "ones", "rand", "randn", "arange", "repeat", "tile", "split"}
+SELECTS = {"nonzero", "flatnonzero", "argwhere", "where", "unique", "bincount", "set", "Counter"}
+# The results of these do not depend on the values. A run is taken to have no NaN or infinity.
+BLIND = {"len", "isinstance", "isnan", "isinf", "isfinite"}
+DESCRIBES = {"dtype", "shape", "device", "ndim"}
 COLLECTS = {"append", "extend", "add", "update"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 CARRIERS = (
-    *(ast.Attribute, ast.BinOp, ast.Compare, ast.Tuple, ast.List, ast.Dict, ast.Set, ast.Starred),
-    *(ast.keyword, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.UnaryOp),
+    *(ast.Attribute, ast.BinOp, ast.Compare, ast.Tuple, ast.List, ast.Dict, ast.Starred),
+    *(ast.keyword, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.UnaryOp),
 )
 
 
@@ -40,6 +44,11 @@ def is_text_format(node: ast.AST) -> bool:
         and isinstance(node.left.value, str)
         and isinstance(node.op, ast.Mod)
     )
+
+
+def repeats_a_list(node: ast.AST) -> bool:
+    sides = (node.left, node.right) if isinstance(node, ast.BinOp) else ()
+    return any(isinstance(it, ast.List | ast.Tuple) for it in sides)
 
 
 class Source:
@@ -73,12 +82,12 @@ class Source:
 
     def fate_in_call(self, node: ast.AST, call: ast.Call, seen: set[ast.AST]) -> int:
         name, owner = name_of(call), getattr(call.func, "value", None)
-        if node is call.func:
-            return self.fate(call, seen)
-        if name in SIZES:
+        if name in SELECTS or (name in SIZES and node is not call.func):
             return STEERS
-        if name == "len" and owner is None:
-            return LOGGED  # A length comes from a shape, and not from the values.
+        if node is call.func or name in ("tensor", "as_tensor"):
+            return self.fate(call, seen)
+        if name in BLIND:
+            return LOGGED
         if getattr(owner, "id", "") in MATHEMATICS or (name in PASSES_ON and owner is None):
             return self.fate(call, seen)
         if name in COLLECTS and owner is not None:
@@ -97,6 +106,13 @@ class Source:
             return STEERS
         if isinstance(parent, ast.Subscript) and parent.slice is node:
             return STEERS
+        if isinstance(parent, ast.Set | ast.SetComp) or repeats_a_list(parent):
+            return STEERS
+        if isinstance(parent, ast.Attribute) and parent.attr in DESCRIBES:
+            return LOGGED
+        if isinstance(parent, ast.Return):
+            seen.add(parent)  # The caller's frame shows what becomes of it.
+            return LOGGED
         if isinstance(parent, ast.Call):
             return self.fate_in_call(node, parent, seen)
         if isinstance(parent, ast.Assign):
@@ -126,24 +142,45 @@ def source_of(path: str) -> Source | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def fate_at(code: CodeType, path: str, offset: int, line: int) -> int:
-    """The fate of the value that the instruction at this offset reads."""
+def fate_at(code: CodeType, path: str, offset: int, line: int, callee: str) -> tuple[int, bool]:
+    """The fate of what the instruction at this offset gives, and whether the function returns it.
+
+    The instruction calls the function `callee`, or reads from the device if that is empty.
+    """
     source = source_of(path)
     if source is None:
-        return UNKNOWN
+        return UNKNOWN, False
+    # Any other way to read is a test or a size. A callee may also have been called by native code.
+    otherwise = UNKNOWN if callee else STEERS
     nodes = [it for it in source.parents if isinstance(it, ast.Call | ast.BinOp)]
     if hasattr(code, "co_positions"):
         _, last, _, end = next(itertools.islice(code.co_positions(), offset // 2, None))
         nodes = [it for it in nodes if (it.end_lineno, it.end_col_offset) == (last, end)]
         # A test that ends with a call has the same end, and reads a value of its own.
         if not is_call_or_format(code, offset):
-            return STEERS
+            return otherwise, False
     else:
         nodes = [it for it in nodes if it.lineno <= line <= (it.end_lineno or 0)]
     if any(map(is_text_format, nodes)) and not any(isinstance(it, ast.Call) for it in nodes):
-        return LOGGED
-    reads = [it for it in nodes if isinstance(it, ast.Call) and name_of(it) in READS]
-    return max((source.fate(it, set()) for it in reads), default=STEERS)
+        return LOGGED, False
+    names = {callee} if callee else READS
+    calls = [it for it in nodes if isinstance(it, ast.Call) and name_of(it) in names]
+    seen: set[ast.AST] = set()
+    fate = max((source.fate(it, seen) for it in calls), default=otherwise)
+    return fate, any(isinstance(it, ast.Return) for it in seen)
+
+
+def fate_in(frame: FrameType | None) -> int:
+    """The fate of the value that the frame is reading, there and in the frames it returns to."""
+    worst, callee = LOGGED, ""
+    while frame is not None:
+        code = frame.f_code
+        fate, is_returned = fate_at(code, code.co_filename, frame.f_lasti, frame.f_lineno, callee)
+        worst = max(worst, fate)
+        if not is_returned:
+            return worst
+        frame, callee = frame.f_back, code.co_name
+    return max(worst, UNKNOWN)
 
 
 def is_call_or_format(code: CodeType, offset: int) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from . import assumptions, compute, contents, reads, world_size
-from .contents import TRUE, VOID
+from .contents import ASSUMED, TRUE, VOID
 from .operation import Call, Operation, device_tensors, hidden
 
 # The length of their result is counted on the device, and read by the host.
@@ -87,7 +87,12 @@ def ordinary(call: Call) -> Any:
         was_steered = (outer.was_steered or call.has_read) and not call.operation.is_solver
     finally:
         outer.is_judging, outer.was_steered = before
-    outputs = settle(call, result, may_resize=was_steered)
+    try:
+        outputs = settle(call, result, may_resize=was_steered)
+    except (RuntimeError, TypeError):  # The CPU cannot even hold this kind of tensor.
+        outputs = []
+        for tensor in device_tensors([result, call.written]):
+            contents.forget(tensor)
     if was_steered:
         note_use(call, min(map(contents.worth_of, outputs), default=VOID), reads.note_guess)
     return result
@@ -125,8 +130,24 @@ def scalar_read(call: Call) -> Any:
         return outer.count
     if worth != TRUE and tensor.dtype == torch.bool and reads.is_validating():
         return True
-    note_use(call, worth, reads.note_read)
+    is_test_of_health = worth == ASSUMED and tensor.dtype == torch.bool
+    note_use(call, TRUE if is_test_of_health else worth, reads.note_read)
     return contents.load(tensor).reshape(-1)[0].item()
+
+
+@hidden
+def equal(call: Call) -> Any:
+    was_judging, was_steered, outer.is_judging = outer.is_judging, outer.was_steered, True
+    try:
+        answer = call.run_real_kernel(0)
+    finally:
+        outer.is_judging, outer.was_steered = was_judging, was_steered
+    first, second = call.arguments
+    if first.shape != second.shape or first.numel() == 0:
+        return answer
+    can_load = compute.can_load(call)
+    note_use(call, compute.worth_of_result(call) if can_load else VOID, reads.note_guess)
+    return not can_load or contents.load(first).equal(contents.load(second))
 
 
 def moves_plain_bytes(target: Any, source: Any) -> bool:
@@ -143,6 +164,8 @@ def moves_plain_bytes(target: Any, source: Any) -> bool:
 
 @hidden
 def copy_to_host(call: Call, target: Any, source: Any) -> Any:
+    # A storage is saved as plain bytes, which are not of its constant's type.
+    contents.write_out_constant(source, compute.MOST_INPUT_BYTES)
     is_outermost, outer.is_reading = not outer.is_reading, True
     try:
         result = call.run_real_kernel()
@@ -212,11 +235,13 @@ def collective(call: Call) -> Any:
     worth = min((it.worth if it and it.constant is None else VOID for it in entries), default=VOID)
     result = run_keeping_blocks(call)
     name = call.operation.name
+    if world_size() and name in RECEIVING and call.by_name.get("root_rank") != 0:
+        worth = VOID  # The sender does not exist.
     for tensor in [] if name in ("send", "barrier", "check_for_nan") else outputs or inputs:
         # The worth of another rank's bytes is not known. Its integers are sizes and pickles.
         if name in RECEIVING and not world_size():
             worth = VOID if tensor.is_floating_point() else TRUE
-        if worth == VOID or tensor.nbytes > MOST_MESSAGE_BYTES or (world_size() and "recv" in name):
+        if worth == VOID or tensor.nbytes > MOST_MESSAGE_BYTES:
             contents.forget(tensor)
         elif tensor.numel():
             contents.note(tensor, worth)
@@ -231,6 +256,7 @@ def handler_of(operation: Operation) -> Callable[[Call], Any]:
     special: dict[str, Callable[[Call], Any]] = {
         "_local_scalar_dense": scalar_read,
         "copy_": copy,
+        "equal": equal,
         "resize_": resize,
         "_amp_foreach_non_finite_check_and_unscale_": unscale,
     }

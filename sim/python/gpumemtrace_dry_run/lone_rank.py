@@ -1,17 +1,26 @@
 """Lets one process play rank 0 of a job whose other ranks do not exist."""
 
+import atexit
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import world_size
 
 
+def warn_of_no_group() -> None:
+    if sys.modules["torch"].cuda.is_initialized():
+        text = "--world-size had no effect, since the program never started a process group"
+        print(f"simulated GPU: {text}", file=sys.stderr)
+
+
 def meet_nobody(*_arguments: Any, **_options: Any) -> Iterator[tuple[Any, int, int]]:
     import torch.distributed
 
+    atexit.unregister(warn_of_no_group)
     yield torch.distributed.HashStore(), 0, world_size()
 
 
@@ -58,6 +67,7 @@ def install() -> None:
     if not torch.distributed.is_available():
         return
     handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
+    atexit.register(warn_of_no_group)
     handlers.update(dict.fromkeys(handlers, meet_nobody))
     c10d: Any = torch.distributed.distributed_c10d
     c10d._store_based_barrier = lambda *_arguments, **_options: None

@@ -23,7 +23,7 @@ def device_tensors(values: Iterable[Any]) -> list[Any]:
     found = []
     for value in values:
         if isinstance(value, Tensor):
-            if value.is_cuda:
+            if value.is_cuda and value.layout is torch.strided:
                 found.append(value)
         elif type(value) in (list, tuple):
             found += device_tensors(value)
@@ -61,7 +61,12 @@ class Operation:
             if at < len(arguments) and type(number := arguments[at]) in NUMBERS:
                 other = next((it for it in arguments if isinstance(it, Tensor)), None)
                 dtype = None if other is None else torch.result_type(other, number)
-                scalar = torch.tensor(number, dtype=WIDEST.get(type(number)), device="cpu")
+                widest = (
+                    torch.uint64
+                    if type(number) is int and number >> 63 > 0
+                    else WIDEST.get(type(number))
+                )
+                scalar = torch.tensor(number, dtype=widest, device="cpu")
                 scalar = scalar.to(dtype or scalar.dtype)
                 arguments = (*arguments[:at], scalar, *arguments[at + 1 :])
         return arguments

@@ -15,7 +15,7 @@ from .operation import hidden
 
 HERE = os.path.dirname(__file__)
 
-PRINTER = "/torch/_tensor_str.py"
+PRINTER = ("/torch/_tensor_str.py", "/logging/__init__.py")
 # Where this code copies a tensor to the host, it only saves or moves it.
 MOVERS = (
     *("/torch/serialization.py", "/torch/storage.py", "/torch/nn/modules/module.py"),
@@ -55,7 +55,7 @@ def fate_of_read(is_copy: bool = False) -> int:
         return flow.LOGGED
     if path.endswith("/torch/_tensor.py") and code.co_name in ("__format__", "__reduce_ex__"):
         return flow.LOGGED
-    return flow.fate_at(code, path, frame.f_lasti, frame.f_lineno)
+    return flow.fate_in(frame)
 
 
 def note_guess() -> None:
@@ -132,6 +132,8 @@ def deferring(real: Callable[[Any], Any]) -> Callable[[Any], Any]:
             return value
         fate = fate_of_read()
         if fate == flow.UNKNOWN and self.is_floating_point():
+            if yaml := sys.modules.get("yaml"):
+                yaml.SafeDumper.add_representer(GuessedFloat, yaml.SafeDumper.represent_float)
             return as_guessed(value)
         note_fate(fate)
         return value
@@ -141,6 +143,7 @@ def deferring(real: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def install() -> None:
+    torch.serialization.add_safe_globals([float])  # A GuessedFloat is pickled as a call of this.
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
         for method in (f"__{name}__", f"__r{name}__"):
             setattr(GuessedFloat, method, carrying(getattr(float, method)))

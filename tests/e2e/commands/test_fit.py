@@ -80,7 +80,7 @@ def test_fit_finds_the_largest_value_and_says_what_it_tried(lab):
         assert trial["needed_bytes"] // GiB == trial["value"]
     assert fit(lab, "--vary", "20:21", "--", *NEEDS, "{}", status=1)["largest"] is None
     run = lab.cli("fit", "--sim=t4", "--vary", "14:15", "--", *NEEDS, "{}")
-    assert "fits on t4 is 14" in run.stdout and "trying 15... does not fit" in run.stderr
+    assert "fit on t4 is 14" in run.stdout and "trying 15... does not fit" in run.stderr
 
 
 @pytest.mark.parametrize(

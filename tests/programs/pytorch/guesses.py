@@ -40,11 +40,15 @@ def harmless():
         scaler.step(optimizer)
         scaler.update()
         meter.add(loss.item())
+        assert math.isfinite(loss.item())
         losses.append(float(loss.detach().cpu()))
         correct += (output.argmax(1) == 0).sum().item()
         print(f"loss {loss:.3f}", loss, output)
     print(sum(losses) / len(losses), correct, json.dumps({"loss": meter.total / 3}, indent=1))
-    torch.save(model.state_dict(), io.BytesIO())
+    file = io.BytesIO()
+    torch.save([model.state_dict(), meter.total, torch.full((1 << 17,), 3, device="cuda")], file)
+    assert torch.load(io.BytesIO(file.getvalue()))[2].min() == 3
+    torch.eye(4, device="cuda").to_sparse()
     torch.distributions.Categorical(probs=unknown(4, 8).softmax(1)).sample()
     torch.distributions.Normal(unknown(4), unknown(4).exp()).sample()
     print(f"states={len(optimizer.state)}\nscale={int(scaler.get_scale())}")
@@ -54,7 +58,17 @@ def is_low(value):
     return value < 0.1  # steers: a number that has left its function
 
 
+def evaluate():
+    return unknown(1).item()  # steers: through native code in the caller
+
+
 def steering():
+    if math.exp(evaluate()) > 3:
+        pass
+    print(len((unknown(9) > 0).cpu().nonzero()))  # steers: a length that comes from the values
+    padded = unknown(1 << 17)
+    padded[~padded.isnan()]  # steers: a test of health as a mask
+    torch.equal(unknown(4), unknown(4))  # steers: a comparison
     if unknown(1).sum() > 0:  # steers: a tensor as a test
         pass
     loss = unknown(1).item()  # steers: a number as a test

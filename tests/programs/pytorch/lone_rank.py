@@ -1,5 +1,7 @@
 """A script that is written for many ranks, and prints the bytes of each way to shard a model."""
 
+import sys
+
 import torch
 from torch import distributed, nn
 from torch.distributed.device_mesh import init_device_mesh
@@ -25,6 +27,11 @@ distributed.barrier(distributed.new_group(backend="gloo"))
 names = [None] * size
 distributed.all_gather_object(names, "rank")
 print(f"names={names.count('rank')}")
+
+sent = torch.zeros((), dtype=torch.long, device="cuda")
+distributed.broadcast(sent, 1)
+if sys.argv[1:] == ["listen"] and sent > 0:
+    print("another rank has sent something")
 
 train("ddp", nn.parallel.DistributedDataParallel(new_model()))
 train("fsdp", fully_shard(new_model()))

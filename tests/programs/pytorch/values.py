@@ -94,4 +94,8 @@ for case in (
 
 state = torch.get_rng_state()
 torch.rand(4, device="cuda")
+torch.cuda.manual_seed(5)
+first = torch.rand(4, device="cuda")
+torch.cuda.manual_seed(5)
+assert first.equal(torch.rand(4, device="cuda")) and not first.equal(torch.rand(4, device="cuda"))
 print(f"keeps_the_cpus_generator={int(state.equal(torch.get_rng_state()))}")
