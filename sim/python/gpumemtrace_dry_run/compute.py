@@ -186,6 +186,8 @@ def resize_as_on_cpu(call: Call, outputs: list[Any]) -> None:
 
 def is_pointless(call: Call, outputs: list[Any]) -> bool:
     """One stand-in is as good as another, so arithmetic on them is left out, except for masking."""
+    if call.operation.is_solver:  # A stand-in may be singular.
+        return worth_of_result(call) != TRUE
     if not call.inputs or not all(it.is_floating_point() for it in outputs):
         return False
     worths = [contents.worth_of(it) for it in call.inputs]

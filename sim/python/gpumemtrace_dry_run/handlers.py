@@ -210,10 +210,18 @@ def copy(call: Call) -> Any:
 
 @hidden
 def resize(call: Call) -> Any:
-    (tensor,), blocks = call.inputs, contents.block_of(call.inputs[0])
+    (tensor,) = call.inputs
+    block, entry = contents.block_of(tensor), contents.entry_of(tensor)
+    length = torch.Size(call.arguments[1]).numel()
+    grows = tensor.is_contiguous() and 0 < tensor.numel() < length <= MOST_MESSAGE_BYTES
+    kept = contents.load(tensor).flatten() if grows and entry and not is_capturing() else None
     result = call.run_real_kernel()
-    if contents.block_of(tensor) != blocks:
+    if contents.block_of(tensor) != block:
         contents.forget(tensor)
+    # The new elements are padding, as after a pickle that is sent to other ranks.
+    if kept is not None and entry is not None and contents.entry_of(tensor) is None:
+        padded = torch.cat([kept, kept.new_zeros(length - kept.numel())])
+        contents.store(tensor, padded.view(tensor.shape), entry.worth)
     return result
 
 

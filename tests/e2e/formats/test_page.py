@@ -81,8 +81,16 @@ def test_out_of_memory_is_marked_and_explained(lab, show):
     assert "load_weights" in page.texts("#failures .details .row")[0]
 
 
+def with_even_spans(report):
+    """On a busy machine, a pause can take up any part of a short run."""
+    width = report["process"]["elapsed_s"] / 100
+    report["regions"][0]["spans"] = [
+        {"start_s": at * width, "end_s": (at + 1) * width} for at in range(100)
+    ]
+
+
 def test_the_timeline_zooms(lab, show):
-    page = show(lab.scenario("many_sites", 100, 20_000).path)
+    page = show(edited(lab.scenario("many_sites", 100, 20_000), with_even_spans))
     whole = page.text(".range")
 
     assert page.text(".chart .label") == f"Peak {page.texts('.card strong')[0]}"
@@ -187,7 +195,7 @@ def test_hostile_names_stay_text(lab, show):
 
     for selector in ("#regions .opener", "#sites .opener", ".flame .region", ".chart"):
         page.click(selector)
-    assert page.rows("#regions")[0][0] == page.text(".notice") == shown
+    assert page.rows("#regions")[0][0] == page.text(".notice:not(.dry-run)") == shown
     assert page.text(".flame .region .name") == shown
     assert page.evaluate("document.title") == f"gpumemtrace: {shown}"
     assert page.texts("#sites .source")[0].startswith(shown)

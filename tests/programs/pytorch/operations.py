@@ -59,7 +59,8 @@ def fourier():
 
 
 def factorizations():
-    for matrices in torch.randn(64, 64), torch.randn(8, 4, 4, dtype=torch.complex128):
+    for root in torch.randn(64, 64), torch.randn(8, 4, 4, dtype=torch.complex128):
+        matrices = root @ root.mH + torch.eye(root.shape[-1])
         torch.linalg.qr(matrices)
         for factorize in torch.linalg.inv_ex, torch.linalg.cholesky_ex, torch.linalg.lu_factor_ex:
             assert not factorize(matrices).info.cpu().any()
