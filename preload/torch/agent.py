@@ -26,6 +26,8 @@ CYCLE, EXCEPTION = 1, 2
 
 # Looking through the model may take this long, and then this share of the run.
 FREE_SECONDS, SHARE_OF_RUN = 2.0, 0.02
+# The sizes of gradients' blocks change while the cache settles, so the first steps are checked.
+CHECKED_STEPS = 16
 MiB = 1 << 20
 
 
@@ -128,7 +130,7 @@ class Agent:
         self.started = time.monotonic()
         self.spent = 0.0
         self.failures = 0
-        self.has_stepped = False
+        self.steps = 0
         self.unplaced_watch: Any = None
         self.is_off = False
         self.is_ending = False
@@ -179,9 +181,9 @@ class Agent:
         is_new = known is None or known() is not optimizer
         if is_new:
             self.optimizers[id(optimizer)] = weakref.ref(optimizer)
-        if is_new or not self.has_stepped or self.tell(IS_UNCHECKED):
+        if is_new or self.steps < CHECKED_STEPS or self.tell(IS_UNCHECKED):
             self.if_time_allows(self.check_uses)
-        self.has_stepped = True
+        self.steps += 1
         self.tell(OPTIMIZER_STEPPED)
 
     def at_failure(self, *_: int) -> None:

@@ -78,7 +78,8 @@ bool is_runtime_function(const Frame& frame) {
 
 bool is_library_frame(const Frame& frame) {
   if (frame.python) {
-    return contains_any(frame.file, {"/site-packages/", "/dist-packages/", "/lib/python3"}) ||
+    return contains_any(frame.file, {"/site-packages/", "/dist-packages/", "/lib/python3",
+                                     "/gpumemtrace_dry_run/"}) ||
            frame.file.starts_with("<frozen");
   }
   const bool has_source = !frame.file.empty();

@@ -50,7 +50,7 @@ def test_modules_nodes_and_history_in_every_format(lab, python, scripts):
     last_step = [at for at, step in enumerate(history["step"]) if step == 3]
     assert max(history["kinds"]["gradient"][at] for at in last_step) == run.notes["gradient"]
 
-    opening = run.stderr[run.stderr.index("gpumemtrace:") :].splitlines()[1:4]
+    opening = run.stderr[run.stderr.index("GPU 0 peaked") :].splitlines()[:2]
     assert re.match(r"GPU 0 peaked at .* in step \d, in the optimizer's step.", " ".join(opening))
     assert "# (6 x Layer)" in run.stderr and "AddmmBackward0 in backward()" in run.stderr
     assert "[CCCL]" not in run.stderr

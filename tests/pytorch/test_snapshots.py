@@ -25,7 +25,8 @@ def test_a_snapshot_has_pytorchs_own_figures(lab, python, scripts, expandable):
     )
     largest = device["framework"]["peak"]["holders"][0]
     assert largest["bytes"] == 100 * MiB + 7
-    assert largest["stack"][1]["line"] == line_of(scripts / "dumps_a_snapshot.py", "large = raw")
+    own = [it for it in largest["stack"] if it["file"].endswith("dumps_a_snapshot.py")]
+    assert own[1]["line"] == line_of(scripts / "dumps_a_snapshot.py", "large = raw")
 
 
 def test_check_and_diff_read_snapshots(lab, python, scripts):
