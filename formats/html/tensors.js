@@ -18,7 +18,12 @@ export function dryRunNotice(run) {
     guesses.length > 0 &&
       ` Values that nothing computed were used at ${countOf(guesses.length, "place")}.`,
   ];
-  return el("p.notice.dry-run", null, el("b", null, `Dry run: ${opening}.`), ...parts.filter(Boolean));
+  return el(
+    "p.notice.dry-run",
+    null,
+    el("b", null, `Dry run: ${opening}.`),
+    ...parts.filter(Boolean),
+  );
 }
 
 // One section with a view for each moment, and buttons to choose one where there are two.
