@@ -18,7 +18,7 @@ def test_failure_says_who_asked_and_who_held_the_rest(lab, cupti):
         (32 * MiB, "load_batch"),
         (8 * MiB, "out_of_memory"),
     ]
-    assert "out of memory" in " ".join(run.stderr.lower().strip().splitlines()[:4])
+    assert "out of memory" in run.stderr[: run.stderr.index("\nMemory ")].lower()
     assert run.stderr.index("try_allocate") < run.stderr.index("load_weights")
 
 
@@ -27,7 +27,7 @@ def test_failure_that_the_program_recovered_from_is_listed_quietly(lab):
 
     expect(one(run.report["failures"]), recovered=True, count=2, bytes=MiB * MiB)
     expect(run.device(), allocations=1, peak_bytes=MiB)
-    assert "out of memory" not in " ".join(run.stderr.lower().strip().splitlines()[:4])
+    assert "out of memory" not in run.stderr[: run.stderr.index("\nMemory ")].lower()
 
 
 def test_failed_allocations_change_no_count(lab, cupti):
