@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 
 #include "ledger/events/recording.h"
 #include "ledger/inner_leaks.h"
@@ -174,6 +175,8 @@ class Ledger {
   void end_block(Space space, uint64_t key, Block block, bool freed, uint64_t time_ns);
   void end_segment(Space space, uint64_t key, uint64_t size_bytes, bool freed, uint64_t time_ns);
   RecentFree& recent_free(Space space, uint64_t key) {
+    if (!recent_frees_) [[unlikely]]
+      recent_frees_ = std::make_unique<RecentFree[]>(recent_frees);
     return recent_frees_[mix(index(space), key) % recent_frees];
   }
   void note_first_block(SiteId site);
@@ -197,7 +200,7 @@ class Ledger {
   Tensors tensors_{store_, catalog_, accounts_};
   Sharing sharing_{store_};
   Map<uint64_t, uint32_t> repeats_;
-  std::vector<RecentFree> recent_frees_{recent_frees};
+  std::unique_ptr<RecentFree[]> recent_frees_;  // It is large, so it is made on first use.
   std::vector<ContextId> ending_contexts_;
   Map<std::array<uint64_t, 2>, uint64_t> displaced_at_;
   Map<std::array<uint64_t, 2>, uint32_t> failures_;

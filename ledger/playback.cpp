@@ -32,7 +32,7 @@ class Input {
 
  private:
   void refill() {
-    constexpr size_t piece_bytes = size_t{64} << 10;
+    constexpr size_t piece_bytes = size_t{16} << 10;
     bytes_.erase(0, event_start_);
     next_ -= event_start_;
     dropped_bytes_ += std::exchange(event_start_, 0);
@@ -222,7 +222,7 @@ class Player {
   Ledger ledger_;
   uint64_t time_ns_ = 0;
   uint64_t checksum_ = 0;
-  std::vector<std::string> texts_{text_slots};
+  Map<uint64_t, std::string> texts_;  // By slot.
   std::deque<std::string> event_texts_;
 };
 
