@@ -97,3 +97,23 @@ def test_built_in_rules_cover_a_librarys_own_memory_but_not_its_handles(lab):
     assert off.report["totals"]["leaked_bytes"] == other.report["totals"]["leaked_bytes"] == 2100
     by_path = rules_file(lab, "leak:/usr/lib/libcublas.so")
     lab.cli("check", off.path, "--suppressions", by_path)
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize(
+    ("caller", "called", "rule"),
+    [
+        ("libtensorflow_cc.so.2", "libcublas.so.13", "builtin:framework-handles"),
+        ("xla_cuda_plugin.so", "libcudnn.so.9", "builtin:framework-handles"),
+        ("libjax_common.so", "libcublas.so.13", "builtin:framework-handles"),
+        ("libmine.so", "libcublas.so.13", None),
+        ("libtensorflow_cc.so.2", "libmy_operation.so", None),
+    ],
+)
+def test_only_the_library_handles_that_tensorflow_or_jax_made_are_no_leak(
+    lab, caller, called, rule
+):
+    run = lab.scenario("plugin_calls_plugin", lab.plugin_named(caller), lab.plugin_named(called))
+
+    expect(one(run.report["leaks"] + run.report["suppressed_leaks"]), suppressed_by=rule)
+    lab.cli("check", run.path, status=0 if rule else 1)

@@ -1,4 +1,4 @@
-"""llama.cpp from conda-forge, on a model that the test writes."""
+"""llama.cpp from conda-forge, on a model that the test writes, and a ggml with a function less."""
 
 import re
 
@@ -45,3 +45,14 @@ def test_a_failure_names_the_buffers_that_held_the_memory(llama):
     run = llama("--limit", "4MiB", status=None)
     held = {it.get("name") for it in run.report["failures"][0]["holders"]}
     assert {"weights", "KV cache"} <= held
+
+
+def test_without_a_function_buffers_are_plain_allocations_and_a_warning_says_so(lab):
+    whole, lacking = (
+        lab.scenario("library_with_handle", lab.programs / library, "destroyed")
+        for library in ("libsmall_ggml.so", "libsmaller_ggml.so")
+    )
+    expect(one(whole.device()["allocators"]), name="ggml", peak_allocated_bytes=MiB)
+    assert not whole.warnings
+    assert "ggml lacks a function" in lacking.warnings
+    expect(lacking.device(), allocators=[], peak_bytes=MiB, leaked_bytes=0)

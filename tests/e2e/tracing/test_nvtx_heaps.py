@@ -111,6 +111,22 @@ def test_unregistering_a_heap_gives_its_regions_back_and_says_so(lab):
     assert not pool(lab, START + "take=arena:0:8 give=0 drop=arena free").warnings
 
 
+def test_a_reset_of_heaps_that_start_at_one_address_is_for_the_innermost_and_says_so(lab):
+    calls = "take=arena:{0}:10 heap=inner:{0}:10 take=inner:{0}:4 reset=inner free"
+    shared, apart = pool(lab, START + calls.format(0)), pool(lab, START + calls.format(20))
+    assert 'a reset was taken to be for "inner"' in shared.warnings
+    assert not apart.warnings
+    for run in (shared, apart):
+        expect(run.leak(), allocator="arena", bytes=10 * MiB)
+
+
+def test_an_unknown_version_of_the_extension_is_ignored_with_a_warning(lab):
+    run = pool(lab, START + "take=arena:4:8 free", program="later_nvtx")
+    (warning,) = run.report["warnings"]
+    assert "unknown version 0x0200" in warning
+    expect(run.device(), allocators=[], peak_bytes=100 * MiB, leaked_bytes=0)
+
+
 def test_blocks_are_on_the_device_of_their_memory(lab):
     run = pool(lab, "gpu=1 new=10 heap=arena:0:10 take=arena:0:2 free", gpus=2)
     expect(run.leak(), device=1, bytes=2 * MiB)

@@ -34,6 +34,12 @@ foreach(major 12 13)
   target_link_libraries(tail_calling_runtime_${major} PRIVATE sim_runtime_${major})
 endforeach()
 
+foreach(variant small_ggml smaller_ggml)
+  add_library(${variant} MODULE small_ggml.c)
+  target_link_libraries(${variant} PRIVATE sim_driver)
+endforeach()
+target_compile_definitions(small_ggml PRIVATE NAMES_TENSORS)
+
 add_library(torch_plug_in MODULE torch_plug_in.c)
 add_library(c10 SHARED c10.cpp)
 add_library(c10_cuda SHARED c10_cuda.cpp)
