@@ -24,8 +24,7 @@ endif()
 include(cmake/install.cmake)
 
 if(GPUMEMTRACE_FUZZ OR BUILD_TESTING)
-  add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/fuzzer.cpp)
-  target_link_libraries(fuzzer PRIVATE report -fsanitize=fuzzer)
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(BUILD_TESTING)

@@ -27,7 +27,7 @@ std::string parse_rule(std::string_view line) {
   const size_t colon = std::min(line.find(':'), line.size());
   const std::string prefix = lower_case(trim(line.substr(0, colon))) + ':';
   if (colon == line.size() || (prefix != leak_prefix && prefix != region_prefix)) {
-    throw Error("a rule starts with leak: or region:");
+    throw Error("this line starts with neither 'leak:' nor 'region:'");
   }
   const std::string_view pattern = trim(line.substr(colon + 1));
   if (pattern.find_first_not_of("^$") == pattern.npos) throw Error("the pattern is empty");
@@ -104,8 +104,7 @@ std::string rule_for(const Origin& leak, Reach& reach) {
 
 }  // namespace
 
-std::vector<std::string> read_suppressions(const std::string& path) {
-  const std::string content = read_file(path, most_file_bytes);
+std::vector<std::string> parse_suppressions(std::string_view content, const std::string& path) {
   if (content.find('\0') != content.npos) {
     throw Error(path + ": this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
   }
@@ -124,6 +123,10 @@ std::vector<std::string> read_suppressions(const std::string& path) {
     }
   }
   return rules;
+}
+
+std::vector<std::string> read_suppressions(const std::string& path) {
+  return parse_suppressions(read_file(path, most_file_bytes), path);
 }
 
 std::string_view matching_rule(const Origin& leak, const Suppressions& suppressions) {

@@ -14,7 +14,8 @@ struct Suppressions {
   std::optional<bool> builtin;     // Empty: as the report has them.
 };
 
-// Throws Error, naming the file and the line.
+// Both throw Error, naming the file and the line.
+std::vector<std::string> parse_suppressions(std::string_view content, const std::string& path);
 std::vector<std::string> read_suppressions(const std::string& path);
 
 // The first rule that covers a leak from this origin, or nothing.

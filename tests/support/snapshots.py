@@ -30,5 +30,20 @@ def snapshot():
     return {"segments": [segment | {"blocks": blocks}], "device_traces": [trace], "ratio": 0.5}
 
 
-if __name__ == "__main__":
-    Path(sys.argv[1]).write_bytes(pickle.dumps(snapshot()))
+def with_whole_segments():
+    """Two devices, whose segments are not expandable, and a stack from the backward pass."""
+    node = {"name": "torch::autograd::generated::MmBackward0::apply", "filename": "??", "line": 0}
+    first = [
+        event("segment_alloc", 4096, 4096, 10),
+        event("alloc", 4096, 512, 20) | {"frames": [node]},
+    ]
+    second = [event("free_requested", 8192, 64, 15), event("segment_free", 8192, 4096, 30)]
+    segment = {"device": 0, "address": 4096, "total_size": 4096, "blocks": []}
+    return {"segments": [segment], "device_traces": [first, second], "x": [None, True, b"", (1,)]}
+
+
+if __name__ == "__main__":  # Writes the fuzzer's seeds into a folder.
+    for make in (snapshot, with_whole_segments):
+        for protocol in (2, 4):
+            path = Path(sys.argv[1], f"{make.__name__}-{protocol}")
+            path.write_bytes(pickle.dumps(make(), protocol))
