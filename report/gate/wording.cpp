@@ -24,10 +24,14 @@ Finding judge(const std::string& check, const std::string& subject, const Readin
                         is_exact ? "" : " or less", text(budget))};
   }
   if (reading.at_most != unbounded) {
+    const bool reads_alike = unit == Unit::bytes && text(reading.at_most) == text(budget);
+    const auto bound = [&](uint64_t amount) {
+      return reads_alike ? format_exact_size(amount) : text(amount);
+    };
     return {
         Outcome::cannot_vouch, check,
         fmt::format("{} between {} and {}, against a budget of {}: {}", subject,
-                    text(reading.at_least), text(reading.at_most), text(budget), reading.doubt)};
+                    bound(reading.at_least), bound(reading.at_most), bound(budget), reading.doubt)};
   }
   if (reading.at_least == 0) return {Outcome::cannot_vouch, check, reading.doubt};
   return {Outcome::cannot_vouch, check,

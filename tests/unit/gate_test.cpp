@@ -11,6 +11,7 @@
 #include <random>
 
 #include "books.h"
+#include "report/gate/wording.h"
 #include "report/json/json.h"
 
 namespace gpumemtrace {
@@ -256,6 +257,15 @@ TEST(Gate, NeverPassesWhatIsOverNorFailsWhatIsWithin) {
                 size_t{count});
   }
   EXPECT_EQ(counts.size(), 4U);
+}
+
+TEST(Gate, BoundsThatWouldReadLikeTheBudgetAreGivenInBytes) {
+  constexpr uint64_t mib = 1 << 20;
+  const auto text_up_to = [](uint64_t at_most) {
+    return report::judge("leak", "leaked", {mib, at_most, "why"}, mib, report::Unit::bytes).message;
+  };
+  EXPECT_NE(text_up_to(mib + 1).find("and 1.00 MiB (1048577 bytes)"), std::string::npos);
+  EXPECT_NE(text_up_to(2 * mib).find("between 1.00 MiB and 2.00 MiB,"), std::string::npos);
 }
 
 }  // namespace
