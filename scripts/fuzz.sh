@@ -22,6 +22,7 @@ for target in "${targets[@]}"; do
   say "Fuzzing $target"
   corpus=$build/corpus/$target
   mkdir -p "$corpus"
+  find "$root/tests/fuzz/found" -name "$target-*" -exec cp {} "$corpus" ';'
   [[ $target != snapshot ]] || python3 "$root/tests/support/snapshots.py" "$corpus"
   "$build/bin/fuzzer" --target="$target" --write-seeds="$corpus" -seed=1 -max_total_time="$seconds" \
     -entropic=0 -reload=0 -mutate_depth=2 -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1 \

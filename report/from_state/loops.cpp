@@ -141,6 +141,7 @@ std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow
   const uint64_t entries =
       trend.family != ledger::FamilyId::none ? image.families[trend.family].calls : 0;
   const uint64_t counted = trend.pace == TrendRow::Pace::calls ? entries : trend.samples;
+  if (counted == 0) return std::nullopt;  // A damaged state has no calls to share the rise among.
   // A handle's blocks differ in size, so a rate between two of them is not quite that of the
   // handles.
   const double bytes = by_handles && trend.recycles == 0 ? static_cast<double>(trend.peak_bytes)

@@ -121,9 +121,9 @@ std::vector<Level> floors_of(Levels levels, double end) {
   std::vector<Level> floors;
   std::optional<size_t> last_window;
   for (const Level level : levels) {
-    const auto window =
-        std::min(noise_windows - 1,
-                 static_cast<size_t>((level.place - start) / (end - start) * noise_windows));
+    // In a copy of a running process's state, a level may lie past the end.
+    const double share = level.place < end ? (level.place - start) / (end - start) : 1;
+    const auto window = std::min(noise_windows - 1, static_cast<size_t>(share * noise_windows));
     if (window != last_window) floors.push_back(level);
     if (level.bytes < floors.back().bytes) floors.back() = level;
     last_window = window;

@@ -263,6 +263,16 @@ TEST(Growth, AHelpersRangeThatRanOnlyAtFirstIsSetUp) {
   EXPECT_EQ(program.rate(), 0U);
 }
 
+TEST(Growth, ADamagedCountOfCallsGivesNoRate) {
+  ShortProgram program;
+  for (int shard = 0; shard < 100; ++shard)
+    program.in_range("load shard", 1, [&] { program.keep(1); });
+  EXPECT_EQ(program.rate(), 1000U);
+  ledger::StateImage image = program.books.ledger.state().image();
+  for (ledger::FamilyRow& family : image.families) family.calls = 0;
+  EXPECT_TRUE(report::build_report(image).growth.empty());
+}
+
 TEST(Growth, StepsAreTheCallsOutsideAnyRange) {
   ShortProgram program;
   program.in_range(nullptr, 30, [&] {
