@@ -63,6 +63,13 @@ constexpr auto libraries = std::to_array<KnownLibrary>({
 
 constexpr KnownLibrary unknown_library;
 
+// The allocators that ask CUDA for each block.
+struct DirectAllocator {
+  std::string_view name;
+  bool carves_virtual_memory = false;
+};
+constexpr auto direct_allocators = std::to_array<DirectAllocator>({{"kokkos"}, {"ggml", true}});
+
 }  // namespace
 
 const KnownLibrary& known_library(std::string_view path) {
@@ -89,6 +96,11 @@ bool is_plumbing(std::string_view path) {
   const Role role = role_of(path);
   return role != Role::other && role != Role::drivers_helper && role != Role::python &&
          role != Role::profiler;
+}
+
+bool allocates_each_block(std::string_view allocator, bool is_virtual) {
+  const auto* found = std::ranges::find(direct_allocators, allocator, &DirectAllocator::name);
+  return found != direct_allocators.end() && !(is_virtual && found->carves_virtual_memory);
 }
 
 Owner owner_of_stack(std::span<const Owner> callers) {

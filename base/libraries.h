@@ -68,6 +68,10 @@ bool has_api_prefix(std::string_view function, std::string_view prefix);
 // Whether it is the driver, the runtime, or a C or C++ library, all of which only pass calls on.
 bool is_plumbing(std::string_view path);
 
+// Whether the allocator makes one allocation from CUDA for each of its blocks, and so carves
+// nothing up. `is_virtual` says that the allocation came through CUDA's virtual memory functions.
+bool allocates_each_block(std::string_view allocator, bool is_virtual);
+
 // Whether the owner is a library that the program or its framework calls.
 constexpr bool is_library(Owner owner) {
   return owner != Owner::program && owner != Owner::framework;

@@ -17,6 +17,11 @@ inline void add_to(uint64_t& sum, uint64_t amount) {
   if (__builtin_add_overflow(sum, amount, &sum)) sum = UINT64_MAX;
 }
 
+// A difference that stops at zero.
+constexpr uint64_t minus_or_zero(uint64_t amount, uint64_t part) {
+  return amount > part ? amount - part : 0;
+}
+
 // Three digits and a binary unit: "4.00 MiB".
 std::string format_size(uint64_t size_bytes);
 

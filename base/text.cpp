@@ -111,6 +111,8 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::string message_line(std::string_view text) { return "gpumemtrace: " + printable(text) + '\n'; }
+
 size_t width_of(std::string_view text) {
   size_t width = 0;
   while (!text.empty()) {

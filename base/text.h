@@ -20,6 +20,9 @@ std::string shell_quoted(std::string_view word);
 // Spells out control characters, direction overrides and invalid UTF-8, as in \x1b.
 std::string printable(std::string_view text);
 
+// "gpumemtrace: TEXT", made printable, with its newline.
+std::string message_line(std::string_view text);
+
 // The text that these are given must have been through printable().
 size_t width_of(std::string_view text);
 std::string fit(std::string_view text, size_t columns);  // Cuts the middle out if need be.

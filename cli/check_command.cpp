@@ -21,16 +21,20 @@ struct CheckOptions {
 };
 
 int check(CheckOptions& options) {
-  keep_inputs(options.gate, options.files);
-  keep_inputs(options.gate, options.rule_files);
+  refuse_to_overwrite(options.gate, options.files);
+  refuse_to_overwrite(options.gate, options.rule_files);
   point_to_leftover_states(options.files);
   Surroundings surroundings(options.files);
   report::Budgets& budgets = options.gate.budgets;
-  if (const std::string& path = options.gate.baseline_path; !path.empty())
+  if (const std::string& path = options.gate.baseline_path; !path.empty()) {
+    show_progress("reading the baseline");
     budgets.baseline = as_job(options.naming.load(path));
+  }
   if (!budgets.limits_anything()) budgets.max_leak_bytes = 0;
   report::Gate gate(std::move(budgets), options.suppressions);
-  for (const std::string& file : options.files) {
+  for (size_t at = 0; at < options.files.size(); ++at) {
+    const std::string& file = options.files[at];
+    show_progress("checking", options.files, at);
     try {
       report::Document document = options.naming.load(file);
       surroundings.add_doubts(file, document);
@@ -40,6 +44,7 @@ int check(CheckOptions& options) {
           {.outcome = Outcome::error, .check = "input", .message = error.what(), .subject = file});
     }
   }
+  show_progress("working out the verdict");
   std::vector<Finding> findings = std::move(gate).finish();
   write_findings(options.gate, findings);
   std::string errors;
@@ -59,8 +64,7 @@ int check(CheckOptions& options) {
 
 Action add_check(CLI::App& command) {
   const auto options = std::make_shared<CheckOptions>();
-  command.add_option("FILE", options->files, "Reports, merged reports, state files or recordings")
-      ->required();
+  command.add_option("FILE", options->files, files_help)->required();
   add_gate_flags(command, options->gate);
   add_suppression_flags(command, options->suppressions, options->rule_files);
   options->naming.add_to(command);

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/descriptor.h"
+#include "cli/progress.h"
 #include "cli/witness.h"
 #include "report/report.h"
 
@@ -44,7 +45,7 @@ sigset_t forwarded_signals() {
 }
 
 // Does to this process what the signal does by default, and blocks it again if we live on.
-void suffer(int signal) {
+void take_default_action(int signal) {
   const sigset_t signals = only(signal);
   std::signal(signal, SIG_DFL);
   raise(signal);
@@ -86,9 +87,9 @@ bool includes(const std::vector<siginfo_t>& signals, const siginfo_t& wanted) {
   });
 }
 
-bool asks_to_end(const siginfo_t& info) {
-  return std::ranges::count(std::array{SIGHUP, SIGINT, SIGQUIT, SIGTERM}, info.si_signo) > 0;
-}
+constexpr std::array ending_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+bool asks_to_end(int signal) { return std::ranges::count(ending_signals, signal) > 0; }
 
 bool asks_to_stop(const siginfo_t& info) {
   return std::ranges::count(std::array{SIGTSTP, SIGTTIN, SIGTTOU}, info.si_signo) > 0;
@@ -150,6 +151,12 @@ int ChildEnding::exit_status() const {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
+bool ChildEnding::was_asked_to_end() const {
+  return WIFSIGNALED(wait_status) ? asks_to_end(WTERMSIG(wait_status)) : job_is_ending;
+}
+
+bool is_asked_to_end() { return std::ranges::any_of(ending_signals, is_pending); }
+
 ChildEnding run_and_wait(const std::vector<std::string>& command) {
   sigset_t watched = forwarded_signals();
   sigaddset(&watched, SIGCHLD);
@@ -174,25 +181,27 @@ ChildEnding run_and_wait(const std::vector<std::string>& command) {
     }
     // After Ctrl-Z, the shell waits to see us stop. The program decides whether that happens.
     if (child_is_stopped && stop_signal != 0 && !is_pending(SIGCONT))
-      suffer(std::exchange(stop_signal, 0));
+      take_default_action(std::exchange(stop_signal, 0));
     if (sigwaitinfo(&watched, &info) <= 0) continue;
     if (info.si_signo == SIGCHLD) reap_orphans(child, witness);
     if (info.si_signo == SIGCHLD && has_ended(child)) continue;
     for (const siginfo_t& received : forward(info, child, witness)) {
-      if (asks_to_end(received)) ending.job_is_ending = true;
+      if (asks_to_end(received.si_signo)) ending.job_is_ending = true;
       if (asks_to_stop(received)) stop_signal = received.si_signo;
       if (received.si_signo == SIGCONT) stop_signal = 0;
     }
   }
-  if (WIFSIGNALED(ending.wait_status) || std::ranges::any_of(take_pending(watched), asks_to_end))
+  if (WIFSIGNALED(ending.wait_status) ||
+      std::ranges::any_of(take_pending(watched), asks_to_end, &siginfo_t::si_signo))
     ending.job_is_ending = true;
   return ending;
 }
 
 void end_by_same_signal(const ChildEnding& ending) {
+  end_progress();
   if (!WIFSIGNALED(ending.wait_status)) return;
   prctl(PR_SET_DUMPABLE, 0);  // A core file of ours would replace the program's.
-  suffer(WTERMSIG(ending.wait_status));
+  take_default_action(WTERMSIG(ending.wait_status));
 }
 
 }  // namespace gpumemtrace::cli

@@ -14,10 +14,15 @@ struct ChildEnding {
   bool job_is_ending = false;
 
   int exit_status() const;  // As a shell would report it.
+  // Whether the signal was one such as SIGINT, and not a crash or a kill.
+  bool was_asked_to_end() const;
 };
 
 // Signals stay blocked afterwards, so that a second one does not cost the job its reports.
 ChildEnding run_and_wait(const std::vector<std::string>& command);
+
+// Whether such a signal has come since run_and_wait() returned.
+bool is_asked_to_end();
 
 // If a signal ended the program, this ends the calling process by the same signal. A shell stops a
 // loop on Ctrl-C only when its child was ended by SIGINT.

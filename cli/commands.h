@@ -7,6 +7,10 @@
 namespace gpumemtrace::cli {
 
 inline constexpr int bad_usage_status = 2;
+inline constexpr const char* file_help =
+    "A report, merged report, state file, recording or PyTorch snapshot";
+inline constexpr const char* files_help =
+    "Reports, merged reports, state files, recordings or PyTorch snapshots";
 
 // Each adds its flags to the parser. The action runs after parsing, and returns the exit status.
 // It gets the words after the "--" of `run` and `fit`, which the parser never sees.

@@ -10,18 +10,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/progress.h"
 #include "report/symbols/elf_file.h"
+#include "report/symbols/symbols.h"
 
 namespace gpumemtrace::cli {
-namespace {
-
-// "ab/cdef.debug". A build id comes from a report, so it could be any text.
-std::optional<std::string> name_by_build_id(const std::string& id) {
-  if (id.size() < 3 || id.find_first_not_of("0123456789abcdef") != id.npos) return {};
-  return fmt::format("{}/{}.debug", id.substr(0, 2), id.substr(2));
-}
-
-}  // namespace
 
 void DebugFolders::add(const std::string& folder) {
   if (access(folder.c_str(), R_OK) != 0)
@@ -41,6 +34,7 @@ const std::vector<DebugFolders::File>& DebugFolders::all_files() {
   if (all_files_) return *all_files_;
   std::vector<File>& files = all_files_.emplace();
   const auto note = [&](const std::string& path) {
+    show_status("looking for debug files: " + path);
     if (auto file = inspect(path)) files.push_back(std::move(*file));
   };
   for (const std::string& folder : folders_) {
@@ -57,7 +51,7 @@ const std::vector<DebugFolders::File>& DebugFolders::all_files() {
 }
 
 std::optional<std::string> DebugFolders::find(const std::string& build_id) {
-  const std::optional<std::string> name = name_by_build_id(build_id);
+  const std::optional<std::string> name = report::debug_file_name(build_id);
   if (!name) return {};
   for (const std::string& folder : folders_) {
     const std::optional<File> file = inspect(fmt::format("{}/.build-id/{}", folder, *name));
@@ -78,7 +72,7 @@ std::string DebugFolders::describe_missing(const std::string& module, const std:
   }
   std::string text = fmt::format("no debug file for {} (build id {}) was found in {}", module,
                                  build_id, join(folders_, " or "));
-  const std::optional<std::string> name = name_by_build_id(build_id);
+  const std::optional<std::string> name = report::debug_file_name(build_id);
   for (const File& file : all_files()) {
     const std::string_view own_name = file_name(file.path);
     if (file.build_id == build_id) return fmt::format("{}; {} is stripped too", text, file.path);

@@ -7,10 +7,11 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <thread>
 
+#include "cli/child.h"
 #include "cli/processes.h"
+#include "cli/progress.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -23,13 +24,6 @@ bool has_children() {
   pid_t ended = 0;
   while ((ended = waitpid(-1, nullptr, WNOHANG)) > 0) continue;
   return ended == 0;
-}
-
-// The signals are blocked by now, so one that came is still pending.
-bool is_asked_to_end() {
-  sigset_t pending;
-  sigpending(&pending);
-  return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1;
 }
 
 bool has_entry(const std::vector<run::ManifestEntry>& entries, int pid) {
@@ -52,6 +46,8 @@ std::vector<int> Descendants::living() const {
 void Descendants::wait(run::Manifest& manifest) const {
   const auto start = std::chrono::steady_clock::now();
   for (std::vector<int> pids = living(); !pids.empty() && !is_asked_to_end(); pids = living()) {
+    show_progress(
+        fmt::format("waiting for process {} ({})", pids.front(), name_of_process(pids.front())));
     const auto entries = manifest.entries();
     const bool uses_cuda =
         std::ranges::any_of(pids, [&](int pid) { return has_entry(entries, pid); });

@@ -18,24 +18,28 @@ Action add_diff(CLI::App& command) {
     std::vector<std::string> rule_files;
   };
   const auto options = std::make_shared<Options>();
-  command.add_option("OLD", options->before, "A report or a merged report")->required();
+  command.add_option("OLD", options->before, file_help)->required();
   command.add_option("NEW", options->after, "The same, of a later build")->required();
   options->output.add_to(command, FormatFlags::Subject::diff, "table");
   add_suppression_flags(command, options->suppressions, options->rule_files);
   options->naming.add_to(command);
   command.footer(
-      "This only shows; `check --baseline` judges.\n\n"
+      "This only lists the changes. To fail on a rise, use `check --baseline`.\n\n"
       "Example:\n  gpumemtrace diff main.json branch.json --format markdown");
   return [options](const auto&) {
-    keep_inputs("-o", options->output.path(), {options->before, options->after});
-    keep_inputs("-o", options->output.path(), options->rule_files);
+    refuse_to_overwrite("-o", options->output.path(), {options->before, options->after});
+    refuse_to_overwrite("-o", options->output.path(), options->rule_files);
     point_to_leftover_states({options->before, options->after});
     const auto load = [&](const std::string& path) {
+      show_progress("reading", {path}, 0);
       report::Job job = as_job(options->naming.load(path));
       suppress(job, options->suppressions);
       return job;
     };
-    options->output.write(diff(load(options->before), load(options->after)));
+    const report::Job before = load(options->before);
+    const report::Job after = load(options->after);
+    show_progress("comparing");
+    options->output.write(diff(before, after));
     options->naming.mention_unused_wrappers();
     return 0;
   };

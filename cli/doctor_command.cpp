@@ -6,6 +6,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "base/environment.h"
 #include "base/libraries.h"
 #include "base/sizes.h"
 #include "base/text.h"
@@ -76,9 +77,8 @@ struct Preloads {
 };
 
 Preloads preloads_in_environment() {
-  const char* list = std::getenv("LD_PRELOAD");
   Preloads preloads;
-  for (const std::string& path : preloads_in(list != nullptr ? list : "")) {
+  for (const std::string& path : preloads_in(value_of_variable("LD_PRELOAD"))) {
     if (!is_ours(path)) preloads.others.push_back(path);
     if (is_ours(path) && !preloads.others.empty()) preloads.ours_is_behind = true;
   }
@@ -90,8 +90,8 @@ void check_environment(Findings& findings, std::vector<std::string> preloads) {
     findings.problem("settings", complaint, "correct the variable, or unset it");
   }
   const auto rival = [](const char* variable) -> std::string {
-    const char* value = std::getenv(variable);
-    return value == nullptr || is_ours(value) ? "" : value;
+    const std::string value = value_of_variable(variable);
+    return is_ours(value) ? "" : value;
   };
   const std::string nvtx = rival("NVTX_INJECTION64_PATH");
   const std::string cuda = rival("CUDA_INJECTION64_PATH");
@@ -117,6 +117,7 @@ void check_environment(Findings& findings, std::vector<std::string> preloads) {
 }
 
 bool check_driver(Findings& findings, const std::string& library) {
+  show_progress("starting the driver");
   const DriverFacts driver = examine_driver(library);
   const char* or_simulate = ", or use `gpumemtrace run --sim` to work without a GPU";
   if (driver.path.empty()) {
@@ -157,6 +158,7 @@ Trial try_allocating(const std::string& report_path) {
   }
   setenv("GPUMEMTRACE_OUTPUT", report_path.c_str(), 1);
   setenv("GPUMEMTRACE_SUMMARY", "off", 1);
+  show_progress("trying an allocation");
   Trial trial{run_and_wait({"/proc/self/exe", "doctor", "--probe"}).exit_status()};
   if (std::filesystem::exists(report_path)) trial.traced = report::load_report(report_path);
   return trial;
@@ -164,8 +166,7 @@ Trial try_allocating(const std::string& report_path) {
 
 // Tries each other preload ahead of ours, which is where a user may put it.
 void check_order(Findings& findings, const ScratchFolder& scratch, const Preloads& preloads) {
-  const char* list = std::getenv("LD_PRELOAD");
-  const std::string ours_first = list != nullptr ? list : "";
+  const std::string ours_first = value_of_variable("LD_PRELOAD");
   for (size_t at = 0; at < preloads.others.size(); ++at) {
     const std::string& other = preloads.others[at];
     setenv("LD_PRELOAD", fmt::format("{}:{}", other, ours_first).c_str(), 1);
@@ -187,9 +188,9 @@ void check_tracing(Findings& findings, const ScratchFolder& scratch, const Prelo
   const Trial trial = try_allocating(scratch.path() / "report.json");
   const char* look_closer = "run a program with GPUMEMTRACE_LOG=trace, and report what it prints";
   if (trial.status != 0 || !trial.traced) {
-    return findings.problem("hooks",
-                            fmt::format("the trial allocation ended with status {}", trial.status),
-                            std::string("see that the GPU has free memory; else ") + look_closer);
+    return findings.problem(
+        "hooks", fmt::format("the trial allocation ended with status {}", trial.status),
+        std::string("check that the GPU has free memory. If it has, ") + look_closer);
   }
   const report::Report& traced = *trial.traced;
   if (trial.was_seen()) {

@@ -11,6 +11,7 @@
 #include "cli/trials.h"
 #include "report/json/fields.h"
 #include "report/json/json.h"
+#include "report/query/dry_run.h"
 #include "report/summary/terminal_text.h"
 
 namespace gpumemtrace::cli {
@@ -57,9 +58,8 @@ std::string describe_result(const DryTrial& trial) {
 Trials search(const TrialSetup& setup, int64_t low, int64_t high) {
   Trials trials;
   const auto fits = [&](int64_t value) {
-    write_stderr(fmt::format("gpumemtrace: trying {}... ", value));
     const DryTrial& trial = trials[value] = run_trial(setup, value);
-    write_stderr(fmt::format("{}, needs {}\n", describe_result(trial), describe_need(trial)));
+    say(fmt::format("tried {}: {}, needs {}", value, describe_result(trial), describe_need(trial)));
     return trial.fits;
   };
   const bool low_fits = fits(low);
@@ -78,8 +78,8 @@ const DryTrial& answer_of(const Trials& trials) {
   return found != trials.rend() ? found->second : trials.begin()->second;
 }
 
-std::vector<std::string> cards_that_do(const DryTrial& trial, const std::vector<Card>& cards,
-                                       uint64_t margin_bytes) {
+std::vector<std::string> cards_that_fit(const DryTrial& trial, const std::vector<Card>& cards,
+                                        uint64_t margin_bytes) {
   std::vector<std::string> keys;
   for (const Card& card : cards) {
     const uint64_t needed_bytes = trial.needed_bytes - trial.context_bytes + card.context_bytes;
@@ -99,7 +99,7 @@ std::string trial_fields(const DryTrial& trial) {
 std::string fit_as_json(const Trials& trials, const std::vector<Card>& cards) {
   const DryTrial& answer = answer_of(trials);
   const auto number = [](std::optional<int64_t> it) { return it ? std::to_string(*it) : "null"; };
-  std::vector<std::string> keys = cards_that_do(answer, cards, 0);
+  std::vector<std::string> keys = cards_that_fit(answer, cards, 0);
   for (std::string& key : keys) key = report::json_string(key);
   std::vector<std::string> tried;
   for (const auto& [value, trial] : trials)
@@ -113,7 +113,8 @@ std::string fit_as_json(const Trials& trials, const std::vector<Card>& cards) {
 
 std::string headline(const DryTrial& trial, const std::string& gpus) {
   const std::string need =
-      fmt::format("It needs {} of {}", describe_need(trial), format_size(trial.total_bytes));
+      "It needs " +
+      report::describe_need(trial.needed_bytes, trial.total_bytes, trial.is_lower_bound);
   const std::string subject = trial.value ? fmt::format("At {}, it", *trial.value) : "It";
   if (trial.ran_out) return fmt::format("{} does not fit on {}. {}.", subject, gpus, need);
   if (!trial.fits) return fmt::format("Cannot tell whether it fits on {}.", gpus);
@@ -136,11 +137,10 @@ std::string fit_as_table(const Trials& trials, const std::vector<Card>& cards,
                               : Tone::bad);
   if (!answer.doubt.empty()) out.paragraph("  In doubt: " + answer.doubt + ".");
   if (!answer.is_lower_bound) {
-    out.paragraph(fmt::format(
-        "  Allow a margin of {} for what is not modelled.{}", format_size(answer.margin_bytes),
-        answer.has_pytorch ? " The torch version must match the target's." : ""));
-    const std::vector<std::string> safe = cards_that_do(answer, cards, answer.margin_bytes);
-    std::vector<std::string> close = cards_that_do(answer, cards, 0);
+    out.paragraph("  " + report::describe_margin(answer.margin_bytes, {}) +
+                  (answer.has_pytorch ? report::pytorch_version_hint : ""));
+    const std::vector<std::string> safe = cards_that_fit(answer, cards, answer.margin_bytes);
+    std::vector<std::string> close = cards_that_fit(answer, cards, 0);
     std::erase_if(close, [&](auto& key) { return std::ranges::count(safe, key) > 0; });
     out.paragraph("  Cards that would do: " + (safe.empty() ? "none" : join(safe, ", ")) + ".");
     if (!close.empty())
@@ -153,8 +153,8 @@ std::string fit_as_table(const Trials& trials, const std::vector<Card>& cards,
   out.table(rows);
   out.gap();
   out.paragraph(
-      "Only these values were tried. Needs do not always rise with the value, so another may "
-      "differ.");
+      "Only these values were tried. A larger value does not always need more memory, so the "
+      "answer for any other is not certain.");
   return out.take();
 }
 

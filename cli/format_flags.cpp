@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "cli/output.h"
 
 namespace gpumemtrace::cli {
@@ -38,7 +39,7 @@ void FormatFlags::add_to(CLI::App& command, Subject subject, const std::string& 
   if (subject == Subject::diff) return;
   command
       .add_option("--sort", ranking_,
-                  "List the sites, ranked by this; calls finds allocation in a hot loop")
+                  "List the sites in this order; use calls to find allocations in a hot loop")
       ->check(CLI::IsMember(ranking_names()));
   command.add_option("--measure", measure_, "pprof and folded: what to count (default: peak)")
       ->check(CLI::IsMember(measure_names()));
@@ -78,6 +79,7 @@ formats::Options FormatFlags::options(const std::string& source) const {
 }
 
 void FormatFlags::write(const report::Document& document, const std::string& source) const {
+  show_progress(fmt::format("writing the report as {}", format().name));
   write_output(path_, format().write(document, options(source)));
 }
 

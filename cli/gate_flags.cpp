@@ -134,10 +134,10 @@ void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions
            });
 }
 
-void keep_inputs(const GateOptions& options, std::vector<std::string> inputs) {
+void refuse_to_overwrite(const GateOptions& options, std::vector<std::string> inputs) {
   inputs.push_back(options.baseline_path);
-  keep_inputs("--junit", options.junit_path, inputs);
-  keep_inputs("--markdown", options.markdown_path, inputs);
+  refuse_to_overwrite("--junit", options.junit_path, inputs);
+  refuse_to_overwrite("--markdown", options.markdown_path, inputs);
   if (is_same_file(options.junit_path, options.markdown_path))
     throw Error("--junit and --markdown both name " + options.junit_path);
 }

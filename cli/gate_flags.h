@@ -29,7 +29,7 @@ void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions
 
 // Throws if the JUnit or Markdown file would overwrite the baseline, one of `inputs`, or the other
 // of the two.
-void keep_inputs(const GateOptions& options, std::vector<std::string> inputs);
+void refuse_to_overwrite(const GateOptions& options, std::vector<std::string> inputs);
 
 void write_findings(const GateOptions& options, const std::vector<report::Finding>& findings);
 

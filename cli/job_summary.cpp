@@ -55,6 +55,7 @@ void print_left_summaries(const std::vector<run::ManifestEntry>& entries) {
   for (const run::ManifestEntry& entry : entries) {
     has_other_summary = has_other_summary || (entry.finished && !entry.is_summary_left);
     if (!entry.is_summary_left) continue;
+    show_progress("reading", {entry.report_path}, 0);
     try {
       report::Report report = report::load_report(entry.report_path);
       if (report.process.rank && traced_something(report))

@@ -1,5 +1,5 @@
-// A frame with no source line still has its module's build id and its offset, which is all it
-// takes.
+// A frame with no source line still has its module's build id and its offset. Those are enough to
+// look it up in a debug file.
 #include "cli/late_symbols.h"
 
 #include <fmt/format.h>
@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "cli/progress.h"
 #include "report/query/naming.h"
 #include "report/query/user_code.h"
 #include "report/symbols/dwarf_lines.h"
@@ -124,8 +125,10 @@ void drop_nameless_warning(report::Document& document, const std::string& module
 std::vector<std::string> add_symbols(report::Document& document, DebugFolders& folders) {
   std::vector<std::string> missing;
   BareModules modules = bare_modules_in(document);
+  size_t done = 0;
   for (auto& [key, module] : modules) {
     const auto& [name, build_id] = key;
+    show_status(report::symbols_status(name, done++, modules.size()));
     const bool is_missed = module.is_users && !module.has_lines;
     const std::optional<std::string> path = folders.find(build_id);
     if (!path) {

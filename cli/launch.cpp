@@ -7,6 +7,7 @@
 #include <cstring>
 #include <sstream>
 
+#include "base/environment.h"
 #include "report/report.h"
 
 namespace gpumemtrace::cli {
@@ -15,8 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 void add_to_list(const char* variable, const std::string& entry, bool first) {
-  const char* old = std::getenv(variable);
-  const std::string rest = old != nullptr ? old : "";
+  const std::string rest = value_of_variable(variable);
   const std::string list = rest.empty() ? entry : first ? entry + ':' + rest : rest + ':' + entry;
   setenv(variable, list.c_str(), 1);
 }

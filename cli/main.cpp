@@ -4,8 +4,8 @@
 #include <array>
 #include <iostream>
 
-#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -21,7 +21,7 @@ constexpr auto commands = std::to_array<Command>({
     {"fit", "Find what a program needs, and which GPUs would do, with no GPU", add_fit},
     {"snapshot", "Write a report of a running process", add_snapshot},
     {"top", "Watch a running process", add_top},
-    {"report", "Show a report or a state file", add_report},
+    {"report", "Show a report, or write it in another format", add_report},
     {"check", "Check reports against budgets, for CI", add_check},
     {"diff", "Show what changed between two builds", add_diff},
     {"merge", "Join the reports of many processes", add_merge},
@@ -66,7 +66,7 @@ int main(int argc, char** argv) {
   try {
     return gpumemtrace::cli::run_command(argc, argv);
   } catch (const std::exception& error) {
-    std::cerr << "gpumemtrace: " << gpumemtrace::printable(error.what()) << '\n';
+    gpumemtrace::cli::say(error.what());
     return gpumemtrace::cli::bad_usage_status;
   }
 }

@@ -21,7 +21,9 @@ report::Job merge(const std::vector<std::string>& files) {
   auto next = files.begin();
   report::Merger merger;
   Surroundings surroundings(files);
-  for (const std::string& file : files) {
+  for (size_t at = 0; at < files.size(); ++at) {
+    const std::string& file = files[at];
+    show_progress("merging", files, at);
     for (; next != files.end() && loading.size() < files_ahead; ++next) {
       loading.push_back(std::async([&path = *next] { return report::load_document(path); }));
     }
@@ -35,6 +37,7 @@ report::Job merge(const std::vector<std::string>& files) {
       throw Error(file + ": " + error.what());
     }
   }
+  show_progress("adding up the job");
   report::Job job = std::move(merger).finish();
   for (const std::string& warning : job.warnings) {
     if (warning.starts_with(report::mixed_ranks_warning)) say(warning);
@@ -50,15 +53,16 @@ Action add_merge(CLI::App& command) {
     std::string output;
   };
   const auto options = std::make_shared<Options>();
-  command.add_option("FILE", options->files, "Reports, merged reports, state files or recordings")
-      ->required();
+  command.add_option("FILE", options->files, files_help)->required();
   command.add_option("-o,--output", options->output, "The job's report, or - for standard output")
       ->required();
   command.footer("Example:\n  gpumemtrace merge rank-*.json -o job.json");
   return [options](const auto&) {
-    keep_inputs("-o", options->output, options->files);
+    refuse_to_overwrite("-o", options->output, options->files);
     point_to_leftover_states(options->files);
-    write_output(options->output, to_json(merge(options->files)));
+    const report::Job job = merge(options->files);
+    show_progress("writing the merged report");
+    write_output(options->output, to_json(job));
     return 0;
   };
 }

@@ -69,7 +69,7 @@ void NamingFlags::add_to(CLI::App& command) {
 
 report::Document NamingFlags::load(const std::string& path) {
   const report::Wrappers wrappers = given_wrappers();
-  report::Document document = report::load_document(path, wrappers);
+  report::Document document = report::load_document(path, wrappers, show_status);
   if (!folders_.empty()) {
     for (const std::string& line : add_symbols(document, folders_)) {
       if (said_.insert(line).second) say(line);

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "cli/progress.h"
 #include "ledger/state/layout.h"
 #include "report/json/load.h"
 
@@ -109,7 +110,7 @@ std::optional<report::Report> try_snapshot(int pid) {
   const std::string path = read_mappings(pid).state_path;
   if (path.empty()) return {};
   try {
-    return report::load_report(path);
+    return report::load_report(path, show_status);
   } catch (const Error&) {
     if (access(path.c_str(), F_OK) != 0) return {};  // It exited just now.
     throw;
@@ -117,6 +118,7 @@ std::optional<report::Report> try_snapshot(int pid) {
 }
 
 report::Report snapshot(int pid) {
+  show_progress(fmt::format("reading process {}", pid));
   if (auto taken = try_snapshot(pid)) return std::move(*taken);
   const Mappings mappings = read_mappings(pid);
   const char* reason = "is not running under gpumemtrace";

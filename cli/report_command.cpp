@@ -14,9 +14,7 @@ Action add_report(CLI::App& command) {
     NamingFlags naming;
   };
   const auto options = std::make_shared<Options>();
-  command
-      .add_option("FILE", options->file, "A report, a merged report, a state file or a recording")
-      ->required();
+  command.add_option("FILE", options->file, file_help)->required();
   options->output.add_to(command, FormatFlags::Subject::report, "table");
   options->naming.add_to(command);
   command.footer(
@@ -25,8 +23,9 @@ Action add_report(CLI::App& command) {
       "  gpumemtrace report gpumemtrace-71.json --sort calls --wrapper '^my_alloc$'\n"
       "  gpumemtrace report gpumemtrace-71.state --format json -o report.json");
   return [options](const auto&) {
-    keep_inputs("-o", options->output.path(), {options->file});
+    refuse_to_overwrite("-o", options->output.path(), {options->file});
     point_to_leftover_states({options->file});
+    show_progress("reading", {options->file}, 0);
     options->output.write(options->naming.load(options->file), options->file);
     options->naming.mention_unused_wrappers();
     return 0;

@@ -33,7 +33,8 @@ void rescue(const ManifestEntry& entry, const run::Settings& settings) {
   if (entry.state_path.empty()) {
     throw Error(fmt::format("process {} ended with no report and no state file", entry.pid));
   }
-  report::Report built = report::load_report(entry.state_path);
+  show_progress(fmt::format("making the report of process {}", entry.pid));
+  report::Report built = report::load_report(entry.state_path, show_status);
   suppress(built, settings.suppressions);
   const auto summary = run::expand_path(settings.summary, built.process);
   run::deliver(built, {entry.report_path, summary.value_or(settings.summary), entry.state_path},
@@ -59,6 +60,7 @@ std::vector<ManifestEntry> rescue_unfinished(run::Manifest& manifest, const run:
       if (!is_running(entries[at])) {
         just_ended.push_back(at);
       } else if (std::chrono::steady_clock::now() - start < patience) {
+        show_progress(fmt::format("waiting for process {} to end", entries[at].pid));
         waits = true;
       }
     }

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "base/environment.h"
 #include "base/files.h"
 #include "cli/child.h"
 #include "cli/commands.h"
@@ -53,7 +54,7 @@ void add_setting(CLI::App& command, const run::SettingSpec& spec) {
 
 // Makes an output path absolute, so that every process writes to the same folder wherever it runs.
 // A bad path is refused now, and not after a long run.
-void fix_output(const char* variable, const std::string& pattern) {
+void set_output_path(const char* variable, const std::string& pattern) {
   std::string here;
   for (const char letter : fs::current_path().string())
     here += letter == '%' ? "%%" : std::string(1, letter);
@@ -74,7 +75,8 @@ std::vector<Finding> judge(const std::vector<run::ManifestEntry>& entries, repor
       const std::string& path = entry.finished ? entry.report_path : entry.state_path;
       if (path.empty()) throw Error("it left no report");
       if (entry.is_guest && is_stream(path)) throw Error("its report cannot be read back");
-      gate.add(subject, report::load_document(path));
+      show_progress("checking", {path}, 0);
+      gate.add(subject, report::load_document(path, {}, show_status));
     } catch (const Error& error) {
       gate.add({Outcome::cannot_vouch, "trace", error.what(), {}, {}, subject});
     }
@@ -123,18 +125,17 @@ void retire_earlier_report(const std::string& pattern, const std::vector<std::st
   if (path && path == run::expand_path(pattern, other)) run::retire_earlier_report(*path, process);
 }
 
-void keep_inputs(const RunOptions& options, const run::Settings& settings) {
-  const char* rules = std::getenv(run::suppressions_variable);
-  std::vector<std::string> inputs{rules != nullptr ? rules : ""};
+void refuse_to_overwrite(const RunOptions& options, const run::Settings& settings) {
+  std::vector<std::string> inputs{value_of_variable(run::suppressions_variable)};
   if (options.command.front().find('/') != std::string::npos)
     inputs.push_back(options.command.front());
-  keep_inputs(options.gate, inputs);
+  refuse_to_overwrite(options.gate, inputs);
   // The new report may replace the baseline, which is read before the program starts.
-  cli::keep_inputs("-o", settings.output, inputs);
+  cli::refuse_to_overwrite("-o", settings.output, inputs);
   inputs.push_back(options.gate.baseline_path);
-  cli::keep_inputs("--record", settings.record, inputs);
-  if (settings.summary != "stderr" && settings.summary != "off")
-    cli::keep_inputs("--summary", settings.summary, inputs);
+  cli::refuse_to_overwrite("--record", settings.record, inputs);
+  if (run::is_summary_file(settings.summary))
+    cli::refuse_to_overwrite("--summary", settings.summary, inputs);
   for (const std::string& path : {options.gate.junit_path, options.gate.markdown_path}) {
     if (is_same_file(path, settings.output))
       throw Error("the report and the gate's findings would both go to " + path);
@@ -180,22 +181,24 @@ int run(RunOptions& options) {
   if (!settings.complaints.empty()) throw Error(settings.complaints.front());
   if (settings.steps > 0 && !settings.python) throw Error("--steps needs --python on");
   if (options.world_size > 0 && options.gpus.empty()) throw Error("--world-size needs --sim");
-  keep_inputs(options, settings);
-  if (const std::string& path = options.gate.baseline_path; !path.empty())
-    options.gate.budgets.baseline = as_job(report::load_document(path));
-  fix_output("GPUMEMTRACE_OUTPUT", settings.output);
-  if (settings.summary != "stderr" && settings.summary != "off")
-    fix_output("GPUMEMTRACE_SUMMARY", settings.summary);
+  refuse_to_overwrite(options, settings);
+  if (const std::string& path = options.gate.baseline_path; !path.empty()) {
+    show_progress("reading the baseline");
+    options.gate.budgets.baseline = as_job(report::load_document(path, {}, show_status));
+    end_progress();
+  }
+  set_output_path("GPUMEMTRACE_OUTPUT", settings.output);
+  if (run::is_summary_file(settings.summary))
+    set_output_path("GPUMEMTRACE_SUMMARY", settings.summary);
   if (!settings.record.empty()) {
     if (is_stream(settings.record))
       throw Error("--record needs a regular file, and " + settings.record + " is not one");
-    if (fs::absolute(settings.record).lexically_normal() ==
-        fs::absolute(settings.output).lexically_normal())
+    if (is_same_file(settings.record, settings.output))
       throw Error("--record and -o both name " + settings.record);
-    fix_output("GPUMEMTRACE_RECORD", settings.record);
+    set_output_path("GPUMEMTRACE_RECORD", settings.record);
   }
-  // A process may start in another folder.
-  if (const char* path = std::getenv(run::suppressions_variable); path && *path != '\0') {
+  // The path is made absolute, since a process may start in another folder.
+  if (const std::string path = value_of_variable(run::suppressions_variable); !path.empty()) {
     setenv(run::suppressions_variable, fs::absolute(path).c_str(), 1);
   }
   // `run` applies the gate itself. If each process did, a launcher between us and that process

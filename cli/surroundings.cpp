@@ -12,11 +12,6 @@ namespace {
 
 constexpr size_t most_mentioned = 4;
 
-std::string resolved_path(const std::string& path) {
-  std::error_code error;
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
-}
-
 // Whether the names differ only in a pid, as those from the default output pattern do.
 bool is_named_by_pid(const std::string& file, const report::Process& own,
                      const run::Neighbour& other) {

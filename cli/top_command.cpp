@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/processes.h"
+#include "cli/progress.h"
 #include "formats/live_view.h"
 #include "report/summary/summary.h"
 
@@ -45,6 +46,7 @@ int watch(const TopOptions& options) {
   const bool on_terminal = isatty(STDOUT_FILENO) == 1;
   report::Report before;
   std::optional<report::Report> now = snapshot(pid);
+  end_progress();
   for (size_t shown = 1; now; ++shown) {
     const std::string view =
         formats::to_live_view(*now, before, report::wants_colour(STDOUT_FILENO));

@@ -8,9 +8,11 @@
 #include <csignal>
 #include <fstream>
 
+#include <fmt/format.h>
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cli/launch.h"
+#include "cli/progress.h"
 #include "report/json/load.h"
 #include "report/query/describe.h"
 #include "report/query/dry_run.h"
@@ -55,37 +57,18 @@ std::string last_lines(const std::string& path) {
   return text;
 }
 
-bool was_asked_to_end(const ChildEnding& ending) {
-  if (!WIFSIGNALED(ending.wait_status)) return ending.job_is_ending;
-  return std::ranges::count(std::array{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
-                            WTERMSIG(ending.wait_status)) > 0;
-}
-
-std::string doubt_about(const report::Report& report, const report::DryRun& run) {
-  if (!run.refused.empty()) return "the simulated GPU refused " + join(run.refused, ", ");
-  if (!run.guesses.empty()) {
-    return "the program used a value that nothing computed, at " +
-           describe_line(report::Origin{.stack = run.guesses.front().stack});
-  }
-  // A job can end well although one of its processes was killed before it had asked for everything.
-  if (report.process.ended != report::Ending::exit && traced_something(report))
-    return why_cut_short(report);
-  return report.complete ? "" : "a report is incomplete";
-}
-
 // A job needs what its fullest process needs, and is only as sure as its least sure one.
 void add_process(DryTrial& trial, const report::Report& report) {
   if (!report.dry_run) return;
   const report::DryRun& run = *report.dry_run;
   trial.ran_out = trial.ran_out || ran_out_of_gpu_memory(report);
-  if (trial.doubt.empty()) trial.doubt = doubt_about(report, run);
+  if (trial.doubt.empty()) trial.doubt = why_unsure(report, report::Scope::one_process);
   if (run.needed_bytes < trial.needed_bytes || !(trial.ran_out || traced_something(report))) return;
   trial.needed_bytes = run.needed_bytes;
   trial.total_bytes = run.total_bytes;
   trial.context_bytes = run.context_bytes;
   trial.margin_bytes = run.margin_bytes;
-  trial.has_pytorch =
-      std::ranges::any_of(report.devices, [](auto& it) { return it.framework.has_value(); });
+  trial.has_pytorch = has_framework(report);
 }
 
 DryTrial run_on(const std::string& gpus, const TrialSetup& setup,
@@ -105,7 +88,7 @@ DryTrial run_on(const std::string& gpus, const TrialSetup& setup,
     const Redirection redirection(log);
     return run_and_wait(command);
   }();
-  if (was_asked_to_end(ending)) throw Interrupted{ending};
+  if (ending.was_asked_to_end()) throw Interrupted{ending};
 
   DryTrial trial;
   for (const auto& file : std::filesystem::directory_iterator(scratch.path())) {
@@ -143,15 +126,17 @@ DryTrial run_trial(const TrialSetup& setup, std::optional<int64_t> value) {
   for (std::string& word : program) {
     if (value) word = with_value(word, std::to_string(*value));
   }
+  show_progress(value ? fmt::format("trying {}", *value) : "running the program");
   DryTrial trial = run_on(setup.gpus, setup, program);
   trial.value = value;
   if (!trial.ran_out) return trial;
   const std::string model = setup.gpus.substr(0, setup.gpus.find(':'));
+  show_status("it ran out of memory, so it runs again on a larger GPU");
   const DryTrial roomy = run_on(model + ":4096GiB", setup, program);
   const bool has_own_limit = roomy.fits && roomy.needed_bytes <= trial.total_bytes;
   const bool fills_any_card = roomy.needed_bytes > roomy.total_bytes / 2;
   if (trial.doubt.empty() && (has_own_limit || fills_any_card))
-    trial.doubt = "the program's need or its own limit seems to depend on the size of the card";
+    trial.doubt = "the program seems to adapt its memory use, or its own limit, to the GPU's size";
   if (roomy.needed_bytes <= trial.total_bytes || fills_any_card) return trial;
   trial.needed_bytes = roomy.needed_bytes;
   trial.context_bytes = roomy.context_bytes;

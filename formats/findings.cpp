@@ -17,17 +17,14 @@ using report::paste_hint;
 
 constexpr size_t most_markdown_findings = 100;
 
-// Of printable text, in which only U+FFFE and U+FFFF are left that XML forbids.
+// The text must have been through printable(), which removes all that XML forbids.
 std::string xml(std::string_view text) {
   std::string escaped;
-  for (; !text.empty(); text.remove_prefix(1)) {
-    if (text.starts_with("\uFFFE") || text.starts_with("\uFFFF")) {
-      escaped += "\uFFFD";
-      text.remove_prefix(2);
-    } else if (std::string_view("<>&\"").find(text.front()) != text.npos) {
-      escaped += fmt::format("&#{};", static_cast<int>(text.front()));
+  for (const char letter : text) {
+    if (std::string_view("<>&\"").find(letter) != text.npos) {
+      escaped += fmt::format("&#{};", static_cast<int>(letter));
     } else {
-      escaped += text.front();
+      escaped += letter;
     }
   }
   return escaped;

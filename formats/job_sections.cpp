@@ -11,6 +11,7 @@
 #include "report/query/figures.h"
 #include "report/query/naming.h"
 #include "report/query/regions.h"
+#include "report/summary/terminal_text.h"
 #include "report/suppress/suppressions.h"
 
 namespace gpumemtrace::formats {
@@ -75,8 +76,7 @@ Section overview(const Job& job) {
       job.simulated ? ", simulated GPU" : "")};
   const std::string doubt = doubt_about(job);
   if (job.totals.leaked_bytes > 0) {
-    section.notes.push_back(fmt::format("Leaked {} in {}.", format_size(job.totals.leaked_bytes),
-                                        count_of(job.totals.leaked_allocations, "allocation")));
+    section.notes.push_back(describe(job.totals));
     if (!is_one) {
       section.notes.push_back(fmt::format("Most leaked: {}, by {}.",
                                           format_size(leakiest.totals.leaked_bytes),
@@ -91,21 +91,18 @@ Section overview(const Job& job) {
                                       is_one ? "" : ", in " + describe(highest.process)));
   for (const std::string& warning : job.warnings) section.notes.push_back("Warning: " + warning);
   for (const Report& report : job.ranks) {
-    if (report.failures.empty()) continue;
-    const Failure& failure = report.failures.front();
-    if (!failure.out_of_memory || failure.recovered) continue;
+    const Failure* failure = fatal_failure(report);
+    if (failure == nullptr) continue;
     section.notes.push_back(fmt::format("Out of memory in {}: {} asked for by {}.",
-                                        describe(report.process), format_size(failure.bytes),
-                                        with_call(describe_place_and_caller(failure), failure)));
+                                        describe(report.process), format_size(failure->bytes),
+                                        with_call(describe_place_and_caller(*failure), *failure)));
     break;
   }
   return section;
 }
 
 Section processes(const Job& job) {
-  std::vector<const Report*> order;
-  order.reserve(job.ranks.size());
-  for (const Report& report : job.ranks) order.push_back(&report);
+  Reports order = reports_of(job);
   std::ranges::stable_sort(order, std::greater(),
                            [](const Report* report) { return highest_peak_bytes(*report); });
   Section section = table_of({"Process", "Device peak", "Pinned peak", "Leaked", "Live handles"});
@@ -120,7 +117,8 @@ Section processes(const Job& job) {
 }
 
 Section mappings(const Job& job) {
-  Section section = table_of({"Maps others' memory", "Most mappings", "Peak", "Still mapped"});
+  Section section =
+      table_of({"Process that maps others' memory", "Most mappings", "Peak", "Still mapped"});
   for (const Report& report : job.ranks) {
     for (const Handles& it : report.handles) {
       if (!it.mapped) continue;

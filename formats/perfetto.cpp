@@ -219,7 +219,8 @@ void add_marks(Trace& trace, const report::Report& report) {
 std::string to_perfetto(const report::Document& document, const Options&) {
   const auto* report = std::get_if<report::Report>(&document);
   if (report == nullptr) {
-    throw Error("a merged report has no timelines: give --format perfetto one process's");
+    throw Error(
+        "a merged report has no timelines: --format perfetto needs the report of one process");
   }
   Trace trace(report->process.pid, join(report->process.command, " ") +
                                        (report->simulated ? " (simulated GPU)" : "") +

@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstring>
 
 #include "base/descriptor.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "preload/cuda/cuda_state.h"
 #include "preload/cuda/cupti_policy.h"
@@ -31,7 +31,8 @@ void add_closing_notes(Session& session) {
   cuda_of(session).shared_memory.warn_of_open_descriptors(access);
   if (session.settings.steps > 0 && access->state().summary().steps == 0 &&
       access->state().tensors.size() > 1) {
-    access.apply(event::Warning{"--steps had no effect, since no step was seen to end."});
+    access.apply(
+        event::Warning{"The program ended before its first step did, so --steps did not stop it."});
   }
   if (const uint64_t count = cuda_of(session).late_frees) {
     access.apply(event::Warning{fmt::format(
@@ -42,18 +43,9 @@ void add_closing_notes(Session& session) {
 }
 
 report::Report build_with_progress(ledger::StateImage image) {
-  const auto start = std::chrono::steady_clock::now();
-  bool shown = false;
-  report::Report built = report::build_report(std::move(image), [&](size_t done, size_t total,
-                                                                    std::string_view module) {
-    if (std::chrono::steady_clock::now() - start < std::chrono::seconds(1) ||
-        isatty(STDERR_FILENO) != 1)
-      return;
-    shown = write_to_stderr(fmt::format("\r\x1b[Kgpumemtrace: reading symbols, {} of {}: {}",
-                                        done + 1, total, fit(printable(file_name(module)), 40)));
-  });
-  if (shown) write_to_stderr("\r\x1b[K");
-  return built;
+  ProgressLine line(STDERR_FILENO, write_to_stderr);
+  return report::build_report(std::move(image),
+                              [&](const std::string& status) { line.show(status); });
 }
 
 // A process that allocated nothing may be a launcher, or a helper of one that did. It answers for

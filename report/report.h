@@ -478,7 +478,7 @@ struct Totals {
   uint64_t leaked_allocations = 0;
 };
 
-// A line at which the host used a value that nothing computed.
+// A line at which the program used a value that the dry run did not compute.
 struct Guess {
   uint64_t count = 0;
   bool steers = false;  // It branched on the value, or sized by it. Otherwise that is not known.

@@ -57,7 +57,7 @@ bool is_still_named(const std::string& path, const struct stat& opened) {
 
 // Returns 0, EEXIST if the name belongs to a sibling, or another errno.
 int move_into_place(const std::string& temporary, const std::string& path, int lock,
-                    auto&& is_siblings) {
+                    auto&& belongs_to_sibling) {
   for (;;) {
     if (link(temporary.c_str(), path.c_str()) == 0) return 0;
     const Descriptor old(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
@@ -67,7 +67,7 @@ int move_into_place(const std::string& temporary, const std::string& path, int l
       struct stat opened {};
       if (fstat(old.get(), &opened) != 0) return errno;
       if (!is_still_named(path, opened)) continue;
-      if (is_siblings(old, opened)) return EEXIST;
+      if (belongs_to_sibling(old, opened)) return EEXIST;
     }
     return rename(temporary.c_str(), path.c_str()) == 0 ? 0 : errno;
   }
@@ -137,15 +137,15 @@ std::string publish(const report::Report& report, const std::string& path) {
     return path;
   }
   const std::string temporary = write_temporary(path, json);
-  const auto is_siblings = [&](const Descriptor& file, const struct stat& status) {
+  const auto belongs_to_sibling = [&](const Descriptor& file, const struct stat& status) {
     const auto other = process_of_report(file.get());
     return other && is_a_sibling(*other, status, report.process);
   };
   std::string chosen = path;
-  int error = move_into_place(temporary, chosen, LOCK_EX, is_siblings);
+  int error = move_into_place(temporary, chosen, LOCK_EX, belongs_to_sibling);
   for (int attempt = 1; error == EEXIST; ++attempt) {
     chosen = numbered(path, report.process.pid, attempt) + std::string(json_suffix);
-    error = move_into_place(temporary, chosen, LOCK_EX, is_siblings);
+    error = move_into_place(temporary, chosen, LOCK_EX, belongs_to_sibling);
   }
   unlink(temporary.c_str());
   if (error != 0) throw_cannot_write(chosen, error);
@@ -164,7 +164,7 @@ void start_recording(ledger::Recording& recording, std::string& path,
                                             path.substr(0, name_start), process.host, process.pid);
   unlink(temporary.c_str());
   if (!recording.open(temporary, process.job)) return;
-  const auto is_siblings = [&](const Descriptor& file, const struct stat& status) {
+  const auto belongs_to_sibling = [&](const Descriptor& file, const struct stat& status) {
     return ledger::Recording::is_of_job(file, process.job) ||
            (S_ISREG(status.st_mode) && status.st_size > 0 && was_written_during(process, status));
   };
@@ -175,7 +175,7 @@ void start_recording(ledger::Recording& recording, std::string& path,
   for (int attempt = 0; error == EEXIST; ++attempt) {
     if (attempt > 0) path = numbered(stem, process.pid, attempt) + suffix;
     // A recording stays locked for as long as it is being written, so this must not wait.
-    error = move_into_place(temporary, path, LOCK_EX | LOCK_NB, is_siblings);
+    error = move_into_place(temporary, path, LOCK_EX | LOCK_NB, belongs_to_sibling);
   }
   unlink(temporary.c_str());
   if (error != 0) return recording.fail(error);

@@ -9,13 +9,10 @@
 #include "report/summary/summary.h"
 #include "run/destination.h"
 #include "run/manifest.h"
+#include "run/settings.h"
 
 namespace gpumemtrace::run {
 namespace {
-
-std::string problem_line(const std::string& text) {
-  return "gpumemtrace: " + printable(text) + '\n';
-}
 
 // Returns the path that the report got, or "" after adding the cause to `problems`.
 std::string try_to_publish(const report::Report& report, const std::string& path,
@@ -23,7 +20,7 @@ std::string try_to_publish(const report::Report& report, const std::string& path
   try {
     return publish(report, path);
   } catch (const Error& error) {
-    problems += problem_line(error.what());
+    problems += message_line(error.what());
     return {};
   }
 }
@@ -44,13 +41,13 @@ std::string save(const report::Report& report, const Destinations& to, std::stri
   if (path.empty() && !run_folder.empty()) {
     // This name is beside the folder, and not in it, since `run` removes the folder.
     path = try_to_publish(report, run_folder + ".json", problems);
-    if (!path.empty()) problems += problem_line("the report was saved as " + path + " instead");
+    if (!path.empty()) problems += message_line("the report was saved as " + path + " instead");
   }
   const bool is_saved = !path.empty();
   const bool went_to_stream = is_saved && is_stream(path);
   if (!is_saved && to.state_is_whole && access(to.state_path.c_str(), F_OK) == 0) {
     path = to.state_path;
-    problems += problem_line("the figures are kept in the state file " + path);
+    problems += message_line("the figures are kept in the state file " + path);
   }
   // The gate of `run` cannot read a stream back, so it gets a copy of its own.
   std::string for_gate = went_to_stream ? "" : path;
@@ -72,11 +69,11 @@ void deliver(const report::Report& report, const Destinations& to,
   std::string problems;
   bool on_stderr = to.summary == "stderr";
   const std::string path = save(report, to, problems, on_stderr);
-  if (to.summary != "stderr" && to.summary != "off") {
+  if (is_summary_file(to.summary)) {
     try {
       append_file(to.summary, to_table(report, {.path = path}));
     } catch (const Error& error) {
-      problems += problem_line(error.what());
+      problems += message_line(error.what());
       on_stderr = true;
     }
   }

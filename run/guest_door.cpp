@@ -9,6 +9,7 @@
 #include <array>
 #include <climits>
 #include <random>
+#include "base/environment.h"
 
 namespace gpumemtrace::run {
 namespace {
@@ -54,8 +55,7 @@ std::string GuestDoor::take_messages() const {
 }
 
 void send_as_guest(std::string_view message) {
-  const char* value = std::getenv(door_variable);
-  const std::string_view door = value != nullptr ? value : "";
+  const std::string door = value_of_variable(door_variable);
   const size_t colon = door.find(':');
   if (colon == door.npos) return;
   const Descriptor socket(new_socket());

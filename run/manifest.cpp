@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/environment.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -73,8 +74,7 @@ bool add_to_manifest(const ManifestEntry& entry) {
 }
 
 std::string manifest_folder() {
-  const char* value = std::getenv(manifest_variable);
-  const std::string manifest = value != nullptr ? value : "";
+  const std::string manifest = value_of_variable(manifest_variable);
   return manifest.substr(0, manifest.rfind('/'));
 }
 

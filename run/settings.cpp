@@ -9,6 +9,7 @@
 #include <charconv>
 #include <chrono>
 
+#include "base/environment.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "ledger/state/kinds.h"
@@ -96,7 +97,7 @@ constexpr auto specs = std::to_array<SettingSpec>({
      "Frames kept of each stack (default: 64); 0 turns stacks off", "a whole number from 0 to 512",
      Role::plain, parse_depth},
     {wrappers_variable, "--wrapper", "PATTERN",
-     "Frames that only pass a request on, so a site is named after their caller; may be repeated",
+     "Name a site after the caller of these helper functions; may be repeated",
      "patterns of functions, files or modules, separated by ;", Role::plain,
      [](Text text, Settings& into) { return report::parse_wrappers(text, into.wrappers), true; }},
     {"GPUMEMTRACE_FAIL_ON_LEAK", "--fail-on-leak", nullptr, "Exit with status 23 on a leak",
@@ -114,7 +115,8 @@ constexpr auto specs = std::to_array<SettingSpec>({
      "a size above 0, such as 512MiB, 1.5 GB or 2g", Role::gate,
      [](Text text, Settings& into) { return parse_bytes(text, 1, into.limit_bytes); }},
     {"GPUMEMTRACE_RESERVE", "--reserve", "SIZE",
-     "Ballast to hold on each device that the program uses", size_examples, Role::gate,
+     "Hold this much on each device that the program uses, as if another program had it",
+     size_examples, Role::gate,
      [](Text text, Settings& into) { return parse_bytes(text, 0, into.reserve_bytes); }},
     {"GPUMEMTRACE_HOST_RSS", "--host-rss", nullptr,
      "Note the host's resident memory for each range", switch_values, Role::plain,
@@ -178,16 +180,13 @@ std::string new_job_id() {
 
 std::string launch_from_environment(const std::string& job) {
   if (!rank_from_environment()) return "";
-  const auto value_of = [](const char* variable) {
-    const char* text = std::getenv(variable);
-    return std::string(text != nullptr ? text : "");
-  };
   // Where Slurm starts one launcher of another kind on each host, only its step covers them all.
-  if (!value_of("SLURM_STEP_ID").empty() && !value_of("SLURM_PROCID").empty() &&
-      value_of("OMPI_COMM_WORLD_RANK").empty())
-    return fmt::format("slurm:{}.{}", value_of("SLURM_JOB_ID"), value_of("SLURM_STEP_ID"));
+  if (!value_of_variable("SLURM_STEP_ID").empty() && !value_of_variable("SLURM_PROCID").empty() &&
+      value_of_variable("OMPI_COMM_WORLD_RANK").empty())
+    return fmt::format("slurm:{}.{}", value_of_variable("SLURM_JOB_ID"),
+                       value_of_variable("SLURM_STEP_ID"));
   for (const char* variable : {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_JOBID"}) {
-    if (const std::string id = value_of(variable); !id.empty()) return "mpi:" + id;
+    if (const std::string id = value_of_variable(variable); !id.empty()) return "mpi:" + id;
   }
   return job.find("-r") == job.npos ? std::string(report::local_launch) + job : "";
 }
@@ -195,8 +194,7 @@ std::string launch_from_environment(const std::string& job) {
 std::optional<int64_t> rank_from_environment() {
   for (const char* variable : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
                                "MV2_COMM_WORLD_RANK", "SLURM_PROCID"}) {
-    const char* text = std::getenv(variable);
-    if (const auto rank = parse_count(text ? text : "")) return rank;
+    if (const auto rank = parse_count(value_of_variable(variable))) return rank;
   }
   return {};
 }

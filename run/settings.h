@@ -36,6 +36,10 @@ struct Settings {
   bool cannot_pass = false;
 };
 
+inline bool is_summary_file(const std::string& summary) {
+  return summary != "stderr" && summary != "off";
+}
+
 struct SettingSpec {
   enum class Role : uint8_t { plain, gate };
   const char* variable;

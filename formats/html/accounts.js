@@ -1,5 +1,5 @@
-// A process's memory as accounts that each add up by themselves: devices, their bytes in use,
-// tensors and host memory.
+// An account is one view of a process's memory, in which each byte counts once. Each device has an
+// account, and may have more for its bytes in use and its tensors. So has each kind of host memory.
 import { regionLabel } from "./dom.js";
 
 const usageInUse = (row) => ({
@@ -85,7 +85,7 @@ export function sitesOf(account, sites) {
   }));
 }
 
-// The device with the highest peak, else any account at all.
+// The device with the highest peak. If no device was used, it is the highest of the other accounts.
 export function fullest(accounts) {
   const used = accounts.filter((it) => it.memory === "device" && it.peak_bytes > 0);
   const candidates = used.length > 0 ? used : [...accounts];

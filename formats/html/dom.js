@@ -1,4 +1,5 @@
-// The data, and the makers of elements and of words. Text enters the page only as text nodes.
+// The report's data, and helpers that make elements and format figures. Text enters the page only
+// as text nodes, so no name can become markup.
 
 export const data = JSON.parse(document.getElementById("data").textContent);
 
@@ -10,14 +11,14 @@ function fill(element, attributes, children) {
   return put(element, children);
 }
 
-// Replaces an element's content. Lists may nest, and may hold blanks for parts left out.
+// Replaces an element's content. Nested lists are flattened, and false or empty values are skipped.
 export function put(element, ...children) {
   element.replaceChildren();
   for (const child of children.flat(Infinity)) if (child) element.append(child);
   return element;
 }
 
-// el("p.note", {title: "..."}, "text", child)
+// Makes an element, as in el("p.note", {title: "..."}, "text", child).
 export function el(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = fill(document.createElement(tag), attributes, children);
@@ -41,6 +42,22 @@ export function byteGrid(topBytes, leftPx, rightPx, yOf) {
     );
   }
   return parts;
+}
+
+// The smallest interval between ticks that is at least `rough`, and is 1, 2 or 5 times a power of ten.
+export function roundInterval(rough) {
+  const power = 10 ** Math.floor(Math.log10(rough));
+  return [1, 2, 5, 10].map((it) => it * power).find((it) => it >= rough);
+}
+
+export const tipLine = (name, bytes) => el("div", null, name, el("b", null, size(bytes)));
+
+// Shows a chart's tooltip to the right of x, or to its left where there is no room.
+export function showTip(tip, x, chartPx, ...content) {
+  put(tip, content);
+  tip.hidden = false;
+  const width = tip.offsetWidth;
+  tip.style.left = `${Math.max(0, x + 12 + width > chartPx ? x - 12 - width : x + 12)}px`;
 }
 
 export function button(label, onclick, attributes) {
@@ -100,7 +117,7 @@ export function size(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
   let value = bytes;
   let unit = 0;
-  for (; value >= 1024 && unit < units.length - 1; unit += 1) value /= 1024;
+  for (; value >= 1023.5 && unit < units.length - 1; unit += 1) value /= 1024;
   const decimals = unit === 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
   return `${value.toFixed(decimals)} ${units[unit]}`;
 }
@@ -138,14 +155,14 @@ export function regionLabel(domain, path) {
 export function ownerClass(owner) {
   const owners = ["program", "framework", "cuBLAS", "cuDNN", "cuFFT", "NCCL", "MPI"];
   if (owners.includes(owner)) return `owner-${owner.toLowerCase()}`;
-  // Any other name is an allocator's, unless it stands for the rest.
+  // Any other name is an allocator's, unless it is one such as "other CUDA library".
   return owner.startsWith("other") ? "owner-other" : "owner-framework";
 }
 
 export const swatch = (className, ...label) =>
   el("span.key", null, el("i", { class: className }), label);
 
-// Parts of a whole, side by side: [{bytes, className, title}].
+// A bar that shows the parts of a whole side by side. Each part is {bytes, className, title}.
 export function meter(parts, whole) {
   const bars = parts.map(({ bytes, className, title }) =>
     el("i", { class: className, title, style: `width:${(100 * bytes) / (whole || 1)}%` }),

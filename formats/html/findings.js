@@ -9,10 +9,9 @@ function memoryAt(failure) {
     words.push(`The device had ${size(failure.free_bytes)} free of ${size(failure.total_bytes)}.`);
   }
   if (failure.framework_reserved_bytes) {
-    words.push(
-      `The framework's cache held ${size(failure.framework_reserved_bytes)},`,
-      `of which tensors used ${size(failure.framework_allocated_bytes)}.`,
-    );
+    const used = failure.framework_allocated_bytes;
+    const share = used === null ? "" : `, of which tensors used ${size(used)}`;
+    words.push(`The framework's cache held ${size(failure.framework_reserved_bytes)}${share}.`);
   }
   for (const { type, reserved_bytes, used_bytes } of failure.pools) {
     words.push(
@@ -33,7 +32,7 @@ function failureDetails(failure) {
   ];
 }
 
-// In a job, an entry has `who`: its process.
+// The entries of a job have a field `who`, which names their process.
 const whoColumn = (rows) => (rows[0].who ? [textColumn("Process", (it) => it.who)] : []);
 
 export function failuresSection(failures) {

@@ -29,7 +29,8 @@ function frameStep(frame) {
   return { name: frame.name, where, className: className + faint, signature: frame.signature };
 }
 
-// Each of a thousand numbered steps would be a sliver, so names of a large family are joined.
+// A thousand numbered steps would each be too narrow to see. Where many names differ only in their
+// numbers, they are therefore shown as one, such as "step #".
 function regionNamer(origins) {
   const familyOf = (name) => name.replace(/\d+/g, "#");
   const sizes = new Map();
@@ -53,20 +54,20 @@ class Flame {
       "aria-label": "Flame graph. Arrow keys move, Enter zooms in and Escape zooms out.",
       onclick: (event) => this.zoom(this.nodeAt(event)),
       onkeydown: (event) => this.onKey(event),
-      onfocusin: (event) => this.tell(this.nodeAt(event)),
-      onpointerover: (event) => this.tell(this.nodeAt(event)),
+      onfocusin: (event) => this.showReadout(this.nodeAt(event)),
+      onpointerover: (event) => this.showReadout(this.nodeAt(event)),
     });
     this.readout = el("p.readout", null, "Click a bar to zoom in, and one above it to zoom out.");
     this.found = el("span.found", { role: "status" });
     this.element = el("div", null, this.toolbar(measures), this.rows, this.readout);
     onWidth(this.rows, () => this.draw());
-    this.grow();
+    this.buildTree();
   }
 
   toolbar(measures) {
     const set = (name) => (value) => {
       this[name] = value;
-      this.grow();
+      this.buildTree();
       this.draw();
     };
     const hasPython = data.frames.some((frame) => frame.python);
@@ -103,7 +104,7 @@ class Flame {
     return steps;
   }
 
-  grow() {
+  buildTree() {
     const { origins, bytesOf, label } = this.measure;
     const kept = data.frames.map(this.frameSet.keeps);
     const shownName = regionNamer(origins);
@@ -213,7 +214,7 @@ class Flame {
     this.bars.get(node).focus();
   }
 
-  tell(node) {
+  showReadout(node) {
     if (!node) return;
     const { name, signature, where } = node.step;
     put(
@@ -241,5 +242,5 @@ class Flame {
   }
 }
 
-// Each measure is {label, origins, bytesOf(origin)}.
+// A measure is one choice of what the widths show, given as {label, origins, bytesOf(origin)}.
 export const flameGraph = (title, measures) => new Flame(title, measures).element;

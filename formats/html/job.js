@@ -146,7 +146,8 @@ function peakMeasure({ who, top }, memory) {
   return { label: `At the peak of ${who}`, origins: [...holders, rest], bytesOf: (it) => it.bytes };
 }
 
-// Blocks lie inside the device's bytes, so the two are never in one graph or table.
+// The flame graph and the list of sites, for one kind of memory at a time. An allocator's blocks lie
+// inside the device's bytes, so showing both together would count them twice.
 function jobViews(job, worst, onchange) {
   const [graph, list] = [el("div"), el("div")];
   const memories = [

@@ -9,11 +9,14 @@ import {
   number,
   onWidth,
   put,
+  roundInterval,
   section,
+  showTip,
   size,
   sum,
   svg,
   swatch,
+  tipLine,
 } from "./dom.js";
 
 // From the bottom of the stack upwards: the longer that a kind lives, the lower it lies.
@@ -30,7 +33,7 @@ export const kindClass = (kind) => `kind-${kind ?? "unknown"}`;
 
 const kindPlot = { left: 62, top: 18, height: 210, axis: 24 };
 
-// Each step gets the same width, which its samples share.
+// Gives each sample a place on the axis of steps. The samples of one step are spread evenly over it.
 function placesInSteps(steps) {
   const counts = new Map();
   for (const step of steps) counts.set(step, (counts.get(step) ?? 0) + 1);
@@ -42,18 +45,13 @@ function placesInSteps(steps) {
 }
 
 function axesOf(history, steps) {
-  // The start of the first step also holds the making of the model, and the end is no step.
+  // The first step includes the making of the model. Whatever follows the last step is "after".
   const stepName = (step) => (step > steps ? "after" : `step ${number(step)}`);
   return [
     steps > 0 && { label: "Steps", places: placesInSteps(history.step), name: stepName, least: 1 },
     { label: "Events", places: history.event, name: number, least: 1 },
     { label: "Time", places: history.time_s, name: duration, least: 1e-6 },
   ].filter(Boolean);
-}
-
-function roundInterval(rough) {
-  const power = 10 ** Math.floor(Math.log10(rough));
-  return [1, 2, 5, 10].map((it) => it * power).find((it) => it >= rough);
 }
 
 class KindChart {
@@ -158,17 +156,11 @@ class KindChart {
       this.axis.places.findLastIndex((place) => this.x(place) <= px),
       0,
     );
-    const line = (name, bytes) => el("div", null, name, el("b", null, size(bytes)));
     const step = this.history.step[at];
     const when = step <= this.steps ? `In step ${step}` : `At ${duration(this.history.time_s[at])}`;
-    put(
-      this.tip,
-      line(when, this.totals[at]),
-      this.kinds.toReversed().map((it) => line(swatch(kindClass(it), it), this.bytes(it, at))),
-    );
-    this.tip.hidden = false;
-    const width = this.tip.offsetWidth;
-    this.tip.style.left = `${Math.max(0, px + 12 + width > this.widthPx ? px - 12 - width : px + 12)}px`;
+    const kinds = this.kinds.toReversed();
+    const lines = kinds.map((it) => tipLine(swatch(kindClass(it), it), this.bytes(it, at)));
+    showTip(this.tip, px, this.widthPx, tipLine(when, this.totals[at]), lines);
   }
 }
 

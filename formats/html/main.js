@@ -1,4 +1,4 @@
-// Builds the page that the data calls for, with a bar of links to its sections.
+// Builds the page of a process, a job or a comparison, with a bar of links to its sections.
 import { diffPage } from "./diff.js";
 import { data, el, put } from "./dom.js";
 import { jobPage } from "./job.js";

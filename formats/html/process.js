@@ -22,7 +22,7 @@ function timelineSection(report, account) {
   const failures = report.failures.filter((failure) => failure.device === account.ordinal);
   return section(
     "Timeline",
-    `${account.title}. Each step is the highest level in ${duration(account.timeline.bucket_s)}. ` +
+    `${account.title}. The chart shows the highest level in each ${duration(account.timeline.bucket_s)}. ` +
       "Drag to zoom.",
     timelineChart(account, report.regions, failures),
   );
@@ -70,7 +70,7 @@ function balanceOf({ title, balance, static_bytes, ballast_bytes, reservation_by
       [balance.pool_idle_bytes, "idle in pools"],
       [balance.context_estimate_bytes, "estimated for contexts"],
       [balance.reservation_bytes, "estimated for limits"],
-      [balance.untracked_or_other_processes_bytes, "untracked or other processes'"],
+      [balance.untracked_or_other_processes_bytes, "untracked or used by other processes"],
     ]);
   const words = [
     balance &&

@@ -5,7 +5,7 @@ import { bytesColumn, countColumn, minor, table, textColumn, withBar } from "./t
 
 const regionKey = (domain, path) => JSON.stringify([domain, path]);
 
-// Parents come before their children.
+// Builds the tree in one pass, since a report lists parents before their children.
 function regionTree(regions, account) {
   const roots = [];
   const nodes = new Map();

@@ -4,7 +4,7 @@ import { bytesColumn, countColumn, table, textColumn, withBar } from "./table.js
 
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
-// A frame with no symbol is named after its module already.
+// The name of a frame with no symbol already has its module, which is then not repeated.
 const moduleOf = ({ name, module }) => (name.startsWith(`${module}+`) ? "" : module);
 
 export const sourceOf = (frame) =>
@@ -23,7 +23,7 @@ function frameLine(frame) {
   );
 }
 
-// Innermost first, with long runs of library frames folded.
+// Lists a stack from its innermost frame outwards, with long runs of library frames folded.
 export function stackView(origin) {
   const frames = origin.stack.map((index) => data.frames[index]);
   if (frames.length === 0) return el("p.note", null, origin.place);
@@ -50,7 +50,8 @@ function viaFrame(frame) {
 export const viaOf = (origin) =>
   origin.callers.map((index) => viaFrame(data.frames[index])).join("");
 
-// Where no caller is needed it has the next one, since many programs allocate through one helper.
+// A site that needs no caller to tell it from the others is still shown with its nearest one, since
+// many programs allocate through one helper.
 function siteCell(origin) {
   const next = origin.stack.map((index) => data.frames[index]).filter(isOwn)[1];
   const via = viaOf(origin) || (next && viaFrame(next));

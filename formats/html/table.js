@@ -1,7 +1,7 @@
 // A table that sorts, pages, nests its rows and opens a row's details.
 import { button, countOf, el, most, number, put, size } from "./dom.js";
 
-// A column has a title, value(row) to sort by and cell(row) to show. A minor one gives way on a
+// A column has a title, value(row) to sort by and cell(row) to show. A minor one is hidden in a
 // narrow window.
 export const textColumn = (title, value, cell = value) => ({ title, value, cell, isText: true });
 export const minor = (column) => ({ ...column, isMinor: true });
@@ -21,7 +21,8 @@ export function bytesColumn(title, value) {
 const collator = new Intl.Collator("en", { numeric: true });
 
 class Table {
-  // details(row) and children(row) are optional. sortBy is a column's title, and open a row.
+  // details(row) and children(row) are optional. `sortBy` is a column's title, and `open` is a row
+  // whose details show from the start.
   constructor({ label, columns, rows, sortBy, details, children, open, pageRows = 12 }) {
     Object.assign(this, { columns, rows, details, children, pageRows });
     this.order = columns.find((column) => column.title === sortBy);
@@ -71,7 +72,7 @@ class Table {
       .map(([, row]) => row);
   }
 
-  // A row starts unfolded unless it or its parent has a crowd of children.
+  // A row starts unfolded unless it or its parent has more than 12 children.
   flatten(rows, depth, lines) {
     for (const row of this.sorted(rows)) {
       const below = this.children?.(row) ?? [];

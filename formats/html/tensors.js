@@ -1,4 +1,4 @@
-// What to change, the model's modules, and the map of a framework's segments.
+// The parts of the page about a framework: advice, the dry run, the modules and the map of segments.
 import { button, choice, countOf, el, meter, most, put, section, size, swatch } from "./dom.js";
 import { kindClass, kindNames, kindsSection } from "./kinds.js";
 import { bytesColumn, minor, table, textColumn } from "./table.js";
@@ -12,11 +12,17 @@ export function dryRunNotice(run) {
   const { verdict, needed_bytes, total_bytes, margin_bytes, guesses } = run;
   const opening = { fits: "it fits", does_not_fit: "it does not fit", unsure: "unsure" }[verdict];
   const isOver = needed_bytes > total_bytes;
+  const [needed, total] = [size(needed_bytes), size(total_bytes)];
+  const overNeed =
+    needed === total
+      ? `more than the GPU's ${total}`
+      : `at least ${needed}, and the GPU has ${total}`;
+  const need = isOver ? overNeed : `${needed} of the GPU's ${total}`;
   const parts = [
-    ` It needed ${isOver ? "at least " : ""}${size(needed_bytes)} of ${size(total_bytes)}.`,
+    ` It needed ${need}.`,
     !isOver && ` Allow a margin of ${size(margin_bytes)} for what is not modelled.`,
     guesses.length > 0 &&
-      ` Values that nothing computed were used at ${countOf(guesses.length, "place")}.`,
+      ` At ${countOf(guesses.length, "place")}, the program used a value that the dry run did not compute.`,
   ];
   return el(
     "p.notice.dry-run",

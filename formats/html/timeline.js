@@ -11,9 +11,12 @@ import {
   ownerClass,
   put,
   regionLabel,
+  roundInterval,
+  showTip,
   size,
   svg,
   swatch,
+  tipLine,
 } from "./dom.js";
 
 const margin = { left: 62, top: 26 };
@@ -24,8 +27,7 @@ const mostLanes = 6;
 
 function timeStep(rough) {
   const clock = [60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400];
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const decimal = [1, 2, 5, 10].map((it) => it * power).find((it) => it >= rough);
+  const decimal = roundInterval(rough);
   return rough > 20 ? (clock.find((it) => it >= rough) ?? decimal) : decimal;
 }
 
@@ -37,7 +39,7 @@ function timeLabel(seconds, step, end) {
   return `${(seconds * scale).toFixed(decimals)} ${unit}`;
 }
 
-// A lane for each depth of each domain, the default domain's first.
+// Sorts the regions' spans into lanes, one for each depth of each domain. The default domain is first.
 function lanesOf(regions) {
   const lanes = new Map();
   for (const region of regions) {
@@ -124,7 +126,7 @@ class Timeline {
     this.draw();
   }
 
-  // Zooming in heads for the peak while that is in view.
+  // The zoom is centred on the peak if that is in view.
   zoom(factor) {
     const peak = this.account.peak.time_s;
     const pivot = this.isShown(peak) ? peak : (this.from + this.to) / 2;
@@ -279,16 +281,16 @@ class Timeline {
   tipAt(seconds) {
     const { bucket_s, owners, peak_bytes } = this.series;
     const bucket = Math.min(Math.floor(seconds / bucket_s), peak_bytes.length - 1);
-    const line = (name, bytes) => el("div", null, name, el("b", null, size(bytes)));
     const open = this.lanes.flat().findLast((it) => it.start_s <= seconds && seconds <= it.end_s);
     const near = this.failures.filter((it) => Math.abs(this.x(it.time_s) - this.x(seconds)) < 6);
     return [
-      line(`At ${timeLabel(seconds, bucket_s, this.to)}`, peak_bytes[bucket]),
+      tipLine(`At ${timeLabel(seconds, bucket_s, this.to)}`, peak_bytes[bucket]),
       owners.length > 1 &&
         owners.map(({ owner, bytes }) =>
-          line(swatch(ownerClass(owner), owner), bytes[bucket] ?? 0),
+          tipLine(swatch(ownerClass(owner), owner), bytes[bucket] ?? 0),
         ),
-      this.other && line(swatch("dashed", this.other.title), levelAt(this.other.timeline, seconds)),
+      this.other &&
+        tipLine(swatch("dashed", this.other.title), levelAt(this.other.timeline, seconds)),
       open && el("div", null, `in ${regionLabel(open.region.domain, open.region.path)}`),
       near.slice(0, 3).map((it) => el("div.bad", null, `${it.error}: ${it.place}`)),
     ];
@@ -302,9 +304,7 @@ class Timeline {
     const [x, anchor] = [this.x(seconds), this.x(this.pressed ?? seconds)];
     this.cursor.setAttribute("x", Math.min(x, anchor));
     this.cursor.setAttribute("width", Math.abs(x - anchor) + 1);
-    put(this.tip, this.tipAt(seconds));
-    const width = this.tip.offsetWidth;
-    this.tip.style.left = `${Math.max(0, x + 12 + width > this.widthPx ? x - 12 - width : x + 12)}px`;
+    showTip(this.tip, x, this.widthPx, this.tipAt(seconds));
   }
 
   onPress(event) {

@@ -1,4 +1,5 @@
-// The top of the page: what ran, how far the numbers can be trusted, and the four answers.
+// The top of the page: what ran, how far the numbers can be trusted, and a card each for the
+// peak, leaks, growth and failures.
 import { isFatal, peakRegion } from "./accounts.js";
 import { countOf, el, meter, percent, regionLabel, size, sum } from "./dom.js";
 import { growthRate } from "./findings.js";
@@ -73,7 +74,10 @@ function leakCard({ totals, leaks, complete, suppressions }, reports, traced) {
     );
   }
   if (reports.some((report) => report.process.ended !== "exit")) {
-    return card({ title, value: "Unknown", tone: "caution" }, "Only an exit shows what leaked.");
+    return card(
+      { title, value: "Unknown", tone: "caution" },
+      "Leaks are known only after an exit.",
+    );
   }
   const suppressed = sum(suppressions, (use) => use.bytes);
   const [value, tone] = complete && traced ? ["None", "good"] : ["None seen", "caution"];
@@ -110,7 +114,7 @@ function failureCard(failures, tone) {
 
 export const notices = (lines) => lines.map((line) => line && el("p.notice", null, line));
 
-// Of a report or a job. `traced` says whether any memory was allocated.
+// The cards and notices of a report or a job. `traced` says whether any memory was allocated.
 export function verdict(subject, { reports, peak, failures, traced }) {
   const tone = subject.complete && traced ? "good" : "plain";
   const killed = reports.some((report) => report.process.ended === "killed");

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <ctime>
+#include "base/clock.h"
 
 namespace gpumemtrace::preload {
 
@@ -27,7 +28,7 @@ class EventClock {
 
  private:
   static constexpr unsigned scale_bits = 20;
-  static constexpr uint64_t bridge_ns = 20'000;
+  static constexpr uint64_t bridge_ns = clock_error_ns;
   static constexpr uint64_t calibration_ns = 1'000'000;
 
   static uint64_t ticks() {

@@ -91,15 +91,11 @@ void add_site(Diff& diff, const Side& before, const Side& after) {
                          after.figures.*measure->figure}});
 }
 
-Reports reports_of(const Job& job) {
-  Reports reports;
-  for (const Report& report : job.ranks) reports.push_back(&report);
-  return reports;
-}
-
 std::vector<FigureChange> figures_of(const Job& before, const Job& after) {
   std::vector<FigureChange> changes;
-  for (const FigurePair& pair : pair_figures(reports_of(before), reports_of(after))) {
+  for (const FigurePair& pair :
+       pair_figures(RunFigures(reports_of(before), Run::before),
+                    RunFigures(reports_of(after), Run::after), GoneRegions::needed)) {
     const uint64_t old_value = pair.before.value;
     const uint64_t value = pair.after.value;
     if (pair.is_region ? value != old_value : value + old_value != 0 || pair.name == leaked_figure)

@@ -3,61 +3,85 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/range_names.h"
-#include "base/text.h"
-#include "report/compare/region_keys.h"
 #include "report/query/describe.h"
 #include "report/query/figures.h"
-#include "report/query/regions.h"
 
 namespace gpumemtrace::report {
 namespace {
 
-using Pairs = std::map<std::string, FigurePair>;
-using Which = Measured FigurePair::*;
+constexpr const char* handles_figure = "live handles";
+constexpr const char* growth_figure = "growth per call";
+constexpr const char* device_peak_figure = "device peak";
+constexpr size_t fewest_numbered_calls = 4;
+constexpr size_t most_numbered_parts = 64;
 
-bool any_device(const Reports& reports, auto&& holds) {
-  return std::ranges::any_of(
-      reports, [&](const Report* it) { return std::ranges::any_of(it->devices, holds); });
+}  // namespace
+
+RunFigures::RunFigures(Reports reports, Run run) : reports_(std::move(reports)), run_(run) {
+  for (const Report* report : reports_) add(Evidence(*report));
 }
 
-std::set<int> used_ordinals(const Reports& reports) {
-  std::set<int> ordinals;
-  for (const Report* report : reports) {
-    for (const Device& device : report->devices) {
-      if (device.peak_bytes > 0) ordinals.insert(device.ordinal);
-    }
+void RunFigures::add(const Evidence& from) {
+  const Report& report = from.report;
+  const auto peak = [&](uint64_t bytes) { return Measured{bytes, from.read(Figure::peak, bytes)}; };
+  whole_[leaked_figure].raise_to({report.totals.leaked_bytes, from.leaked()});
+  whole_[handles_figure].raise_to({live_handles(report), from.handles()});
+  whole_[device_peak_figure].raise_to(peak(0));
+  whole_["pinned peak"].raise_to(peak(report.pinned.peak_bytes));
+  whole_["managed peak"].raise_to(peak(report.managed.peak_bytes));
+  for (const Device& device : report.devices) {
+    has_in_use_ = has_in_use_ || device.in_use;
+    has_inferred_in_use_ = has_inferred_in_use_ || (device.in_use && device.in_use->inferred);
+    if (device.peak_bytes > 0) used_ordinals_.insert(device.ordinal);
+    if (device.peak_bytes == 0 && !device.framework) continue;
+    device_peaks_[device.ordinal].raise_to({device.peak_bytes, from.peak(device)});
+    tensor_peaks_[device.ordinal].raise_to(
+        peak(device.framework ? device.framework->peak_allocated_bytes : 0));
+    peaks_in_use_[device.ordinal].raise_to(peak(device.peak_in_use_bytes));
   }
-  return ordinals;
+  whole_[growth_figure].raise_to({0, from.read(Figure::growth, 0)});
+  for (const RegionGrowth& region : growth_by_region(report)) {
+    const bool is_unnamed = region.label.empty() || region.label.ends_with('*');
+    (is_unnamed ? unnamed_growth_ : whole_[growth_figure])
+        .raise_to({region.bytes_per_call, from.read(Figure::growth, region.sure_bytes_per_call)});
+  }
+  // The first release wrote no exit status.
+  if (report.process.ended == Ending::exit && !report.process.exit_status)
+    has_first_release_ = true;
 }
 
-// The first release has no exit status.
-bool is_of_first_release(const Report* report) {
-  return report->process.ended == Ending::exit && !report->process.exit_status;
+const RegionTree& RunFigures::regions(RegionTree::Peaks peaks) const {
+  std::optional<RegionTree>& tree = regions_.at(static_cast<size_t>(peaks));
+  return tree ? *tree : tree.emplace(reports_, run_, peaks);
 }
 
 class Pairing {
  public:
-  Pairing(const Reports& before, const Reports& after) : before_(before), after_(after) {
-    const auto is_inferred = [](const Device& it) { return it.in_use && it.in_use->inferred; };
-    const auto has_in_use = [](const Device& it) { return it.in_use.has_value(); };
-    is_inferred_ = any_device(before, is_inferred) || any_device(after, is_inferred);
-    has_in_use_ = !is_inferred_ && any_device(before, has_in_use) && any_device(after, has_in_use);
-    has_first_release_ = std::ranges::any_of(before, is_of_first_release) !=
-                         std::ranges::any_of(after, is_of_first_release);
+  Pairing(const RunFigures& before, const RunFigures& after, GoneRegions gone)
+      : before_(before),
+        after_(after),
+        is_inferred_(before.has_inferred_in_use_ || after.has_inferred_in_use_),
+        old_regions_(before.regions(region_peaks())),
+        new_regions_(after.regions(region_peaks())),
+        // Regions are paired by how they are written, which two different paths may share.
+        visits_gone_(gone == GoneRegions::needed || old_regions_.has_ambiguous_names() ||
+                     new_regions_.has_ambiguous_names()) {
     match_devices();
   }
 
   std::vector<FigurePair> pairs() {
-    Pairs whole;
-    for_each_report([&](const Evidence& from, Which which) { add_whole(whole, from, which); });
-    const RegionKeys keys(before_, after_, RegionKeys::Parts::apart);
-    Pairs regions = pair_regions(keys);
-    if (keys.has_folded_parts()) {
-      for (auto& [name, pair] :
-           pair_regions(RegionKeys(before_, after_, RegionKeys::Parts::joined_if_folded)))
-        regions[name] = std::move(pair);
+    add_whole(before_), add_whole(after_);
+    pairs_[handles_figure].unit = Unit::handles;
+    Pairs whole = std::exchange(pairs_, {});
+    Pairs regions = pair_regions();
+    // Names such as "layer 3" are compared one by one. If a run has only "layer #" for some of
+    // them, they are also compared together.
+    if (has_folded_parts_) {
+      joins_folded_parts_ = true;
+      for (auto& [name, pair] : pair_regions()) regions[name] = std::move(pair);
     }
     std::vector<FigurePair> all;
     for (Pairs* pairs : {&whole, &regions}) {
@@ -71,15 +95,17 @@ class Pairing {
   }
 
  private:
-  void for_each_report(auto&& visit) const {
-    for (const Report* report : before_) visit(Evidence(*report), &FigurePair::before);
-    for (const Report* report : after_) visit(Evidence(*report), &FigurePair::after);
+  using Pairs = std::map<std::string, FigurePair>;
+  using Family = RegionGroup::Family;
+
+  RegionTree::Peaks region_peaks() const {
+    return is_inferred_ ? RegionTree::Peaks::tensors : RegionTree::Peaks::in_use;
   }
 
   // A scheduler may give each run other GPUs. They are then matched in their order.
   void match_devices() {
-    const std::set<int> old_ordinals = used_ordinals(before_);
-    const std::set<int> new_ordinals = used_ordinals(after_);
+    const std::set<int>& old_ordinals = before_.used_ordinals_;
+    const std::set<int>& new_ordinals = after_.used_ordinals_;
     has_several_devices_ = old_ordinals.size() > 1 || new_ordinals.size() > 1;
     if (std::ranges::includes(old_ordinals, new_ordinals) ||
         std::ranges::includes(new_ordinals, old_ordinals))
@@ -88,106 +114,106 @@ class Pairing {
     for (const int old : old_ordinals) now_called_[old] = now != new_ordinals.end() ? *now++ : -1;
   }
 
-  // The names under which a device's figure counts: with all the others, and on its own.
-  std::vector<std::string> names_for(const std::string& name, int ordinal, Which which) const {
-    const auto renamed = now_called_.find(ordinal);
-    if (which == &FigurePair::before && renamed != now_called_.end()) ordinal = renamed->second;
-    if (!has_several_devices_ || ordinal < 0) return {name};
-    return {name, fmt::format("{} on GPU {}", name, ordinal)};
+  void add(const std::string& name, Run run, const Measured& figure) {
+    FigurePair& pair = pairs_[name];
+    (run == Run::before ? pair.before : pair.after).raise_to(figure);
   }
 
-  void add_whole(Pairs& pairs, const Evidence& from, Which which) const {
-    const Report& report = from.report;
-    const auto add = [&](const std::string& name, Figure figure, uint64_t value) {
-      (pairs[name].*which).raise_to(value, from.read(figure, value));
+  // A device's figure counts with those of all the others, and on its own.
+  void add(const std::string& name, Run run, const ByDevice& figures) {
+    for (const auto& [own_ordinal, figure] : figures) {
+      const auto renamed = run == Run::before ? now_called_.find(own_ordinal) : now_called_.end();
+      const int ordinal = renamed != now_called_.end() ? renamed->second : own_ordinal;
+      add(name, run, figure);
+      if (has_several_devices_ && ordinal >= 0)
+        add(fmt::format("{} on GPU {}", name, ordinal), run, figure);
+    }
+  }
+
+  void add_whole(const RunFigures& side) {
+    for (const auto& [name, figure] : side.whole_) add(name, side.run_, figure);
+    add(device_peak_figure, side.run_, side.device_peaks_);
+    add("tensor peak", side.run_, side.tensor_peaks_);
+    if (!is_inferred_ && before_.has_in_use_ && after_.has_in_use_)
+      add("peak in use", side.run_, side.peaks_in_use_);
+    // The first release found growth reliably only in ranges with steady names.
+    if (before_.has_first_release_ == after_.has_first_release_)
+      add(growth_figure, side.run_, side.unnamed_growth_);
+  }
+
+  // Whether the names of a family are numbered calls of one region, and so compare as one.
+  bool joins(const std::string& name, const Family& old, const Family& now) {
+    if (!is_folded(name)) return false;
+    const bool has_folded = old.listed_names.contains(name) || now.listed_names.contains(name);
+    if (names_a_part(name)) {
+      has_folded_parts_ = has_folded_parts_ || has_folded;
+      return has_folded && joins_folded_parts_;
+    }
+    if (has_folded) return true;
+    const size_t count = std::max(old.listed_names.size(), now.listed_names.size());
+    const bool differ = old.listed_names != now.listed_names;
+    if (names_a_call(name)) return differ || count >= fewest_numbered_calls;
+    return !old.repeats && !now.repeats &&
+           (count > most_numbered_parts || (differ && count >= fewest_numbered_calls));
+  }
+
+  // Calls visit(name, old, now), with a blank for the run that lacks the name.
+  template <class T>
+  void for_each_name(const std::map<std::string, T>& before, const std::map<std::string, T>& after,
+                     auto&& visit) {
+    const T blank;
+    for (const auto& [name, now] : after) {
+      const auto old = before.find(name);
+      visit(name, old != before.end() ? old->second : blank, now);
+    }
+    if (!visits_gone_) return;
+    for (const auto& [name, old] : before) {
+      if (!after.contains(name)) visit(name, old, blank);
+    }
+  }
+
+  void pair_groups(const std::string& domain, RegionPath& path, const RegionGroup& before,
+                   const RegionGroup& after) {
+    const std::string figure = "peak of " + region_label(domain, path);
+    add(figure, Run::before, before.branch().peaks);
+    add(figure, Run::after, after.branch().peaks);
+    const auto enter = [&](const std::string& name, const auto& old, const auto& now) {
+      path.push_back(name);
+      pair_groups(domain, path, old, now);
+      path.pop_back();
     };
-    (pairs[leaked_figure].*which).raise_to(report.totals.leaked_bytes, from.leaked());
-    (pairs["live handles"].*which).raise_to(live_handles(report), from.handles());
-    pairs["live handles"].unit = Unit::handles;
-    add("device peak", Figure::peak, 0);
-    add("pinned peak", Figure::peak, report.pinned.peak_bytes);
-    add("managed peak", Figure::peak, report.managed.peak_bytes);
-    for (const Device& device : report.devices) {
-      if (device.peak_bytes == 0 && !device.framework) continue;
-      for (const std::string& name : names_for("device peak", device.ordinal, which))
-        (pairs[name].*which).raise_to(device.peak_bytes, from.peak(device));
-      for (const std::string& name : names_for("tensor peak", device.ordinal, which))
-        add(name, Figure::peak, device.framework ? device.framework->peak_allocated_bytes : 0);
-      for (const std::string& name : names_for("peak in use", device.ordinal, which)) {
-        if (has_in_use_) add(name, Figure::peak, device.peak_in_use_bytes);
-      }
-    }
-    add("growth per call", Figure::growth, 0);
-    for (const RegionGrowth& region : growth_by_region(report)) {
-      // The first release found growth reliably only in ranges with steady names.
-      const bool is_new_sort = region.label.empty() || region.label.ends_with('*');
-      if (has_first_release_ && is_new_sort) continue;
-      (pairs["growth per call"].*which)
-          .raise_to(region.bytes_per_call, from.read(Figure::growth, region.sure_bytes_per_call));
-    }
+    for_each_name(before.branch().families, after.branch().families,
+                  [&](const std::string& name, const Family& old, const Family& now) {
+                    if (joins(name, old, now)) return enter(name, old.together, now.together);
+                    for_each_name(old.apart, now.apart, enter);
+                  });
   }
 
-  // A report from before there were bytes in use has the peaks of its regions' tensors instead.
-  void add_tensor_peaks(Pairs& pairs, const Evidence& from, Which which,
-                        const RegionKeys& keys) const {
-    for (const Region& region : from.report.regions) {
-      for (const RegionDevice& row : region.devices) {
-        const uint64_t bytes = row.framework ? row.framework->peak_bytes : row.peak_bytes;
-        const bool is_shared = row.peak_bounds && row.peak_bounds->why == PeakBounds::Why::shared;
-        add_region(
-            pairs, from, which, keys,
-            {region.domain, region.path, 0, row.ordinal, bytes, {is_shared ? 0 : bytes, bytes}});
-      }
-    }
+  Pairs pair_regions() {
+    RegionPath path;
+    for_each_name(old_regions_.domains(), new_regions_.domains(),
+                  [&](const std::string& domain, const auto& old, const auto& now) {
+                    pair_groups(domain, path, old, now);
+                  });
+    return std::exchange(pairs_, {});
   }
 
-  void add_region(Pairs& pairs, const Evidence& from, Which which, const RegionKeys& keys,
-                  const RegionPeak& region) const {
-    const RegionPath key = keys.key(region.domain, region.path);
-    // Bounds that are due to a pool are ignored, since both runs leave that memory out alike.
-    Reading reading = from.region_peak(region.bounds.why == PeakBounds::Why::shared
-                                           ? region.bounds
-                                           : PeakBounds{region.bytes, region.bytes});
-    const bool hides_parts = std::ranges::any_of(region.path, [&](const std::string& name) {
-      return names_a_part(name) && is_stand_in(from.report, name);
-    });
-    if (hides_parts && region.bytes > 0 && which == &FigurePair::after)
-      reading.raise_to(
-          {0, unbounded, "there were too many ranges to compare each by its own name"});
-    for (const std::string& name :
-         names_for("peak of " + region_label(region.domain, key), region.ordinal, which))
-      (pairs[name].*which).raise_to(region.bytes, reading);
-  }
-
-  Pairs pair_regions(const RegionKeys& keys) const {
-    Pairs pairs;
-    for_each_report([&](const Evidence& from, Which which) {
-      if (is_inferred_) return add_tensor_peaks(pairs, from, which, keys);
-      for_each_region_peak(from.report,
-                           [&](const RegionPeak& it) { add_region(pairs, from, which, keys, it); });
-    });
-    return pairs;
-  }
-
-  const Reports& before_;
-  const Reports& after_;
-  bool is_inferred_ = false;
-  bool has_in_use_ = false;
-  bool has_first_release_ = false;
+  const RunFigures& before_;
+  const RunFigures& after_;
+  bool is_inferred_;
+  const RegionTree& old_regions_;
+  const RegionTree& new_regions_;
+  bool visits_gone_;
   bool has_several_devices_ = false;
+  bool has_folded_parts_ = false;
+  bool joins_folded_parts_ = false;
   std::map<int, int> now_called_;  // The new run's ordinal for each of the old run's.
+  Pairs pairs_;
 };
 
-}  // namespace
-
-void Measured::raise_to(uint64_t other, const Reading& of_other) {
-  value = std::max(value, other);
-  reading.raise_to(of_other);
-  is_there = true;
-}
-
-std::vector<FigurePair> pair_figures(const Reports& before, const Reports& after) {
-  return Pairing(before, after).pairs();
+std::vector<FigurePair> pair_figures(const RunFigures& before, const RunFigures& after,
+                                     GoneRegions gone) {
+  return Pairing(before, after, gone).pairs();
 }
 
 }  // namespace gpumemtrace::report

@@ -1,35 +1,56 @@
 // Pairs the figures of two runs, like with like, for `diff` and for the gate's baseline.
 #pragma once
 
+#include <array>
 #include <vector>
 
-#include "report/query/evidence.h"
+#include "report/compare/region_tree.h"
 
 namespace gpumemtrace::report {
 
 enum class Unit : uint8_t { bytes, handles };
 
-// A figure as the reports have it, and the range in which it is known to lie.
-struct Measured {
-  uint64_t value = 0;
-  Reading reading;
-  bool is_there = false;
-
-  void raise_to(uint64_t other, const Reading& of_other);
-};
-
 struct FigurePair {
   std::string name;
   Unit unit = Unit::bytes;
   bool is_region = false;
-  Measured before;
-  Measured after;
+  Measured before{.is_there = false};
+  Measured after{.is_there = false};
 };
 
 inline constexpr const char* leaked_figure = "leaked";
 
-// Of several processes, each figure is the highest. The regions come last.
-using Reports = std::vector<const Report*>;
-std::vector<FigurePair> pair_figures(const Reports& before, const Reports& after);
+// Each figure at its highest in some processes. The reports must outlive this. Pairing it with
+// another takes no longer for having many processes.
+class RunFigures {
+ public:
+  RunFigures(Reports reports, Run run);
+
+ private:
+  friend class Pairing;
+
+  void add(const Evidence& from);
+  const RegionTree& regions(RegionTree::Peaks peaks) const;
+
+  Reports reports_;
+  Run run_;
+  std::map<std::string, Measured> whole_;
+  Measured unnamed_growth_;  // Outside ranges, and in ranges whose names keep changing.
+  ByDevice device_peaks_;
+  ByDevice tensor_peaks_;
+  ByDevice peaks_in_use_;
+  std::set<int> used_ordinals_;
+  bool has_in_use_ = false;
+  bool has_inferred_in_use_ = false;
+  bool has_first_release_ = false;
+  mutable std::array<std::optional<RegionTree>, 2> regions_;  // By RegionTree::Peaks.
+};
+
+// Whether the pairs must include the regions that only the earlier run has.
+enum class GoneRegions : uint8_t { needed, not_needed };
+
+// The regions come last.
+std::vector<FigurePair> pair_figures(const RunFigures& before, const RunFigures& after,
+                                     GoneRegions gone);
 
 }  // namespace gpumemtrace::report

@@ -5,16 +5,13 @@
 #include <algorithm>
 #include <map>
 
+#include "base/clock.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
 
 namespace gpumemtrace::report {
 namespace {
-
-// The most by which the profiler's clock can be off. A free and a close that lie nearer to each
-// other may have come in either order.
-constexpr uint64_t clock_error_ns = 20'000;
 
 struct Exported {
   size_t rank;
@@ -103,8 +100,7 @@ void warn_of_unmatched(Job& job) {
 }
 
 std::string describe_ranks(const std::vector<size_t>& ranks, const Job& job) {
-  return describe(job.ranks.at(ranks.front()).process) +
-         (ranks.size() > 1 ? " and " + count_of(ranks.size() - 1, "other") : "");
+  return describe_with_others(job.ranks.at(ranks.front()).process, ranks.size() - 1);
 }
 
 }  // namespace
@@ -136,9 +132,8 @@ void match_mappings(Job& job) {
 
 std::string describe(const FreedWhileMapped& it, const Job& job) {
   return fmt::format(
-      "{} in {} from {} was freed by {} while still mapped by {}, in {}. Up to {} was in that "
-      "state at "
-      "once, which no process counts.",
+      "{} in {} from {} was freed by {} while still mapped by {}, in {}. At its most, that came to "
+      "{}, which no process counts.",
       format_size(it.bytes), count_of(it.count, "block"), describe_place_and_caller(it.block),
       describe_ranks(it.owners, job), describe_ranks(it.peers, job), describe_place_and_caller(it),
       format_size(it.peak_bytes));

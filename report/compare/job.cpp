@@ -85,9 +85,8 @@ std::vector<std::string> warnings_of(const std::vector<Report>& ranks) {
   if (const std::string doubt = doubt_about_jobs(all); !doubt.empty())
     warnings.push_back(mixed_ranks_warning + doubt + '.');
   for (const auto& [warning, processes] : sources) {
-    const std::string others =
-        processes.size() > 1 ? " and " + count_of(processes.size() - 1, "other") : "";
-    warnings.push_back(fmt::format("{}{}: {}", describe(*processes.front()), others, warning));
+    warnings.push_back(fmt::format(
+        "{}: {}", describe_with_others(*processes.front(), processes.size() - 1), warning));
   }
   return warnings;
 }
@@ -122,22 +121,27 @@ void summarize(Job& job) {
 }
 
 void infer_in_use(Job& job) {
-  bool has_framework = false;
+  bool any_framework = false;
   bool has_allocators = false;
   for (Report& report : job.ranks) {
-    for (const Device& device : report.devices) {
-      has_framework = has_framework || device.framework;
+    any_framework = any_framework || has_framework(report);
+    for (const Device& device : report.devices)
       has_allocators = has_allocators || !device.allocators.empty();
-    }
     infer_in_use(report);
   }
   for (JobSite& site : has_allocators ? std::span<JobSite>() : job.sites) {
-    site.carved = has_framework && site.kind == Kind::segment;
+    site.carved = any_framework && site.kind == Kind::segment;
     site.unplaced = site.kind == Kind::custom;
     if (!counts_in_use(site) && !is_host_side(site.kind)) continue;
     site.in_use_bytes = site.live_bytes;
     site.highest_at_peak_in_use_bytes = site.highest_at_peak_bytes;
   }
+}
+
+Reports reports_of(const Job& job) {
+  Reports reports;
+  for (const Report& report : job.ranks) reports.push_back(&report);
+  return reports;
 }
 
 Wrappers wrappers_of(const Job& job) {

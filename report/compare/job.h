@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <variant>
 
+#include "report/compare/measured.h"
 #include "report/query/origins_of.h"
 #include "report/query/regions.h"
 #include "report/query/wrappers.h"
@@ -109,6 +110,8 @@ void summarize(Job& job);
 
 // Does for a job that has been read what infer_in_use() does for a report.
 void infer_in_use(Job& job);
+
+Reports reports_of(const Job& job);
 
 // The patterns of all its processes.
 Wrappers wrappers_of(const Job& job);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <set>
 
+#include "base/sizes.h"
 #include "report/from_state/library_handles.h"
 #include "report/from_state/moments.h"
 #include "report/query/describe.h"
@@ -19,7 +20,6 @@ using Joined = Origins::Joined;
 
 constexpr size_t most_listed_sites = 20'000;
 constexpr size_t places_for_busy_sites = 100;
-constexpr size_t most_listed_set_up = 3;
 constexpr size_t most_listed_handle_sites = 200;
 
 CuptiSource cupti_of(const Builder& from) {
@@ -43,7 +43,7 @@ std::vector<const Joined*> sites_where(const Builder& from, auto&& wanted) {
   return sites;
 }
 
-std::vector<Site> memory_sites(const Builder& from) {
+std::vector<Site> memory_sites(const Builder& from, const Moments& moments) {
   auto rows = sites_where(from, [](auto& site) { return !is_handle(site.kind); });
   sort_largest_first(rows, [](const Joined* site) {
     const ledger::SiteRow& sum = site->sum;
@@ -56,7 +56,7 @@ std::vector<Site> memory_sites(const Builder& from) {
     std::stable_sort(rows.begin() + most_listed_sites - places_for_busy_sites, rows.end(),
                      [](auto* a, auto* b) { return a->sum.allocations > b->sum.allocations; });
   }
-  auto labels = labels_by_site(from);
+  auto labels = labels_by_site(from, moments);
   std::vector<Site> sites;
   std::map<std::pair<std::string, int>, size_t> rest;
   for (const Joined* row : rows) {
@@ -189,8 +189,7 @@ uint64_t end_of(const ledger::StateImage& image) {
   if (!image.running) return image.summary.latest_ns;
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   const auto now_ns = static_cast<uint64_t>(std::chrono::nanoseconds(now).count());
-  return std::max(image.summary.latest_ns,
-                  now_ns - std::min(now_ns, image.summary.started_unix_ns));
+  return std::max(image.summary.latest_ns, minus_or_zero(now_ns, image.summary.started_unix_ns));
 }
 
 }  // namespace
@@ -246,11 +245,12 @@ Report build_report(ledger::StateImage image, const Progress& progress,
   add_wrappers(wrappers, more_wrappers);
   const Origins origins(image, symbols, wrappers);
   const Builder from{image, origins, end_ns, image.summary.exited != 0,
-                     notes_of(image, ledger::NoteRow::Type::no_bypass).empty()};
+                     notes_of(image, Note::no_bypass).empty()};
+  const Moments moments = moments_of(from);
   Report report{.process = process_of(image),
                 .simulated = image.summary.simulated != 0,
                 .complete = image.summary.incomplete == 0,
-                .warnings = notes_of(image, ledger::NoteRow::Type::warning),
+                .warnings = notes_of(image, Note::warning),
                 .sources = {cupti_of(from)},
                 .devices = from.devices(),
                 .pinned = from.usage(from.account(Kind::pinned)),
@@ -260,15 +260,14 @@ Report build_report(ledger::StateImage image, const Progress& progress,
                 .handles = handles_of(from),
                 .idle_contexts = idle_contexts_of(from),
                 .failures = failures_of(from),
-                .growth = from.growth(false),
-                .sites = memory_sites(from)};
+
+                .sites = memory_sites(from, moments)};
+  add_growth(from, report);
   infer_in_use(report);
   bound_regions_with_pools(report);
-  report.set_up = from.growth(true);
-  report.set_up.resize(std::min(report.set_up.size(), most_listed_set_up));
-  add_tensors(from, report);
+  add_tensors(from, moments, report);
   add_opaque_pools(from, report);
-  add_diagnoses(from, report);
+  add_diagnoses(from, moments, report);
   add_leaks(from, report);
   if (from.exited) {
     const bool has_builtin = !notes_of(image, Note::builtin_suppressions).empty();

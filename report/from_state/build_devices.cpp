@@ -1,4 +1,5 @@
 // Builds the report's devices.
+#include "base/sizes.h"
 #include "ledger/state/timeline.h"
 #include "report/from_state/builder.h"
 
@@ -119,8 +120,7 @@ std::optional<Balance> balance_of(const ledger::DeviceRow& row) {
   Balance balance{seconds(row.balance_ns), row.balance_used_bytes, row.balance_tracked_bytes,
                   row.balance_idle_bytes};
   uint64_t rest_bytes =
-      balance.used_bytes -
-      std::min(balance.used_bytes, balance.tracked_bytes + balance.pool_idle_bytes);
+      minus_or_zero(balance.used_bytes, balance.tracked_bytes + balance.pool_idle_bytes);
   if (row.balance_context_bytes != 0) {
     balance.context_estimate_bytes = std::min(rest_bytes, row.balance_context_bytes);
     rest_bytes -= *balance.context_estimate_bytes;

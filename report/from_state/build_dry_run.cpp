@@ -43,10 +43,10 @@ void add_dry_run_doubts(const DryRun& run, Report& report) {
     report.doubts.push_back(make_doubt("refused", set_of(Figure::all), report.warnings.back()));
   }
   if (run.guesses.empty() || !run.guesses.front().steers) return;
-  report.doubts.push_back(
-      make_doubt("guessed", set_of(Figure::peak, Figure::regions, Figure::growth),
-                 fmt::format("The dry run was steered by a value that nothing computed ({}).",
-                             describe_line({.stack = run.guesses.front().stack}))));
+  report.doubts.push_back(make_doubt(
+      "guessed", set_of(Figure::peak, Figure::regions, Figure::growth),
+      fmt::format("The program's course depended on a value that the dry run did not compute ({}).",
+                  describe_line({.stack = run.guesses.front().stack}))));
 }
 
 }  // namespace

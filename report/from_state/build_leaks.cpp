@@ -19,8 +19,6 @@ const Origins::Joined& joined_site(const Builder& from, ledger::SiteId site) {
   return from.origins.sites()[from.origins.joined_index(site)];
 }
 
-void take_from(uint64_t& amount, uint64_t part) { amount -= std::min(amount, part); }
-
 }  // namespace
 
 uint64_t Builder::leaked_bytes(const Origins::Joined& site) const {
@@ -45,8 +43,8 @@ uint64_t Builder::leaked_bytes_in(const ledger::AccountRow& account) const {
   }
   for (const ledger::InnerLeakRow& row : image.inner_leaks.filled()) {
     if (leaked_bytes(joined_site(*this, row.holder)) == 0) continue;
-    if (is_charged(image.sites[row.block])) take_from(bytes, row.block_bytes);
-    if (is_charged(image.sites[row.holder])) take_from(bytes, row.header_bytes);
+    if (is_charged(image.sites[row.block])) bytes = minus_or_zero(bytes, row.block_bytes);
+    if (is_charged(image.sites[row.holder])) bytes = minus_or_zero(bytes, row.header_bytes);
   }
   return bytes;
 }
@@ -69,8 +67,8 @@ void add_leaks(const Builder& from, Report& report) {
     uint64_t bytes = from.leaked_bytes(site);
     uint64_t count = site.sum.live_count + site.sum.reclaimed_count;
     for (auto [at, last] = inside.equal_range(&site); at != last; ++at) {
-      take_from(bytes, at->second->block_bytes + at->second->header_bytes);
-      take_from(count, at->second->filled_count);
+      bytes = minus_or_zero(bytes, at->second->block_bytes + at->second->header_bytes);
+      count = minus_or_zero(count, at->second->filled_count);
     }
     if (bytes == 0) continue;
     report.leaks.push_back(from.holding(site.first, bytes, count));

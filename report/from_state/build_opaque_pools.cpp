@@ -48,12 +48,14 @@ Diagnosis about_opaque_pool(const Report& report, const OpaquePool& pool, const 
                         format_size(held.bytes), pool.title, describe_place({.stack = held.stack})),
             advice};
   }
-  return {use.largest, "opaque-pool", use.row.peak_reserved_bytes,
-          fmt::format("{} held up to {}{}, and its blocks cannot be seen. Leaks, growth and "
-                      "failures inside it may not show, and a stack names only who asked first.",
-                      pool.title, format_size(use.row.peak_reserved_bytes),
-                      use.largest.device ? fmt::format(" on GPU {}", *use.largest.device) : ""),
-          advice};
+  return {
+      use.largest, "opaque-pool", use.row.peak_reserved_bytes,
+      fmt::format(
+          "{} held up to {}{}, and its blocks cannot be seen. Leaks, growth and "
+          "failures inside it may not show, and its stacks show only the code that made it grow.",
+          pool.title, format_size(use.row.peak_reserved_bytes),
+          use.largest.device ? fmt::format(" on GPU {}", *use.largest.device) : ""),
+      advice};
 }
 
 }  // namespace

@@ -29,8 +29,7 @@ void add_allocator_warnings(const Builder& from, Report& report) {
                           [](const Site& it) { return is_from_plugged_in_allocator(it.stack); })) {
     report.warnings.emplace_back(
         "The script replaced PyTorch's allocator, so its tensors cannot be seen as such. This "
-        "report "
-        "shows what the replacement takes from CUDA.");
+        "report shows what the replacement takes from CUDA.");
   }
   size_t named = 0;
   for (const ledger::AccountRow& account : from.image.accounts.filled()) {

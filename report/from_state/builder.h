@@ -27,13 +27,13 @@ struct Builder {
 
   std::vector<Device> devices() const;
   std::vector<Region> regions() const;
-  // The sites that keep rising, or else those that rose only while the program set something up.
-  std::vector<Growth> growth(bool of_set_up) const;
 };
 
 inline double seconds(uint64_t time_ns) { return static_cast<double>(time_ns) / 1e9; }
 std::vector<std::string> notes_of(const ledger::StateImage& image, ledger::NoteRow::Type type);
 void add_warnings(const Builder& from, Report& report);
+// Adds the sites that keep rising, and those that rose only while the program set something up.
+void add_growth(const Builder& from, Report& report);
 void add_leaks(const Builder& from, Report& report);
 void add_opaque_pools(const Builder& from, Report& report);
 void add_dry_run(const Builder& from, Report& report);

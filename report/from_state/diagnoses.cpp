@@ -39,7 +39,7 @@ Diagnosis diagnosis(const Origin& origin, const char* id, uint64_t bytes, std::s
 
 Found fragmentation(const Moment& moment, const Failure& failure) {
   const Contents& held = failure.contents;
-  const uint64_t idle_bytes = held.segment_bytes - std::min(held.segment_bytes, held.tensor_bytes);
+  const uint64_t idle_bytes = minus_or_zero(held.segment_bytes, held.tensor_bytes);
   if (failure.kind != Kind::tensor || !matters(idle_bytes, held.segment_bytes / 2) ||
       idle_bytes + failure.free_bytes.value_or(0) < failure.bytes)
     return {};
@@ -54,13 +54,12 @@ Found fragmentation(const Moment& moment, const Failure& failure) {
   if (pins.empty() || hole_bytes >= failure.bytes) return {};
   return diagnosis(
       pins.front(), "fragmentation", idle_bytes,
-      fmt::format(
-          "The cache is fragmented: {} of it is unused, but its largest hole is {} and the "
-          "request was for {}. A segment of {} is pinned by {} in {} ({}), so empty_cache() "
-          "cannot help.",
-          format_size(idle_bytes), format_size(hole_bytes), format_size(failure.bytes),
-          format_size(worst.bytes), format_size(pins.front().bytes),
-          count_of(pins.front().count, "tensor"), describe_line(pins.front())),
+      fmt::format("The cache is fragmented: {} of it is unused, but its largest hole is {} and the "
+                  "request was for {}. A segment of {} cannot be released while it holds {} in {} "
+                  "({}), so empty_cache() cannot help.",
+                  format_size(idle_bytes), format_size(hole_bytes), format_size(failure.bytes),
+                  format_size(worst.bytes), format_size(pins.front().bytes),
+                  count_of(pins.front().count, "tensor"), describe_line(pins.front())),
       worst.expandable ? "Create long-lived tensors before short-lived ones."
                        : "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.");
 }
@@ -180,12 +179,11 @@ Found stream_caches(const Builder& from, const ledger::TensorsRow& row) {
       (row.streams < 8 && !is_mostly_idle))
     return {};
   const Origin origin = main_origin(from, segments, true);
-  return diagnosis(
-      origin, "stream-caches", row.stream_bytes,
-      fmt::format("Each of {} streams has a cache and a cuBLAS workspace of its own, and "
-                  "all but the largest hold {} ({}).",
-                  row.streams, format_size(row.stream_bytes), describe_line(origin)),
-      "Make a few streams once, and use them again.");
+  return diagnosis(origin, "stream-caches", row.stream_bytes,
+                   fmt::format("Each of {} streams has a cache and a cuBLAS workspace of its own. "
+                               "Apart from the largest, these caches hold {} ({}).",
+                               row.streams, format_size(row.stream_bytes), describe_line(origin)),
+                   "Make a few streams once, and use them again.");
 }
 
 Found pinned_rounding(const Builder& from) {
@@ -210,23 +208,22 @@ Found pinned_rounding(const Builder& from) {
 
 }  // namespace
 
-void add_diagnoses(const Builder& from, Report& report) {
+void add_diagnoses(const Builder& from, const Moments& moments, Report& report) {
   const auto add = [&](Found found) {
     if (!found) return false;
     report.diagnoses.push_back(std::move(*found));
     return true;
   };
-  for (const ledger::TensorsRow& row : from.image.tensors.filled()) {
-    bool has_optimizers = false;
+  for (const auto& [row, peak, moment] : moments) {
+    bool has_blamed_optimizer = false;
     if (const Failure* failure = failure_at(report, row.device, row.failure)) {
-      const Moment moment(from, row.device, row.failure);
       add(fragmentation(moment, *failure));
       add(idle_cache(*failure));
       add(garbage(moment, *failure));
       add(held_by_exception(moment, *failure, row.earlier_failure_tick));
-      has_optimizers = add(optimizer_temporary(moment));
+      has_blamed_optimizer = add(optimizer_temporary(moment));
     }
-    if (const Moment peak(from, row.device, row.peak); !has_optimizers && peak.knows_uses) {
+    if (!has_blamed_optimizer && peak.knows_uses) {
       if (Found found = optimizer_temporary(peak);
           found && matters(found->bytes, row.peak.tensor_bytes))
         add(std::move(found));

@@ -15,6 +15,8 @@ namespace {
 
 using ledger::TrendRow;
 
+constexpr size_t most_listed_set_up = 3;
+
 Origin origin_of(const Builder& from, ledger::SiteId site) {
   const ledger::StateImage& image = from.image;
   Origin origin = from.origins.origin(site);
@@ -55,6 +57,11 @@ struct Line {
   bool of_handles = false;
   double rise = 0;         // Over all of growth.calls.
   double mapped_rise = 0;  // The same for the bytes behind a line's mappings.
+};
+
+struct Lines {
+  std::vector<Line> lines;
+  std::unordered_map<std::string, size_t> places;
 };
 
 // The mean size of each trend's mappings, when its sites held the most.
@@ -102,41 +109,7 @@ std::vector<Growth> join_library_calls(std::vector<Growth> rows) {
   return joined;
 }
 
-}  // namespace
-
-std::vector<Growth> Builder::growth(bool of_set_up) const {
-  const std::set<ledger::StackId> builders = model_builders(image);
-  const LibraryHandles library_handles(*this);
-  std::map<const TrendRow*, double> mapping_bytes = mapping_sizes(image);
-  const std::set<ledger::TrendId> numbered = numbered_trends(image);
-  std::vector<Line> lines;
-  std::unordered_map<std::string, size_t> places;
-  for (const TrendRow& trend : image.trends.filled()) {
-    // Only a state file of version 1 has trends for a framework's segments.
-    const ledger::SiteRow& site = image.sites[trend.site];
-    if (site.standing == ledger::Standing::carved && site.cached) continue;
-    // A line that makes a model's state counts as growing only from one step or range to the next.
-    if (trend.pace == TrendRow::Pace::allocations && builders.contains(site.stack)) continue;
-    const LibraryHandles::Share share = library_handles.share_of(trend.site);
-    const auto rise = rise_in_loop(image, trend, share.blocks_per_handle);
-    if (!rise || rise->is_set_up != of_set_up) continue;
-
-    // The compiler's copies of a line in an unrolled loop take turns, so their rises are added up.
-    Origin origin = origin_of(*this, trend.site);
-    if (numbered.contains(site.trend)) origin.name = without_ids(origin.name);
-    // The trend has the samples of ranges with many names.
-    if (trend.pace == TrendRow::Pace::any_range) origin.region.back() = "*";
-    const auto [place, is_new] =
-        places.try_emplace(line_key(origin) + std::to_string(origin.device.value_or(-1)) + ' ' +
-                               std::to_string(share.first_bytes),
-                           lines.size());
-    if (is_new) lines.push_back({{std::move(origin)}, is_handle(site.kind)});
-    Line& line = lines[place->second];
-    line.rise += rise->bytes;
-    if (site.kind == Kind::ipc_mapping) line.mapped_rise += rise->bytes * mapping_bytes[&trend];
-    line.growth.calls = rise->by_range ? rise->calls : line.growth.calls + rise->calls;
-    line.growth.peak += trend.peak_bytes;
-  }
+std::vector<Growth> rates_of(std::vector<Line> lines) {
   // A pool whose blocks keep rising has to take more buffers, and the blocks are to blame for both.
   std::set<std::pair<std::string, std::optional<int>>> growing_pools;
   for (const Line& line : lines) growing_pools.emplace(line.growth.allocator, line.growth.device);
@@ -156,6 +129,48 @@ std::vector<Growth> Builder::growth(bool of_set_up) const {
     found.push_back(std::move(line.growth));
   }
   return join_library_calls(std::move(found));
+}
+
+}  // namespace
+
+void add_growth(const Builder& from, Report& report) {
+  const ledger::StateImage& image = from.image;
+  const std::set<ledger::StackId> builders = model_builders(image);
+  const LibraryHandles library_handles(from);
+  std::map<const TrendRow*, double> mapping_bytes = mapping_sizes(image);
+  const std::set<ledger::TrendId> numbered = numbered_trends(image);
+  Lines growing;
+  Lines set_up;
+  for (const TrendRow& trend : image.trends.filled()) {
+    // Only a state file of version 1 has trends for a framework's segments.
+    const ledger::SiteRow& site = image.sites[trend.site];
+    if (site.standing == ledger::Standing::carved && site.cached) continue;
+    // A line that makes a model's state counts as growing only from one step or range to the next.
+    if (trend.pace == TrendRow::Pace::allocations && builders.contains(site.stack)) continue;
+    const LibraryHandles::Share share = library_handles.share_of(trend.site);
+    const auto rise = rise_in_loop(image, trend, share.blocks_per_handle);
+    if (!rise) continue;
+    auto& [lines, places] = rise->is_set_up ? set_up : growing;
+
+    // The compiler's copies of a line in an unrolled loop take turns, so their rises are added up.
+    Origin origin = origin_of(from, trend.site);
+    if (numbered.contains(site.trend)) origin.name = without_ids(origin.name);
+    // The trend has the samples of ranges with many names.
+    if (trend.pace == TrendRow::Pace::any_range) origin.region.back() = "*";
+    const auto [place, is_new] =
+        places.try_emplace(line_key(origin) + std::to_string(origin.device.value_or(-1)) + ' ' +
+                               std::to_string(share.first_bytes),
+                           lines.size());
+    if (is_new) lines.push_back({{std::move(origin)}, is_handle(site.kind)});
+    Line& line = lines[place->second];
+    line.rise += rise->bytes;
+    if (site.kind == Kind::ipc_mapping) line.mapped_rise += rise->bytes * mapping_bytes[&trend];
+    line.growth.calls = rise->by_range ? rise->calls : line.growth.calls + rise->calls;
+    line.growth.peak += trend.peak_bytes;
+  }
+  report.growth = rates_of(std::move(growing.lines));
+  report.set_up = rates_of(std::move(set_up.lines));
+  report.set_up.resize(std::min(report.set_up.size(), most_listed_set_up));
 }
 
 }  // namespace gpumemtrace::report

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/range_names.h"
+#include "base/sizes.h"
 #include "report/from_state/trend.h"
 
 namespace gpumemtrace::report {
@@ -77,7 +78,7 @@ Company company_of(const StateImage& image, const TrendRow& trend) {
 }
 
 uint64_t progress_after(const StateImage& image, uint64_t progress) {
-  return image.summary.progress - std::min(image.summary.progress, progress);
+  return minus_or_zero(image.summary.progress, progress);
 }
 
 // A loop that loads a model looks like a leak until the program goes on to use the model.

@@ -200,25 +200,32 @@ Failure* failure_at(Report& report, int device, const ledger::MomentRow& row) {
   return row.tick != 0 && found != report.failures.end() ? &*found : nullptr;
 }
 
-void add_tensors(const Builder& from, Report& report) {
+Moments moments_of(const Builder& from) {
+  Moments moments;
+  for (const ledger::TensorsRow& row : from.image.tensors.filled())
+    moments.push_back({row, {from, row.device, row.peak}, {from, row.device, row.failure}});
+  return moments;
+}
+
+void add_tensors(const Builder& from, const Moments& moments, Report& report) {
   report.steps = from.image.summary.steps;
-  for (const ledger::TensorsRow& row : from.image.tensors.filled()) {
+  for (const auto& [row, at_peak, at_failure] : moments) {
     const auto device = std::ranges::find(report.devices, row.device, &Device::ordinal);
     if (device == report.devices.end() || !device->framework) continue;
     for (Allocator& allocator : device->allocators) {
       if (allocator.name != device->framework->name) continue;
-      allocator.peak.contents = Moment(from, row.device, row.peak).contents();
+      allocator.peak.contents = at_peak.contents();
       if (allocator.peak.contents.kinds) allocator.history = history_of(from, row);
     }
     if (Failure* failure = failure_at(report, row.device, row.failure))
-      failure->contents = Moment(from, row.device, row.failure).contents();
+      failure->contents = at_failure.contents();
   }
 }
 
-std::map<size_t, std::vector<Label>> labels_by_site(const Builder& from) {
+std::map<size_t, std::vector<Label>> labels_by_site(const Builder& from, const Moments& moments) {
   std::map<std::tuple<size_t, Use, std::optional<std::string_view>>, Label> labels;
-  for (const ledger::TensorsRow& row : from.image.tensors.filled()) {
-    const Moment moment(from, row.device, row.peak);
+  for (const DeviceMoments& device : moments) {
+    const Moment& moment = device.peak;
     for (const PieceRow* tensor : moment.knows_uses ? moment.tensors : Pieces()) {
       std::optional<std::string_view> module;
       if (const PartId part = moment.part_of(*tensor); part != PartId::none)

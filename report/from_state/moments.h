@@ -37,13 +37,22 @@ struct Moment {
   std::set<ledger::SiteId> workspace_sites;
 };
 
+// One device at its tensors' peak, and at its latest failure.
+struct DeviceMoments {
+  const ledger::TensorsRow& row;
+  Moment peak;
+  Moment failure;
+};
+using Moments = std::vector<DeviceMoments>;
+Moments moments_of(const Builder& from);
+
 // Adds the contents of each device at its tensors' peak and latest failure, and its history.
-void add_tensors(const Builder& from, Report& report);
+void add_tensors(const Builder& from, const Moments& moments, Report& report);
 
 // The labels of each joined site's tensors at their device's peak.
-std::map<size_t, std::vector<Label>> labels_by_site(const Builder& from);
+std::map<size_t, std::vector<Label>> labels_by_site(const Builder& from, const Moments& moments);
 
-void add_diagnoses(const Builder& from, Report& report);
+void add_diagnoses(const Builder& from, const Moments& moments, Report& report);
 
 // The report's entry for the failure at this moment, or null.
 Failure* failure_at(Report& report, int device, const ledger::MomentRow& row);

@@ -1,7 +1,7 @@
-// The check against an earlier run.
+#include "report/gate/baseline.h"
+
 #include <fmt/format.h>
 
-#include "report/gate/checks.h"
 #include "report/gate/wording.h"
 #include "report/query/describe.h"
 
@@ -13,18 +13,6 @@ constexpr size_t most_changes = 20;
 uint64_t with_tolerance(uint64_t amount, uint64_t tolerance_ppm) {
   const __uint128_t allowed = amount + __uint128_t{amount} * tolerance_ppm / 1'000'000;
   return static_cast<uint64_t>(std::min<__uint128_t>(allowed, UINT64_MAX));
-}
-
-Reports counterparts(const Job& baseline, const Process& process) {
-  Reports reports;
-  for (const Report& old : baseline.ranks) reports.push_back(&old);
-  const auto narrow = [&](auto&& is_alike) {
-    if (std::ranges::any_of(reports, is_alike)) std::erase_if(reports, std::not_fn(is_alike));
-  };
-  narrow([&](const Report* old) { return old->process.rank == process.rank; });
-  narrow([](const Report* old) { return traced_something(*old); });
-  narrow([&](const Report* old) { return old->process.command == process.command; });
-  return reports;
 }
 
 Finding judge_pair(const FigurePair& pair, uint64_t tolerance_ppm) {
@@ -45,10 +33,46 @@ Finding judge_pair(const FigurePair& pair, uint64_t tolerance_ppm) {
 
 }  // namespace
 
-void check_baseline(const Evidence& from, const Job& baseline, uint64_t tolerance_ppm,
-                    std::vector<Finding>& into) {
+void Baseline::Counterparts::add(const Report& report) {
+  reports.push_back(&report);
+  is_shortened = is_shortened || report.left_out;
+  has_regions = has_regions || !report.regions.empty();
+}
+
+// The figures of a rank are needed once, and keeping those of every rank would take much memory.
+std::shared_ptr<const RunFigures> Baseline::Counterparts::figures() {
+  if (kept_figures) return kept_figures;
+  auto made = std::make_shared<const RunFigures>(reports, Run::before);
+  if (std::exchange(was_used, true)) kept_figures = made;
+  return made;
+}
+
+Baseline::Candidates::Candidates(Reports reports) {
+  const auto is_traced = [](const Report* report) { return traced_something(*report); };
+  if (std::ranges::any_of(reports, is_traced)) std::erase_if(reports, std::not_fn(is_traced));
+  for (const Report* report : reports) {
+    all.add(*report);
+    by_command[report->process.command].add(*report);
+  }
+}
+
+Baseline::Baseline(const Job& job, uint64_t tolerance_ppm)
+    : tolerance_ppm_(tolerance_ppm), of_any_rank_(reports_of(job)) {
+  std::map<std::optional<int64_t>, Reports> ranks;
+  for (const Report& report : job.ranks) ranks[report.process.rank].push_back(&report);
+  for (auto& [rank, reports] : ranks) by_rank_.emplace(rank, std::move(reports));
+}
+
+Baseline::Counterparts& Baseline::counterparts_of(const Process& process) {
+  const auto same_rank = by_rank_.find(process.rank);
+  Candidates& candidates = same_rank != by_rank_.end() ? same_rank->second : of_any_rank_;
+  const auto same_command = candidates.by_command.find(process.command);
+  return same_command != candidates.by_command.end() ? same_command->second : candidates.all;
+}
+
+void Baseline::check(const Evidence& from, std::vector<Finding>& into) {
   const Report& report = from.report;
-  const Reports old = counterparts(baseline, report.process);
+  Counterparts& old = counterparts_of(report.process);
   const size_t first = into.size();
   std::set<std::string> doubts;
   const auto add_doubt = [&](const std::string& why) {
@@ -56,23 +80,23 @@ void check_baseline(const Evidence& from, const Job& baseline, uint64_t toleranc
       into.push_back({Outcome::cannot_vouch, "baseline", why});
   };
   // Two snapshots are compared on what a snapshot has, which leaves out leaks.
-  const bool are_snapshots = report.process.is_snapshot && old.front()->process.is_snapshot;
+  const bool was_snapshot = old.reports.front()->process.is_snapshot;
+  const bool are_snapshots = report.process.is_snapshot && was_snapshot;
   if (!are_snapshots) add_doubt(from.why_unfinished());
-  if (report.process.is_snapshot != old.front()->process.is_snapshot)
+  if (report.process.is_snapshot != was_snapshot)
     return add_doubt("a snapshot and a run's own report do not measure the same things");
-  if (report.left_out ||
-      std::ranges::any_of(old, [](auto* it) { return it->left_out.has_value(); }))
+  if (report.left_out || old.is_shortened)
     add_doubt("one of the reports was too large for all its regions and sites");
-  const bool had_regions = std::ranges::any_of(old, [](auto* it) { return !it->regions.empty(); });
-  if (had_regions) add_doubt(from.doubt(Figure::regions));
-  if (had_regions && has_doubt(report, ledger::Cause::ranges_full))
+  if (old.has_regions) add_doubt(from.doubt(Figure::regions));
+  if (old.has_regions && has_doubt(report, ledger::Cause::ranges_full))
     add_doubt("a limit on ranges was reached, so some cannot be compared by their names");
 
-  for (const FigurePair& pair : pair_figures(old, {&report})) {
+  for (const FigurePair& pair :
+       pair_figures(*old.figures(), RunFigures({&report}, Run::after), GoneRegions::not_needed)) {
     // A region that the baseline lacks may only have been renamed, and the device's peak covers it.
     if (!pair.after.is_there || (pair.is_region && !pair.before.is_there)) continue;
     if (are_snapshots && (pair.name == leaked_figure || pair.unit == Unit::handles)) continue;
-    Finding finding = judge_pair(pair, tolerance_ppm);
+    Finding finding = judge_pair(pair, tolerance_ppm_);
     const std::string& why =
         pair.after.reading.doubt.empty() ? pair.before.reading.doubt : pair.after.reading.doubt;
     if (finding.outcome == Outcome::failed ||
@@ -82,7 +106,7 @@ void check_baseline(const Evidence& from, const Job& baseline, uint64_t toleranc
   if (into.size() == first) {
     into.push_back({Outcome::passed, "baseline",
                     fmt::format("no figure rose by more than {}%",
-                                static_cast<double>(tolerance_ppm) / 10'000)});
+                                static_cast<double>(tolerance_ppm_) / 10'000)});
   }
 }
 

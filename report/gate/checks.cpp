@@ -44,10 +44,7 @@ Selection select_regions(const Evidence& from, const std::string& pattern) {
   Selection found;
   std::optional<PeakBounds> sure;
   const auto raise = [](std::optional<PeakBounds>& bounds, const PeakBounds& other) {
-    const PeakBounds old = bounds.value_or(other);
-    bounds = {std::max(old.least_bytes, other.least_bytes),
-              std::max(old.most_bytes, other.most_bytes),
-              other.most_bytes > old.most_bytes ? other.why : old.why};
+    bounds = higher_of(bounds.value_or(other), other);
   };
   std::optional<PeakBounds> possible;
   for_each_region_peak(from.report, [&](const RegionPeak& region) {
@@ -81,7 +78,7 @@ Finding leaving_out_of_regions(Finding finding, const Report& report, const std:
 
 Finding blind_to_pools(Finding finding, const Report& report, bool that_can_leak = false) {
   if (const std::string bytes = describe_opaque_bytes(report, that_can_leak); !bytes.empty())
-    finding.message += "; this could not look into " + bytes;
+    finding.message += "; this check cannot see inside " + bytes;
   return finding;
 }
 
@@ -199,7 +196,8 @@ void check_growth(const Evidence& from, uint64_t budget_bytes, std::vector<Findi
     into.push_back(
         blaming({Outcome::failed, "growth of handles",
                  are_sized ? "live handles keep rising, and so does the memory that they map"
-                           : "live handles keep rising, and no size bounds what they hold"},
+                           : "live handles keep rising, which fails any budget since their memory "
+                             "cannot be measured"},
                 handles, growth_line));
   }
   if (into.size() > before) return;
@@ -209,7 +207,7 @@ void check_growth(const Evidence& from, uint64_t budget_bytes, std::vector<Findi
   into.back() = blind_to_pools(into.back(), report);
   for (const Growth& rise : report.set_up) {
     if (rise.bytes_per_call > budget_bytes)
-      into.back().blame.push_back("Taken for set-up: " + growth_line(&rise));
+      into.back().blame.push_back("Not counted, since it looks like set-up: " + growth_line(&rise));
   }
 }
 

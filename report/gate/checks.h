@@ -1,7 +1,6 @@
 // The checks of one process, each against one budget.
 #pragma once
 
-#include "report/compare/diff.h"
 #include "report/gate/gate.h"
 
 namespace gpumemtrace::report {
@@ -13,12 +12,5 @@ std::optional<Finding> check_region(const Evidence& from, const RegionBudget& bu
 void check_growth(const Evidence& from, uint64_t budget_bytes, std::vector<Finding>& into);
 Finding check_handles(const Evidence& from, uint64_t budget);
 Finding check_fault(const Evidence& from, Fault fault);
-
-// Against the baseline's process of the same rank and command, or else its highest figures.
-void check_baseline(const Evidence& from, const Job& baseline, uint64_t tolerance_ppm,
-                    std::vector<Finding>& into);
-
-// Lists the sites that changed. It shares the verdict of the baseline's checks among `findings`.
-Finding describe_changes(const Diff& changes, const std::vector<Finding>& findings);
 
 }  // namespace gpumemtrace::report

@@ -20,7 +20,7 @@ struct Cases {
 };
 
 Cases shortages_in(const Report& report) {
-  Cases cases{"no request for memory was refused for good", "the process ran out of memory"};
+  Cases cases{"the process did not run out of memory", "the process ran out of memory"};
   for (const Failure& failure : report.failures) {
     if (!failure.out_of_memory) continue;
     if (failure.recovered) {
@@ -31,12 +31,12 @@ Cases shortages_in(const Report& report) {
     cases.lines.push_back(blame_line("a request for " + format_size(failure.bytes), failure));
   }
   if (fatal_shortage(report) != nullptr)
-    cases.doubt = "the process ran out of memory, allocated again, and then did not end well";
+    cases.doubt = "the process ran out of memory, allocated again, and later failed or was killed";
   return cases;
 }
 
 Cases bad_frees_in(const Report& report) {
-  Cases cases{"every free was given a live block", "a free was not given a live block"};
+  Cases cases{"no free was given a bad pointer", "a free was given a pointer to no live block"};
   for (const Failure& failure : report.failures) {
     if (!is_bad_free(failure)) continue;
     std::string line =
@@ -50,7 +50,7 @@ Cases bad_frees_in(const Report& report) {
 }
 
 Cases idle_contexts_in(const Report& report) {
-  Cases cases{"every context's device was used",
+  Cases cases{"no context was made on an unused device",
               "a context was made on a device where nothing was allocated",
               {},
               true};

@@ -23,6 +23,7 @@ Gate::Gate(Budgets budgets, Suppressions suppressions)
     : budgets_(std::move(budgets)), suppressions_(std::move(suppressions)) {
   if (!budgets_.baseline) return;
   suppress(*budgets_.baseline, suppressions_);
+  baseline_.emplace(*budgets_.baseline, budgets_.tolerance_ppm);
   compared_.emplace();
 }
 
@@ -82,19 +83,19 @@ void Gate::check_budgets(const Evidence& from, std::vector<Finding>& into) {
   }
   if (budgets_.max_growth_bytes) check_growth(from, *budgets_.max_growth_bytes, into);
   if (budgets_.max_handles) into.push_back(check_handles(from, *budgets_.max_handles));
-  if (budgets_.baseline) check_baseline(from, *budgets_.baseline, budgets_.tolerance_ppm, into);
+  if (baseline_) baseline_->check(from, into);
   if (budgets_.max_gpu_peak_bytes) gpus_.add(from);
 }
 
 // A launcher or a data loader that only counts the devices does not spoil its job. A rank that
 // never used its GPU does, and so does an unrelated run.
 void Gate::add_untraced() {
-  for (auto& [idle, finding, is_excusable] : untraced_) {
-    const Process& process = idle;
-    const bool is_helper = std::ranges::any_of(traced_, [&](const Process& busy) {
-      return !process.job.empty() && busy.job == process.job &&
-             (!process.rank || busy.rank == process.rank);
-    });
+  std::map<std::string_view, std::set<std::optional<int64_t>>> busy_ranks;  // By job.
+  for (const Process& busy : traced_) busy_ranks[busy.job].insert(busy.rank);
+  for (auto& [process, finding, is_excusable] : untraced_) {
+    const auto job = process.job.empty() ? busy_ranks.end() : busy_ranks.find(process.job);
+    const bool is_helper =
+        job != busy_ranks.end() && (!process.rank || job->second.contains(process.rank));
     if (is_excusable && is_helper) continue;
     if (is_excusable && budgets_.allows_no_gpu && process.ended == Ending::exit)
       finding = {Outcome::passed, "trace", no_gpu_is_allowed, {}, {}, finding.subject};

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "report/compare/job.h"
+#include "report/gate/baseline.h"
 #include "report/gate/finding.h"
 #include "report/gate/shared_gpus.h"
 #include "report/suppress/suppressions.h"
@@ -73,6 +74,7 @@ class Gate {
   std::set<std::string> matched_patterns_;
   std::vector<SuppressionUse> uses_;
   SharedGpus gpus_;
+  std::optional<Baseline> baseline_;
   std::optional<Merger> compared_;  // The processes so far, where there is a baseline.
 };
 
@@ -86,6 +88,5 @@ std::string to_text(const std::vector<Finding>& findings);
 // The parts of that text, for other formats.
 const char* label_of(Outcome outcome);
 std::string details_of(const Finding& finding);
-inline constexpr const char* paste_hint = "To accept a leak, put its line in a suppressions file:";
 
 }  // namespace gpumemtrace::report

@@ -19,8 +19,7 @@ namespace {
 
 constexpr const char* less_detail =
     "This report was too large to list in full. Numbered ranges are joined and the smallest "
-    "entries "
-    "are summed or left out. Its totals are exact.";
+    "entries are summed or left out. Its totals are exact.";
 
 class Bounder {
  public:

@@ -21,7 +21,7 @@ void check_json_limits(std::string_view text);
 // this size it cannot be past any of the reader's limits.
 inline constexpr size_t most_written_bytes = size_t{60} << 20;
 
-// The first two throw Error rather than give text that the reader would refuse.
+// For a report or a job, this throws Error rather than give text that the reader would refuse.
 std::string to_json(const Report& report);
 std::string to_json(const Job& job);
 std::string to_json(const Diff& diff);

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include <chrono>
 #include <cstring>
 
 #include "base/descriptor.h"
@@ -19,56 +18,40 @@
 namespace gpumemtrace::report {
 namespace {
 
-// A recording may be far larger than memory, so it is read in pieces.
-Report load_recording(const std::string& path, const Wrappers& wrappers) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const auto read_more = [&](char* to, size_t size_bytes) {
-    const ssize_t got = read(file.get(), to, size_bytes);
-    if (got < 0) throw Error(std::strerror(errno));
-    return static_cast<size_t>(got);
-  };
-  return build_report(ledger::play_recording(read_more, is_being_written(path)), {}, wrappers);
-}
-
-// Says how far a slow reading has come, on a terminal, and takes the line away afterwards.
-class ProgressLine {
+// A recording or a snapshot may be far larger than memory, so it is read in pieces.
+class PieceReader {
  public:
-  explicit ProgressLine(const std::string& path) : name_(fit(printable(file_name(path)), 50)) {}
-  ~ProgressLine() {
-    if (shown_percent_ >= 0) write_all(STDERR_FILENO, "\r\x1b[K");
-  }
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
+  PieceReader(const std::string& path, const Progress& progress)
+      : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC)),
+        size_bytes_(lseek(file_.get(), 0, SEEK_END)),
+        progress_(progress) {}
 
-  void show(double share) {
-    const int percent = static_cast<int>(100 * share);
-    if (!is_wanted_ || percent == shown_percent_ ||
-        std::chrono::steady_clock::now() - start_ < std::chrono::seconds(1))
-      return;
-    write_all(STDERR_FILENO, fmt::format("\r\x1b[Kgpumemtrace: reading {}, {}%", name_, percent));
-    shown_percent_ = percent;
+  size_t operator()(char* to, size_t most_bytes) {
+    const ssize_t got = pread(file_.get(), to, most_bytes, read_bytes_);
+    if (got < 0) throw Error(std::strerror(errno));
+    read_bytes_ += got;
+    // A recording may still be growing.
+    if (progress_ && got > 0)
+      progress_(fmt::format("{}% read", 100 * read_bytes_ / std::max(size_bytes_, read_bytes_)));
+    return static_cast<size_t>(got);
   }
 
  private:
-  std::string name_;
-  bool is_wanted_ = isatty(STDERR_FILENO) == 1;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  int shown_percent_ = -1;
+  Descriptor file_;
+  off_t size_bytes_;
+  off_t read_bytes_ = 0;
+  const Progress& progress_;
 };
 
-Report load_snapshot(const std::string& path, const Wrappers& wrappers) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const auto total_bytes = static_cast<double>(std::max<off_t>(lseek(file.get(), 0, SEEK_END), 1));
-  off_t offset_bytes = 0;
-  ProgressLine progress(path);
-  const snapshot::Pickle pickle = snapshot::read_pickle([&](char* to, size_t size_bytes) {
-    const ssize_t got = pread(file.get(), to, size_bytes, offset_bytes);
-    if (got < 0) throw Error(std::strerror(errno));
-    progress.show(static_cast<double>(offset_bytes += got) / total_bytes / 2);
-    return static_cast<size_t>(got);
-  });
-  return report_from_snapshot(
-      pickle, [&](double share) { progress.show((1 + share) / 2); }, wrappers);
+Report load_recording(const std::string& path, const Wrappers& wrappers, const Progress& progress) {
+  PieceReader reader(path, progress);
+  return build_report(ledger::play_recording(std::ref(reader), is_being_written(path)), progress,
+                      wrappers);
+}
+
+Report load_snapshot(const std::string& path, const Wrappers& wrappers, const Progress& progress) {
+  PieceReader reader(path, progress);
+  return report_from_snapshot(snapshot::read_pickle(std::ref(reader)), progress, wrappers);
 }
 
 void refuse_compressed(std::string_view content) {
@@ -86,25 +69,26 @@ void refuse_compressed(std::string_view content) {
 }
 
 Document parse_document(const std::string& path, const std::string& content,
-                        const Wrappers& wrappers) {
+                        const Wrappers& wrappers, const Progress& progress) {
   if (trim(without_byte_order_mark(content)).empty()) throw Error("the file is empty");
   refuse_compressed(content);
   if (content.starts_with(snapshot::pickle_start))
-    return report_from_snapshot(snapshot::read_pickle(content), {}, wrappers);
+    return report_from_snapshot(snapshot::read_pickle(content), progress, wrappers);
   if (content.starts_with("PK\3\4") || path.ends_with(".pickle"))
     throw Error("this is not a memory snapshot, as torch.cuda.memory._dump_snapshot() writes one");
   if (content.starts_with(ledger::recording_magic))
-    return build_report(ledger::play_recording(content), {}, wrappers);
+    return build_report(ledger::play_recording(content), progress, wrappers);
   if (!content.starts_with(ledger::state_magic) && !path.ends_with(".state"))
     return from_json(content, wrappers);
   // A file is read again, since its writer may still be running.
-  return build_report(is_stream(path) ? ledger::parse_state(content) : ledger::read_state(path), {},
-                      wrappers);
+  return build_report(is_stream(path) ? ledger::parse_state(content) : ledger::read_state(path),
+                      progress, wrappers);
 }
 
 }  // namespace
 
-Document load_document(const std::string& path, const Wrappers& wrappers) {
+Document load_document(const std::string& path, const Wrappers& wrappers,
+                       const Progress& progress) {
   constexpr size_t most_binary_bytes = size_t{1} << 30;
   const bool is_file = !is_stream(path);
   const bool is_recording = is_file && file_starts_with(path, ledger::recording_magic);
@@ -115,17 +99,18 @@ Document load_document(const std::string& path, const Wrappers& wrappers) {
                                   ? ""
                                   : read_file(path, is_state ? most_binary_bytes : most_json_bytes);
   try {
-    if (is_snapshot) return load_snapshot(path, wrappers);
-    return is_recording ? load_recording(path, wrappers) : parse_document(path, content, wrappers);
+    if (is_snapshot) return load_snapshot(path, wrappers, progress);
+    return is_recording ? load_recording(path, wrappers, progress)
+                        : parse_document(path, content, wrappers, progress);
   } catch (const std::runtime_error& error) {
     throw Error(fmt::format("{}: {}", path, error.what()));
   }
 }
 
-Report load_report(const std::string& path) {
-  Document document = load_document(path);
+Report load_report(const std::string& path, const Progress& progress) {
+  Document document = load_document(path, {}, progress);
   if (Report* report = std::get_if<Report>(&document)) return std::move(*report);
-  throw Error(path + ": this is a merged report, and that of one process is needed");
+  throw Error(path + ": this is a merged report, but the report of one process is needed");
 }
 
 }  // namespace gpumemtrace::report

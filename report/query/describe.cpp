@@ -37,6 +37,7 @@ std::string labelled(std::string call, const Origin& origin) {
 std::string describe_call(const Origin& origin) {
   std::string text = call_of(origin);
   if (origin.api.empty() && !is_block(origin.kind)) text += " memory";
+  if (origin.api.empty() && origin.kind == Kind::custom) text += " block";
   text = labelled(std::move(text), origin);
   if (origin.kind == Kind::pinned || origin.kind == Kind::managed)
     text += fmt::format(" ({})", name_of(origin.kind));
@@ -55,7 +56,7 @@ std::string describe_place(const Origin& origin) {
   const Frame* model = origin.kind == Kind::tensor ? first_model_frame(origin.stack) : nullptr;
   if (model != nullptr && !frame->python) return describe(*model);
   if (model != nullptr) return describe(*frame) + ", in " + describe(*model);
-  if (frame != nullptr) return describe(*frame) + (origin.opaque ? " (only the first to ask)" : "");
+  if (frame != nullptr) return describe(*frame) + (origin.opaque ? " (made the pool grow)" : "");
   return origin.source == Source::cupti ? "seen by CUPTI alone, which gives no stack" : "no stack";
 }
 
@@ -79,6 +80,20 @@ std::string describe_place_and_caller(const Origin& origin) {
 std::string describe(const Process& process) {
   const std::string where = fmt::format("pid {} on {}", process.pid, process.host);
   return process.rank ? fmt::format("rank {} ({})", *process.rank, where) : where;
+}
+
+std::string describe_with_others(const Process& first, size_t others) {
+  return describe(first) + (others > 0 ? " and " + count_of(others, "other") : "");
+}
+
+std::string describe(const Totals& totals) {
+  return fmt::format("Leaked {} in {}.", format_size(totals.leaked_bytes),
+                     count_of(totals.leaked_allocations, "allocation"));
+}
+
+std::string describe_request(const Origin& origin) {
+  const char* link = !origin.api.empty() ? "by" : is_block(origin.kind) ? "as a" : "as";
+  return fmt::format("asked for {} {}", link, describe_call(origin));
 }
 
 std::string describe_rate(const Growth& growth) {
@@ -147,6 +162,11 @@ Origin rest_like(const Origin& origin) {
           .carved = origin.carved,
           .unplaced = origin.unplaced,
           .opaque = origin.opaque};
+}
+
+bool has_framework(const Report& report) {
+  return std::ranges::any_of(report.devices,
+                             [](const Device& it) { return it.framework.has_value(); });
 }
 
 uint64_t highest_peak_bytes(const Report& report) {

@@ -41,6 +41,15 @@ std::string describe_double_free(const Failure& failure);
 // "rank 3 (pid 71 on n1)"
 std::string describe(const Process& process);
 
+// "rank 3 (pid 71 on n1) and 2 others"
+std::string describe_with_others(const Process& first, size_t others);
+
+// "Leaked 3.00 MiB in 3 allocations."
+std::string describe(const Totals& totals);
+
+// "asked for by cudaMalloc on GPU 0", or "asked for as a tensor on GPU 0"
+std::string describe_request(const Origin& origin);
+
 // "4.00 MiB", or "0.5 graph_exec"
 std::string describe_rate(const Growth& growth);
 
@@ -82,7 +91,14 @@ void add_figures(Site& sum, const Site& part);
 // The origin of an entry that stands for all the unlisted sites of this kind and device.
 Origin rest_like(const Origin& origin);
 
-// On any one device.
+// The limit that the device was given, or else its size. It is 0 if neither is known.
+inline uint64_t capacity_of(const Device& device) {
+  return device.limit_bytes != 0 ? device.limit_bytes : device.total_bytes;
+}
+
+bool has_framework(const Report& report);
+
+// The highest peak of any one device.
 uint64_t highest_peak_bytes(const Report& report);
 
 // Whether any memory was allocated at all, or mapped from elsewhere.

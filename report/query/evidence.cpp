@@ -7,6 +7,7 @@
 #include "base/sizes.h"
 #include "report/query/figures.h"
 #include "report/query/patterns.h"
+#include "report/symbols/symbols.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -54,7 +55,7 @@ Evidence::Evidence(const Report& report) : report(report), doubts_(report.doubts
     add("out_of_memory", set_of(Figure::peak, Figure::regions, Figure::growth),
         fmt::format("The process ran out of memory when it asked for {}, and {}.",
                     format_size(failure->bytes),
-                    failure->recovered ? "it did not end well" : "it got no further"));
+                    failure->recovered ? "later failed or was killed" : "did not recover"));
   }
   if (report.sources.cupti.added > report.sources.cupti.unexplained) {
     add("bypassed", set_of(Figure::growth),
@@ -96,7 +97,7 @@ std::string Evidence::why_rules_may_miss(const Holding& leak) const {
     if (leak.stack.empty() && has_doubt(report, ledger::Cause::stacks_full))
       return "the limit on stacks was reached, so the leak has none";
     for (const std::string& warning : report.warnings) {
-      if (!warning.ends_with("so its frames have no names.")) continue;
+      if (!warning.ends_with(nameless_warning_end)) continue;
       if (std::ranges::any_of(leak.stack, [&](const auto& frame) {
             return frame->function.empty() &&
                    warning.find('/' + frame->module + ' ') != warning.npos;
@@ -115,7 +116,7 @@ Reading Evidence::leaked() const {
   for (const Holding& leak : report.leaks) {
     const std::string why = why_rules_may_miss(leak);
     if (why.empty()) continue;
-    reading.at_least -= std::min(reading.at_least, leak.bytes);
+    reading.at_least = minus_or_zero(reading.at_least, leak.bytes);
     if (reading.doubt.empty()) reading.doubt = "a suppression may have missed a leak: " + why;
   }
   return reading;

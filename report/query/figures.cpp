@@ -44,7 +44,7 @@ uint64_t live_handles(const Report& report) {
   for (const Handles& handles : report.handles) {
     uint64_t live = handles.live;
     for (const HandleSite& site : handles.sites) {
-      if (!is_programs_own(site)) live -= std::min(live, site.live);
+      if (!is_programs_own(site)) live = minus_or_zero(live, site.live);
     }
     add_to(total, live);
   }

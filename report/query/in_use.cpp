@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include "base/libraries.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -78,9 +79,8 @@ void infer_regions(Report& report, const Device& device) {
 std::vector<Holding> pools_buffers_at_peak(const Device& device) {
   std::vector<Holding> buffers = device.peak.holders;
   std::erase_if(buffers, [](const Holding& it) {
-    // Each of these allocations is one View or buffer, which is listed already.
-    const bool is_one_block =
-        it.segment_of == "kokkos" || (it.segment_of == "ggml" && it.kind != Kind::virtual_memory);
+    // An allocation that holds a single block is listed already, as that block.
+    const bool is_one_block = allocates_each_block(it.segment_of, it.kind == Kind::virtual_memory);
     return !it.carved || it.kind == Kind::segment || is_one_block;
   });
   return buffers;

@@ -41,7 +41,8 @@ class CallerTree {
     return end_at(node);
   }
 
-  Stack partings(uint32_t end) const {
+  // The callers at which the tree branches on the way to this node, innermost first.
+  Stack branchings(uint32_t end) const {
     Stack found;
     for (const Node* node = &nodes_[end]; node->parent != 0; node = &nodes_[node->parent]) {
       if (nodes_[node->parent].ways > 1) found.push_back(callers_[node->caller]);
@@ -129,8 +130,8 @@ void tell_apart(std::span<Origin* const> origins, CallerBy by) {
     ends.push_back({end, tree.add_wrappers(end, *origin)});
   }
   for (size_t at = 0; at < origins.size(); ++at) {
-    origins[at]->callers = tree.partings(ends[at][0]);
-    std::ranges::copy(tree.partings(ends[at][1]), std::back_inserter(origins[at]->callers));
+    origins[at]->callers = tree.branchings(ends[at][0]);
+    std::ranges::copy(tree.branchings(ends[at][1]), std::back_inserter(origins[at]->callers));
   }
 }
 
@@ -151,8 +152,8 @@ std::vector<std::string> callers_among(const Origin& origin, Listed listed) {
   const Stack& all = origin.callers;
   std::vector<bool> is_needed(all.size() + 1);
   for (const Origin* other : listed) {
-    const auto parting = std::ranges::mismatch(all, other->callers).in1;
-    is_needed[static_cast<size_t>(parting - all.begin())] = true;
+    const auto branching = std::ranges::mismatch(all, other->callers).in1;
+    is_needed[static_cast<size_t>(branching - all.begin())] = true;
   }
   std::vector<std::string> shown;
   for (size_t at = 0; at < all.size(); ++at) {

@@ -38,7 +38,7 @@ void name_sites(Report& report, const Wrappers& more = {});
 // The rows that one list shows.
 using Listed = std::span<const Origin* const>;
 
-// Of a list of rows, or of pointers to them.
+// The first `most` origins of a list of rows, or of pointers to rows.
 template <class Row>
 std::vector<const Origin*> first_origins(const std::vector<Row>& rows, size_t most) {
   std::vector<const Origin*> origins;

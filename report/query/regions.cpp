@@ -25,11 +25,7 @@ void add_call(std::optional<RegionUsage>& sum, const std::optional<RegionUsage>&
 }
 
 void add_call_on_device(RegionDevice& sum, const RegionDevice& call) {
-  const PeakBounds old = bounds_of(sum);
-  const PeakBounds more = bounds_of(call);
-  const PeakBounds both{std::max(old.least_bytes, more.least_bytes),
-                        std::max(old.most_bytes, more.most_bytes),
-                        more.most_bytes > old.most_bytes ? more.why : old.why};
+  const PeakBounds both = higher_of(bounds_of(sum), bounds_of(call));
   sum.peak_bounds = both.least_bytes < both.most_bytes ? std::optional(both) : std::nullopt;
   add_call(sum, call);
   add_call(sum.framework, call.framework);
@@ -67,7 +63,7 @@ void widen(RegionDevice& row, const PoolUse& use) {
 void excuse_opaque_segments(RegionDevice& row, const PoolUse& use) {
   if (use.opaque_bytes == 0) return;
   PeakBounds bounds = bounds_of(row);
-  const uint64_t rest_bytes = bounds.least_bytes - std::min(bounds.least_bytes, use.opaque_bytes);
+  const uint64_t rest_bytes = minus_or_zero(bounds.least_bytes, use.opaque_bytes);
   bounds.least_bytes = std::min(bounds.least_bytes, std::max(rest_bytes, use.highest_other_bytes));
   bounds.why = PeakBounds::Why::opaque;
   if (bounds.least_bytes < bounds.most_bytes) row.peak_bounds = bounds;

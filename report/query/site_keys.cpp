@@ -1,4 +1,4 @@
-// Builds the keys. A NUL parts their fields, since no name holds one.
+// Builds the keys. A NUL separates their fields, since no name holds one.
 #include "report/query/site_keys.h"
 
 #include <algorithm>
@@ -73,12 +73,12 @@ std::string function_key(const Origin& origin) {
   const Frame* first = first_user_frame(origin.stack);
   const bool skips_wrappers = first != nullptr && !first->wrapper;
   // An interpreter's and the C library's own frames differ from one machine to the next.
-  const bool has_python = std::ranges::any_of(origin.stack, [](auto& it) { return it->python; });
+  const bool beside_python = has_python(origin.stack);
   bool reached = !skips_wrappers;
   for (const auto& frame : origin.stack) {
     reached = reached || frame.get() == first;
     if (!reached || frame->function.empty() || is_plumbing(frame->module)) continue;
-    if (has_python && !frame->python && frame.get() != first) continue;
+    if (beside_python && !frame->python && frame.get() != first) continue;
     if (frame->wrapper && skips_wrappers) continue;
     key += lasting_name(*frame) + '\0';
     if (frame->python) (key += file_name(frame->file)) += '\0';

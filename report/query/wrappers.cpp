@@ -48,7 +48,7 @@ void parse_wrappers(std::string_view list, Wrappers& into) {
     if (pattern.size() > most_pattern_bytes)
       throw Error(fmt::format("a pattern is longer than {} bytes", most_pattern_bytes));
     if (pattern.starts_with("leak:") && !pattern.starts_with("leak::"))
-      throw Error("a pattern has no leak: before it");
+      throw Error("write the pattern without leak: before it");
     found.emplace_back(pattern);
   }
   if (found.empty()) throw Error("there is no pattern");

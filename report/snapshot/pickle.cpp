@@ -328,8 +328,8 @@ class Unpickler {
   std::deque<uint32_t> memo_;
   std::unordered_map<std::string_view, TextId> text_ids_;
   std::vector<Key> keys_{Key::other};  // By TextId.
-  std::deque<uint32_t> list_facts_{
-      0};  // By ListId: `of_lists`, or the FramesId that it has become.
+  // By ListId: `of_lists`, or the FramesId that it has become.
+  std::deque<uint32_t> list_facts_{0};
   Map<uint64_t, FramesId> frames_ids_;
 };
 

@@ -87,7 +87,7 @@ class SnapshotPlayer {
         std::ranges::count(actions_, Action::map) + std::ranges::count(actions_, Action::unmap) > 0;
   }
 
-  ledger::StateImage play(const std::function<void(double)>& progress) {
+  ledger::StateImage play(const Progress& progress) {
     read_final_state();
     std::vector<std::span<const uint32_t>> traces(devices_.size());
     size_t events = 0;
@@ -103,8 +103,7 @@ class SnapshotPlayer {
     apply(event::Note{ledger::NoteRow::Type::argument, "PyTorch memory snapshot"});
     apply(
         event::Warning{"A snapshot has only PyTorch's own allocator, with the sizes that were "
-                       "asked for. Its peaks "
-                       "are those of the time that its trace covers."});
+                       "asked for. Its peaks are those of the time that its trace covers."});
     allocator_ = apply(event::Allocator{"pytorch", Kind::tensor});
     for (size_t device = 0; device < traces.size(); ++device)
       start(static_cast<int>(device), traces[device]);
@@ -122,7 +121,7 @@ class SnapshotPlayer {
       play_event(next->first, next->second.front());
       if ((next->second = next->second.subspan(1)).empty()) rest.erase(next);
       if (progress && done % 65'536 == 0)
-        progress(static_cast<double>(done) / static_cast<double>(events));
+        progress(std::to_string(100 * done / events) + "% replayed");
     }
     return ledger_.state().image();
   }
@@ -280,10 +279,10 @@ class SnapshotPlayer {
 
 }  // namespace
 
-Report report_from_snapshot(const Pickle& pickle, const std::function<void(double)>& progress,
+Report report_from_snapshot(const Pickle& pickle, const Progress& progress,
                             const Wrappers& wrappers) {
   Report report =
-      build_report(std::make_unique<SnapshotPlayer>(pickle)->play(progress), {}, wrappers);
+      build_report(std::make_unique<SnapshotPlayer>(pickle)->play(progress), progress, wrappers);
   report.process.is_snapshot = true;
   report.process.ended = Ending::running;
   return report;

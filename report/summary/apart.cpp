@@ -21,7 +21,7 @@ void add_reservations(TerminalText& out, const Report& report) {
   }
   sites = join_numbered(sites, [](Site& sum, const Site& part) { add_figures(sum, part); });
   if (sites.empty()) return;
-  out.heading("Reserved by limits, which is neither live nor leaked");
+  out.heading("Reserved by the driver for raised limits (neither live nor leaked)");
   const size_t shown = std::min(sites.size(), out.most(3));
   for (size_t at = 0; at < shown; ++at) {
     Site& site = sites[at];

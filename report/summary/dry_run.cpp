@@ -14,38 +14,13 @@
 namespace gpumemtrace::report {
 namespace {
 
-std::string why_unsure(const Report& report, const DryRun& run) {
-  if (!run.refused.empty()) return "the simulated GPU refused a call";
-  if (std::string why = why_cut_short(report); !why.empty()) return why;
-  return run.guesses.empty() ? "the report is incomplete"
-                             : "the program used values that nothing computed";
-}
-
-std::string describe_margin(const Report& report, const DryRun& run) {
-  std::vector<std::string> causes;
-  for (const std::string& work : run.estimated) {
-    const bool is_workspace = work == "convolution" || work == "recurrent" || work == "solver";
-    causes.push_back(work == "nccl"  ? "NCCL's buffers"
-                     : work == "fft" ? "FFT workspaces"
-                     : is_workspace  ? work + " workspaces"
-                                     : work);
-  }
-  std::string text = fmt::format(
-      "  Allow a margin of {} for what is not modelled{}.", format_size(run.margin_bytes),
-      causes.empty() ? "" : ", such as " + join(causes, causes.size() > 2 ? ", " : " and "));
-  if (run.needed_bytes + run.margin_bytes > run.total_bytes)
-    text += " That is more than there is to spare.";
-  if (std::ranges::any_of(report.devices, [](auto& it) { return it.framework.has_value(); }))
-    text += " The torch version must match the target's.";
-  return text;
-}
-
 void add_guesses(TerminalText& out, const DryRun& run) {
   std::vector<std::string> lines;
   for (const Guess& guess : run.guesses) {
     const Origin origin{.stack = guess.stack};
     std::string line = fmt::format(
-        "  {} {}", guess.steers ? "Steered by one:" : "Read one:", describe_place(origin));
+        "  {} {}", guess.steers ? "Depends on an uncomputed value:" : "Reads an uncomputed value:",
+        describe_place(origin));
     if (const Frame* inner = first_model_frame(guess.stack);
         inner != nullptr && inner != first_user_frame(guess.stack))
       line += ", in " + describe(*inner);
@@ -63,13 +38,12 @@ void add_dry_run_verdict(TerminalText& out, const Report& report) {
   using Tone = TerminalText::Tone;
   const DryRun& run = *report.dry_run;
   const bool is_over = run.needed_bytes > run.total_bytes;
-  const std::string need = fmt::format("{}{} of {}", is_over ? "at least " : "",
-                                       format_size(run.needed_bytes), format_size(run.total_bytes));
+  const std::string need = describe_need(run.needed_bytes, run.total_bytes, is_over);
+  const bool is_close = run.needed_bytes + run.margin_bytes > run.total_bytes;
   if (run.verdict == Verdict::fits) {
-    out.paragraph(
-        fmt::format("Dry run: it fits, with {} to spare. It needs {}, with its context.",
-                    format_size(run.total_bytes - run.needed_bytes), need),
-        run.needed_bytes + run.margin_bytes > run.total_bytes ? Tone::caution : Tone::good);
+    out.paragraph(fmt::format("Dry run: it fits, with {} to spare. With its context, it needs {}.",
+                              format_size(run.total_bytes - run.needed_bytes), need),
+                  is_close ? Tone::caution : Tone::good);
   } else if (run.verdict == Verdict::does_not_fit) {
     out.paragraph(
         fmt::format("Dry run: it does not fit. It needs {}. `gpumemtrace fit` finds how much.",
@@ -77,11 +51,15 @@ void add_dry_run_verdict(TerminalText& out, const Report& report) {
         Tone::bad);
   } else {
     out.paragraph(fmt::format("Dry run: unsure, since {}. As it ran here, it needed {}.",
-                              why_unsure(report, run), need),
+                              why_unsure(report), need),
                   Tone::caution);
   }
   add_guesses(out, run);
-  if (!is_over) out.paragraph(describe_margin(report, run));
+  if (!is_over) {
+    out.paragraph("  " + describe_margin(run.margin_bytes, run.estimated) +
+                  (is_close ? " That is more than there is to spare." : "") +
+                  (has_framework(report) ? pytorch_version_hint : ""));
+  }
   out.gap();
 }
 

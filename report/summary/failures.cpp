@@ -72,15 +72,13 @@ void add_fatal_failure(TerminalText& out, const Failure& failure) {
       failure.bytes ? format_size(failure.bytes) : std::string(name_of(failure.kind));
   const Contents& contents = failure.contents;
   if (contents.tensor_bytes == 0) {
-    out.line("Out of memory, and no such allocation succeeded afterwards:",
-             TerminalText::Tone::bad);
+    out.line("Out of memory, with no sign that the program recovered:", TerminalText::Tone::bad);
   } else {
     out.line(fmt::format("Out of memory on GPU {}{}:", failure.device.value_or(0),
                          describe_moment(contents)),
              TerminalText::Tone::bad);
   }
-  out.site(amount, "asked for by " + describe_call(failure), failure,
-           first_origins(failure.holders, out.most(4)));
+  out.site(amount, describe_request(failure), failure, first_origins(failure.holders, out.most(4)));
   out.paragraph(describe_memory(failure));
   if (contents.tensor_bytes > 0) {
     add_kinds(out, contents);

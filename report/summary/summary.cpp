@@ -24,6 +24,15 @@ using Tone = TerminalText::Tone;
 
 bool has_exited(const Report& report) { return report.process.ended == Ending::exit; }
 
+// The table of devices counts suppressed leaks too, and would seem to contradict the verdict.
+std::string mention_suppressed(const Report& report) {
+  uint64_t bytes = 0;
+  for (const Holding& leak : report.suppressed_leaks) add_to(bytes, leak.bytes);
+  if (bytes == 0) return "";
+  return fmt::format(" That leaves out {} of suppressed leaks, which the table below includes.",
+                     format_size(bytes));
+}
+
 void add_verdict(TerminalText& out, const Report& report) {
   const Totals& totals = report.totals;
   if (report.process.is_snapshot) {
@@ -34,9 +43,7 @@ void add_verdict(TerminalText& out, const Report& report) {
                       : "The process was killed, so what it held is shown as live, not as leaked.",
                   Tone::caution);
   } else if (totals.leaked_bytes > 0) {
-    out.line(fmt::format("Leaked {} in {}.", format_size(totals.leaked_bytes),
-                         count_of(totals.leaked_allocations, "allocation")),
-             Tone::bad);
+    out.paragraph(describe(totals) + mention_suppressed(report), Tone::bad);
   } else if (!traced_something(report)) {
     out.line(report.complete ? "No GPU memory was allocated." : "No allocation was seen.",
              Tone::caution);
@@ -50,9 +57,9 @@ void add_verdict(TerminalText& out, const Report& report) {
   } else if (const std::string hidden = describe_opaque_bytes(report, true); !hidden.empty()) {
     out.paragraph(fmt::format("No leak was seen outside the {}.", hidden), Tone::caution);
   } else {
-    const char* clean = report.suppressed_leaks.empty() ? "No leaks." : "No unsuppressed leaks.";
-    out.line(report.complete ? clean : "No leaks were seen.",
-             report.complete ? Tone::good : Tone::caution);
+    out.paragraph(
+        (report.complete ? "No leaks." : "No leaks were seen.") + mention_suppressed(report),
+        report.complete ? Tone::good : Tone::caution);
   }
   if (!report.complete)
     out.line("This report is incomplete: the numbers may be too low.", Tone::caution);
@@ -73,9 +80,10 @@ void add_balance(TerminalText& out, const Device& device) {
   if (balance.reservation_bytes)
     parts += "about " + format_size(balance.reservation_bytes) + " for limits, ";
   out.paragraph(
-      fmt::format("  At {:.2f} s the driver said {} was taken: {}{} untracked or other processes'.",
-                  balance.time_s, format_size(balance.used_bytes), parts,
-                  format_size(balance.untracked_or_other_processes_bytes)),
+      fmt::format(
+          "  At {:.2f} s the driver said {} was taken: {}{} untracked or used by other processes.",
+          balance.time_s, format_size(balance.used_bytes), parts,
+          format_size(balance.untracked_or_other_processes_bytes)),
       Tone::quiet);
 }
 
@@ -135,7 +143,7 @@ void add_leaks(TerminalText& out, const Report& report) {
   out.holdings(listed, 5);
   const std::vector<std::string> rules = rules_for(report, out.most(5));
   if (rules.empty()) return;
-  out.line("  To accept a leak, put its line in a file for --suppressions:", Tone::quiet);
+  out.line(std::string("  ") + paste_hint, Tone::quiet);
   for (const std::string& rule : rules) {
     out.verbatim("    " + rule);
   }
@@ -293,7 +301,7 @@ void add_devices(TerminalText& out, const Report& report) {
                     std::to_string(usage.allocations), std::to_string(usage.frees)});
   };
   for (const Device& device : report.devices) {
-    const uint64_t capacity_bytes = device.limit_bytes ? device.limit_bytes : device.total_bytes;
+    const uint64_t capacity_bytes = capacity_of(device);
     add(fmt::format("GPU {} {}", device.ordinal, device.name), device,
         capacity_bytes ? format_size(capacity_bytes) : "?", device.peak.exact);
     add_allocator_rows(rows, device, out.most(6));
@@ -302,11 +310,11 @@ void add_devices(TerminalText& out, const Report& report) {
                       format_size(device.reserved_bytes)});
     }
     if (device.static_bytes)
-      rows.push_back({"  static variables, apart", format_size(device.static_bytes)});
+      rows.push_back({"  static variables, not included", format_size(device.static_bytes)});
     if (device.reservation_bytes)
-      rows.push_back({"  reserved by limits, apart", format_size(device.reservation_bytes)});
+      rows.push_back({"  reserved by limits, not included", format_size(device.reservation_bytes)});
     if (device.ballast_bytes)
-      rows.push_back({"  ballast, apart", format_size(device.ballast_bytes)});
+      rows.push_back({"  ballast, not included", format_size(device.ballast_bytes)});
   }
   if (report.pinned.peak_bytes) add("Pinned host", report.pinned, "");
   if (report.managed.peak_bytes) add("Managed", report.managed, "");

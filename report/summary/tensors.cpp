@@ -16,8 +16,6 @@ namespace {
 
 using ledger::use_names;
 
-uint64_t beyond(uint64_t bytes, uint64_t part_bytes) { return bytes - std::min(bytes, part_bytes); }
-
 // The kinds that have any bytes, largest first.
 std::vector<Use> largest_kinds(const Kinds& kinds) {
   std::vector<Use> uses;
@@ -89,9 +87,9 @@ void add_kinds(TerminalText& out, const Contents& contents) {
   } else {
     add("tensors", contents.tensor_bytes);
   }
-  add("cache", beyond(contents.segment_bytes, contents.tensor_bytes));
-  add("libraries",
-      beyond(contents.device_bytes, std::max(contents.segment_bytes, contents.tensor_bytes)));
+  add("cache", minus_or_zero(contents.segment_bytes, contents.tensor_bytes));
+  add("libraries", minus_or_zero(contents.device_bytes,
+                                 std::max(contents.segment_bytes, contents.tensor_bytes)));
   out.line(line);
 }
 
@@ -107,17 +105,17 @@ const Device* fullest_with_tensors(const Report& report) {
   if (fullest == report.devices.end()) return nullptr;
   const Allocator* allocator = allocator_with_contents(*fullest);
   // A program whose memory is mostly its own gets the summary of any other program.
-  const auto own = std::ranges::find(fullest->owners, name_of(Owner::nccl), &OwnerUsage::name);
-  const uint64_t nccl_bytes = own != fullest->owners.end() ? own->at_peak_bytes : 0;
+  const auto nccl = std::ranges::find(fullest->owners, name_of(Owner::nccl), &OwnerUsage::name);
+  const uint64_t nccl_bytes = nccl != fullest->owners.end() ? nccl->at_peak_bytes : 0;
   return allocator != nullptr && allocator->peak.contents.tensor_bytes >=
-                                     beyond(fullest->peak_in_use_bytes, nccl_bytes) / 2
+                                     minus_or_zero(fullest->peak_in_use_bytes, nccl_bytes) / 2
              ? &*fullest
              : nullptr;
 }
 
 void add_tensor_peak(TerminalText& out, const Device& device) {
   const Contents& contents = allocator_with_contents(device)->peak.contents;
-  const uint64_t capacity_bytes = device.limit_bytes != 0 ? device.limit_bytes : device.total_bytes;
+  const uint64_t capacity_bytes = capacity_of(device);
   const std::string of = capacity_bytes != 0 ? " of " + format_size(capacity_bytes) : "";
   const std::string held = format_size(contents.device_bytes);
   const std::string most = format_size(device.peak_bytes);
@@ -137,7 +135,7 @@ void add_tensor_details(TerminalText& out, const Contents& contents, const std::
     std::string what = count_of(group.count, "tensor");
     if (group.tensor_kind)
       what = fmt::format("{}, {}", use_names.at(index(*group.tensor_kind)), what);
-    if (!group.module.empty()) what += " of " + group.module;
+    if (!group.module.empty()) what += " in module " + group.module;
     if (!group.region.empty()) what += ", in " + region_label(group.domain, group.region);
     out.site(format_size(group.bytes), what, group);
   }

@@ -2,12 +2,13 @@
 #include "report/summary/terminal_text.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <span>
 
+#include "base/environment.h"
+#include "base/progress.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
@@ -66,12 +67,7 @@ Excerpt excerpt_of(const Origin& origin) {
 
 }  // namespace
 
-bool wants_colour(int fd) {
-  const char* refusal = std::getenv("NO_COLOR");
-  const char* terminal = std::getenv("TERM");
-  return isatty(fd) == 1 && (refusal == nullptr || *refusal == '\0') &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
+bool wants_colour(int fd) { return is_smart_terminal(fd) && value_of_variable("NO_COLOR").empty(); }
 
 void TerminalText::add(std::string_view lines, Tone tone) {
   constexpr std::array codes{"", "1", "1;32", "33", "1;31", "2"};

@@ -167,8 +167,8 @@ void suppress(Report& report, const Suppressions& suppressions) {
     leak.suppressed_by = matching_rule(leak, suppressions);
     const std::string& rule = leak.suppressed_by;
     if (!rule.empty()) {
-      totals.leaked_bytes -= std::min(totals.leaked_bytes, leak.bytes);
-      totals.leaked_allocations -= std::min(totals.leaked_allocations, leak.count);
+      totals.leaked_bytes = minus_or_zero(totals.leaked_bytes, leak.bytes);
+      totals.leaked_allocations = minus_or_zero(totals.leaked_allocations, leak.count);
       add_use(report.suppressions,
               {rule, rule.starts_with(builtin_prefix), leak.bytes, leak.count});
     }

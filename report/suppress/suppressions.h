@@ -32,5 +32,7 @@ std::string describe(const SuppressionUse& use);
 
 // Lines for a suppressions file that cover the first `most` leaks and little else.
 std::vector<std::string> rules_for(const Report& report, size_t most);
+inline constexpr const char* paste_hint =
+    "To accept a leak, put its rule in a file and pass that to --suppressions:";
 
 }  // namespace gpumemtrace::report

@@ -20,10 +20,8 @@ uint64_t key_of(uint64_t module, uint64_t offset) { return module << 48 | offset
 // The places where distributions and `objcopy --only-keep-debug` leave debug information.
 std::unique_ptr<ElfFile> separate_debug_file(const ElfFile& module, const std::string& build_id) {
   std::vector<std::string> candidates;
-  if (build_id.size() > 2) {
-    candidates.push_back(fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", build_id.substr(0, 2),
-                                     build_id.substr(2)));
-  }
+  if (const auto name = debug_file_name(build_id))
+    candidates.push_back("/usr/lib/debug/.build-id/" + *name);
   const std::string_view link = module.section(".gnu_debuglink");
   if (const std::string_view name = link.substr(0, link.find('\0')); !name.empty()) {
     const std::string folder = module.path().substr(0, module.path().rfind('/') + 1);
@@ -44,9 +42,19 @@ bool is_worth_lines(const std::string& path) {
   return role_of(path) != Role::c_library && role_of(path) != Role::loader;
 }
 
+std::string symbols_status(std::string_view path, size_t done, size_t total) {
+  return fmt::format("reading the symbols of {}, {} of {}", file_name(path), done + 1, total);
+}
+
+std::optional<std::string> debug_file_name(const std::string& build_id) {
+  if (build_id.size() < 3 || build_id.find_first_not_of("0123456789abcdef") != build_id.npos)
+    return {};
+  return fmt::format("{}/{}.debug", build_id.substr(0, 2), build_id.substr(2));
+}
+
 std::string nameless_warning(std::string_view path, bool has_changed) {
-  return fmt::format("{} {}, so its frames have no names.", path,
-                     has_changed ? "has changed since the run" : "cannot be read");
+  return fmt::format("{} {}{}", path, has_changed ? "has changed since the run" : "cannot be read",
+                     nameless_warning_end);
 }
 
 std::vector<std::vector<Frame>> frames_in(const ElfFile* file, bool reads_lines, const Frame& like,
@@ -97,7 +105,8 @@ Symbols::Symbols(const ledger::StateImage& image, const Progress& progress) : im
   }
   size_t done = 0;
   for (auto& [module, in_module] : offsets) {
-    if (progress) progress(done++, offsets.size(), image.text(image.modules[module].path));
+    if (progress)
+      progress(symbols_status(image.text(image.modules[module].path), done++, offsets.size()));
     std::sort(in_module.begin(), in_module.end());
     read_module(module, in_module);
   }

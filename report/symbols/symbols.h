@@ -1,24 +1,29 @@
 // Turns a state image's modules and offsets into named frames.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "base/progress.h"
 #include "ledger/state/image.h"
 #include "report/report.h"
 #include "report/symbols/elf_file.h"
 
 namespace gpumemtrace::report {
 
-// Told of each module before it is read, since a large one can take seconds.
-using Progress = std::function<void(size_t done, size_t total, std::string_view module)>;
-
 // The C library's debug information is large and compressed, and no leak is ever its fault.
 bool is_worth_lines(const std::string& path);
 
-// The warning about a module whose file is of no use.
+// What a line of progress says about the module that is being read.
+std::string symbols_status(std::string_view path, size_t done, size_t total);
+
+// "ab/cdef.debug", as in a .build-id folder. An id from a report could be any text, and has no such
+// name unless it is hexadecimal.
+std::optional<std::string> debug_file_name(const std::string& build_id);
+
+// The warning about a module whose file is missing or is of another build.
+inline constexpr std::string_view nameless_warning_end = ", so its frames have no names.";
 std::string nameless_warning(std::string_view path, bool has_changed);
 
 // For each of the sorted offsets: the inlined calls, innermost first, and then the function that
@@ -29,6 +34,7 @@ std::vector<std::vector<Frame>> frames_in(const ElfFile* file, bool reads_lines,
 
 class Symbols {
  public:
+  // `progress` is told of each module before it is read, since a large one can take seconds.
   Symbols(const ledger::StateImage& image, const Progress& progress);
 
   // Equal places in the source share one Frame, even when the compiler copied the call.

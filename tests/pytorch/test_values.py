@@ -40,9 +40,10 @@ def test_each_line_that_a_guess_steers_is_named(lab, python, scripts):
     }
     guesses = run.report["dry_run"]["guesses"]
     assert {it["stack"][0]["line"] for it in guesses} == marked
-    assert run.report["dry_run"]["verdict"] == "unsure" and "Steered by one: " in run.stderr
+    assert run.report["dry_run"]["verdict"] == "unsure"
+    assert "Depends on an uncomputed value: " in run.stderr
     expect(run.notes, selected=1 << 17, even_64=1, even_16384=1, token=25_000, stale=0)
-    assert "nothing computed" in lab.cli("check", run.path, "--max-peak", "1GiB", status=3).stdout
+    assert "course depended on" in lab.cli("check", run.path, "--max-peak", "1GiB", status=3).stdout
     lab.cli("check", run.path, "--max-leak", "0")
 
 

@@ -26,7 +26,7 @@ def test_the_summary_opens_with_the_verdict(lab):
     run = lab.cli("run", "--sim=t4", "--", *NEEDS, 15, status=1)
     expect(run.report["dry_run"], verdict="does_not_fit")
     assert run.report["dry_run"]["needed_bytes"] == 15 * GiB + dry_run["context_bytes"]
-    assert "Dry run: it does not fit." in run.stderr
+    assert "Dry run: it does not fit. It needs at least 15.1 GiB, and the GPU has" in run.stderr
 
 
 def test_a_program_that_failed_for_another_cause_gets_no_verdict(lab):
@@ -35,6 +35,15 @@ def test_a_program_that_failed_for_another_cause_gets_no_verdict(lab):
 
     run = lab.cli("fit", "--", *NEEDS, 1, "crash", status=3)
     assert "Cannot tell" in run.stdout and "| about to crash" in run.stderr
+
+
+def test_fit_doubts_a_job_that_ends_well_although_a_process_was_killed(lab):
+    def job(word):
+        return "--", "sh", "-c", f'"$@" 1 {word}; "$@" 2', "sh", *NEEDS
+
+    expect(fit(lab, *job("crash")), verdict="fits", doubt="")
+    answer = fit(lab, *job("killed"), status=3)
+    expect(answer, fits=True, verdict="unsure", doubt="the program was killed")
 
 
 def test_a_refused_call_is_named_once_and_no_gate_can_vouch(lab):
@@ -80,7 +89,7 @@ def test_fit_finds_the_largest_value_and_says_what_it_tried(lab):
         assert trial["needed_bytes"] // GiB == trial["value"]
     assert fit(lab, "--vary", "20:21", "--", *NEEDS, "{}", status=1)["largest"] is None
     run = lab.cli("fit", "--sim=t4", "--vary", "14:15", "--", *NEEDS, "{}")
-    assert "fit on t4 is 14" in run.stdout and "trying 15... does not fit" in run.stderr
+    assert "fit on t4 is 14" in run.stdout and "tried 15: does not fit" in run.stderr
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,14 @@ def test_out_of_memory_is_marked_and_explained(lab, show):
     assert "load_weights" in page.texts("#failures .details .row")[0]
 
 
+def test_a_failure_beside_a_cache_whose_tensors_cannot_be_seen(lab, show):
+    def with_a_cache(report):
+        report["failures"][0]["framework_reserved_bytes"] = 1024 * 1024 - 1
+
+    page = show(edited(lab.scenario("out_of_memory"), with_a_cache))
+    assert "The framework's cache held 1.00 MiB." in page.text("#failures .details")
+
+
 def with_even_spans(report):
     """On a busy machine, a pause can take up any part of a short run."""
     width = report["process"]["elapsed_s"] / 100

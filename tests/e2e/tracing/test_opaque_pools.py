@@ -63,7 +63,7 @@ def test_memory_outside_a_pool_still_leaks(lab, file):
 
 def test_checks_say_what_they_could_not_look_into_and_blame_nobody_for_asking_first(lab):
     run = ask(lab, "xla_cuda_plugin.so")
-    blind = "could not look into 1.00 GiB in XLA's pool"
+    blind = "cannot see inside 1.00 GiB in XLA's pool"
     assert blind in flat(lab.cli("check", run.path, "--max-growth", "0").stdout)
     assert blind in flat(lab.cli("check", run.path, "--max-region-peak", "first=1GiB").stdout)
     assert blind in flat(
@@ -83,7 +83,7 @@ def test_a_leak_in_cubs_cache_is_not_laid_on_whoever_asked_first(lab):
     run = lab.trace(lab.programs / "pools/cub_cache", fail_on_leak=1, status=23)
     expect(run.leak(bytes=GiB), opaque=True, segment_of="cub")
     assert "opaque" not in run.leak(bytes=4096)
-    assert "asks_first at cub_cache.cu:8 (only the first to ask)" in flat(run.stderr)
+    assert "asks_first at cub_cache.cu:8 (made the pool grow)" in flat(run.stderr)
     assert "leak:^asks_first" not in run.stderr
 
 

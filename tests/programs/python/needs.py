@@ -1,6 +1,8 @@
 """Takes some GiB of device memory, and then does as its words say: needs.py GIB [WORD...]."""
 
 import ctypes
+import os
+import signal
 import sys
 from ctypes import byref, c_size_t, c_void_p
 
@@ -12,6 +14,8 @@ for word in sys.argv[2:]:
     if word == "crash":
         print("about to crash")
         sys.exit(5)
+    if word == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
     if word == "refused":
         for _ in range(3):
             process.curandCreateGenerator(byref(handle), 100)

@@ -1,0 +1,90 @@
+#include "report/compare/region_tree.h"
+
+#include "base/range_names.h"
+#include "report/query/regions.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+// No run nests its ranges this deeply. The bound keeps a damaged file from exhausting the stack.
+constexpr size_t deepest_branch = 1024;
+
+Measured measure_region(const Evidence& from, Run run, const RegionPeak& region) {
+  // Bounds that are due to a pool are ignored, since both runs leave that memory out alike.
+  Reading reading = from.region_peak(region.bounds.why == PeakBounds::Why::shared
+                                         ? region.bounds
+                                         : PeakBounds{region.bytes, region.bytes});
+  const auto hides_parts = [&](const std::string& name) {
+    return is_stand_in(from.report, name) && names_a_part(name);
+  };
+  if (run == Run::after && region.bytes > 0 && std::ranges::any_of(region.path, hides_parts))
+    reading.raise_to({0, unbounded, "there were too many ranges to compare each by its own name"});
+  return {region.bytes, std::move(reading)};
+}
+
+void for_each_tensor_peak(const Report& report, auto&& visit) {
+  for (const Region& region : report.regions) {
+    for (const RegionDevice& row : region.devices) {
+      const uint64_t bytes = row.framework ? row.framework->peak_bytes : row.peak_bytes;
+      const bool is_shared = row.peak_bounds && row.peak_bounds->why == PeakBounds::Why::shared;
+      visit(RegionPeak{
+          region.domain, region.path, 0, row.ordinal, bytes, {is_shared ? 0 : bytes, bytes}});
+    }
+  }
+}
+
+}  // namespace
+
+void RegionGroup::add(const Path& path, size_t depth) {
+  paths_.push_back(&path);
+  depth_ = depth;
+}
+
+const RegionGroup::Branch& RegionGroup::branch() const {
+  if (branch_) return *branch_;
+  branch_ = std::make_shared<Branch>();
+  for (const Path* path : paths_) {
+    const auto& [names, own] = *path;
+    if (names.size() == depth_ || depth_ == deepest_branch) {
+      for (const auto& [ordinal, peak] : own.peaks) branch_->peaks[ordinal].raise_to(peak);
+      continue;
+    }
+    const std::string& name = names[depth_];
+    Family& family = branch_->families[without_ids(name)];
+    family.together.add(*path, depth_ + 1);
+    family.apart[name].add(*path, depth_ + 1);
+    if (names.size() > depth_ + 1 || !own.is_listed) continue;
+    family.listed_names.insert(name);
+    family.repeats = family.repeats || own.repeats;
+  }
+  return *branch_;
+}
+
+RegionTree::RegionTree(const Reports& reports, Run run, Peaks peaks) {
+  for (const Report* report : reports) {
+    const Evidence from(*report);
+    for_each_region_peak(*report, [&](const RegionPeak& region) {
+      PathPeaks& own = paths_[region.domain][region.path];
+      own.is_listed = true;
+      own.repeats = own.repeats || region.calls > 1;
+      if (peaks == Peaks::in_use)
+        own.peaks[region.ordinal].raise_to(measure_region(from, run, region));
+    });
+    if (peaks != Peaks::tensors) continue;
+    for_each_tensor_peak(*report, [&](const RegionPeak& region) {
+      paths_[region.domain][region.path].peaks[region.ordinal].raise_to(
+          measure_region(from, run, region));
+    });
+  }
+  const auto is_ambiguous = [](const std::string& name) {
+    return name.starts_with('[') || name.find('/') != std::string::npos;
+  };
+  for (const auto& [domain, paths] : paths_) {
+    for (const RegionGroup::Path& path : paths) {
+      domains_[domain].add(path, 0);
+      has_ambiguous_names_ = has_ambiguous_names_ || std::ranges::any_of(path.first, is_ambiguous);
+    }
+  }
+}
+
+}  // namespace gpumemtrace::report
