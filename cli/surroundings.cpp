@@ -68,7 +68,7 @@ std::vector<std::string> Surroundings::add_doubts(const std::string& given,
   const report::Process& own = report->process;
   std::vector<std::string> texts;
   for (const run::Neighbour& other : others_in(file.parent_path())) {
-    if (process_key(other.process) == process_key(own)) continue;
+    if (other.process.pid == own.pid && process_key(other.process) == process_key(own)) continue;
     if (auto doubt = doubt_from(other, file, own)) {
       if (texts.size() == most_mentioned) continue;
       texts.push_back(report->warnings.emplace_back(doubt->text));

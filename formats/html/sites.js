@@ -62,7 +62,7 @@ function siteCell(origin) {
   ];
 }
 
-export const siteColumn = textColumn("Site", (origin) => origin.place, siteCell);
+const siteColumn = textColumn("Site", (origin) => origin.place, siteCell);
 
 export function siteTable(label, rows, columns, options) {
   return table({ label, rows, columns: [siteColumn, ...columns], details: stackView, ...options });

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <variant>
 
+#include "base/hash.h"
 #include "report/compare/measured.h"
 #include "report/query/origins_of.h"
 #include "report/query/regions.h"
@@ -98,8 +99,9 @@ class Merger {
   std::set<std::string> processes_;
   std::unordered_map<std::string, size_t> site_indices_;
   std::unordered_map<std::string, SharedFrame> frames_;
-  // For each frame of the document that is being added, the equal one in frames_.
-  std::unordered_map<SharedFrame, SharedFrame> frames_of_document_;
+  // Each frame of the document that is being added, with the equal one in frames_. It is held so
+  // that no other frame can take its address.
+  Map<const void*, std::pair<SharedFrame, SharedFrame>> frames_of_document_;
 };
 
 // A single report becomes a job of one process.

@@ -88,8 +88,9 @@ void drop_detail(Report& report, RegionNames& names) {
 }  // namespace
 
 const Merger::SharedFrame& Merger::shared(const SharedFrame& frame) {
-  SharedFrame& known = frames_of_document_[frame];
-  if (known == nullptr) known = frames_.try_emplace(frame_key(*frame), frame).first->second;
+  auto& [original, known] = frames_of_document_[frame.get()];
+  if (known == nullptr)
+    original = frame, known = frames_.try_emplace(frame_key(*frame), frame).first->second;
   return known;
 }
 

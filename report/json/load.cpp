@@ -68,8 +68,8 @@ void refuse_compressed(std::string_view content) {
   }
 }
 
-Document parse_document(const std::string& path, const std::string& content,
-                        const Wrappers& wrappers, const Progress& progress) {
+Document parse_document(const std::string& path, std::string content, const Wrappers& wrappers,
+                        const Progress& progress) {
   if (trim(without_byte_order_mark(content)).empty()) throw Error("the file is empty");
   refuse_compressed(content);
   if (content.starts_with(snapshot::pickle_start))
@@ -79,7 +79,7 @@ Document parse_document(const std::string& path, const std::string& content,
   if (content.starts_with(ledger::recording_magic))
     return build_report(ledger::play_recording(content), progress, wrappers);
   if (!content.starts_with(ledger::state_magic) && !path.ends_with(".state"))
-    return from_json(content, wrappers);
+    return consume_json(std::move(content), wrappers);
   // A file is read again, since its writer may still be running.
   return build_report(is_stream(path) ? ledger::parse_state(content) : ledger::read_state(path),
                       progress, wrappers);
@@ -95,13 +95,13 @@ Document load_document(const std::string& path, const Wrappers& wrappers,
   const bool is_snapshot = is_file && file_starts_with(path, {&snapshot::pickle_start, 1});
   const bool is_state =
       path.ends_with(".state") || (is_file && file_starts_with(path, ledger::state_magic));
-  const std::string content = is_recording || is_snapshot
-                                  ? ""
-                                  : read_file(path, is_state ? most_binary_bytes : most_json_bytes);
+  std::string content = is_recording || is_snapshot
+                            ? ""
+                            : read_file(path, is_state ? most_binary_bytes : most_json_bytes);
   try {
     if (is_snapshot) return load_snapshot(path, wrappers, progress);
     return is_recording ? load_recording(path, wrappers, progress)
-                        : parse_document(path, content, wrappers, progress);
+                        : parse_document(path, std::move(content), wrappers, progress);
   } catch (const std::runtime_error& error) {
     throw Error(fmt::format("{}: {}", path, error.what()));
   }

@@ -4,7 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
-#include "base/sizes.h"
+#include <bitset>
 #include "report/json/fields.h"
 #include "report/json/json.h"
 #include "report/json/tape.h"
@@ -20,9 +20,12 @@ using Json = Tape::Value;
 // An object whose members are being read. They are mostly asked for in the order that they have.
 class Members {
  public:
-  explicit Members(Json object) : object_(object), next_(object.begin()) {}
+  explicit Members(Json object) : object_(object), next_(object.begin()) {
+    for (const Json member : object) may_have_[digest_of(member.key())] = true;
+  }
 
   std::optional<Json> find(std::string_view name) {
+    if (!may_have_[digest_of(name)]) return {};
     const Tape::Iterator start = next_;
     for (auto [at, end] : {std::pair(start, object_.end()), std::pair(object_.begin(), start)}) {
       for (; at != end; ++at) {
@@ -35,13 +38,20 @@ class Members {
   }
 
  private:
+  // Many optional fields are absent, and this mostly saves the search for them.
+  static uint8_t digest_of(std::string_view name) {
+    return name.empty() ? 0
+                        : static_cast<uint8_t>(name.size() * 37 + name.front() * 11 + name.back());
+  }
+
   Json object_;
   Tape::Iterator next_;
+  std::bitset<256> may_have_;
 };
 
 class Reader {
  public:
-  Document document(const Json& root, const Wrappers& wrappers) {
+  Document document(const Json& root) {
     Members members(root);
     if (!root.is(Tape::Type::object) || !members.find("schema_version")) {
       throw Error("not a gpumemtrace report: it has no schema_version");
@@ -61,20 +71,12 @@ class Reader {
     if (!members.find("ranks") || members.find("process")) {
       Report report;
       fields(report, *this);
-      infer_in_use(report);
-      infer_doubts(report);
-      name_sites(report, wrappers);
       return report;
     }
     Job job;
     fields(job, *this);
     (*this)("ranks", job.ranks, Rule::required);
     expect(!job.ranks.empty(), "a merged report: it has no ranks");
-    infer_in_use(job);
-    for (Report& rank : job.ranks) infer_doubts(rank);
-    // The gate goes by the ranks, so what is shown must too.
-    summarize(job);
-    name_sites(job, wrappers);
     return job;
   }
 
@@ -215,44 +217,37 @@ class Reader {
   std::vector<std::shared_ptr<const RegionName>> region_names_;
 };
 
-}  // namespace
-
-// A few bytes of text can ask for a great deal of memory, so the shape is checked first.
-void check_json_limits(std::string_view text) {
-  if (text.size() > most_json_bytes)
-    throw Error("it is over the limit of " + format_size(most_json_bytes));
-  size_t depth = 0;
-  size_t values = 0;
-  size_t objects = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '"') {
-      while (++at < text.size() && text[at] != '"') at += text[at] == '\\';
-    } else if (letter == '[' || letter == '{') {
-      if (++depth > most_json_depth) {
-        throw Error(fmt::format("it is nested more than {} levels deep", most_json_depth));
-      }
-      ++values;
-      objects += letter == '{';
-    } else if (letter == ']' || letter == '}') {
-      depth -= depth > 0;
-    } else {
-      values += letter == ',';
-    }
+// Works out what the JSON does not have, or what an earlier release did not write.
+void complete_document(Document& document, const Wrappers& wrappers) {
+  if (Report* report = std::get_if<Report>(&document)) {
+    infer_in_use(*report);
+    infer_doubts(*report);
+    return name_sites(*report, wrappers);
   }
-  if (values > most_json_values || objects > most_json_objects) {
-    throw Error(fmt::format("it is over the limit of {} values or {} objects", most_json_values,
-                            most_json_objects));
-  }
+  Job& job = std::get<Job>(document);
+  infer_in_use(job);
+  for (Report& rank : job.ranks) infer_doubts(rank);
+  // The gate goes by the ranks, so what is shown must too.
+  summarize(job);
+  name_sites(job, wrappers);
 }
 
+}  // namespace
+
 Document from_json(std::string_view text, const Wrappers& more_wrappers) {
-  if (text.substr(0, 4).find('\0') != text.npos) {
-    throw Error("this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
-  }
-  check_json_limits(text);
-  const Tape tape(text);
-  return Reader().document(tape.root(), more_wrappers);
+  Document document = Reader().document(Tape(text).root());
+  complete_document(document, more_wrappers);
+  return document;
+}
+
+Document consume_json(std::string text, const Wrappers& more_wrappers) {
+  Document document = [&] {
+    const Tape tape(text);
+    std::string().swap(text);
+    return Reader().document(tape.root());
+  }();
+  complete_document(document, more_wrappers);
+  return document;
 }
 
 std::optional<Process> process_from_start(std::string_view start) {

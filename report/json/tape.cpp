@@ -8,6 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/sizes.h"
+#include "report/json/limits.h"
 
 namespace gpumemtrace::report {
 
@@ -31,7 +33,10 @@ class Tape::Builder {
   bool string(const std::string& text) { return add(Type::text, index_of(text)); }
   static bool binary(const nlohmann::json::binary_t&) { return false; }
   bool key(const std::string& name) {
-    key_ = index_of(name);
+    // Objects of one sort have their members in one order, so the next name can mostly be foreseen.
+    const uint32_t foreseen = next_key_[latest_key_];
+    key_ = tape_.texts_[foreseen] == name ? foreseen : index_of(name);
+    next_key_[std::exchange(latest_key_, key_)] = key_;
     return true;
   }
   bool start_array(size_t) { return open(Type::list); }
@@ -54,10 +59,17 @@ class Tape::Builder {
     const auto index = static_cast<uint32_t>(tape_.texts_.size());
     indices_[tape_.texts_.emplace_back(text)] = index;
     latest_member_.push_back(0);
+    next_key_.push_back(0);
     return index;
   }
 
+  [[noreturn, gnu::noinline]] static void refuse_as_too_large() {
+    throw Error(fmt::format("it is over the limit of {} values or {} objects", most_json_values,
+                            most_json_objects));
+  }
+
   bool add(Type type, uint64_t value) {
+    if (tape_.entries_.size() == most_json_values) refuse_as_too_large();
     tape_.entries_.push_back(Entry{std::exchange(key_, 0), type, static_cast<uint32_t>(value)});
     return true;
   }
@@ -66,6 +78,9 @@ class Tape::Builder {
     return add(type, tape_.wide_.size() - 1);
   }
   bool open(Type type) {
+    if (open_.size() == most_json_depth)
+      throw Error(fmt::format("it is nested more than {} levels deep", most_json_depth));
+    if (type == Type::object && ++objects_ > most_json_objects) refuse_as_too_large();
     open_.push_back(tape_.entries_.size());
     return add(type, 0);
   }
@@ -92,7 +107,10 @@ class Tape::Builder {
 
   Tape& tape_;
   size_t text_bytes_;
+  size_t objects_ = 0;
   uint32_t key_ = 0;
+  uint32_t latest_key_ = 0;
+  std::vector<uint32_t> next_key_;  // By name, the name that last came after it.
   std::vector<size_t> open_;
   tsl::robin_map<std::string_view, uint32_t> indices_;
   std::vector<uint32_t> latest_member_;  // By name, while one object is being closed.
@@ -100,8 +118,12 @@ class Tape::Builder {
 };
 
 Tape::Tape(std::string_view text) {
+  if (text.substr(0, 4).find('\0') != text.npos)
+    throw Error("this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
+  if (text.size() > most_json_bytes)
+    throw Error("it is over the limit of " + format_size(most_json_bytes));
   // A value takes two bytes of text or more. Pages that are never written take no memory.
-  entries_.reserve(text.size() / 2 + 1);
+  entries_.reserve(std::min(text.size() / 2 + 1, most_json_values));
   Builder builder(*this, text.size());
   nlohmann::json::sax_parse(text, &builder);
 }

@@ -26,7 +26,7 @@ class Tape {
   class Value;
   class Iterator;
 
-  // Throws Error if the text is not JSON. It must be within the limits of json.h.
+  // Throws Error if the text is not JSON, or is past the limits of limits.h.
   explicit Tape(std::string_view text);
   Value root() const;
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "report/json/bounds.h"
+#include "report/json/tape.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -18,7 +19,7 @@ std::string bounded_json(const T& value) {
   }
   std::string text = Writer().document(bounded(value, 0), SIZE_MAX).value_or("");
   try {
-    check_json_limits(text);
+    const Tape within_limits(text);
   } catch (const Error& error) {
     throw Error(std::string("even with no detail, the report could not be read again: ") +
                 error.what());

@@ -20,8 +20,7 @@ std::string describe_need(uint64_t needed_bytes, uint64_t total_bytes, bool is_l
 
 // A sentence, with the kinds of work from DryRun::estimated as its examples.
 std::string describe_margin(uint64_t margin_bytes, const std::vector<std::string>& estimated);
-inline constexpr const char* pytorch_version_hint =
-    " Another version of PyTorch may need more or less.";
+inline constexpr const char* pytorch_version_hint = " Other versions of PyTorch may need more.";
 
 // Fills in the figures and the verdict, given the guesses, the refusals and the rest of the report.
 void judge_dry_run(Report& report);

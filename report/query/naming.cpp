@@ -1,9 +1,10 @@
-// The user's frames of all sites make a tree, with the innermost frames at its root. Two stacks
-// diverge where the tree branches.
+// Sites are told apart by splitting them into ever smaller groups: first by their innermost frame,
+// then by the next, and so on. Each frame at which a group splits is a caller worth showing.
 #include "report/query/naming.h"
 
 #include <algorithm>
 
+#include <map>
 #include "base/hash.h"
 #include "report/query/origins_of.h"
 #include "report/query/patterns.h"
@@ -13,98 +14,104 @@
 namespace gpumemtrace::report {
 namespace {
 
-class CallerTree {
+// Numbers the frames, so that those which read the same are one caller. 0 is no caller.
+class Callers {
  public:
-  explicit CallerTree(CallerBy by) : by_(by) {}
+  explicit Callers(CallerBy by) : by_(by) {}
 
-  // Returns the node at which the user's frames end.
-  uint32_t add_callers(const Stack& stack) {
-    uint32_t node = 0;
-    for (const Frame* frame : user_frames(stack)) {
-      if (by_ == CallerBy::line || !frame->function.empty()) node = step(node, *frame, false);
-    }
-    return end_at(node);
-  }
-
-  // One call of a wrapper may allocate in several ways. So the sites that share their callers and
-  // their call get a tree of their own, of the wrappers from the outermost inwards.
-  uint32_t add_wrappers(uint32_t callers_end, const Origin& origin) {
-    const size_t depth = by_ == CallerBy::line ? wrapped_depth(origin.stack) : 0;
-    if (depth == 0) return 0;
-    const auto [root, is_new] = roots_.try_emplace(
-        std::to_string(callers_end) + kind_key(origin) + origin.name, nodes_.size());
-    if (is_new) nodes_.emplace_back();
-    uint32_t node = root->second;
-    for (size_t at = depth; at-- > 0;) {
-      if (origin.stack[at]->wrapper) node = step(node, *origin.stack[at], true);
-    }
-    return end_at(node);
-  }
-
-  // The callers at which the tree branches on the way to this node, innermost first.
-  Stack branchings(uint32_t end) const {
-    Stack found;
-    for (const Node* node = &nodes_[end]; node->parent != 0; node = &nodes_[node->parent]) {
-      if (nodes_[node->parent].ways > 1) found.push_back(callers_[node->caller]);
-    }
-    std::reverse(found.begin(), found.end());
-    return found;
-  }
-
- private:
-  struct Node {
-    uint32_t parent = 0;
-    uint32_t caller = 0;
-    uint32_t ways = 0;  // Its children, and one more if a stack ends here.
-    bool is_an_end = false;
-  };
-
-  uint32_t step(uint32_t node, const Frame& frame, bool is_inside) {
-    const uint32_t caller = caller_of(frame, is_inside);
-    const auto [child, is_new] =
-        children_.try_emplace(pack(node, caller), static_cast<uint32_t>(nodes_.size()));
-    if (is_new) ++nodes_[node].ways, nodes_.push_back({node, caller});
-    return child->second;
-  }
-
-  uint32_t end_at(uint32_t node) {
-    if (!std::exchange(nodes_[node].is_an_end, true)) ++nodes_[node].ways;
-    return node;
-  }
-
-  // Frames that read the same are one caller.
-  uint32_t caller_of(const Frame& frame, bool is_inside) {
-    const auto [known, is_new] = by_address_.at(is_inside ? 1 : 0).try_emplace(&frame);
-    if (!is_new) return known->second;
+  uint32_t id_of(const Frame& frame, bool is_inside) {
+    uint32_t& known = by_address_.at(is_inside ? 1 : 0)[&frame];
+    if (known != 0) return known;
     Frame shown = by_ == CallerBy::line ? frame : Frame{.function = frame.function};
     shown.wrapper = is_inside;
     // A library seldom has lines, and then only the address tells its function's calls apart.
     if (is_inside && !frame.function.empty() && frame.file.empty()) shown.module = place_of(frame);
-    const auto [caller, is_new_text] =
-        by_text_.try_emplace(describe_caller(shown), callers_.size());
-    if (is_new_text) callers_.push_back(std::make_shared<const Frame>(std::move(shown)));
-    return known->second = caller->second;
+    const auto [caller, is_new] = by_text_.try_emplace(describe_caller(shown), frames_.size());
+    if (is_new) frames_.push_back(std::make_shared<const Frame>(std::move(shown)));
+    return known = caller->second;
   }
 
+  const Stack::value_type& frame(uint32_t id) const { return frames_[id]; }
+
+ private:
   CallerBy by_;
-  std::vector<Node> nodes_{1};
-  Map<uint64_t, uint32_t> children_;
-  Stack callers_;
+  Stack frames_{nullptr};
   std::unordered_map<std::string, uint32_t> by_text_;
-  std::unordered_map<std::string, uint32_t> roots_;
-  std::array<std::unordered_map<const Frame*, uint32_t>, 2> by_address_;
+  std::array<Map<const void*, uint32_t>, 2> by_address_;
 };
+
+// An origin, with the callers by which it is compared with others.
+struct Route {
+  Origin* origin;
+  std::vector<uint32_t> callers;
+};
+
+// Adds to each origin the callers at which its route diverges from another, except for the first
+// `skipped` steps. Returns the groups of routes that never diverge, apart from those of one route.
+std::vector<std::span<Route>> split_routes(std::span<Route> routes, size_t skipped,
+                                           const Callers& callers) {
+  std::vector<std::span<Route>> alike;
+  std::vector<std::pair<std::span<Route>, size_t>> pending{{routes, 0}};
+  while (!pending.empty()) {
+    const std::span<Route> group = pending.back().first;
+    const size_t step = pending.back().second;
+    pending.pop_back();
+    const auto next_caller = [&](const Route& it) {
+      return step < it.callers.size() ? it.callers[step] : 0;
+    };
+    if (!std::ranges::is_sorted(group, {}, next_caller)) std::ranges::sort(group, {}, next_caller);
+    for (std::span<Route> rest = group; !rest.empty();) {
+      const uint32_t caller = next_caller(rest.front());
+      const std::span<Route> same(rest.begin(),
+                                  std::ranges::upper_bound(rest, caller, {}, next_caller));
+      rest = rest.subspan(same.size());
+      if (caller != 0 && step >= skipped && same.size() < group.size()) {
+        for (const Route& route : same) route.origin->callers.push_back(callers.frame(caller));
+      }
+      if (same.size() == 1) continue;
+      if (caller == 0) {
+        alike.push_back(same);
+      } else {
+        pending.emplace_back(same, step + 1);
+      }
+    }
+  }
+  return alike;
+}
+
+// One call of a wrapper may allocate in several ways. Sites that share their callers and their CUDA
+// call are therefore told apart by their wrappers, from the outermost inwards.
+void split_by_wrappers(std::span<const Route> alike, Callers& callers) {
+  std::map<std::string, std::vector<Route>> by_call;
+  for (const Route& site : alike) {
+    const Origin& origin = *site.origin;
+    const size_t depth = wrapped_depth(origin.stack);
+    if (depth == 0) continue;
+    Route& route = by_call[kind_key(origin) + origin.name].emplace_back(Route{site.origin});
+    for (size_t at = depth; at-- > 0;) {
+      if (origin.stack[at]->wrapper)
+        route.callers.push_back(callers.id_of(*origin.stack[at], true));
+    }
+  }
+  for (auto& [call, routes] : by_call) split_routes(routes, 0, callers);
+}
 
 }  // namespace
 
-const WrapperMarker::Shared& WrapperMarker::marked(const Frame& frame) {
+const WrapperMarker::Shared& WrapperMarker::marked(const Shared& original) {
+  const Frame& frame = *original;
   // The key has all that frame_key() leaves out, so that no field of the JSON changes.
-  Shared& shared = by_content_[frame_key(frame) + frame.function + '\0' + frame.build_id + '\0' +
-                               std::to_string(frame.offset) + (frame.inlined ? 'i' : ' ') +
-                               (frame.python ? 'p' : ' ')];
+  std::string key = frame_key(frame);
+  key.append(frame.function).push_back('\0');
+  key.append(frame.build_id).push_back('\0');
+  key.append(std::to_string(frame.offset))
+      .append({frame.inlined ? 'i' : ' ', frame.python ? 'p' : ' '});
+  Shared& shared = by_content_[std::move(key)];
   if (shared) return shared;
+  const bool is_wrapping = frame.wrapper || is_wrapper(frame, patterns_);
+  if (frame.of_library && frame.wrapper == is_wrapping) return shared = original;
   Frame copy = frame;
-  copy.wrapper = frame.wrapper || is_wrapper(frame, patterns_);
+  copy.wrapper = is_wrapping;
   copy.of_library = is_library_frame(frame);
   return shared = std::make_shared<const Frame>(std::move(copy));
 }
@@ -112,26 +119,32 @@ const WrapperMarker::Shared& WrapperMarker::marked(const Frame& frame) {
 void WrapperMarker::mark(Stack& stack) {
   for (Shared& frame : stack) {
     if (frame.use_count() == 1) {
-      frame = marked(*frame);
+      frame = marked(frame);
       continue;
     }
-    Shared& known = by_address_[frame];
-    if (!known) known = marked(*frame);
-    frame = known;
+    auto& [original, known] = by_address_[frame.get()];
+    if (!known) original = frame, known = marked(frame);
+    if (known != frame) frame = known;
   }
 }
 
 void tell_apart(std::span<Origin* const> origins, CallerBy by) {
-  CallerTree tree(by);
-  std::vector<std::array<uint32_t, 2>> ends;
-  ends.reserve(origins.size());
-  for (const Origin* origin : origins) {
-    const uint32_t end = tree.add_callers(origin->stack);
-    ends.push_back({end, tree.add_wrappers(end, *origin)});
+  Callers callers(by);
+  std::vector<Route> routes;
+  routes.reserve(origins.size());
+  for (Origin* origin : origins) {
+    origin->callers.clear();
+    const std::vector<const Frame*> frames = user_frames(origin->stack);
+    Route& route = routes.emplace_back(Route{origin});
+    route.callers.reserve(frames.size());
+    for (const Frame* frame : frames) {
+      if (by == CallerBy::line || !frame->function.empty())
+        route.callers.push_back(callers.id_of(*frame, false));
+    }
   }
-  for (size_t at = 0; at < origins.size(); ++at) {
-    origins[at]->callers = tree.branchings(ends[at][0]);
-    std::ranges::copy(tree.branchings(ends[at][1]), std::back_inserter(origins[at]->callers));
+  // The first frame names the site, and so is shown anyway.
+  for (const std::span<const Route> alike : split_routes(routes, 1, callers)) {
+    if (by == CallerBy::line) split_by_wrappers(alike, callers);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "base/hash.h"
 #include "report/query/wrappers.h"
 
 namespace gpumemtrace::report {
@@ -17,10 +18,11 @@ class WrapperMarker {
 
  private:
   using Shared = Stack::value_type;
-  const Shared& marked(const Frame& frame);
+  const Shared& marked(const Shared& original);
 
   Wrappers patterns_;
-  std::unordered_map<Shared, Shared> by_address_;
+  // Each frame with its replacement. It is held so that no other frame can take its address.
+  Map<const void*, std::pair<Shared, Shared>> by_address_;
   std::unordered_map<std::string, Shared> by_content_;
 };
 

@@ -92,6 +92,11 @@ const OpaquePool* pool_with_function(const Frame& frame) {
   return found != opaque_pools.end() && !frame.python ? found : nullptr;
 }
 
+const OpaquePool* opaque_pool_named(std::string_view name) {
+  const auto* found = std::ranges::find(opaque_pools, name, &OpaquePool::name);
+  return found != opaque_pools.end() ? found : nullptr;
+}
+
 }  // namespace
 
 const OpaquePool* opaque_pool_in(const Stack& stack, std::span<const std::string_view> modules) {
@@ -108,11 +113,6 @@ const OpaquePool* opaque_pool_in(const Stack& stack, std::span<const std::string
     if (const OpaquePool* pool = pool_with_function(*frame)) return pool;
   }
   return nullptr;
-}
-
-const OpaquePool* opaque_pool_named(std::string_view name) {
-  const auto* found = std::ranges::find(opaque_pools, name, &OpaquePool::name);
-  return found != opaque_pools.end() ? found : nullptr;
 }
 
 std::string title_of_pool(const std::string& name) {

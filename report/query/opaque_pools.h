@@ -23,7 +23,6 @@ struct OpaquePool {
 
 // Takes the functions in a stack and the paths of their libraries, innermost first. It may be null.
 const OpaquePool* opaque_pool_in(const Stack& stack, std::span<const std::string_view> modules);
-const OpaquePool* opaque_pool_named(std::string_view name);
 
 // The pool's title, also for a name that only a later release knows.
 std::string title_of_pool(const std::string& name);

@@ -94,9 +94,9 @@ bool is_written_by_user(const Frame& frame, bool beside_python) {
 // The entry points of a program and of its threads may be in its own module, but nobody wrote them.
 std::span<const Stack::value_type> before_start_up(const Stack& stack) {
   return {stack.begin(), std::ranges::find_if(stack, [](const auto& frame) {
-            return !frame->python && (frame->function == "_start" ||
-                                      frame->function == "execute_native_thread_routine" ||
-                                      frame->function.starts_with("__libc_start"));
+            const std::string_view name = frame->function;
+            return !frame->python && (name == "_start" || name == "execute_native_thread_routine" ||
+                                      name.starts_with("__libc_start"));
           })};
 }
 
@@ -190,7 +190,9 @@ std::vector<const Frame*> user_frames(const Stack& stack) {
   const bool beside_python = has_python(stack);
   const size_t first = naming_index(stack);
   const auto frames = before_start_up(stack);
-  std::vector<const Frame*> found{stack[first].get()};
+  std::vector<const Frame*> found;
+  found.reserve(stack.size() - first);
+  found.push_back(stack[first].get());
   const bool skips_wrappers = !stack[first]->wrapper;
   for (size_t at = first + 1; at < frames.size(); ++at) {
     const Frame& frame = *frames[at];
