@@ -3,6 +3,7 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${GPUMEMTRACE_SIM_DIR})
 include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 link_libraries(cuda_headers)
+set(CMAKE_UNITY_BUILD ON)
 # Like NVIDIA's, each exported function keeps its frame on the stack.
 add_compile_options(-fno-optimize-sibling-calls -fno-semantic-interposition)
 
@@ -38,18 +39,8 @@ include(refusals.cmake)
 add_custom_target(sim)
 add_library(sim_machine OBJECT common/machine.cpp)
 
-add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*"
-  driver/allocation.cpp driver/array.cpp driver/books.cpp driver/call.cpp driver/capture.cpp
-  driver/context.cpp driver/copy.cpp driver/copy_calls.cpp driver/device.cpp
-  driver/device_attributes.cpp driver/event.cpp driver/external_memory.cpp driver/graph.cpp
-  driver/graph_edges.cpp driver/graph_exec.cpp driver/graph_memory.cpp driver/graph_steps.cpp
-  driver/heap.cpp driver/hints.cpp driver/host_pages.cpp driver/image.cpp driver/init.cpp
-  driver/ipc.cpp driver/kernel_attributes.cpp driver/launch.cpp driver/limits.cpp driver/lookup.cpp
-  driver/memory.cpp driver/module.cpp driver/pointer.cpp driver/pool.cpp driver/pool_reserve.cpp
-  driver/probes.cpp driver/remarks.cpp driver/results.cpp driver/storage.cpp
-  driver/storage_files.cpp driver/stream.cpp driver/stream_ordered.cpp driver/texture.cpp
-  driver/ticket.cpp driver/tools.cpp driver/unsupported.cpp driver/user_object.cpp
-  driver/virtual_memory.cpp)
+file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
+add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*" ${driver_sources})
 target_link_libraries(sim_driver PRIVATE sim_machine)
 
 set(runtime_sources runtime/array.cpp runtime/call.cpp runtime/context.cpp runtime/copy.cpp
@@ -70,16 +61,14 @@ foreach(major 12 13)
   target_link_libraries(sim_cupti_${major} PRIVATE sim_cupti_core)
 endforeach()
 
-# Hidden, so that each program and plug-in that links it calls a runtime of its own. nvcc links it
-# without this build's sanitizer flags.
+# The static runtime's symbols are hidden, so that each program and plug-in that links it calls a
+# copy of its own. It is never sanitized, since nvcc links it without a sanitizer's runtime.
 add_library(sim_runtime_static STATIC ${runtime_sources} runtime/abi_13.cpp)
 set_target_properties(sim_runtime_static PROPERTIES OUTPUT_NAME cudart_static
   ARCHIVE_OUTPUT_DIRECTORY ${GPUMEMTRACE_SIM_DIR} CXX_VISIBILITY_PRESET hidden)
 target_compile_options(sim_runtime_static PRIVATE -fno-sanitize=all)
 add_dependencies(sim sim_runtime_static)
 
-set_target_properties(sim_runtime_core sim_runtime_static sim_cupti_core
-                      PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # The runtime defines functions that NVIDIA's headers advise against calling.
 foreach(target sim_runtime_core sim_runtime_static)
   target_compile_definitions(${target} PRIVATE CUDA_ENABLE_DEPRECATED)

@@ -1,5 +1,6 @@
-# Gives a library a function that fails by name for each name that it does not implement. Without
-# one, the call would reach NVIDIA's library, which PyTorch loads beside the simulator's.
+# A refusal stands for a function that the simulator does not implement: it prints the function's
+# name and returns an error. Without it, the call would reach NVIDIA's library, which PyTorch loads
+# beside the simulator's.
 
 # add_refusals(target STATUS n [HEADERS files... MATCHING regex] [NAMES names...] [EXCEPT regex])
 # Headers that the toolkit lacks are passed over. In a name, {a,b} stands for each of a and b.
@@ -30,7 +31,7 @@ function(add_refusals target)
   if(arg_EXCEPT)
     list(FILTER names EXCLUDE REGEX "${arg_EXCEPT}")
   endif()
-  # Weak, so that an implementation takes its place.
+  # Refusals are weak symbols, compiled apart from the rest, so an implementation takes their place.
   list(TRANSFORM names REPLACE "^.+$" "REFUSE(\\0)\n")
   string(JOIN "" names ${names})
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${target}_refusals_${arg_STATUS}.cpp)
@@ -38,4 +39,5 @@ function(add_refusals target)
 #define REFUSE(name) extern \"C\" [[gnu::weak]] int name() { return sim::refuse(#name, ${arg_STATUS}); }
 ${names}")
   target_sources(${target} PRIVATE ${source})
+  set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()

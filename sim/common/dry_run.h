@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 
+#include <cstdint>
+
 namespace sim {
 
 /// docs/simulator.md gives these numbers to the tools that listen.
@@ -12,6 +14,16 @@ enum class Remark : int {
   guess = 1,      // The host is steered by a value that nothing computed.
   read_back = 2,  // The host has read such a value, and may or may not be steered by it.
   estimate = 3,   // On a GPU, the library that the text names takes an unknown amount of memory.
+};
+
+/// One thread's state, from gpumemtrace_sim_watch. While a thread is watched, the driver makes no
+/// remarks on its reads: the watcher does. sim/python/gpumemtrace_dry_run/driver.py has this
+/// layout.
+struct Watch {
+  int64_t depth = 0;    // The thread is watched while this is above 0.
+  int64_t answer = -1;  // Unless negative, a read gives this integer in place of the bytes.
+  int64_t reads = 0;    // Counts the watched copies from the device to the host.
+  int64_t kernels = 0;  // Counts the watched launches.
 };
 
 /// Null when libcuda.so.1 is missing or is not the simulator's.

@@ -39,12 +39,6 @@ constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
     {"rtxa6000", "a6000"}, {"a10080gb", "a100"}, {"a10080g", "a100"},  {"a10040g", "a10040gb"},
     {"h100sxm", "h100"},   {"h100sxm5", "h100"}, {"h10080gb", "h100"}, {"teslat4", "t4"}};
 
-std::string lower_case(std::string_view text) {
-  std::string result{text};
-  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return result;
-}
-
 std::string without_separators(std::string_view key) {
   std::string result{key};
   std::erase_if(result, [](char c) { return c == '-' || c == '_' || c == ' '; });

@@ -1,4 +1,4 @@
-// How a function that is not simulated fails: by name, with its library's "not supported".
+// A function that is not simulated prints its name, and returns its library's "not supported".
 #pragma once
 
 #include "common/dry_run.h"

@@ -1,4 +1,4 @@
-// How the simulated CUPTI and NVML reach inside the simulated driver, past any interposer.
+// How the simulated CUPTI and NVML call the simulated driver directly, where no preload sees it.
 #pragma once
 
 #include <dlfcn.h>
@@ -49,7 +49,8 @@ struct Notice {
 using NoticeSink = void (*)(const Notice&);
 
 struct ToolLink {
-  /// The sink runs on the thread that called the driver, before the call returns, with no lock.
+  /// The sink runs on the thread that called the driver, before the call returns and outside the
+  /// lock.
   void (*listen)(NoticeSink sink);
   /// A process has one subscriber, however many copies of CUPTI it loads.
   bool (*claim_subscriber_slot)();

@@ -35,7 +35,7 @@ const ToolLink* driver() {
   return link;
 }
 
-// NVIDIA's CUPTI also answers "unknown" when it has no driver to work with.
+// NVIDIA's CUPTI also answers "unknown" when there is no driver.
 CUptiResult readiness() {
   if (is_forked()) return CUPTI_ERROR_NOT_INITIALIZED;
   if (!settings().valid || driver() == nullptr) return CUPTI_ERROR_UNKNOWN;

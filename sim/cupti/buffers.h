@@ -1,4 +1,4 @@
-// Gets records into the client's buffers and back to the client: late, shuffled, some dropped.
+// Writes records into the client's buffers, and returns those late and shuffled. Some may be lost.
 #pragma once
 
 #include "cupti/record.h"
@@ -17,7 +17,7 @@ CUptiResult flush_buffers();
 /// The longest that the worker sits on a full buffer. 0 restores the default.
 void set_delivery_delay(uint32_t delay_ms);
 
-/// Resets the count.
+/// How many records were dropped since the last call.
 size_t take_dropped_count();
 
 }  // namespace sim::cupti

@@ -1,4 +1,4 @@
-// GPUMEMTRACE_SIM_CUPTI.
+// The options of GPUMEMTRACE_SIM_CUPTI.
 #pragma once
 
 #include <cstddef>

@@ -23,7 +23,7 @@ enum class Origin {
   pool,
   graph,
   registered,
-  mapping,  // of virtual memory, whose handle carries the bytes
+  mapping,  // a mapping of virtual memory, whose bytes are counted with its handle
   ipc,
   pool_import,
   external,  // a mapped buffer of another API's memory
@@ -71,7 +71,7 @@ bool overlaps_allocation(CUdeviceptr address, size_t size_bytes);
 /// Fails the call unless an allocation starts at `address`.
 Allocation& allocation_at(CUdeviceptr address);
 
-/// allocation_at, for what cuMemFree and cuMemFreeAsync accept.
+/// Like allocation_at, but only for the kinds of memory that cuMemFree and cuMemFreeAsync accept.
 Allocation& freeable_at(CUdeviceptr address);
 
 void reclaim_allocations(const Context& context);

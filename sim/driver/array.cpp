@@ -74,13 +74,13 @@ CUdeviceptr allocate(const Shape& shape, size_t size_bytes) {
   return allocate_in(context, Origin::array, Place::device, size_bytes).address;
 }
 
-void release(CUdeviceptr address) {
+void release_array_memory(CUdeviceptr address) {
   forbid_during_capture();
   if (address != 0) remove_allocation(allocation_at(address));
 }
 
 // Takes the descriptors of two and of three dimensions, in either ABI.
-constexpr auto create = [](CUarray* handle, const auto* descriptor) {
+constexpr auto create_array = [](CUarray* handle, const auto* descriptor) {
   require(handle != nullptr && descriptor != nullptr);
   Shape shape{descriptor->Width, descriptor->Height, 0, descriptor->Format,
               descriptor->NumChannels};
@@ -103,10 +103,10 @@ constexpr auto get_descriptor = [](auto* descriptor, CUarray handle) {
   }
 };
 
-void destroy(CUarray handle) {
+void destroy_array(CUarray handle) {
   Array& array = arrays.get(handle);
   require(!array.is_level);
-  release(array.address);
+  release_array_memory(array.address);
   arrays.erase(array);
 }
 
@@ -135,7 +135,7 @@ void get_level(CUarray* array, CUmipmappedArray handle, unsigned level) {
 
 void destroy_mipmap(CUmipmappedArray handle) {
   Mipmap& mipmap = mipmaps.get(handle);
-  release(mipmap.levels.front()->address);
+  release_array_memory(mipmap.levels.front()->address);
   for (Array* level : mipmap.levels) arrays.erase(*level);
   mipmaps.erase(mipmap);
 }
@@ -168,15 +168,15 @@ void reclaim_arrays(const Context& context) {
 }  // namespace sim
 
 using namespace sim;
-SIM_EXPORT(cuArrayCreate, , 2000, 2, create);
-SIM_EXPORT(cuArrayCreate, _v2, 3020, 2, create);
-SIM_EXPORT(cuArray3DCreate, , 2000, 2, create);
-SIM_EXPORT(cuArray3DCreate, _v2, 3020, 2, create);
+SIM_EXPORT(cuArrayCreate, , 2000, 2, create_array);
+SIM_EXPORT(cuArrayCreate, _v2, 3020, 2, create_array);
+SIM_EXPORT(cuArray3DCreate, , 2000, 2, create_array);
+SIM_EXPORT(cuArray3DCreate, _v2, 3020, 2, create_array);
 SIM_EXPORT(cuArrayGetDescriptor, , 2000, 2, get_descriptor);
 SIM_EXPORT(cuArrayGetDescriptor, _v2, 3020, 2, get_descriptor);
 SIM_EXPORT(cuArray3DGetDescriptor, , 2000, 2, get_descriptor);
 SIM_EXPORT(cuArray3DGetDescriptor, _v2, 3020, 2, get_descriptor);
-SIM_EXPORT(cuArrayDestroy, , 2000, 1, destroy);
+SIM_EXPORT(cuArrayDestroy, , 2000, 1, destroy_array);
 SIM_EXPORT(cuMipmappedArrayCreate, , 5000, 3, create_mipmap);
 SIM_EXPORT(cuMipmappedArrayGetLevel, , 5000, 3, get_level);
 SIM_EXPORT(cuMipmappedArrayDestroy, , 5000, 1, destroy_mipmap);

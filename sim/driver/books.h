@@ -11,7 +11,7 @@ namespace sim {
 /// Who ended the life of a block or a handle.
 enum class Cause { program, context_end };
 
-/// Counts bytes or, for handles, ones.
+/// Counts bytes of memory, or a number of handles.
 struct Tally {
   uint64_t live;
   uint64_t peak;

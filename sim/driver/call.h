@@ -23,7 +23,7 @@ inline void require(bool condition, CUresult status = CUDA_ERROR_INVALID_VALUE) 
   if (!condition) throw Failure{status};
 }
 
-/// sim::refuse, for a call that is only in part simulated. `what` must be a literal.
+/// Fails a call that uses a feature which is not simulated. `what` names it, and must be a literal.
 [[noreturn]] void refuse_part(const char* what);
 
 /// What a caller's pointer points at. Fails the call if it is null.
@@ -55,11 +55,11 @@ struct Thread {
 
 Thread& this_thread();
 
-/// Calls fail as not initialized before this, and in a child that is forked after it.
+/// Lets calls succeed. Before this, and in a child forked after it, they fail as not initialized.
 void open_for_calls();
 bool is_open_for_calls();
 
-/// Runs `body` under the driver's one lock, then what it left to do outside the lock.
+/// Runs `body` under the driver's only lock. Work that `body` defers then runs outside the lock.
 CUresult run_call(bool per_thread_stream, void (*body)(const void*), const void* closure);
 
 template <class Body>
@@ -68,7 +68,7 @@ CUresult run_call(bool per_thread_stream, const Body& body) {
   return run_call(per_thread_stream, invoke, &body);
 }
 
-/// An answer of cuGetProcAddress. Constructing one registers it.
+/// A function that cuGetProcAddress can return. The constructor registers it.
 struct Export {
   Export(const char* name, int version, bool per_thread_stream, void* address);
 

@@ -14,7 +14,7 @@ struct Capture {
   std::vector<Stream*> streams;  // the first is where it began
   bool invalidated = false;
   bool owns_graph = true;    // false if the program supplied it
-  size_t earlier_nodes = 0;  // that such a graph had already
+  size_t earlier_nodes = 0;  // how many nodes the program's graph had before the capture
 };
 
 /// Null once the capture has ended.
@@ -22,13 +22,13 @@ Capture* find_capture(uint64_t id);
 
 bool is_being_captured(const Graph& graph);
 
-/// Spoils `capture`, and fails the call with `status`.
+/// Invalidates `capture`, and fails the call with `status`.
 [[noreturn]] void invalidate(Capture& capture, CUresult status);
 
-/// Starts a "potentially unsafe" call, which the capture modes of this thread and others govern.
+/// Called first by what cuda.h calls "potentially unsafe". Fails it if a capture's mode forbids it.
 void forbid_during_capture();
 
-/// Starts a call that waits for a whole context, which no capture mode allows.
+/// Called first by a function that waits for a whole context, which no capture mode allows.
 void forbid_if_capturing_in(const Context& context);
 
 /// For the legacy stream, a capture that work in it would have to wait for.

@@ -58,7 +58,7 @@ void end(Context& context) {
   context.active = false;
 }
 
-void create(CUcontext* handle, unsigned flags, CUdevice device) {
+void create_context(CUcontext* handle, unsigned flags, CUdevice device) {
   require(handle != nullptr);
   Context& context = contexts.add({.device = &get_device(device), .flags = flags});
   activate(context);
@@ -67,14 +67,14 @@ void create(CUcontext* handle, unsigned flags, CUdevice device) {
 }
 
 void create_v3(CUcontext* handle, CUexecAffinityParam*, int, unsigned flags, CUdevice device) {
-  create(handle, flags, device);
+  create_context(handle, flags, device);
 }
 
 void create_v4(CUcontext* handle, CUctxCreateParams*, unsigned flags, CUdevice device) {
-  create(handle, flags, device);
+  create_context(handle, flags, device);
 }
 
-void destroy(CUcontext handle) {
+void destroy_context(CUcontext handle) {
   Context& context = get_context(handle);
   require(&context != context.device->primary_context, CUDA_ERROR_INVALID_CONTEXT);
   end(context);
@@ -180,13 +180,13 @@ Context& get_context(CUcontext handle) {
 }  // namespace sim
 
 using namespace sim;
-SIM_EXPORT(cuCtxCreate, , 2000, 3, create);
-SIM_EXPORT(cuCtxCreate, _v2, 3020, 3, create);
+SIM_EXPORT(cuCtxCreate, , 2000, 3, create_context);
+SIM_EXPORT(cuCtxCreate, _v2, 3020, 3, create_context);
 SIM_EXPORT(cuCtxCreate, _v3, 11040, 5, create_v3);
 SIM_EXPORT(cuCtxCreate, _v4, 12050, 4, create_v4);
-SIM_EXPORT(cuCtxDestroy, , 2000, 1, destroy);
-SIM_EXPORT(cuCtxDestroy, _v2, 4000, 1, destroy);
-SIM_EXPORT(cuCtxDetach, , 2000, 1, destroy);
+SIM_EXPORT(cuCtxDestroy, , 2000, 1, destroy_context);
+SIM_EXPORT(cuCtxDestroy, _v2, 4000, 1, destroy_context);
+SIM_EXPORT(cuCtxDetach, , 2000, 1, destroy_context);
 SIM_EXPORT(cuDevicePrimaryCtxRetain, , 7000, 2, retain_primary);
 SIM_EXPORT(cuDevicePrimaryCtxRelease, , 7000, 1, release_primary);
 SIM_EXPORT(cuDevicePrimaryCtxRelease, _v2, 11000, 1, release_primary);

@@ -19,7 +19,7 @@ struct Piece {
   bool is_whole_block() const { return block != nullptr && size_bytes == block->size_bytes; }
 };
 
-// The part of a range that lies in one allocation. Only mappings of virtual memory join up.
+// The part of a range that lies in one allocation. Only virtual memory lets a range span several.
 Piece first_piece(CUdeviceptr address, size_t size_bytes, bool writing) {
   Allocation* block = allocation_holding(address);
   if (block == nullptr) {
@@ -58,7 +58,7 @@ Rows rows_in(CUmemorytype type, const void* host, Rows linear, CUarray array) {
 }
 
 void copy_box(const Rows& to, const Rows& from, size_t width_bytes, size_t height, size_t depth) {
-  // Rows and slices that have no gaps between them go as one, which may then fill a whole block.
+  // Rows and slices with no gaps between them are copied as one run, which may fill a whole block.
   if (to.pitch_bytes == width_bytes && from.pitch_bytes == width_bytes) {
     if (to.height == height && from.height == height) height *= std::exchange(depth, 1);
     width_bytes *= std::exchange(height, 1);

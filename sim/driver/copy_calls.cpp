@@ -90,7 +90,7 @@ constexpr auto write_value = [](CUstream stream, CUdeviceptr to, auto value, uns
 }  // namespace
 }  // namespace sim
 
-// A function that has a 32-bit ABI, from `old_version`, and the present one with its twin.
+// Exports a function's 32-bit form, which dates from `old_version`, and its present two forms.
 #define SIM_EXPORT_BOTH_WIDTHS(name, old_version, twin, arity, implementation) \
   SIM_EXPORT(name, , old_version, arity, sim::implementation);                 \
   SIM_EXPORT_TWINS(name, _v2, twin, 3020, arity, sim::implementation)

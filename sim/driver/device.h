@@ -20,7 +20,7 @@ struct Device {
 
   DeviceBooks& accounts() const { return books().devices[ordinal]; }
 
-  /// By this process, with rounding and the cost of its contexts.
+  /// The bytes that this process uses, with rounding and the cost of its contexts.
   size_t used_bytes() const;
   size_t free_bytes() const;
 
@@ -34,7 +34,7 @@ void create_devices(const Machine& machine, const std::vector<int>& physical_ind
 std::vector<Device>& devices();
 Device& get_device(CUdevice ordinal);
 
-/// Null for the host, wherever in it.
+/// Null for any location on the host.
 Device* device_at(const CUmemLocation& location);
 
 }  // namespace sim

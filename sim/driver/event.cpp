@@ -24,13 +24,13 @@ struct Event {
 
 auto& events = *new Registry<CUevent, Event>{&Books::events};
 
-void create(CUevent* handle, unsigned flags) {
+void create_event(CUevent* handle, unsigned flags) {
   const bool shared = (flags & CU_EVENT_INTERPROCESS) != 0;
   require(flags < 2 * CU_EVENT_INTERPROCESS && (!shared || (flags & CU_EVENT_DISABLE_TIMING) != 0));
   events.create(handle, {&current_context(), flags});
 }
 
-void destroy(CUevent handle) { events.erase(events.get(handle)); }
+void destroy_event(CUevent handle) { events.erase(events.get(handle)); }
 
 void record(CUevent handle, CUstream stream_handle) {
   Event& event = events.get(handle);
@@ -73,7 +73,7 @@ void get_elapsed(float* elapsed_ms, CUevent start, CUevent end) {
       std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
 }
 
-// Every event is complete as soon as it is recorded, so its two ends have nothing to share.
+// Every event is complete as soon as it is recorded, so two processes need share no state.
 void get_ipc_handle(CUipcEventHandle* ipc_handle, CUevent handle) {
   require((events.get(handle).flags & CU_EVENT_INTERPROCESS) != 0);
   deref(ipc_handle) = {};
@@ -82,7 +82,7 @@ void get_ipc_handle(CUipcEventHandle* ipc_handle, CUevent handle) {
 
 void open_ipc_handle(CUevent* handle, const CUipcEventHandle& ipc_handle) {
   require(std::memcmp(&ipc_handle, kIpcMark, sizeof(kIpcMark)) == 0);
-  create(handle, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING);
+  create_event(handle, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING);
 }
 
 }  // namespace
@@ -106,9 +106,9 @@ void reclaim_events(const Context& context) {
 }  // namespace sim
 
 using namespace sim;
-SIM_EXPORT(cuEventCreate, , 2000, 2, create);
-SIM_EXPORT(cuEventDestroy, , 2000, 1, destroy);
-SIM_EXPORT(cuEventDestroy, _v2, 4000, 1, destroy);
+SIM_EXPORT(cuEventCreate, , 2000, 2, create_event);
+SIM_EXPORT(cuEventDestroy, , 2000, 1, destroy_event);
+SIM_EXPORT(cuEventDestroy, _v2, 4000, 1, destroy_event);
 SIM_EXPORT(cuEventQuery, , 2000, 1, query);
 SIM_EXPORT(cuEventSynchronize, , 2000, 1, synchronize);
 SIM_EXPORT(cuEventElapsedTime, , 2000, 3, get_elapsed);

@@ -1,4 +1,4 @@
-// Memory that another API, such as Vulkan, has exported as a descriptor. It stays that API's.
+// Memory that another API, such as Vulkan, has exported as a descriptor. That API still owns it.
 #include <unistd.h>
 
 #include <map>

@@ -36,7 +36,7 @@ void add_event(CUgraphNode* handle, CUgraph graph, const CUgraphNode* after, siz
   add(handle, graph, after, count, step_of(event));
 }
 
-constexpr auto set_parameters = [](CUgraphNode handle, auto parameters) {
+constexpr auto set_node_parameters = [](CUgraphNode handle, auto parameters) {
   Node& node = get_node(handle);
   replace_step(node.step, step_for(*node.graph, parameters));
 };
@@ -55,12 +55,12 @@ void destroy_node(CUgraphNode handle) {
   nodes.erase(node);
 }
 
-void create(CUgraph* handle, unsigned flags) {
+void create_graph(CUgraph* handle, unsigned flags) {
   require(flags == 0);
   graphs.create(handle, {});
 }
 
-void destroy(CUgraph handle) {
+void destroy_graph(CUgraph handle) {
   Graph& graph = get_graph(handle);
   require(!is_being_captured(graph), CUDA_ERROR_ILLEGAL_STATE);
   destroy_graph(graph);
@@ -167,9 +167,9 @@ Step nested_step(std::vector<Step> steps, const UserObjects& user_objects) {
 }  // namespace sim
 
 using namespace sim;
-SIM_EXPORT(cuGraphCreate, , 10000, 2, create);
+SIM_EXPORT(cuGraphCreate, , 10000, 2, create_graph);
 SIM_EXPORT(cuGraphClone, , 10000, 2, copy_graph);
-SIM_EXPORT(cuGraphDestroy, , 10000, 1, destroy);
+SIM_EXPORT(cuGraphDestroy, , 10000, 1, destroy_graph);
 SIM_EXPORT(cuGraphAddEmptyNode, , 10000, 4, add);
 SIM_EXPORT(cuGraphAddKernelNode, , 10000, 5, add);
 SIM_EXPORT(cuGraphAddKernelNode, _v2, 12000, 5, add);
@@ -185,12 +185,12 @@ SIM_EXPORT(cuGraphAddEventRecordNode, , 11010, 5, add_event<record_step>);
 SIM_EXPORT(cuGraphAddEventWaitNode, , 11010, 5, add_event<wait_step>);
 SIM_EXPORT(cuGraphDestroyNode, , 10000, 1, destroy_node);
 SIM_EXPORT(cuGraphNodeFindInClone, , 10000, 3, find_in_clone);
-SIM_EXPORT(cuGraphNodeSetParams, , 12020, 2, set_parameters);
-SIM_EXPORT(cuGraphKernelNodeSetParams, , 10000, 2, set_parameters);
-SIM_EXPORT(cuGraphKernelNodeSetParams, _v2, 12000, 2, set_parameters);
-SIM_EXPORT(cuGraphMemcpyNodeSetParams, , 10000, 2, set_parameters);
-SIM_EXPORT(cuGraphMemsetNodeSetParams, , 10000, 2, set_parameters);
-SIM_EXPORT(cuGraphHostNodeSetParams, , 10000, 2, set_parameters);
+SIM_EXPORT(cuGraphNodeSetParams, , 12020, 2, set_node_parameters);
+SIM_EXPORT(cuGraphKernelNodeSetParams, , 10000, 2, set_node_parameters);
+SIM_EXPORT(cuGraphKernelNodeSetParams, _v2, 12000, 2, set_node_parameters);
+SIM_EXPORT(cuGraphMemcpyNodeSetParams, , 10000, 2, set_node_parameters);
+SIM_EXPORT(cuGraphMemsetNodeSetParams, , 10000, 2, set_node_parameters);
+SIM_EXPORT(cuGraphHostNodeSetParams, , 10000, 2, set_node_parameters);
 SIM_EXPORT(cuGraphMemcpyNodeGetParams, , 10000, 2, get_parameters);
 SIM_EXPORT(cuGraphMemsetNodeGetParams, , 10000, 2, get_parameters);
 SIM_EXPORT(cuGraphHostNodeGetParams, , 10000, 2, get_parameters);
@@ -200,7 +200,7 @@ SIM_EXPORT(cuGraphMemAllocNodeGetParams, , 11040, 2, get_allocation);
 SIM_EXPORT(cuGraphMemFreeNodeGetParams, , 11040, 2, get_freed_address);
 SIM_EXPORT(cuGraphEventRecordNodeGetEvent, , 11010, 2, get_parameters);
 SIM_EXPORT(cuGraphEventRecordNodeSetEvent, , 11010, 2,
-           [](auto node, auto event) { set_parameters(node, record_step(event)); });
+           [](auto node, auto event) { set_node_parameters(node, record_step(event)); });
 SIM_EXPORT(cuGraphEventWaitNodeGetEvent, , 11010, 2, get_parameters);
 SIM_EXPORT(cuGraphEventWaitNodeSetEvent, , 11010, 2,
-           [](auto node, auto event) { set_parameters(node, wait_step(event)); });
+           [](auto node, auto event) { set_node_parameters(node, wait_step(event)); });

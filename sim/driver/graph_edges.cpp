@@ -7,7 +7,7 @@
 namespace sim {
 namespace {
 
-// With no `list`, a caller asks only for the count. Room that is left over is filled with nulls.
+// With no `list`, a caller asks only for the count. Unused entries of a list are set to null.
 void list_nodes(const std::vector<Node*>& nodes, CUgraphNode* list, size_t* count) {
   const size_t room = deref(count);
   *count = list == nullptr ? nodes.size() : std::min(room, nodes.size());

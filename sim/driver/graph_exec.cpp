@@ -110,7 +110,7 @@ size_t position_of(CUgraphNode node, const Executable& executable) {
   return found - executable.node_ids.begin();
 }
 
-constexpr auto set_parameters = [](CUgraphExec handle, CUgraphNode node, auto... details) {
+constexpr auto set_executable_node = [](CUgraphExec handle, CUgraphNode node, auto... details) {
   const Executable& executable = get_executable(handle);
   Step& step = (*executable.steps)[position_of(node, executable)];
   replace_step(step, step_for(*get_node(node).graph, details...));
@@ -165,18 +165,18 @@ SIM_EXPORT(cuGraphExecDestroy, , 10000, 1,
            [](CUgraphExec handle) { executables.erase(get_executable(handle)); });
 SIM_EXPORT(cuGraphExecUpdate, , 10020, 4, update_and_tell);
 SIM_EXPORT(cuGraphExecUpdate, _v2, 12000, 3, update);
-SIM_EXPORT(cuGraphExecNodeSetParams, , 12020, 3, set_parameters);
-SIM_EXPORT(cuGraphExecKernelNodeSetParams, , 10010, 3, set_parameters);
-SIM_EXPORT(cuGraphExecKernelNodeSetParams, _v2, 12000, 3, set_parameters);
-SIM_EXPORT(cuGraphExecMemcpyNodeSetParams, , 10020, 4, set_parameters);
-SIM_EXPORT(cuGraphExecMemsetNodeSetParams, , 10020, 4, set_parameters);
-SIM_EXPORT(cuGraphExecHostNodeSetParams, , 10020, 3, set_parameters);
-SIM_EXPORT(cuGraphExecChildGraphNodeSetParams, , 11010, 3, set_parameters);
+SIM_EXPORT(cuGraphExecNodeSetParams, , 12020, 3, set_executable_node);
+SIM_EXPORT(cuGraphExecKernelNodeSetParams, , 10010, 3, set_executable_node);
+SIM_EXPORT(cuGraphExecKernelNodeSetParams, _v2, 12000, 3, set_executable_node);
+SIM_EXPORT(cuGraphExecMemcpyNodeSetParams, , 10020, 4, set_executable_node);
+SIM_EXPORT(cuGraphExecMemsetNodeSetParams, , 10020, 4, set_executable_node);
+SIM_EXPORT(cuGraphExecHostNodeSetParams, , 10020, 3, set_executable_node);
+SIM_EXPORT(cuGraphExecChildGraphNodeSetParams, , 11010, 3, set_executable_node);
 SIM_EXPORT(cuGraphNodeSetEnabled, , 11060, 3, set_enabled);
 SIM_EXPORT(cuGraphNodeGetEnabled, , 11060, 3, get_enabled);
 SIM_EXPORT(cuGraphExecEventRecordNodeSetEvent, , 11010, 3, [](auto handle, auto node, auto event) {
-  set_parameters(handle, node, record_step(event));
+  set_executable_node(handle, node, record_step(event));
 });
 SIM_EXPORT(cuGraphExecEventWaitNodeSetEvent, , 11010, 3, [](auto handle, auto node, auto event) {
-  set_parameters(handle, node, wait_step(event));
+  set_executable_node(handle, node, wait_step(event));
 });

@@ -9,17 +9,18 @@
 namespace sim {
 namespace {
 
-auto& heap = *new Heap{Heap::Type::device};
+auto& graph_heap = *new Heap{Heap::Type::device};
 auto& buffers = *new std::map<CUdeviceptr, std::weak_ptr<GraphBuffer>>;
-auto& pools = *new std::map<const Device*, Pool>;
+auto& graph_pools = *new std::map<const Device*, Pool>;
 
 Pool& pool_on(Device& device) {
-  return pools.try_emplace(&device, Pool{Pool::Role::graph, Place::device, &device}).first->second;
+  return graph_pools.try_emplace(&device, Pool{Pool::Role::graph, Place::device, &device})
+      .first->second;
 }
 
 void discard(GraphBuffer* buffer) {
   buffers.erase(buffer->address);
-  heap.give_back(buffer->address, buffer->size_bytes);
+  graph_heap.give_back(buffer->address, buffer->size_bytes);
   delete buffer;
 }
 
@@ -64,7 +65,7 @@ void allocate(const std::shared_ptr<GraphBuffer>& buffer, uint32_t stream_id) {
                  stream_id);
 }
 
-void release(const GraphBuffer& buffer, uint32_t stream_id) {
+void release_buffer(const GraphBuffer& buffer, uint32_t stream_id) {
   remove_allocation(allocation_at(buffer.address), Cause::program, stream_id);
 }
 
@@ -101,7 +102,7 @@ Step allocation_step(const CUmemPoolProps& properties, size_t size_bytes) {
   require(size_bytes != 0);
   const Pool wanted = pool_from(Pool::Role::graph, properties);
   require(wanted.place == Place::device, CUDA_ERROR_NOT_SUPPORTED);
-  const CUdeviceptr address = heap.take(size_bytes);
+  const CUdeviceptr address = graph_heap.take(size_bytes);
   const std::shared_ptr<GraphBuffer> buffer{
       new GraphBuffer{properties, wanted.device, size_bytes, address}, discard};
   buffers[address] = buffer;
@@ -120,11 +121,11 @@ Step free_step(const Graph& graph, CUdeviceptr address) {
 void run_steps(const std::vector<Step>& steps, bool free_last_launch, uint32_t stream_id) {
   prepare(steps, free_last_launch);
   for (const Step& step : steps) {
-    if (allocates(step) && is_live(*step.buffer)) release(*step.buffer, stream_id);
+    if (allocates(step) && is_live(*step.buffer)) release_buffer(*step.buffer, stream_id);
   }
   for (const Step& step : steps) {
     if (allocates(step)) allocate(step.buffer, stream_id);
-    if (step.type == CU_GRAPH_NODE_TYPE_MEM_FREE) release(*step.buffer, stream_id);
+    if (step.type == CU_GRAPH_NODE_TYPE_MEM_FREE) release_buffer(*step.buffer, stream_id);
     if (step.action) step.action();
   }
 }

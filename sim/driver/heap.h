@@ -1,4 +1,4 @@
-// Hands out address ranges. A range that comes back is the next one of its size class to go out.
+// Hands out address ranges. A freed range is the first to be reused for a similar size.
 #pragma once
 
 #include <array>

@@ -34,7 +34,7 @@ void release_file_pages(const void* start, size_t size_bytes) {
   const int pagemap = end_page > first_page ? open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
   if (pagemap < 0) return;
   const size_t count = end_page - first_page;
-  // One page is enough to turn most ranges down.
+  // Most ranges are not a file's, and their first page shows that.
   if (are_file_pages(pagemap, first_page, 1) && are_file_pages(pagemap, first_page, count)) {
     madvise(as_pointer(first_page * page_bytes), count * page_bytes, MADV_DONTNEED);
   }

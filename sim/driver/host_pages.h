@@ -1,4 +1,4 @@
-// Keeps a checkpoint that a program has mapped from counting as its RAM once it is on the device.
+// Once a mapped checkpoint has been copied to the device, its pages need not stay in the process.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,5 @@
 // cuInit: loads the injection library, finds the devices and opens the books.
+#include <cstdio>
 #include <mutex>
 
 #include "common/text.h"
@@ -15,10 +16,32 @@ void load_injection() {
   if (void* entry = dlsym(library, "InitializeInjection")) reinterpret_cast<int (*)()>(entry)();
 }
 
+// Whether a dry run computes PyTorch's small tensors. Empty if the setting is neither on nor off.
+std::optional<bool> computes_values() {
+  const std::string word = lower_case(setting("GPUMEMTRACE_SIM_VALUES"));
+  if (word.empty() || word == "on" || word == "1" || word == "yes" || word == "true") return true;
+  if (word == "off" || word == "0" || word == "no" || word == "false") return false;
+  return std::nullopt;
+}
+
+// Checks the settings of sim/python and of the stand-in for NCCL, and explains a bad one on stderr.
+bool other_settings_are_valid() {
+  const auto refuse_setting = [](const char* name, const char* expected) {
+    std::fprintf(stderr, "simulated GPU: bad %s: expected %s\n", name, expected);
+    return false;
+  };
+  if (!computes_values().has_value()) return refuse_setting("GPUMEMTRACE_SIM_VALUES", "on or off");
+  for (const char* name : {"GPUMEMTRACE_SIM_NCCL_TIMEOUT", "GPUMEMTRACE_SIM_WORLD_SIZE"}) {
+    if (!setting(name).empty() && parse_count(setting(name)).value_or(0) == 0)
+      return refuse_setting(name, "a whole number above 0");
+  }
+  return true;
+}
+
 CUresult start() {
   load_injection();  // NVIDIA's driver does this even where it then finds no device
   const auto machine = machine_from_environment();
-  if (!machine) return CUDA_ERROR_NO_DEVICE;
+  if (!machine || !other_settings_are_valid()) return CUDA_ERROR_NO_DEVICE;
   const std::vector<int> visible = visible_devices(*machine);
   if (!open_books(visible.size())) return CUDA_ERROR_OPERATING_SYSTEM;
   if (visible.empty()) return CUDA_ERROR_NO_DEVICE;
@@ -51,6 +74,9 @@ SIM_EXPORT_EARLY(cuInit, , 2000, 1, init);
 extern "C" const char* gpumemtrace_sim_check(const char* spec) {
   return parse_machine(spec == nullptr ? "" : spec) ? nullptr : machine_syntax();
 }
+
+/// For sim/python: 1 if GPUMEMTRACE_SIM_VALUES lets it compute small tensors.
+extern "C" int gpumemtrace_sim_computes_values() { return computes_values() == true ? 1 : 0; }
 
 /// The models that GPUMEMTRACE_SIM can name. See model_list.
 extern "C" const char* gpumemtrace_sim_cards() { return model_list(); }

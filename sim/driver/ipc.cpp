@@ -1,4 +1,4 @@
-// Sharing plain blocks and pools with other processes. Imported memory stays its exporter's.
+// Sharing plain blocks and pools with other processes. Only the exporter counts shared memory.
 #include <unistd.h>
 
 #include <map>
@@ -15,7 +15,7 @@ using Subject = Ticket::Subject;
 
 using OpenBlock = std::tuple<const Context*, int, uint64_t>;  // with the ticket's pid and id
 
-auto& heap = *new Heap{Heap::Type::device};
+auto& imported_heap = *new Heap{Heap::Type::device};
 auto& open_blocks = *new std::map<OpenBlock, CUdeviceptr>;
 
 void export_block(void* handle, Subject subject, CUdeviceptr address, Origin origin) {
@@ -47,7 +47,7 @@ void open_handle(CUdeviceptr* address, const CUipcMemHandle& handle, unsigned fl
                              .size_bytes = ticket.size_bytes,
                              .device = device_at(ticket.location()),
                              .context = &context,
-                             .heap = &heap,
+                             .heap = &imported_heap,
                              .bytes = ticket.open(),
                              .owner = entry})
                  .address;
@@ -91,7 +91,7 @@ void import_pointer(CUdeviceptr* address, CUmemoryPool handle, CUmemPoolPtrExpor
                              .size_bytes = ticket.size_bytes,
                              .device = pool->device,
                              .pool = pool.get(),
-                             .heap = &heap,
+                             .heap = &imported_heap,
                              .bytes = ticket.open(),
                              .owner = pool})
                  .address;

@@ -28,7 +28,8 @@ std::string_view cub_namespace_in(std::string_view mangled_name) {
 }
 
 // CUB fails unless this is one of the architectures that it was compiled for. Where the name does
-// not list them, as in PyTorch, it is the device's own, but 8.6 for 8.9, which wheels leave out.
+// not list them, as in PyTorch, the answer is the device's own. For 8.9, which PyTorch's wheels are
+// not built for, it is 8.6.
 int architecture_of(std::string_view kernel, const Model& model) {
   const size_t device = 10 * model.major + model.minor;
   size_t best = 0;

@@ -8,7 +8,7 @@ namespace sim {
 /// `arguments` is read now, and only for the kernels that driver/probes.cpp knows.
 Step kernel_step(CUfunction function, void** arguments);
 
-/// Has `function` called once the driver call that does the step drops the lock.
+/// A step that calls `function`, after the driver call that runs the step has dropped the lock.
 Step host_step(CUhostFn function, void* data);
 
 }  // namespace sim

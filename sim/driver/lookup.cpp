@@ -27,7 +27,7 @@ CUresult get_proc_address(const char* name, void** address, int version, cuuint6
   if (version > kDriverVersion || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  // A function with a per-thread twin never answers such a request with its legacy form.
+  // A request for the per-thread form never gets the legacy form of a function that has both.
   const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM && has_twin(name);
   auto outcome = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   int best_version = 0;

@@ -44,13 +44,13 @@ void choose(Choice& choice, CUmemoryPool handle) {
   choice.chosen = handle;
 }
 
-void create(CUmemoryPool* handle, const CUmemPoolProps* properties) {
+void create_pool(CUmemoryPool* handle, const CUmemPoolProps* properties) {
   require(handle != nullptr);
   forbid_during_capture();
   *handle = add_pool(pool_from(Pool::Role::created, deref(properties)));
 }
 
-void destroy(CUmemoryPool handle) {
+void destroy_pool(CUmemoryPool handle) {
   forbid_during_capture();
   Pool& pool = *get_pool(handle);
   require(pool.role != Pool::Role::default_pool);
@@ -163,8 +163,8 @@ void release_idle_pool_memory() {
 }  // namespace sim
 
 using namespace sim;
-SIM_EXPORT(cuMemPoolCreate, , 11020, 2, create);
-SIM_EXPORT(cuMemPoolDestroy, , 11020, 1, destroy);
+SIM_EXPORT(cuMemPoolCreate, , 11020, 2, create_pool);
+SIM_EXPORT(cuMemPoolDestroy, , 11020, 1, destroy_pool);
 SIM_EXPORT(cuMemPoolTrimTo, , 11020, 2, trim_to);
 SIM_EXPORT(cuMemPoolGetAttribute, , 11020, 3, get_attribute);
 SIM_EXPORT(cuMemPoolSetAttribute, , 11020, 3, set_attribute);

@@ -1,4 +1,4 @@
-// Memory that is reserved in bulk and lent in pieces: stream-ordered pools and graph memory.
+// Memory that is reserved in bulk and handed out in pieces: stream-ordered pools and graph memory.
 #pragma once
 
 #include "driver/allocation.h"
@@ -23,7 +23,7 @@ struct Pool {
   int reuse_policies[3] = {1, 1, 1};
 };
 
-/// Reserves enough to lend `size_bytes` more, or fails the call as out of memory.
+/// Reserves enough to hand out `size_bytes` more, or fails the call as out of memory.
 void make_room(Pool& pool, size_t size_bytes);
 void lend(Pool& pool, size_t size_bytes);
 void take_back(Pool& pool, size_t size_bytes);

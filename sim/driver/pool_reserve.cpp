@@ -10,7 +10,7 @@ size_t step_bytes(const Pool& pool) {
   return tiny ? kPageBytes : 32 * kMiB;
 }
 
-// Moves the pool's figures, and with them the device's and the books'.
+// Updates the pool's figures, the device's free memory and the books.
 void resize(Pool& pool, uint64_t used_bytes, uint64_t reserved_bytes) {
   if (pool.place == Place::device) {
     Device& device = *pool.device;

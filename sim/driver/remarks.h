@@ -8,7 +8,7 @@ namespace sim {
 /// For code under the driver's lock: the listener hears of it once the lock has been dropped.
 void remark_after_call(Remark remark, const char* text);
 
-/// A driver call that has made remarks ends with this.
+/// Delivers the remarks that the current driver call has made. It is called as the call ends.
 void deliver_remarks();
 
 }  // namespace sim

@@ -13,14 +13,6 @@
 namespace sim {
 namespace {
 
-// sim/python/gpumemtrace_dry_run/driver.py has the same layout.
-struct Watch {
-  int64_t depth = 0;    // The thread is watched while this is above 0.
-  int64_t answer = -1;  // Unless negative, a read gives this integer in place of the bytes.
-  int64_t reads = 0;
-  int64_t kernels = 0;
-};
-
 thread_local Watch watch;
 std::atomic<uint64_t> kernels{0};
 std::atomic<uint64_t> unwatched_kernels{0};

@@ -54,7 +54,7 @@ bool is_sparse_and_on_disk(int file) {
          fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, 1) == 0;
 }
 
-// The file has no name, so it goes with the process. It is in RAM if no folder will do.
+// The file has no name, so it goes with the process. It is in RAM if no folder is suitable.
 int file_on_disk() {
   for (const std::string_view folder : {setting("TMPDIR"), {"/var/tmp"}, {"/tmp"}}) {
     std::string path = std::string{folder} + "/simulated-gpu-XXXXXX";

@@ -5,7 +5,7 @@
 
 namespace sim {
 
-/// A range that comes back keeps its contents, and is the next one of its size class to go out.
+/// A freed range keeps its contents, and is the first to be reused for a similar size.
 Bytes take_storage(size_t size_bytes);
 void give_back_storage(Bytes bytes, size_t size_bytes);
 

@@ -26,13 +26,13 @@ Stream& default_stream(uint64_t thread_id) {
   return entry->second;
 }
 
-void create(CUstream* handle, unsigned flags, int priority) {
+void create_stream(CUstream* handle, unsigned flags, int priority) {
   require(flags <= CU_STREAM_NON_BLOCKING);
   streams.create(handle,
                  {&current_context(), ++last_id, flags, std::clamp(priority, kHighestPriority, 0)});
 }
 
-void destroy(CUstream handle) {
+void destroy_stream(CUstream handle) {
   Stream& stream = streams.get(handle);
   leave_capture(stream);
   streams.erase(stream);
@@ -109,10 +109,11 @@ void reclaim_streams(const Context& context) {
 }  // namespace sim
 
 using namespace sim;
-SIM_EXPORT(cuStreamCreate, , 2000, 2, [](auto stream, auto flags) { create(stream, flags, 0); });
-SIM_EXPORT(cuStreamCreateWithPriority, , 5050, 3, create);
-SIM_EXPORT(cuStreamDestroy, , 2000, 1, destroy);
-SIM_EXPORT(cuStreamDestroy, _v2, 4000, 1, destroy);
+SIM_EXPORT(cuStreamCreate, , 2000, 2,
+           [](auto stream, auto flags) { create_stream(stream, flags, 0); });
+SIM_EXPORT(cuStreamCreateWithPriority, , 5050, 3, create_stream);
+SIM_EXPORT(cuStreamDestroy, , 2000, 1, destroy_stream);
+SIM_EXPORT(cuStreamDestroy, _v2, 4000, 1, destroy_stream);
 SIM_EXPORT(cuCtxGetStreamPriorityRange, , 5050, 2, get_priority_range);
 SIM_EXPORT_TWINS(cuStreamQuery, , _ptsz, 2000, 1, query);
 SIM_EXPORT_TWINS(cuStreamSynchronize, , _ptsz, 2000, 1, synchronize);

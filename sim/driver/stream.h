@@ -23,7 +23,7 @@ struct Stream {
 /// Resolves the default streams too.
 Stream& get_stream(CUstream handle);
 
-/// get_stream for a call that puts work in the stream, which a capture may forbid.
+/// Like get_stream, for a call that puts work in the stream, which a capture may forbid.
 Stream& use_stream(CUstream handle);
 
 /// Does `step` now or, if the stream is capturing, at each launch of the graph.

@@ -50,7 +50,7 @@ void create_surface(CUsurfObject* handle, const CUDA_RESOURCE_DESC* resource) {
 }
 
 // Programs destroy the handle 0, which they keep for an object that they have not made yet.
-void destroy(Views& views, CUtexObject handle) {
+void destroy_view(Views& views, CUtexObject handle) {
   if (handle != 0) views.erase(get_view(views, handle));
 }
 
@@ -66,7 +66,7 @@ void reclaim_textures(const Context& context) {
 
 using namespace sim;
 SIM_EXPORT(cuTexObjectCreate, , 5000, 4, create_texture);
-SIM_EXPORT(cuTexObjectDestroy, , 5000, 1, [](auto handle) { destroy(textures, handle); });
+SIM_EXPORT(cuTexObjectDestroy, , 5000, 1, [](auto handle) { destroy_view(textures, handle); });
 SIM_EXPORT(cuTexObjectGetResourceDesc, , 5000, 2, [](auto resource, auto handle) {
   deref(resource) = get_view(textures, handle).resource;
 });
@@ -76,7 +76,7 @@ SIM_EXPORT(cuTexObjectGetTextureDesc, , 5000, 2, [](auto sampling, auto handle) 
 SIM_EXPORT(cuTexObjectGetResourceViewDesc, , 5000, 2,
            [](auto part, auto handle) { deref(part) = get_view(textures, handle).part; });
 SIM_EXPORT(cuSurfObjectCreate, , 5000, 2, create_surface);
-SIM_EXPORT(cuSurfObjectDestroy, , 5000, 1, [](auto handle) { destroy(surfaces, handle); });
+SIM_EXPORT(cuSurfObjectDestroy, , 5000, 1, [](auto handle) { destroy_view(surfaces, handle); });
 SIM_EXPORT(cuSurfObjectGetResourceDesc, , 5000, 2, [](auto resource, auto handle) {
   deref(resource) = get_view(surfaces, handle).resource;
 });

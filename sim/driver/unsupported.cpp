@@ -1,5 +1,5 @@
 // Functions that are not simulated, but whose absence makes PyTorch or cuda.core reject the whole
-// driver. Each fails by name.
+// driver. Each prints its name and fails.
 #include "common/refusal.h"
 #include "driver/call.h"
 

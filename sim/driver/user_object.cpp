@@ -19,23 +19,24 @@ void retain(UserObjects& holder, CUuserObject handle, unsigned count) {
   holder[handle].count += count;
 }
 
-void release(UserObjects& holder, CUuserObject handle, unsigned count) {
+void release_user_object(UserObjects& holder, CUuserObject handle, unsigned count) {
   const auto found = holder.find(handle);
   require(found != holder.end() && count != 0 && count <= found->second.count);
   found->second.count -= count;
   if (found->second.count == 0) holder.erase(found);
 }
 
-void destroy(Step* destructor) {
+void run_destructor(Step* destructor) {
   destructor->action();
   objects.erase(reinterpret_cast<CUuserObject>(destructor));
   delete destructor;
 }
 
-void create(CUuserObject* handle, void* data, CUhostFn destructor, unsigned count, unsigned flags) {
+void create_user_object(CUuserObject* handle, void* data, CUhostFn destructor, unsigned count,
+                        unsigned flags) {
   require(handle != nullptr && count != 0 && count <= INT_MAX);
   require(flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-  const std::shared_ptr<Step> object{new Step{host_step(destructor, data)}, destroy};
+  const std::shared_ptr<Step> object{new Step{host_step(destructor, data)}, run_destructor};
   *handle = reinterpret_cast<CUuserObject>(object.get());
   objects[*handle] = object;
   retain(held_by_program, *handle, count);
@@ -47,16 +48,18 @@ void retain_in_graph(CUgraph graph, CUuserObject handle, unsigned count, unsigne
   const auto held = held_by_program.find(handle);
   require(!moves || (held != held_by_program.end() && count <= held->second.count));
   retain(get_graph(graph).user_objects, handle, count);
-  if (moves) release(held_by_program, handle, count);
+  if (moves) release_user_object(held_by_program, handle, count);
 }
 
 }  // namespace
 }  // namespace sim
 
 using namespace sim;
-SIM_EXPORT(cuUserObjectCreate, , 11030, 5, create);
+SIM_EXPORT(cuUserObjectCreate, , 11030, 5, create_user_object);
 SIM_EXPORT(cuUserObjectRetain, , 11030, 2, [](auto... all) { retain(held_by_program, all...); });
-SIM_EXPORT(cuUserObjectRelease, , 11030, 2, [](auto... all) { release(held_by_program, all...); });
+SIM_EXPORT(cuUserObjectRelease, , 11030, 2,
+           [](auto... all) { release_user_object(held_by_program, all...); });
 SIM_EXPORT(cuGraphRetainUserObject, , 11030, 4, retain_in_graph);
-SIM_EXPORT(cuGraphReleaseUserObject, , 11030, 3,
-           [](auto graph, auto... rest) { release(get_graph(graph).user_objects, rest...); });
+SIM_EXPORT(cuGraphReleaseUserObject, , 11030, 3, [](auto graph, auto... rest) {
+  release_user_object(get_graph(graph).user_objects, rest...);
+});

@@ -39,7 +39,7 @@ Handle add_reference(const std::shared_ptr<Physical>& memory) {
 }
 
 void free_physical(Physical* memory) {
-  if (!memory->exported) {  // or an importer may read on
+  if (!memory->exported) {  // an importer may still be reading exported memory
     forget_bytes(memory->bytes, memory->size_bytes);
     if (memory->device != nullptr) give_back_storage(memory->bytes, memory->size_bytes);
   }
@@ -48,8 +48,8 @@ void free_physical(Physical* memory) {
   delete memory;
 }
 
-void create(Handle* handle, size_t size_bytes, const CUmemAllocationProp* properties,
-            unsigned long long flags) {
+void create_physical(Handle* handle, size_t size_bytes, const CUmemAllocationProp* properties,
+                     unsigned long long flags) {
   require(handle != nullptr && is_whole_pages(size_bytes) && flags == 0);
   require(deref(properties).type == CU_MEM_ALLOCATION_TYPE_PINNED);
   Physical memory{*properties, device_at(properties->location), size_bytes};
@@ -62,7 +62,7 @@ void create(Handle* handle, size_t size_bytes, const CUmemAllocationProp* proper
   *handle = add_reference({new Physical{memory}, free_physical});
 }
 
-void release(Handle handle) {
+void release_physical(Handle handle) {
   get_physical(handle);
   references.erase(references.find(handle));
 }
@@ -182,8 +182,8 @@ void import_handle(Handle* handle, void* shareable_handle, CUmemAllocationHandle
 }  // namespace sim
 
 using namespace sim;
-SIM_EXPORT(cuMemCreate, , 10020, 4, create);
-SIM_EXPORT(cuMemRelease, , 10020, 1, release);
+SIM_EXPORT(cuMemCreate, , 10020, 4, create_physical);
+SIM_EXPORT(cuMemRelease, , 10020, 1, release_physical);
 SIM_EXPORT(cuMemRetainAllocationHandle, , 11000, 2, retain);
 SIM_EXPORT(cuMemAddressReserve, , 10020, 5, reserve);
 SIM_EXPORT(cuMemAddressFree, , 10020, 2, free_reservation);

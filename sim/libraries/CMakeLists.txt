@@ -1,5 +1,5 @@
 # Stand-ins for NVIDIA's libraries. They have names of their own and act only when preloaded, in
-# front of the real ones. Those still answer for their versions and error messages.
+# front of the real ones. The real libraries still give their versions and error messages.
 
 set(left_to_nvidia "Version|ErrorString|LastError$|GetStatus|GetProperty")
 
@@ -57,8 +57,8 @@ add_refusals(sim_nccl STATUS 5 EXCEPT ${left_to_nvidia}
 add_sim_library(sim_look_ups look_up_stand_in 1 "" "dlsym" look_up.cpp look_up.S)
 target_compile_options(sim_look_ups PRIVATE -fno-sanitize=all)
 
-# The simulated CUPTI once more, for programs that load NVIDIA's by path, which crashes on this
-# driver. Under its own name, the profiler would take it for one that the program has loaded.
+# A second copy of the simulated CUPTI, for programs that load NVIDIA's by its path: that one crashes
+# on this driver. The copy is not called libcupti, or the profiler would think the program uses it.
 add_sim_library(sim_tracing tracing_stand_in 1 "" "cupti*" ../cupti/abi_13.cpp)
 target_link_libraries(sim_tracing PRIVATE sim_cupti_core)
 add_refusals(sim_tracing STATUS 27 HEADERS cupti_activity.h cupti_callbacks.h

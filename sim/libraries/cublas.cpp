@@ -2,15 +2,11 @@
 #include <array>
 #include <memory>
 
-#include "libraries/stand_in.h"
+#include "libraries/cublas.h"
 
 using namespace sim;
 
 namespace {
-
-constexpr int kNotInitialized = 1;
-constexpr int kAllocationFailed = 3;
-constexpr int kInvalidValue = 7;
 
 // What public traces show cublasCreate to allocate. The sizes vary with the release and the GPU.
 constexpr std::array<size_t, 3> kBlockBytes{1 << 10, 128 << 10, 8 << 20};
@@ -37,7 +33,7 @@ int get(const Handle* handle, T Handle::*field, T* value) {
 }
 
 // A batched solver has a status for its arguments on the host, one for each matrix on the device,
-// or both. They all say that it went well.
+// or both. All are set to success.
 int solve(const Handle* handle, int* host_status, int* device_statuses, int batch) {
   if (handle == nullptr) return kNotInitialized;
   if (batch < 0) return kInvalidValue;

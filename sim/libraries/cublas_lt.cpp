@@ -4,14 +4,11 @@
 #include <map>
 #include <string>
 
-#include "libraries/stand_in.h"
+#include "libraries/cublas.h"
 
 using namespace sim;
 
 namespace {
-
-constexpr int kNotInitialized = 1;
-constexpr int kInvalidValue = 7;
 
 // From cublasLtMatrixLayoutAttribute_t and cublasLtMatmulDescAttributes_t.
 enum LayoutAttribute { kType = 0, kRows = 2, kColumns = 3, kStride = 4, kBatchCount = 5 };

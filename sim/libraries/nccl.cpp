@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "common/text.h"
 #include "libraries/nccl_ranges.h"
 
 using namespace sim;
@@ -23,8 +24,8 @@ struct UniqueId {
   char bytes[128];
 };
 
-// This process then stands for a whole job, and no other rank exists.
-bool is_alone() { return std::getenv("GPUMEMTRACE_SIM_WORLD_SIZE") != nullptr; }
+// Whether this process stands for a whole job, so that no other rank exists.
+bool is_alone() { return !setting("GPUMEMTRACE_SIM_WORLD_SIZE").empty(); }
 
 int make_communicator(Communicator** result, int size, int rank, std::shared_ptr<Mail> mail) {
   auto ranks = std::make_unique<Communicator>(rank, size);
@@ -198,7 +199,7 @@ int ncclCommCuDevice(const Communicator* ranks, int* device) {
   return read_field(ranks, &Communicator::device, device);
 }
 
-// Every call is over when it returns, so there is no error in store.
+// Every call has finished when it returns, so no asynchronous error can be pending.
 int ncclCommGetAsyncError(const Communicator*, int* status) {
   return answer(status, kSuccess, kInvalidArgument);
 }

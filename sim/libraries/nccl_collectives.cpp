@@ -1,5 +1,5 @@
 // NCCL's collectives, sends and receives. Small ones really travel between the ranks, because
-// programs steer by them. A large one moves only the part that a rank sends to itself.
+// programs branch on them. A large one moves only the part that a rank sends to itself.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -19,7 +19,7 @@ constexpr size_t kLargestPartBytes = size_t{1} << 20;
 constexpr size_t kLargestRowBytes = size_t{16} << 20;
 constexpr int kEveryRank = INT32_MIN;
 
-// By ncclDataType_t.
+// Indexed by ncclDataType_t.
 constexpr std::array<size_t, 12> kElementBytes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
 
 // A part has `count` elements, and a row has one part for each rank.
@@ -61,11 +61,6 @@ bool travels(const Buffers& buffers, const Route& route, int size, cudaStream_t 
 // On a GPU these bytes never reach the host, so the driver must not take this for a read by the
 // program. The thread counts as watched for the length of the copy.
 bool copy_unseen(void* to, const void* from, size_t size_bytes) {
-  struct Watch {  // This is the start of the one in driver/results.cpp.
-    int64_t depth;
-    int64_t answer;
-    int64_t reads;
-  };
   static auto* const watch = find_in_driver<Watch*()>("gpumemtrace_sim_watch");
   static auto* const copy = find_in_driver<int(void*, const void*, size_t)>("gpumemtrace_sim_copy");
   if (watch == nullptr || copy == nullptr) return false;

@@ -8,9 +8,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 #include <cstdlib>
 #include <thread>
 #include <utility>
+
+#include "common/text.h"
 
 namespace sim::nccl {
 namespace {
@@ -31,9 +34,8 @@ struct Header {
 };
 
 long timeout_seconds() {
-  const char* text = std::getenv("GPUMEMTRACE_SIM_NCCL_TIMEOUT");
-  const long seconds = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
-  return seconds > 0 ? seconds : kDefaultTimeoutSeconds;
+  const auto seconds = parse_count(setting("GPUMEMTRACE_SIM_NCCL_TIMEOUT"));
+  return static_cast<long>(std::min<size_t>(seconds.value_or(kDefaultTimeoutSeconds), LONG_MAX));
 }
 
 Address make_file() {
@@ -155,7 +157,7 @@ void Mail::sort_inbox() {
   for (Header header{}; read_whole(file, &header, sizeof header, sorted_bytes_);) {
     const off_t start = sorted_bytes_ + static_cast<off_t>(sizeof header);
     std::string message(header.size_bytes, '\0');
-    if (!read_whole(file, message.data(), message.size(), start)) return;  // It is on its way.
+    if (!read_whole(file, message.data(), message.size(), start)) return;  // The rest comes later.
     sorted_bytes_ = start + static_cast<off_t>(message.size());
     unread_[{header.sender, header.channel}].push_back(std::move(message));
     fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, sorted_bytes_);

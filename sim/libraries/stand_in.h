@@ -51,8 +51,8 @@ inline int skip_kernels(const char* estimate = nullptr) {
 
 }  // namespace sim
 
-/// Exports a setting that affects only results. Its first argument, a handle or a descriptor, is
-/// the only one that is read.
+/// Exports a setter that would affect only results. Its first argument, a handle or a descriptor,
+/// is the only one that is read.
 #define SIM_ACCEPT(name, status_if_null)                      \
   extern "C" int name(const void* first) {                    \
     return first == nullptr ? status_if_null : sim::kSuccess; \

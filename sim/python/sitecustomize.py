@@ -1,6 +1,7 @@
 """`gpumemtrace run --sim` puts this folder on PYTHONPATH, so every Python process starts here.
 
-It waits for the program to import PyTorch, and then runs any sitecustomize that it has displaced.
+It arranges for the dry run to start when the program imports PyTorch. It then runs the
+sitecustomize that Python would have found without this one, if there is any.
 """
 
 import os

@@ -51,7 +51,7 @@ cudaError_t run_call(bool per_thread_stream, const Body& body) {
   static_assert(true)
 
 /// Defines the declared function `name`. The last argument implements it, and fails by throwing
-/// Failure. A driver function that takes the same arguments will do: `in_context().cuMemGetInfo`.
+/// Failure. It may be a driver function with the same arguments: `in_context().cuMemGetInfo`.
 #define SIM_EXPORT(name, arity, ...) SIM_DEFINE(name, decltype(&name), false, arity, __VA_ARGS__)
 
 /// SIM_EXPORT, and its twin (`twin` is _ptsz or _ptds) for which stream 0 is the per-thread stream.

@@ -1,4 +1,4 @@
-// The runtime's life: it starts on first use, retains primary contexts, and releases them in exit.
+// The runtime's life: it starts on first use, retains primary contexts, and releases them at exit.
 #include <cuda_runtime_api.h>
 
 #include <atomic>
@@ -161,7 +161,7 @@ const Driver& in_context() {
     return api;
   }
   check(status);
-  // Someone else made the primary context: hold a reference of our own all the same.
+  // Other code made the primary context, but the runtime still holds a reference of its own.
   if (primaries[device].context == nullptr && has_primary_context(device)) primary_context(device);
   return api;
 }

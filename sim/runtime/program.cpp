@@ -119,7 +119,7 @@ void** __cudaRegisterFatBinary(void*) {
   return reinterpret_cast<void**>(&programs().all.emplace_back());
 }
 
-// Loading is lazy, so the end of registration sets nothing off.
+// Loading is lazy, so nothing happens at the end of registration.
 void __cudaRegisterFatBinaryEnd(void**) {}
 
 void __cudaUnregisterFatBinary(void** handle) {

@@ -9,6 +9,7 @@
 
 extern "C" const char* gpumemtrace_sim_check(const char* spec);
 extern "C" const char* gpumemtrace_sim_cards();
+extern "C" int gpumemtrace_sim_computes_values();
 
 namespace {
 
@@ -98,6 +99,22 @@ TEST(Settings, VisibleDevicesAreRenumberedAndKeepTheirUuids) {
     EXPECT_EQ(second.bytes[15], 1);
   });
   in_process({{"CUDA_VISIBLE_DEVICES", ""}}, [] { EXPECT_EQ(cuInit(0), CUDA_ERROR_NO_DEVICE); });
+}
+
+TEST(Settings, ValuesCanBeTurnedOff) {
+  for (const auto& [word, computes] : {std::pair{"", 1}, {"On", 1}, {"off", 0}, {"0", 0}}) {
+    in_process({{"GPUMEMTRACE_SIM_VALUES", word}}, [computes = computes] {
+      ASSERT_OK(cuInit(0));
+      EXPECT_EQ(gpumemtrace_sim_computes_values(), computes);
+    });
+  }
+}
+
+TEST(Settings, ABadWordOrNumberIsRefused) {
+  for (const auto& [name, value] : {std::pair{"GPUMEMTRACE_SIM_VALUES", "of"},
+                                    {"GPUMEMTRACE_SIM_NCCL_TIMEOUT", "5m"},
+                                    {"GPUMEMTRACE_SIM_WORLD_SIZE", "0"}})
+    in_process({{name, value}}, [] { EXPECT_EQ(cuInit(0), CUDA_ERROR_NO_DEVICE); });
 }
 
 TEST(Settings, ContextsAndOtherProcessesTakeRoomButAreNotLiveBytes) {

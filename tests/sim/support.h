@@ -24,8 +24,9 @@ inline pid_t start_process(const Environment& environment, const std::function<v
   std::fflush(nullptr);
   const pid_t child = fork();
   if (child != 0) return child;
-  for (const char* name : {"GPUMEMTRACE_SIM", "GPUMEMTRACE_SIM_OTHERS", "GPUMEMTRACE_SIM_CUPTI",
-                           "CUDA_VISIBLE_DEVICES", "CUDA_INJECTION64_PATH"}) {
+  for (const char* name :
+       {"GPUMEMTRACE_SIM", "GPUMEMTRACE_SIM_OTHERS", "GPUMEMTRACE_SIM_CUPTI",
+        "GPUMEMTRACE_SIM_VALUES", "CUDA_VISIBLE_DEVICES", "CUDA_INJECTION64_PATH"}) {
     unsetenv(name);
   }
   const std::string books_path = testing::TempDir() + "sim-books-" + std::to_string(getpid());

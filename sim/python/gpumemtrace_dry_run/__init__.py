@@ -2,6 +2,11 @@
 
 Kernels do not run on the simulated GPU, but most values that steer a program are in small tensors.
 This package computes those on the CPU, and tells the driver when the host uses any other value.
+
+kernels.py wraps each of PyTorch's CUDA kernels in a function from handlers.py. That function
+repeats the operation on the CPU (compute.py), and notes how far the result can be trusted
+(contents.py). When the program reads a value that was not computed, reads.py and flow.py judge
+whether it matters.
 """
 
 import os
@@ -13,7 +18,7 @@ from typing import Any
 
 
 class AfterImport:
-    """A finder that finds nothing itself, and calls a function once a module has been imported."""
+    """An import hook that calls `actions[name]` once the module of that name has been imported."""
 
     def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
         self.actions = actions
@@ -40,7 +45,7 @@ class AfterImport:
 
 
 def world_size() -> int:
-    """The size of the job of which this process is the only rank that runs, or else 0."""
+    """The number of ranks that this one process stands for (--world-size), or else 0."""
     return int(os.environ.get("GPUMEMTRACE_SIM_WORLD_SIZE") or 0)
 
 
@@ -49,20 +54,19 @@ def after_torch(torch: Any) -> None:
         from . import lone_rank
 
         lone_rank.install()
-    is_off = os.environ.get("GPUMEMTRACE_SIM_VALUES", "").lower() in ("0", "off", "no", "false")
-    if is_off or not getattr(getattr(torch, "version", None), "cuda", None):
+    from . import driver
+
+    is_cuda_build = getattr(getattr(torch, "version", None), "cuda", None)
+    if not is_cuda_build or not driver.computes_values():
         return
     if not hasattr(torch.library, "get_kernel"):
         print("simulated GPU: small tensors are computed only from PyTorch 2.9 on", file=sys.stderr)
         return
-    from . import driver
+    from . import kernels
 
-    if driver.is_simulated():
-        from . import kernels
-
-        kernels.install()
-        if "triton.runtime.jit" in sys.modules:
-            after_triton(sys.modules["triton.runtime.jit"])
+    kernels.install()
+    if "triton.runtime.jit" in sys.modules:
+        after_triton(sys.modules["triton.runtime.jit"])
 
 
 def after_triton(jit: Any) -> None:
@@ -84,7 +88,7 @@ def start() -> None:
         "triton.runtime.jit": after_triton,
     }
     if world_size():
-        # A launcher has given its one worker the variables of a job of one.
+        # A launcher starts only one worker, so the sizes that it has set are those of a job of one.
         os.environ["WORLD_SIZE"] = str(world_size())
         os.environ["LOCAL_WORLD_SIZE"] = os.environ.get("GPUMEMTRACE_SIM_LOCAL_WORLD_SIZE", "1")
         actions["torch.distributed.launcher.api"] = after_torchrun

@@ -1,4 +1,4 @@
-"""What is taken for the results of operations whose inputs nothing computed."""
+"""The results that are assumed for an operation whose inputs were not computed."""
 
 import math
 from typing import Any
@@ -10,8 +10,8 @@ from .contents import ASSUMED, GUESSED, TRUE
 from .operation import Call
 
 
-def test_of_health(call: Call) -> bool | None:
-    """The answer if the call only looks for NaN or infinity, which a run is taken not to have."""
+def answer_to_nan_check(call: Call) -> bool | None:
+    """If the call only looks for NaN or infinity, its answer for finite values. Otherwise None."""
     name = call.operation.name
     if name not in ("isnan", "isposinf", "isneginf", "eq", "ne"):
         return None
@@ -25,17 +25,18 @@ def test_of_health(call: Call) -> bool | None:
     return name == "ne" if isinstance(rest[0], float) and math.isinf(rest[0]) else None
 
 
-def assume_health(call: Call, outputs: list[Any]) -> bool:
-    answer = test_of_health(call)
+def assume_finite(call: Call, outputs: list[Any]) -> bool:
+    """Answers a check for NaN or infinity. Returns False if the call is something else."""
+    answer = answer_to_nan_check(call)
     if answer is None or len(outputs) != 1:
         return False
-    if not compute.compute(call, outputs, max(ASSUMED, compute.worth_of_result(call))):
+    if not compute.compute(call, outputs, max(ASSUMED, compute.trust_in_result(call))):
         contents.note_constant(outputs[0], torch.tensor(answer, device="cpu"), ASSUMED)
     return True
 
 
 def guess_ranking(call: Call, indices: Any) -> None:
-    """Gives the indices that the stand-in of a large input would, without making that stand-in."""
+    """Stores the indices that ranking the input's stand-in would give, without making it."""
     shape, axis = call.arguments[0].shape, call.by_name.get("dim", -1)
     is_flat = call.operation.name.startswith("arg") and call.by_name.get("dim") is None
     length = shape.numel() if is_flat else shape[axis]
@@ -47,7 +48,7 @@ def guess_ranking(call: Call, indices: Any) -> None:
 
 
 def guess_the_rest(call: Call, outputs: list[Any]) -> None:
-    """The outputs could not be computed. Some of them are worth a better guess than a stand-in."""
+    """For outputs that could not be computed: stores a better guess than a stand-in, if any."""
     name, last = call.operation.name, outputs[-1]
     if last.numel() == 0 or not compute.can_store(call, last):
         return

@@ -10,10 +10,10 @@ from . import contents
 from .contents import GUESSED, SMALL_ELEMENTS, TRUE, VOID
 from .operation import Call, Tensor, device_tensors
 
-# Masks, labels and indices are computed far beyond the size of other tensors.
+# Masks, labels and indices steer programs, so they are computed even when they are large.
 MOST_INTEGER_BYTES = 32 << 20
 MOST_INPUT_BYTES = 128 << 20
-# So are floating-point tensors that are made from those alone.
+# The limit for a floating-point tensor that is made only from masks, labels and indices.
 MOST_DERIVED_ELEMENTS = 1 << 20
 
 PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
@@ -25,18 +25,18 @@ CPU = torch.device("cpu")
 
 @contextlib.contextmanager
 def own_random_numbers(call: Call) -> Iterator[None]:
-    """The numbers follow from the state of the GPU's generator, and leave the CPU's as it is."""
+    """Seeds the CPU's generator from the GPU's for one operation, and then restores it."""
     device = call.by_name.get("device") or next(
         (it.device for it in call.written + call.inputs), None
     )
     ordinal = getattr(device, "index", None) or 0
     generator = call.by_name.get("generator") or torch.cuda.default_generators[ordinal]
-    programs = torch.get_rng_state()
+    cpu_state = torch.get_rng_state()
     torch.default_generator.manual_seed(hash((generator.initial_seed(), generator.get_offset())))
     try:
         yield
     finally:
-        torch.set_rng_state(programs)
+        torch.set_rng_state(cpu_state)
 
 
 def is_large(tensor: Any) -> bool:
@@ -52,7 +52,7 @@ def can_load(call: Call) -> bool:
     """Whether the inputs are few enough to bring to the CPU."""
     span_bytes = 0
     for tensor in call.inputs:
-        if tensor.is_complex() or tensor.is_neg():  # Its values may be waiting for a sign.
+        if tensor.is_complex() or tensor.is_neg():  # PyTorch may not have applied a sign yet.
             return False
         entry = contents.entry_of(tensor)
         if entry is not None:
@@ -68,6 +68,7 @@ def can_load(call: Call) -> bool:
 
 
 def can_store(call: Call, tensor: Any) -> bool:
+    """Whether this output is small enough to compute."""
     size_bytes = contents.span_elements(tensor) * tensor.element_size()
     if not is_large(tensor) or not (tensor.is_floating_point() or tensor.is_complex()):
         return bool(size_bytes <= MOST_INTEGER_BYTES)
@@ -76,7 +77,7 @@ def can_store(call: Call, tensor: Any) -> bool:
 
 
 def run_on_cpu(call: Call, one_element: bool = False) -> list[Any]:
-    """Gives what stands for each of the device's outputs, in the order of outputs_of()."""
+    """Runs the operation on CPU copies, and returns its outputs in the order of outputs_of()."""
     operation = call.operation
 
     def on_cpu(name: str, value: Any) -> Any:
@@ -126,8 +127,8 @@ def try_on_cpu(call: Call, one_element: bool = False) -> list[Any] | None:
         return None  # The CPU lacks this type of element, or a stand-in was no valid input.
 
 
-def worth_of_result(call: Call) -> int:
-    return max(GUESSED, min(map(contents.worth_of, call.inputs), default=TRUE))
+def trust_in_result(call: Call) -> int:
+    return max(GUESSED, min(map(contents.trust_in, call.inputs), default=TRUE))
 
 
 def is_pointwise_on_constants(call: Call, outputs: list[Any]) -> bool:
@@ -146,7 +147,7 @@ def is_pointwise_on_constants(call: Call, outputs: list[Any]) -> bool:
 
 
 def outputs_of(call: Call, result: Any) -> list[Any]:
-    """The tensors to compute. Any that an operation returns beside those it changes are void."""
+    """The tensors to compute. If the operation changes its arguments, only those count."""
     returned = device_tensors([result])
     written = call.written
     if call.by_name.get("training", True):  # The schemas of batch normalization leave these out.
@@ -165,17 +166,17 @@ def outputs_of(call: Call, result: Any) -> list[Any]:
     return written or returned
 
 
-def store_all(outputs: list[Any], values: list[Any] | None, worth: int) -> bool:
+def store_all(outputs: list[Any], values: list[Any] | None, trust: int) -> bool:
     if values is None or [it.shape for it in values] != [it.shape for it in outputs]:
         return False
     for tensor, value in zip(outputs, values, strict=True):
         contents.write_out_constant(tensor, MOST_INTEGER_BYTES)
-        contents.store(tensor, value, worth)
+        contents.store(tensor, value, trust)
     return True
 
 
 def resize_as_on_cpu(call: Call, outputs: list[Any]) -> None:
-    """The real kernel has sized its outputs by values that it did not compute."""
+    """Corrects the shapes of outputs that the real kernel sized by values that were missing."""
     values = try_on_cpu(call) if can_load(call) else None
     if values is None or len(values) != len(outputs) or call.operation.name.endswith("_"):
         return
@@ -184,31 +185,31 @@ def resize_as_on_cpu(call: Call, outputs: list[Any]) -> None:
             tensor.resize_(value.shape)
 
 
-def is_pointless(call: Call, outputs: list[Any]) -> bool:
-    """One stand-in is as good as another, so arithmetic on them is left out, except for masking."""
+def is_arithmetic_on_stand_ins(call: Call, outputs: list[Any]) -> bool:
+    """Such arithmetic is skipped, since its result is no better than a new stand-in."""
     if call.operation.is_solver:  # A stand-in may be singular.
-        return worth_of_result(call) != TRUE
+        return trust_in_result(call) != TRUE
     if not call.inputs or not all(it.is_floating_point() for it in outputs):
         return False
-    worths = [contents.worth_of(it) for it in call.inputs]
+    levels = [contents.trust_in(it) for it in call.inputs]
     name = call.operation.name.rstrip("_")
     if name in PRODUCTS:
-        return min(worths) != TRUE
-    return max(worths) == VOID or (min(worths) == VOID and name not in MASKING)
+        return min(levels) != TRUE
+    return max(levels) == VOID or (min(levels) == VOID and name not in MASKING)
 
 
-def compute(call: Call, outputs: list[Any], worth: int | None = None) -> bool:
-    """Gives the outputs their values, if that is cheap. `worth` overrules that of the inputs."""
+def compute(call: Call, outputs: list[Any], trust: int | None = None) -> bool:
+    """Gives the outputs their values if that is cheap, with the inputs' trust or the given one."""
     if is_pointwise_on_constants(call, outputs):
         (output,), entry = outputs, contents.entries.get(contents.block_of(outputs[0]))
         start, end = contents.span_of(output)
         is_whole = entry is None or (start <= entry.start and end >= entry.end)
         if is_whole and (values := try_on_cpu(call, one_element=True)):
-            contents.note_constant(output, values[0], worth or worth_of_result(call))
+            contents.note_constant(output, values[0], trust or trust_in_result(call))
             return True
-    if is_pointless(call, outputs):
+    if is_arithmetic_on_stand_ins(call, outputs):
         return False
     if not all(can_store(call, it) for it in outputs) or not can_load(call):
         return False
-    worth = worth or worth_of_result(call)
-    return store_all(outputs, try_on_cpu(call), worth)
+    trust = trust or trust_in_result(call)
+    return store_all(outputs, try_on_cpu(call), trust)

@@ -1,7 +1,7 @@
-"""What the bytes of each tensor on the device are worth, and copies of them on the CPU.
+"""How far the bytes of each tensor on the device can be trusted, and copies to and from the CPU.
 
-A table has one entry for each of PyTorch's blocks that holds anything of worth. It goes by address,
-since a reference to a storage would stop PyTorch from reusing it as it does on a GPU.
+A table has an entry for each of PyTorch's blocks that holds meaningful bytes. Its key is the
+address, since a reference to the storage would stop PyTorch from reusing it as it does on a GPU.
 """
 
 import operator
@@ -11,20 +11,25 @@ import torch
 
 from . import driver
 
-# VOID bytes mean nothing, and a stand-in takes their place. GUESSED bytes were computed from
-# stand-ins. ASSUMED bytes are right if nothing is NaN or infinite. TRUE bytes are a GPU's.
+# The levels of trust, from lowest to highest:
+#   VOID     The bytes mean nothing. A reader gets made-up values, called a stand-in.
+#   GUESSED  They were computed from stand-ins.
+#   ASSUMED  They are right if no value is NaN or infinite.
+#   TRUE     They are what a GPU would have computed.
 VOID, GUESSED, ASSUMED, TRUE = range(4)
 
 SMALL_ELEMENTS = 1 << 16
 
 
 class Entry(NamedTuple):
-    worth: int
+    """The addresses from `start` to `end` hold bytes of this level of trust."""
+
+    trust: int
     start: int
     end: int
-    unwatched_kernels: int
+    unwatched_kernels: int  # The driver's count of such kernels when the bytes were written.
     dtype: Any
-    constant: Any = None  # A tensor of one element, which stands for all and was never written.
+    constant: Any = None  # If set, the value of every element. It is not written to the device.
 
 
 entries: dict[int, Entry] = {}
@@ -32,10 +37,12 @@ unwatched_kernels = driver.unwatched_kernels()
 
 
 def block_of(tensor: Any) -> int:
+    """The address at which the tensor's storage starts."""
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
 def span_elements(tensor: Any) -> int:
+    """How many elements lie from the tensor's first to its last, with any gaps between them."""
     if tensor.is_contiguous():
         return int(tensor.numel())
     steps = tensor.stride()
@@ -59,13 +66,13 @@ def entry_of(tensor: Any) -> Entry | None:
         return None
     if entry.unwatched_kernels == unwatched_kernels.value:
         return entry
-    # A kernel that is not PyTorch's may have written anywhere, but seldom has.
-    return entry._replace(worth=GUESSED) if entry.dtype == tensor.dtype else None
+    # A kernel from outside PyTorch has run since. It may have changed these bytes, though few do.
+    return entry._replace(trust=GUESSED) if entry.dtype == tensor.dtype else None
 
 
-def worth_of(tensor: Any) -> int:
+def trust_in(tensor: Any) -> int:
     entry = entry_of(tensor)
-    return entry.worth if entry is not None else VOID if tensor.numel() else TRUE
+    return entry.trust if entry is not None else VOID if tensor.numel() else TRUE
 
 
 def forget(tensor: Any) -> None:
@@ -73,33 +80,33 @@ def forget(tensor: Any) -> None:
 
 
 def doubt(tensor: Any) -> None:
-    """The tensor may have been changed."""
+    """Notes that the tensor may have been changed."""
     if (entry := entries.get(block_of(tensor))) is not None:
-        entries[block_of(tensor)] = entry._replace(worth=GUESSED)
+        entries[block_of(tensor)] = entry._replace(trust=GUESSED)
 
 
-def note(tensor: Any, worth: int) -> None:
-    """The bytes of the tensor have just been written."""
+def note_write(tensor: Any, trust: int) -> None:
+    """Notes that the tensor's bytes have just been written."""
     block, (start, end) = block_of(tensor), span_of(tensor)
     old = entries.get(block)
     has_gaps = span_elements(tensor) > tensor.numel()
     if old is None or old.constant is not None or end < old.start or start > old.end:
-        worth = min(worth, GUESSED) if has_gaps else worth
+        trust = min(trust, GUESSED) if has_gaps else trust
     elif has_gaps or start > old.start or end < old.end:
         is_outdated = old.unwatched_kernels != unwatched_kernels.value
         has_new_gaps = has_gaps and (start < old.start or end > old.end)
-        worth = min(worth, GUESSED if is_outdated or has_new_gaps else old.worth, old.worth)
+        trust = min(trust, GUESSED if is_outdated or has_new_gaps else old.trust, old.trust)
         start, end = min(start, old.start), max(end, old.end)
-    entries[block] = Entry(worth, start, end, unwatched_kernels.value, tensor.dtype)
+    entries[block] = Entry(trust, start, end, unwatched_kernels.value, tensor.dtype)
 
 
-def note_constant(tensor: Any, value: Any, worth: int) -> None:
-    """Every element of the tensor has this value, which a large tensor need not hold."""
+def note_constant(tensor: Any, value: Any, trust: int) -> None:
+    """Gives every element this value. For a large tensor, only the table records it."""
     constant = value.reshape(()).to(tensor.dtype)
     if tensor.numel() <= SMALL_ELEMENTS:
-        store(tensor, constant, worth)
+        store(tensor, constant, trust)
     elif span_elements(tensor) == tensor.numel():
-        entry = Entry(worth, *span_of(tensor), unwatched_kernels.value, tensor.dtype, constant)
+        entry = Entry(trust, *span_of(tensor), unwatched_kernels.value, tensor.dtype, constant)
         entries[block_of(tensor)] = entry
     else:
         forget(tensor)
@@ -136,14 +143,14 @@ def read_span(tensor: Any) -> Any:
 
 
 def load(tensor: Any) -> Any:
-    """The tensor's values on the CPU. For a constant, they are one element that is expanded."""
+    """The tensor's values on the CPU. A constant comes as a view of one element."""
     entry = entry_of(tensor) if tensor.numel() else None
     if entry is None:
         return stand_in(tensor)
     return read_span(tensor) if entry.constant is None else entry.constant.expand(tensor.shape)
 
 
-def store(tensor: Any, values: Any, worth: int) -> None:
+def store(tensor: Any, values: Any, trust: int) -> None:
     """Writes values from the CPU into the tensor."""
     if tensor.numel() == 0 or tensor.data_ptr() == 0:  # Autograd has zeros that take no memory.
         return
@@ -160,11 +167,11 @@ def store(tensor: Any, values: Any, worth: int) -> None:
         flat = torch.empty(size, dtype=tensor.dtype, device="cpu")
         image = flat.as_strided(tensor.shape, tensor.stride()).copy_(values)
     driver.copy(tensor.data_ptr(), image.data_ptr(), size * tensor.element_size())
-    note(tensor, worth)
+    note_write(tensor, trust)
 
 
 def write_out_constant(tensor: Any, most_bytes: int) -> None:
-    """Puts the constant of the tensor's block on the device, before a part of it is changed."""
+    """Writes a constant that only the table has to the device, so that a part can be changed."""
     entry = entries.get(block_of(tensor))
     if entry is None or entry.constant is None or entry.end - entry.start > most_bytes:
         return

@@ -1,4 +1,4 @@
-"""The simulated driver's functions for this package. See sim/driver/results.cpp."""
+"""The simulated driver's functions for this package. They are in sim/driver."""
 
 import ctypes
 import functools
@@ -6,10 +6,12 @@ import threading
 from typing import Any
 
 GUESS, READ_BACK = 1, 2  # These numbers are those of sim/common/dry_run.h.
-CONTENTS = -1  # The answer that lets a read have the bytes that are on the device.
+CONTENTS = -1  # With this as Watch.answer, a read gets the bytes that are on the device.
 
 
 class Watch(ctypes.Structure):
+    """One thread's state in the driver. sim/common/dry_run.h explains the fields."""
+
     _fields_ = [(name, ctypes.c_int64) for name in ("depth", "answer", "reads", "kernels")]
 
 
@@ -31,12 +33,12 @@ def library() -> Any:
     return driver
 
 
-def is_simulated() -> bool:
+def computes_values() -> bool:
+    """Whether the driver is the simulated one, and GPUMEMTRACE_SIM_VALUES is on."""
     try:
-        library()
+        return bool(library().gpumemtrace_sim_computes_values())
     except (OSError, AttributeError):
         return False
-    return True
 
 
 def unwatched_kernels() -> ctypes.c_uint64:

@@ -9,9 +9,11 @@ import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
 
-# Where a value ends up. Of several fates, the highest counts.
+# A value's fate: it is only logged, it may or may not steer the program, or it does steer it.
+# If a value has several uses, the highest fate counts.
 LOGGED, UNKNOWN, STEERS = range(3)
 
+# The sets below have names of functions, grouped by what they do with a value.
 READS = {"item", "tolist", "cpu", "to", "numpy", "float", "int", "bool", "array", "asarray"}
 LOGS = {
     *("print", "pprint", "str", "repr", "format", "write", "dump", "dumps", "save", "plot"),
@@ -23,11 +25,11 @@ MATHEMATICS = {"math", "np", "numpy", "statistics"}
 SIZES = {"range", "empty", "zeros", "ones", "rand", "randn", "arange", "repeat", "tile", "split"}
 SELECTS = {"nonzero", "flatnonzero", "argwhere", "where", "unique", "bincount", "set", "Counter"}
 # The results of these do not depend on the values. A run is taken to have no NaN or infinity.
-BLIND = {"len", "isinstance", "isnan", "isinf", "isfinite"}
+IGNORES_VALUES = {"len", "isinstance", "isnan", "isinf", "isfinite"}
 DESCRIBES = {"dtype", "shape", "device", "ndim"}
 COLLECTS = {"append", "extend", "add", "update"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-CARRIERS = (
+PASSING_NODES = (
     *(ast.Attribute, ast.BinOp, ast.Compare, ast.Tuple, ast.List, ast.Dict, ast.Starred),
     *(ast.keyword, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.UnaryOp),
 )
@@ -63,7 +65,7 @@ class Source:
             yield node
 
     def fate_of_target(self, target: ast.AST, seen: set[ast.AST], is_changed: bool = False) -> int:
-        """The value is put in `target`, or into the object that it names if that `is_changed`."""
+        """The fate of a value that is assigned to `target` or, if `is_changed`, added to it."""
         if isinstance(target, ast.Tuple | ast.List):
             return max((self.fate_of_target(it, seen) for it in target.elts), default=LOGGED)
         if isinstance(target, ast.Subscript):
@@ -86,7 +88,7 @@ class Source:
             return STEERS
         if node is call.func or name in ("tensor", "as_tensor"):
             return self.fate(call, seen)
-        if name in BLIND:
+        if name in IGNORES_VALUES:
             return LOGGED
         if getattr(owner, "id", "") in MATHEMATICS or (name in PASSES_ON and owner is None):
             return self.fate(call, seen)
@@ -125,7 +127,7 @@ class Source:
             return max(self.fate_of_target(parent.target, seen), self.fate(parent, seen))
         if isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store):
             return LOGGED
-        if isinstance(parent, (*CARRIERS, ast.Subscript, ast.IfExp)):
+        if isinstance(parent, (*PASSING_NODES, ast.Subscript, ast.IfExp)):
             return self.fate(parent, seen)
         return UNKNOWN
 
@@ -150,13 +152,14 @@ def fate_at(code: CodeType, path: str, offset: int, line: int, callee: str) -> t
     source = source_of(path)
     if source is None:
         return UNKNOWN, False
-    # Any other way to read is a test or a size. A callee may also have been called by native code.
+    # A read that is no call in the source is a condition or a size, so it steers. A callee that the
+    # source does not name was called by native code.
     otherwise = UNKNOWN if callee else STEERS
     nodes = [it for it in source.parents if isinstance(it, ast.Call | ast.BinOp)]
     if hasattr(code, "co_positions"):
         _, last, _, end = next(itertools.islice(code.co_positions(), offset // 2, None))
         nodes = [it for it in nodes if (it.end_lineno, it.end_col_offset) == (last, end)]
-        # A test that ends with a call has the same end, and reads a value of its own.
+        # In `if f():`, the condition ends where the call does, but is a read of its own.
         if not is_call_or_format(code, offset):
             return otherwise, False
     else:
@@ -184,7 +187,7 @@ def fate_in(frame: FrameType | None) -> int:
 
 
 def is_call_or_format(code: CodeType, offset: int) -> bool:
-
+    """Whether the instruction at this offset is a call, or an operator such as %."""
     while offset > 0 and opcode.opname[code.co_code[offset]] == "CACHE":
         offset -= 2
     name = opcode.opname[code.co_code[offset]]

@@ -1,4 +1,4 @@
-"""What is done around the real kernel, for each kind of operation."""
+"""For each kind of operation, the function that runs its real kernel and fills in its outputs."""
 
 import threading
 from collections.abc import Callable
@@ -8,9 +8,9 @@ import torch
 
 from . import assumptions, compute, contents, reads, world_size
 from .contents import ASSUMED, TRUE, VOID
-from .operation import Call, Operation, device_tensors, hidden
+from .operation import Call, Operation, device_tensors, hidden_from_stacks
 
-# The length of their result is counted on the device, and read by the host.
+# These operations count the length of their result on the device, and the host then reads it.
 COUNTING = {
     *("nonzero", "_unique", "_unique2", "unique_consecutive", "unique_dim"),
     "unique_dim_consecutive",
@@ -24,9 +24,9 @@ class Outer(threading.local):
 
     blocks: frozenset[int] = frozenset()  # It changes these, and will give them their values.
     count: int | None = None  # The length of its result.
-    is_judging = False  # It wants to hear of the values that steer it.
-    was_steered = False
-    is_reading = False  # It is a copy to the host, which has been judged.
+    collects_reads = False  # It reports their reads of guessed values as its own.
+    was_steered = False  # There has been such a read.
+    is_reading = False  # It is a copy to the host, and reports that read itself.
 
 
 outer = Outer()
@@ -37,8 +37,9 @@ def is_capturing() -> bool:
     return bool(torch._C._cuda_isCurrentStreamCapturing())
 
 
-@hidden
+@hidden_from_stacks
 def run_keeping_blocks(call: Call, answer: int = 0) -> Any:
+    """Runs the real kernel. The operations that it calls leave the blocks that it writes alone."""
     before = outer.blocks
     if call.written:
         outer.blocks = before.union(map(contents.block_of, call.written))
@@ -48,11 +49,11 @@ def run_keeping_blocks(call: Call, answer: int = 0) -> Any:
         outer.blocks = before
 
 
-def note_use(call: Call, worth: int, note: Callable[[], None]) -> None:
-    """The host has used a value of this worth. An operation around this one answers for that."""
-    if worth == TRUE and not call.follows_a_kernel:
+def note_use(call: Call, trust: int, note: Callable[[], None]) -> None:
+    """Calls `note` if the host has used a doubtful value, unless an outer operation reports it."""
+    if trust == TRUE and not call.follows_a_kernel:
         return
-    if outer.is_judging:
+    if outer.collects_reads:
         outer.was_steered = True
     else:
         note()
@@ -67,7 +68,7 @@ def settle(call: Call, result: Any, may_resize: bool) -> list[Any]:
     if can_have_values and may_resize:
         compute.resize_as_on_cpu(call, outputs)
     if can_have_values and (
-        assumptions.assume_health(call, outputs) or compute.compute(call, outputs)
+        assumptions.assume_finite(call, outputs) or compute.compute(call, outputs)
     ):
         return outputs
     for tensor in outputs:
@@ -77,16 +78,16 @@ def settle(call: Call, result: Any, may_resize: bool) -> list[Any]:
     return outputs
 
 
-@hidden
+@hidden_from_stacks
 def ordinary(call: Call) -> Any:
-    before = outer.is_judging, outer.was_steered
-    outer.is_judging, outer.was_steered = True, False
+    before = outer.collects_reads, outer.was_steered
+    outer.collects_reads, outer.was_steered = True, False
     try:
         result = run_keeping_blocks(call)
         # A solver only reads its status, and is taken to succeed.
         was_steered = (outer.was_steered or call.has_read) and not call.operation.is_solver
     finally:
-        outer.is_judging, outer.was_steered = before
+        outer.collects_reads, outer.was_steered = before
     try:
         outputs = settle(call, result, may_resize=was_steered)
     except (RuntimeError, TypeError):  # The CPU cannot even hold this kind of tensor.
@@ -94,59 +95,59 @@ def ordinary(call: Call) -> Any:
         for tensor in device_tensors([result, call.written]):
             contents.forget(tensor)
     if was_steered:
-        note_use(call, min(map(contents.worth_of, outputs), default=VOID), reads.note_guess)
+        note_use(call, min(map(contents.trust_in, outputs), default=VOID), reads.note_guess)
     return result
 
 
-@hidden
+@hidden_from_stacks
 def counting(call: Call) -> Any:
     values = compute.try_on_cpu(call) if compute.can_load(call) else None
-    note_use(call, VOID if values is None else compute.worth_of_result(call), reads.note_guess)
+    note_use(call, VOID if values is None else compute.trust_in_result(call), reads.note_guess)
     axis = call.by_name.get("dim")
     if values is not None:
         count = values[0].shape[axis or 0] if values[0].dim() else 1
     else:
         count = call.inputs[0].numel() if axis is None else call.inputs[0].shape[axis]
-    before = outer.count, outer.is_judging, outer.was_steered
-    outer.count, outer.is_judging = count, True
+    before = outer.count, outer.collects_reads, outer.was_steered
+    outer.count, outer.collects_reads = count, True
     try:
         result = run_keeping_blocks(call, count)
     finally:
-        outer.count, outer.is_judging, outer.was_steered = before
+        outer.count, outer.collects_reads, outer.was_steered = before
     outputs = compute.outputs_of(call, result)
     for at, tensor in enumerate(outputs):
         contents.forget(tensor)
         if values is not None and compute.can_store(call, tensor):
-            compute.store_all([tensor], [values[at]], compute.worth_of_result(call))
+            compute.store_all([tensor], [values[at]], compute.trust_in_result(call))
     return result
 
 
-@hidden
+@hidden_from_stacks
 def scalar_read(call: Call) -> Any:
     call.run_real_kernel()
     (tensor,) = call.inputs
-    worth = contents.worth_of(tensor)
+    trust = contents.trust_in(tensor)
     if outer.count is not None and call.follows_a_kernel:
         return outer.count
-    if worth != TRUE and tensor.dtype == torch.bool and reads.is_validating():
+    if trust != TRUE and tensor.dtype == torch.bool and reads.is_validating():
         return True
-    is_test_of_health = worth == ASSUMED and tensor.dtype == torch.bool
-    note_use(call, TRUE if is_test_of_health else worth, reads.note_read)
+    is_nan_check = trust == ASSUMED and tensor.dtype == torch.bool
+    note_use(call, TRUE if is_nan_check else trust, reads.note_read)
     return contents.load(tensor).reshape(-1)[0].item()
 
 
-@hidden
+@hidden_from_stacks
 def equal(call: Call) -> Any:
-    was_judging, was_steered, outer.is_judging = outer.is_judging, outer.was_steered, True
+    collected, was_steered, outer.collects_reads = outer.collects_reads, outer.was_steered, True
     try:
         answer = call.run_real_kernel(0)
     finally:
-        outer.is_judging, outer.was_steered = was_judging, was_steered
+        outer.collects_reads, outer.was_steered = collected, was_steered
     first, second = call.arguments
     if first.shape != second.shape or first.numel() == 0:
         return answer
     can_load = compute.can_load(call)
-    note_use(call, compute.worth_of_result(call) if can_load else VOID, reads.note_guess)
+    note_use(call, compute.trust_in_result(call) if can_load else VOID, reads.note_guess)
     return not can_load or contents.load(first).equal(contents.load(second))
 
 
@@ -162,7 +163,7 @@ def moves_plain_bytes(target: Any, source: Any) -> bool:
     )
 
 
-@hidden
+@hidden_from_stacks
 def copy_to_host(call: Call, target: Any, source: Any) -> Any:
     # A storage is saved as plain bytes, which are not of its constant's type.
     contents.write_out_constant(source, compute.MOST_INPUT_BYTES)
@@ -178,11 +179,11 @@ def copy_to_host(call: Call, target: Any, source: Any) -> Any:
         target.zero_()
     elif entry is None or entry.constant is not None or not moves_plain_bytes(target, source):
         target.copy_(contents.load(source))
-    note_use(call, contents.worth_of(source), lambda: reads.note_read(is_copy=True))
+    note_use(call, contents.trust_in(source), lambda: reads.note_read(is_copy=True))
     return result
 
 
-@hidden
+@hidden_from_stacks
 def copy(call: Call) -> Any:
     target, source = call.arguments[:2]
     if not isinstance(source, torch.Tensor) or source.is_meta or target.is_meta:
@@ -204,11 +205,11 @@ def copy(call: Call) -> Any:
     if is_own and is_capturing():
         contents.forget(target)
     elif is_own:
-        contents.note(target, TRUE if entry is None else entry.worth)
+        contents.note_write(target, TRUE if entry is None else entry.trust)
     return result
 
 
-@hidden
+@hidden_from_stacks
 def resize(call: Call) -> Any:
     (tensor,) = call.inputs
     block, entry = contents.block_of(tensor), contents.entry_of(tensor)
@@ -221,38 +222,38 @@ def resize(call: Call) -> Any:
     # The new elements are padding, as after a pickle that is sent to other ranks.
     if kept is not None and entry is not None and contents.entry_of(tensor) is None:
         padded = torch.cat([kept, kept.new_zeros(length - kept.numel())])
-        contents.store(tensor, padded.view(tensor.shape), entry.worth)
+        contents.store(tensor, padded.view(tensor.shape), entry.trust)
     return result
 
 
-@hidden
+@hidden_from_stacks
 def unscale(call: Call) -> Any:
-    """GradScaler's flag stays as it is, since no gradient is taken to overflow."""
+    """GradScaler's flag stays as it is, since gradients are assumed not to overflow."""
     result = run_keeping_blocks(call)
     for gradient in call.arguments[0]:
         contents.forget(gradient)
     return result
 
 
-@hidden
+@hidden_from_stacks
 def collective(call: Call) -> Any:
-    """NCCL's stand-in moves the bytes of small tensors, so only their worth is left to note."""
+    """NCCL's stand-in moves the bytes of small tensors, so this only notes their trust."""
     outputs = device_tensors(value for name, value in call.by_name.items() if "output" in name)
     inputs = device_tensors(value for name, value in call.by_name.items() if "output" not in name)
     entries = [contents.entry_of(it) for it in inputs]
-    worth = min((it.worth if it and it.constant is None else VOID for it in entries), default=VOID)
+    trust = min((it.trust if it and it.constant is None else VOID for it in entries), default=VOID)
     result = run_keeping_blocks(call)
     name = call.operation.name
     if world_size() and name in RECEIVING and call.by_name.get("root_rank") != 0:
-        worth = VOID  # The sender does not exist.
+        trust = VOID  # The sender does not exist.
     for tensor in [] if name in ("send", "barrier", "check_for_nan") else outputs or inputs:
-        # The worth of another rank's bytes is not known. Its integers are sizes and pickles.
+        # Another rank's trust is not known. Integers are assumed to be true sizes and pickles.
         if name in RECEIVING and not world_size():
-            worth = VOID if tensor.is_floating_point() else TRUE
-        if worth == VOID or tensor.nbytes > MOST_MESSAGE_BYTES:
+            trust = VOID if tensor.is_floating_point() else TRUE
+        if trust == VOID or tensor.nbytes > MOST_MESSAGE_BYTES:
             contents.forget(tensor)
         elif tensor.numel():
-            contents.note(tensor, worth)
+            contents.note_write(tensor, trust)
     return result
 
 

@@ -12,14 +12,15 @@ from typing import Any
 import torch
 
 from . import contents, driver, handlers, reads
-from .operation import Call, Operation, hidden
+from .operation import Call, Operation, hidden_from_stacks
 
-# These change no bytes. The last can be given a scalar on the device, which cannot enter Python.
+# These are not wrapped. Most change no bytes. The last can be given a scalar that is on the device,
+# and PyTorch cannot pass one of those to Python.
 LEFT_ALONE = {
     *("view", "view_as_real", "view_as_complex", "as_strided", "_reshape_alias", "unfold", "set_"),
     *("is_set_to", "record_stream", "_nested_view_from_buffer", "pow.Tensor_Tensor_out"),
 }
-# These have one kernel for all devices, which launches without calling another operation.
+# These are not listed as CUDA kernels, since they serve all devices, but they do launch work.
 SHARED_KERNELS = ["aten::copy_"]
 ALLOCATING = ("aten::empty.memory_format", "aten::empty_strided")
 
@@ -28,12 +29,12 @@ wrapped: set[str] = set()
 
 
 def around_allocation(kernel: Any) -> Callable[..., Any]:
-    @hidden
+    @hidden_from_stacks
     def allocate(keys: Any, /, *arguments: Any, **options: Any) -> Any:
         try:
             tensor = kernel.call_boxed(keys, *arguments, **options)
         except BaseException as error:
-            error.__traceback__ = None  # The program's traceback is as it would be on a GPU.
+            error.__traceback__ = None  # Keeps our frames out of the program's traceback.
             raise
         contents.entries.pop(tensor.data_ptr(), None)
         return tensor
@@ -47,7 +48,7 @@ def around_operation(name: str, kernel: Any) -> Callable[..., Any]:
         operation = Operation(name, kernel)
         return operation, handlers.handler_of(operation)
 
-    @hidden
+    @hidden_from_stacks
     def run(keys: Any, /, *arguments: Any, **options: Any) -> Any:
         watch = driver.threads.watch
         answer, count, launches = watch.answer, watch.reads, watch.kernels

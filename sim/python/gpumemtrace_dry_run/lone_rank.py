@@ -17,7 +17,7 @@ def warn_of_no_group() -> None:
         print(f"simulated GPU: {text}", file=sys.stderr)
 
 
-def meet_nobody(*_arguments: Any, **_options: Any) -> Iterator[tuple[Any, int, int]]:
+def rendezvous_alone(*_arguments: Any, **_options: Any) -> Iterator[tuple[Any, int, int]]:
     import torch.distributed
 
     atexit.unregister(warn_of_no_group)
@@ -34,7 +34,7 @@ def without_gloo(backend: Any) -> Any:
     return str(backend).lower().replace("gloo", "fake")
 
 
-def alone(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_fake_gloo(function: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(function)
 
     @functools.wraps(function)
@@ -68,11 +68,13 @@ def install() -> None:
         return
     handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
     atexit.register(warn_of_no_group)
-    handlers.update(dict.fromkeys(handlers, meet_nobody))
+    handlers.update(dict.fromkeys(handlers, rendezvous_alone))
     c10d: Any = torch.distributed.distributed_c10d
     c10d._store_based_barrier = lambda *_arguments, **_options: None
     c10d._get_split_source = lambda *_arguments, **_options: None
-    functions = {name: alone(getattr(c10d, name)) for name in ("init_process_group", "new_group")}
+    functions = {
+        name: with_fake_gloo(getattr(c10d, name)) for name in ("init_process_group", "new_group")
+    }
     for name, function in {**functions, "split_group": split_alone}.items():
         for module in (c10d, torch.distributed, torch.distributed.device_mesh):
             if hasattr(module, name):
@@ -80,7 +82,7 @@ def install() -> None:
 
 
 def start_one_worker(launcher: Any) -> None:
-    """torchrun starts a single worker, and waits for no other node."""
+    """Makes torchrun start a single worker, and wait for no other node."""
     launch = launcher.launch_agent
 
     def launch_one(config: Any, *arguments: Any, **options: Any) -> Any:

@@ -13,8 +13,8 @@ NUMBERS = (bool, int, float, complex)
 WIDEST: dict[type, Any] = {float: torch.float64, complex: torch.complex128}
 
 
-def hidden(function: Function) -> Function:
-    """Keeps the function out of the profiler's stacks, which skip code from this line on."""
+def hidden_from_stacks(function: Function) -> Function:
+    """Gives the function a line number so high that the profiler leaves it out of its stacks."""
     function.__code__ = function.__code__.replace(co_firstlineno=1_000_000_000)
     return function
 
@@ -41,7 +41,7 @@ class Operation:
         arguments = self.function._schema.arguments
         self.names = [it.name for it in arguments]
         self.written = [it.name for it in arguments if it.alias_info and it.alias_info.is_write]
-        # What these held before makes no difference to the result.
+        # The arguments whose old contents make no difference to the result.
         self.overwritten = {it.name for it in arguments if it.is_out}
         self.tensor_places = [at for at, it in enumerate(arguments) if str(it.type) == "Tensor"]
         self.takes_numbers = torch._C._should_allow_numbers_as_tensors(self.name)
@@ -56,7 +56,7 @@ class Operation:
             self.overwritten.add("self")
 
     def with_tensors_for_numbers(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        """PyTorch turns a scalar into a plain number on its way to Python, but not back."""
+        """PyTorch passes a scalar tensor to Python as a number. This makes it a tensor again."""
         for at in self.tensor_places:
             if at < len(arguments) and type(number := arguments[at]) in NUMBERS:
                 other = next((it for it in arguments if isinstance(it, Tensor)), None)
@@ -93,7 +93,7 @@ class Call:
         # An operation around this one has launched a kernel, which may have written our inputs.
         self.follows_a_kernel = driver.threads.watch.kernels > 0
 
-    @hidden
+    @hidden_from_stacks
     def run_real_kernel(self, answer: int = driver.CONTENTS) -> Any:
         """If the kernel's code on the host reads from the device, it gets `answer`."""
         watch = driver.threads.watch

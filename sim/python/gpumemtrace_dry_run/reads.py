@@ -1,4 +1,4 @@
-"""Judges the host's use of a value that nothing computed: is the program steered by it?"""
+"""Tells the driver when a value that was not computed steers the program, or may do so."""
 
 import math
 import os
@@ -11,11 +11,12 @@ from typing import Any
 import torch
 
 from . import driver, flow
-from .operation import hidden
+from .operation import hidden_from_stacks
 
 HERE = os.path.dirname(__file__)
 
-PRINTER = ("/torch/_tensor_str.py", "/logging/__init__.py")
+# This code only prints the values that it reads.
+PRINTERS = ("/torch/_tensor_str.py", "/logging/__init__.py")
 # Where this code copies a tensor to the host, it only saves or moves it.
 MOVERS = (
     *("/torch/serialization.py", "/torch/storage.py", "/torch/nn/modules/module.py"),
@@ -34,7 +35,7 @@ class Pending(threading.local):
 pending = Pending()
 
 
-def programs_frame() -> FrameType | None:
+def innermost_program_frame() -> FrameType | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(HERE):
         frame = frame.f_back
@@ -42,16 +43,16 @@ def programs_frame() -> FrameType | None:
 
 
 def is_validating() -> bool:
-    frame = programs_frame()
+    frame = innermost_program_frame()
     return frame is not None and frame.f_code.co_filename.endswith(VALIDATORS)
 
 
 def fate_of_read(is_copy: bool = False) -> int:
-    frame = programs_frame()
+    frame = innermost_program_frame()
     if frame is None:
-        return flow.STEERS  # A backward pass is in no Python code, and logs nothing.
+        return flow.STEERS  # Only a backward pass has no Python frame, and it logs nothing.
     code, path = frame.f_code, frame.f_code.co_filename
-    if path.endswith(PRINTER) or (is_copy and any(it in path for it in MOVERS)):
+    if path.endswith(PRINTERS) or (is_copy and any(it in path for it in MOVERS)):
         return flow.LOGGED
     if path.endswith("/torch/_tensor.py") and code.co_name in ("__format__", "__reduce_ex__"):
         return flow.LOGGED
@@ -59,8 +60,8 @@ def fate_of_read(is_copy: bool = False) -> int:
 
 
 def note_guess() -> None:
-    frame = programs_frame()
-    if frame is None or not frame.f_code.co_filename.endswith(PRINTER):
+    frame = innermost_program_frame()
+    if frame is None or not frame.f_code.co_filename.endswith(PRINTERS):
         driver.tell(driver.GUESS)
 
 
@@ -77,7 +78,7 @@ def note_read(is_copy: bool = False) -> None:
 
 
 class GuessedFloat(float):
-    """A number that nothing computed. It may be printed and added up, and tells of other uses."""
+    """A number that was not computed. Any use but printing and arithmetic is reported."""
 
     __slots__ = ()
     __hash__ = float.__hash__
@@ -92,7 +93,7 @@ class GuessedFloat(float):
         return float.__round__(self)
 
 
-def carrying(operator: Callable[..., Any]) -> Callable[..., Any]:
+def keeping_the_guess(operator: Callable[..., Any]) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         result = operator(*operands)
         return GuessedFloat(result) if isinstance(result, float) else result
@@ -100,14 +101,14 @@ def carrying(operator: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-def telling(operator: Callable[..., Any]) -> Callable[..., Any]:
+def reporting_a_guess(operator: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: float, *others: Any) -> Any:
         result = operator(self, *others)
         # A run is taken to have no NaN and no infinity, so a test for those is no guess.
-        is_about_health = operator in (float.__eq__, float.__ne__) and (
+        is_nan_check = operator in (float.__eq__, float.__ne__) and (
             others[0] is self or (isinstance(others[0], float) and math.isinf(others[0]))
         )
-        if result is not NotImplemented and not is_about_health:
+        if result is not NotImplemented and not is_nan_check:
             note_guess()
         return result
 
@@ -119,7 +120,9 @@ def as_guessed(value: Any) -> Any:
 
 
 def deferring(real: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    @hidden
+    """Wraps item() or tolist(). A float of unknown fate is judged later, when it is used."""
+
+    @hidden_from_stacks
     def method(self: Any) -> Any:
         if pending.is_deferring:
             return real(self)
@@ -146,10 +149,10 @@ def install() -> None:
     torch.serialization.add_safe_globals([float])  # A GuessedFloat is pickled as a call of this.
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
         for method in (f"__{name}__", f"__r{name}__"):
-            setattr(GuessedFloat, method, carrying(getattr(float, method)))
+            setattr(GuessedFloat, method, keeping_the_guess(getattr(float, method)))
     for method in ("__neg__", "__pos__", "__abs__"):
-        setattr(GuessedFloat, method, carrying(getattr(float, method)))
+        setattr(GuessedFloat, method, keeping_the_guess(getattr(float, method)))
     for name in ("lt", "le", "gt", "ge", "eq", "ne", "bool", "int", "ceil", "floor", "trunc"):
-        setattr(GuessedFloat, f"__{name}__", telling(getattr(float, f"__{name}__")))
+        setattr(GuessedFloat, f"__{name}__", reporting_a_guess(getattr(float, f"__{name}__")))
     for method in ("item", "tolist"):
         setattr(torch.Tensor, method, deferring(getattr(torch.Tensor, method)))

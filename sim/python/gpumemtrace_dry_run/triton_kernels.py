@@ -1,15 +1,15 @@
-"""Sees the tensors that a Triton kernel is given, so that all others keep their worth."""
+"""Lowers the trust in the tensors that a Triton kernel is given, and in no others."""
 
 from typing import Any
 
 from . import compute, contents, driver
-from .operation import device_tensors, hidden
+from .operation import device_tensors, hidden_from_stacks
 
 
 def install(jit: Any) -> None:
     launch = jit.JITFunction.run
 
-    @hidden
+    @hidden_from_stacks
     def run(*arguments: Any, **options: Any) -> Any:
         watch = driver.threads.watch
         launches = watch.kernels
