@@ -1,11 +1,17 @@
-# The installed tree and its packages. The command finds the rest from its own place, so the folders
-# below the prefix are fixed and the tree can be moved.
+# The installed tree and its packages. The command finds the other files relative to its own path,
+# so the folders below the prefix are fixed and the tree can be moved.
 
 include(CMakePackageConfigHelpers)
 
 install(TARGETS gpumemtrace_cli DESTINATION bin)
 install(TARGETS gpumemtrace DESTINATION lib)
-install(DIRECTORY ${GPUMEMTRACE_SIM_DIR} DESTINATION lib/gpumemtrace USE_SOURCE_PERMISSIONS)
+install(DIRECTORY ${GPUMEMTRACE_SIM_DIR} DESTINATION lib/gpumemtrace USE_SOURCE_PERMISSIONS
+        PATTERN __pycache__ EXCLUDE)
+# A wheel is the Python package, with the rest of the tree inside it, so it needs no second copy.
+if(NOT SKBUILD)
+  install(DIRECTORY python/gpumemtrace DESTINATION lib/gpumemtrace/python COMPONENT python
+          PATTERN __pycache__ EXCLUDE PATTERN __main__.py EXCLUDE)
+endif()
 install(DIRECTORY include/ DESTINATION include FILES_MATCHING PATTERN *.h)
 install(DIRECTORY schema/ DESTINATION share/gpumemtrace)
 install(FILES packaging/gpumemtrace.1 DESTINATION share/man/man1)

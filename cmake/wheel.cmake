@@ -1,5 +1,5 @@
-# Under pip nobody has run scripts/setup.sh, so it runs here. It unpacks whatever is missing into
-# the source folder's .deps, and changes nothing else on the machine.
+# When pip builds the project, nobody has run scripts/setup.sh, so it runs here. It unpacks whatever is
+# missing into the source folder's .deps, and changes nothing else on the machine.
 
 execute_process(
   COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH --unset=PYTHONNOUSERSITE GPUMEMTRACE_UNPACK=1

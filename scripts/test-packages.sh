@@ -1,46 +1,66 @@
 #!/usr/bin/env bash
-# Installs gpumemtrace in each of its four ways, into clean folders, and finds the example's leak
-# with each. Run as root, it does the finding as the user nobody.
+# Installs gpumemtrace in each of its four ways, into clean folders, and uses each copy while the
+# checkout is hidden. --pytorch adds a training script (a download of several GB). When root runs
+# this, the copies are used by the user nobody.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-"$root/scripts/package.sh"
-configure
-compile example_leak
+[[ $* =~ ^(--pytorch)?$ ]] || die "usage: scripts/test-packages.sh [--pytorch]"
+flags=("$@")
+python=/usr/bin/python3
 place=$(mktemp -d)
 trap 'rm -rf "$place"' EXIT
 chmod 777 "$place"
-cp "$build/examples/leak" "$place"
-cd "$place"
-as_user=(env -i PATH=/usr/bin:/bin)
-((EUID != 0)) || as_user=(setpriv --reuid=65534 --regid=65534 --clear-groups "${as_user[@]}")
 
-# try WAY COMMAND LIBRARY_FOLDER
-try() {
-  local status=0
-  "${as_user[@]}" "$2" doctor --sim >/dev/null || die "$1: doctor found a problem"
-  "${as_user[@]}" "$2" run --sim --max-leak 0 -o "$1.json" -- ./leak 2>"$1.txt" >/dev/null || status=$?
-  if ((status != 23)) || ! grep -q 'at leak.cu:' "$1.txt"; then die "$1: status $status: $(cat "$1.txt")"; fi
-  "${as_user[@]}" "$2" report "$1.json" --format html -o "$1.html"
-  "${as_user[@]}" LD_PRELOAD="$3/libgpumemtrace.so:$3/gpumemtrace/sim/libcudart.so.13" \
-    LD_LIBRARY_PATH="$3/gpumemtrace/sim" ./leak 2>"$1.txt" >/dev/null
-  grep -q '^Leaked' "$1.txt" || die "$1: the library alone found no leak"
+# Where PyTorch is wanted, its packages appear in $place/pytorch. Otherwise that folder stays empty.
+mkdir "$place/pytorch"
+pytorch=$place/pytorch
+if ((${#flags[@]})); then
+  "$root/scripts/setup.sh" pytorch
+  pytorch=$deps/pytorch/lib/$(basename "$(realpath "$python")")/site-packages
+  [[ -d $pytorch ]] || die "the PyTorch in .deps/pytorch is for another version of Python than $python"
+fi
+
+"$root/scripts/package.sh"
+configure
+compile example_leak
+cp "$build/examples/leak" "$root"/tests/packages/*.py "$place"
+cd "$place"
+
+# without_checkout [NAME=VALUE...] COMMAND...: runs with an empty folder mounted over the checkout.
+# The mounts exist only for that command.
+without_checkout() {
+  local namespace=(--mount --map-root-user) user=()
+  ((EUID != 0)) || namespace=(--mount) user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+  # shellcheck disable=SC2016
+  unshare "${namespace[@]}" sh -ec \
+    'mount --bind -o ro "$1" pytorch; mount -t tmpfs none "$2"; shift 2; exec "$@"' \
+    sh "$pytorch" "$root" "${user[@]}" env -i PATH=/usr/bin:/bin HOME="$place" "$@"
+}
+
+# try_tree WAY PREFIX
+try_tree() {
+  without_checkout PYTHONPATH="$2/lib/gpumemtrace/python:$place/pytorch" \
+    "$python" use.py "$2/bin/gpumemtrace" "$2/lib" "${flags[@]}"
   say "$1: works"
 }
 
 # try_pip WAY REQUIREMENT
 try_pip() {
-  /usr/bin/python3 -m venv "$1"
-  "$1/bin/pip" install --quiet --disable-pip-version-check "$2"
-  "${as_user[@]}" "$1/bin/python" -c 'import gpumemtrace; gpumemtrace.measure'
-  try "$1" "$place/$1/bin/gpumemtrace" "$(echo "$place/$1"/lib/python*/site-packages/gpumemtrace/native/lib)"
+  "$python" -m venv "$1"
+  venv=$place/$1 venv_pip install "$2"
+  without_checkout "$1/bin/python" -c 'from gpumemtrace import measure'
+  without_checkout PYTHONPATH="$place/pytorch" "$1/bin/python" use.py "$place/$1/bin/gpumemtrace" \
+    "$place/$1"/lib/python*/site-packages/gpumemtrace/native/lib "${flags[@]}"
+  say "$1: works"
 }
 
+without_checkout test ! -e "$root/README.md" || die "could not hide the checkout with unshare"
 arch=$(uname -m)
 mkdir tarball consumer
 tar -xzf "$root"/dist/gpumemtrace-*-"$arch".tar.gz -C tarball --strip-components=1
-try tarball "$place/tarball/bin/gpumemtrace" "$place/tarball/lib"
+try_tree tarball "$place/tarball"
 cat >consumer/CMakeLists.txt <<'END'
 cmake_minimum_required(VERSION 3.22)
 project(consumer NONE)
@@ -52,6 +72,6 @@ cmake -S consumer -B consumer/build -DCMAKE_PREFIX_PATH="$place/tarball" >/dev/n
 ctest --test-dir consumer/build --no-tests=error --quiet
 
 dpkg-deb -x "$root"/dist/gpumemtrace_*_"$(dpkg --print-architecture)".deb deb
-try deb "$place/deb/usr/bin/gpumemtrace" "$place/deb/usr/lib"
+try_tree deb "$place/deb/usr"
 try_pip wheel "$(echo "$root"/dist/gpumemtrace-*_"$arch".whl)"
 try_pip git "git+file://$root@$(git -C "$root" rev-parse HEAD)"

@@ -1,4 +1,4 @@
-"""The `gpumemtrace` command of the wheel, which becomes the native one beside it."""
+"""The `gpumemtrace` command of the wheel. It only starts the native command in the package."""
 
 import os
 import signal

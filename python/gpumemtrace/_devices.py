@@ -1,4 +1,4 @@
-"""Device arguments, and the program's PyTorch, which is never imported from here."""
+"""Reads device arguments. It uses PyTorch only if the program has already imported it."""
 
 import re
 import sys

@@ -25,7 +25,7 @@ class Error(RuntimeError):
 
 
 class OutOfMemoryError(Error):
-    """The ballast could not be had."""
+    """The device has too little free memory for the ballast."""
 
 
 def _counts(names: str) -> list[tuple[str, type[c_uint64]]]:
@@ -119,7 +119,7 @@ def is_loaded() -> bool:
 
 
 def call(function: str, *arguments: object) -> bool:
-    """Returns False, having done nothing, unless a preloaded library has the function."""
+    """Calls the library's function, or returns False if no preloaded library has it."""
     first = _table()
     table = first if hasattr(_Table, function) else _table(_SecondTable)
     if first is None or table is None:
@@ -131,7 +131,7 @@ def call(function: str, *arguments: object) -> bool:
 
 
 def call_for_text(function: str, before: tuple[object, ...], after: tuple[object, ...]) -> str:
-    """For a function that returns a text through the argument between these."""
+    """Calls a function whose output, a text, is the argument between `before` and `after`."""
     text = c_char_p(b"")
     call(function, *before, text, *after)
     return (text.value or b"").decode(errors="replace")
@@ -142,14 +142,14 @@ def encode(text: str) -> bytes:
 
 
 def unsigned(number: int, what: str) -> int:
-    """ctypes would silently wrap a number that does not fit."""
+    """Checks that the number fits in 64 bits, since ctypes would silently wrap it."""
     if not 0 <= operator.index(number) < 1 << 64:
         raise ValueError(f"{number} is not a valid {what}.")
     return operator.index(number)
 
 
 def size_bytes(size: int | str) -> int:
-    """Bytes, or a text such as "512MiB". Only the library can read one: without it, that is 0."""
+    """Takes bytes, or a text such as "512MiB". Without the library, any text gives 0."""
     if not isinstance(size, str):
         return unsigned(size, "size")
     parsed = c_uint64()

@@ -112,9 +112,10 @@ def measure(
     collect_garbage: bool = False,
     log: Callable[[str], object] | None = None,
 ) -> Measure:
-    """A context manager and a decorator. The two options act before the look at each end.
+    """Measures a `with` block, or each call of a function that it decorates.
 
-    `log`, such as print, is given the one-line message after each use.
+    `synchronize` and `collect_garbage` act just before the figures are read, at the start and at
+    the end. `log`, such as print, is given a one-line message after each use.
     """
     if not isinstance(tag, str):
         raise TypeError('measure() takes a tag first, as in @measure("step").')

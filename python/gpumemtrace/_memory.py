@@ -46,10 +46,12 @@ def reset_peak_memory_stats(device: Device = None) -> None:
 
 
 def reset_max_memory_allocated(device: Device = None) -> None:
+    """Resets only the peak of memory_allocated()."""
     call("reset_peaks", _library.PEAK_ALLOCATED, ordinal(device))
 
 
 def reset_max_memory_reserved(device: Device = None) -> None:
+    """Resets only the peak of memory_reserved()."""
     call("reset_peaks", _library.PEAK_RESERVED, ordinal(device))
 
 
@@ -80,7 +82,7 @@ def memory_summary(device: Device = None) -> str:
 
 
 def empty_cache(device: Device = None) -> None:
-    """Empties PyTorch's cache, which it does on all devices, then trims the driver's pools."""
+    """Empties PyTorch's cache on every device, then trims the driver's pools on this one."""
     chosen = ordinal(device)
     if cuda := torch_cuda():
         cuda.empty_cache()
@@ -94,7 +96,10 @@ def snapshot(path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
 
 
 def reserve(size: int | str, device: Device = None) -> bool:
-    """Adds ballast, or raises OutOfMemoryError. Returns False without the preload."""
+    """Holds this much memory as ballast, so that the program has less, or raises OutOfMemoryError.
+
+    Returns False without the preload.
+    """
     return call("reserve", size_bytes(size), ordinal(device))
 
 
@@ -115,4 +120,5 @@ def block_allocated(pool: str, address: int, size: int, device: Device = None) -
 
 
 def block_freed(pool: str, address: int) -> None:
+    """Reports that a block from block_allocated() has gone back to its pool."""
     call("block_freed", encode(pool), unsigned(address, "address"))

@@ -54,8 +54,9 @@ def _discard(watch: c_uint64) -> None:
 
 
 def _faults(done: Measure, watch: c_uint64, limits: dict[str, int]) -> list[str]:
-    """Naming lines and matching suppressions is slow, so it waits for a figure that is over."""
+    """A message for each limit that the test exceeded."""
     rise, left = done.peak_bytes - done.before_bytes, done.delta_bytes
+    # Naming lines and matching suppressions is slow, so it is done only for a test that is over.
     found = Watch(left_lines=b"", rise_lines=b"")
     if rise > limits.get("gpu_peak_limit", rise) or left > limits.get("gpu_leak_limit", left):
         with suppress(Error):  # The figures are over, even if no line can be named.
@@ -74,7 +75,7 @@ def _faults(done: Measure, watch: c_uint64, limits: dict[str, int]) -> list[str]
     ]
 
 
-# Innermost of the wrappers, so that other plug-ins' work is not measured.
+# This is the innermost wrapper, so that other plug-ins' work is not measured.
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     limits = {} if item.config.getoption("no_gpu_limits") else _limits(item)
