@@ -72,7 +72,7 @@ foreach(line IN LISTS lines)
     endif()
   endif()
 endforeach()
-# 23 and 24 are the verdicts of a gate among the flags, which the listing need not meet.
+# The run flags may include a gate. Its verdicts, 23 and 24, do not matter for the listing.
 if(NOT found OR NOT status MATCHES "^(0|23|24)$")
   message(WARNING "The tests of ${program} could not be listed (${status}): ${errors}")
   add_test("${prefix}${target}_NOT_LISTED" "${cmake}" -E false)

@@ -1,22 +1,13 @@
 # Finds CUDA 13's headers (target cuda_headers) and, for the test programs, nvcc.
 # scripts/setup.sh unpacks NVIDIA's wheels into .deps/cuda where no such toolkit is installed.
 
-function(is_cuda_13_root result root)
-  set(version "")
-  if(EXISTS ${root}/include/cuda.h)
-    file(STRINGS ${root}/include/cuda.h version REGEX "^#define CUDA_VERSION 13")
-  endif()
-  if(NOT version)
-    set(${result} FALSE PARENT_SCOPE)
-  else()
-    set(${result} TRUE PARENT_SCOPE)
-  endif()
-endfunction()
-
 if(NOT GPUMEMTRACE_CUDA_ROOT)
   foreach(root ${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13 $ENV{CUDA_HOME} /usr/local/cuda)
-    is_cuda_13_root(found ${root})
-    if(found)
+    if(NOT EXISTS ${root}/include/cuda.h)
+      continue()
+    endif()
+    file(STRINGS ${root}/include/cuda.h is_cuda_13 REGEX "^#define CUDA_VERSION 13")
+    if(is_cuda_13)
       set(GPUMEMTRACE_CUDA_ROOT ${root} CACHE PATH "Folder with CUDA 13's include/ and bin/" FORCE)
       break()
     endif()

@@ -27,10 +27,13 @@ if(GPUMEMTRACE_WERROR)
 endif()
 if(GPUMEMTRACE_SANITIZE)
   add_compile_options(-fsanitize=${GPUMEMTRACE_SANITIZE} -fno-sanitize-recover=all -O0 -g1)
-  # Checks as calls, which builds far faster than checks in line.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # ASan's checks are calls, and UBSan's raise SIGILL, for which ASan prints the stack. Checks in
+    # line, and UBSan's messages, would make the build far slower and the library many times larger.
+    add_compile_options(--param=asan-instrumentation-with-call-threshold=0 -fsanitize-undefined-trap-on-error)
+  endif()
   add_link_options(-fsanitize=${GPUMEMTRACE_SANITIZE})
 else()
-  # Not with sanitizers, whose interceptors look for the shared one.
+  # The binaries carry their own C++ library, except with sanitizers, which need the shared one.
   set(GPUMEMTRACE_OWN_LIBSTDCXX -static-libstdc++)
 endif()

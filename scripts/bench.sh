@@ -9,19 +9,12 @@ source "$(dirname "$0")/common.sh"
 
 if [[ ${1:-} == --accuracy ]]; then
   shift
-  "$root/scripts/setup.sh" pytorch
+  "$root/scripts/setup.sh" accuracy
   use_unpacked_packages
-  python=$deps/pytorch/bin/python list=$root/scripts/requirements/accuracy.txt
-  if ! cmp -s "$list" "$deps/accuracy/installed"; then
-    rm -rf "$deps/accuracy"
-    "$python" -m pip install --quiet --disable-pip-version-check --only-binary :all: --no-deps \
-      --target "$deps/accuracy" -r "$list"
-    cp "$list" "$deps/accuracy/installed"
-  fi
   configure -DBUILD_TESTING=ON
-  compile gpumemtrace gpumemtrace_cli sim
-  exec python3 "$root/tests/bench/accuracy.py" --build-dir "$build" --pytorch "$python" \
-    --models "$deps/accuracy" "$@"
+  compile "${product_targets[@]}"
+  exec python3 "$root/tests/bench/accuracy.py" --build-dir "$build" \
+    --pytorch "$deps/pytorch/bin/python" --models "$deps/accuracy" "$@"
 fi
 
 pytorch=()

@@ -1,8 +1,9 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What the scripts share: folders, messages, the build, and the test for a GPU. To be sourced.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 deps=$root/.deps
+venv=$deps/venv
 build=${GPUMEMTRACE_BUILD_DIR:-$root/build}
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -34,7 +35,28 @@ configure() {
 # compile TARGET...
 compile() { cmake --build "$build" --parallel "$(nproc)" --target "$@"; }
 
-# Prints the first CUDA 13 folder with headers, CUPTI and nvcc, in the order of cmake/cuda.cmake.
+# What a user runs: the profiler, the command and the simulator.
+product_targets=(gpumemtrace gpumemtrace_cli sim)
+
+# run_tests CTEST_PATTERN PYTEST_ARGUMENT...: both kinds of test, on every core.
+run_tests() {
+  local status=0
+  ctest --test-dir "$build" --tests-regex "$1" --parallel "$(nproc)" --output-on-failure \
+    --no-tests=error || status=1
+  # A file's tests stay in one process, since some of them share a long run.
+  (cd "$root" && "$venv/bin/python" -m pytest --build-dir="$build" --numprocesses="$(nproc)" \
+    --maxprocesses=8 --dist=loadfile "${@:2}") || status=1
+  return "$status"
+}
+
+# venv_pip COMMAND ARGUMENT...: the pip of $venv, which is made first if need be.
+venv_pip() {
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv" || return
+  "$venv/bin/pip" "$1" --quiet --disable-pip-version-check "${@:2}"
+}
+
+# Prints the CUDA 13 folder that cmake/cuda.cmake will choose. Fails if there is none, or if that
+# one lacks nvcc or CUPTI.
 cuda_root() {
   local folder
   for folder in "$deps/cuda/nvidia/cu13" "${CUDA_HOME:-}" /usr/local/cuda; do
@@ -54,11 +76,14 @@ gpu_driver_version() {
     [[ $versions =~ ^[0-9]+ ]] && echo "${BASH_REMATCH[0]}"
 }
 
-# from_conda_forge FOLDER FILE ARGUMENT...: an environment in .deps/FOLDER, unless it has FILE.
+find_conda() { type -P micromamba || type -P mamba || type -P conda; }
+
+# from_conda_forge FOLDER FILE ARGUMENT...: makes an environment in .deps/FOLDER, unless FILE is
+# there already.
 from_conda_forge() {
   local conda
   [[ -e $deps/$1/$2 ]] && return
-  conda=$(type -P micromamba || type -P mamba || type -P conda) || return
+  conda=$(find_conda) || return
   say "Installing ${*: -1} from conda-forge"
   "$conda" create --quiet --yes --prefix "$deps/$1" --override-channels --channel conda-forge \
     "${@:3}" >/dev/null

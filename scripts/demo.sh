@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Sets up, builds and profiles examples/leak.cu: on the GPU if there is one, else on a simulated one.
+# Arguments go to CMake.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
 "$root/scripts/setup.sh" build
 use_unpacked_packages
-if [[ -f $build/CMakeCache.txt ]]; then configure; else configure -DBUILD_TESTING=OFF; fi
-compile gpumemtrace gpumemtrace_cli sim example_leak
+if [[ -f $build/CMakeCache.txt ]]; then configure "$@"; else configure -DBUILD_TESTING=OFF "$@"; fi
+compile "${product_targets[@]}" example_leak
 
 oldest_driver_for_cuda_13=580
 if (($(gpu_driver_version || echo 0) >= oldest_driver_for_cuda_13)); then

@@ -10,7 +10,7 @@ limit_mib=40
 "$root/scripts/setup.sh" test
 use_unpacked_packages
 configure -DBUILD_TESTING=ON
-compile gpumemtrace gpumemtrace_cli sim test_programs
+compile "${product_targets[@]}" test_programs
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{build,vendor/lib}
@@ -23,8 +23,8 @@ mkdir -p "$bundle"/{build,vendor/lib}
   --exclude='*_static' --exclude='*_shared' \
   bin/gpumemtrace lib/libgpumemtrace.so lib/gpumemtrace tests/programs) | tar -x -C "$bundle/build"
 
-"$deps/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
-  --target "$bundle/vendor/python" -r "$root/scripts/requirements/test.txt"
+venv_pip install --no-deps --no-compile --target "$bundle/vendor/python" \
+  -r "$root/scripts/requirements/test.txt"
 find "$bundle/vendor/python" -name '*.so' -delete
 
 # The profiler loads libdw for files and lines, which the tests expect.

@@ -15,6 +15,7 @@ results=$(realpath -m "${1:-$root/dist/gpu-check-results}")
 ((${#sim[@]})) || gpu_driver_version >/dev/null ||
   die "no GPU: nvidia-smi is missing or lists none. --sim rehearses the check without one."
 
+# In a checkout, this makes the bundle and starts again inside it.
 if [[ ! -d $root/vendor ]]; then
   "$root/scripts/gpu-bundle.sh"
   PATH=$PATH:$(cuda_root)/bin exec "$root/dist/gpu-check/scripts/gpu-check.sh" "${sim[@]}" "$results"
@@ -30,7 +31,7 @@ mkdir -p "$results/events"
 export PYTHONPATH=$root/vendor/python${PYTHONPATH:+:$PYTHONPATH}
 unset GPUMEMTRACE_REQUIRE_ALL
 
-# Only what the machine lacks, so that none of its own libraries is shadowed.
+# Puts on the loader's path those of the bundle's libraries that the machine lacks, and no others.
 lend_missing_libraries() {
   local library
   for library in "$root"/vendor/lib/*; do

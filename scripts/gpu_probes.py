@@ -1,4 +1,4 @@
-"""Puts the questions that only hardware can settle to a GPU, and prints the answers as Markdown."""
+"""Runs the probes, which show what only a real GPU can settle, and prints Markdown."""
 
 import argparse
 import importlib.util

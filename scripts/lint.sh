@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 "$root/scripts/setup.sh" lint
 use_unpacked_packages
 cd "$root"
-tools=$deps/venv/bin
+tools=$venv/bin
 
 # over PATTERN... -- COMMAND...: runs the command on the files that match.
 over() {
@@ -33,7 +33,7 @@ say biome
 say clang-tidy
 configure -DBUILD_TESTING=ON "$@"
 compile page_text
-# What the build compiles, with the slow unity files first.
+# clang-tidy reads each file that the build compiles, starting with the slow unity files.
 sed -n 's/^ *"file": "\(.*\.c\(pp\|xx\)\?\)",\?$/\1/p' "$build/compile_commands.json" |
   awk -v generated="$build/" '/\/Unity\// { print 0, $0 } index($0, generated) != 1 { print 1, $0 }' |
   sort -u | cut -c 3- |

@@ -23,9 +23,8 @@ cp "$build"/packages/*.{tar.gz,deb} "$root/dist"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 cp -r "$root"/{python,pyproject.toml,CMakeLists.txt,README.md,LICENSE,NOTICE} "$stage"
-cmake --install "$build" --prefix "$stage/python/gpumemtrace/native" >/dev/null
-[[ -x $deps/venv/bin/pip ]] || python3 -m venv "$deps/venv"
-_PYTHON_HOST_PLATFORM=manylinux_2_28_$arch "$deps/venv/bin/pip" wheel --quiet --disable-pip-version-check \
-  --no-deps --wheel-dir "$root/dist" -Cwheel.cmake=false -Cwheel.platlib=true "$stage"
+cmake --install "$build" --component Unspecified --prefix "$stage/python/gpumemtrace/native" >/dev/null
+_PYTHON_HOST_PLATFORM=manylinux_2_28_$arch venv_pip wheel --no-deps --wheel-dir "$root/dist" \
+  -Cwheel.cmake=false -Cwheel.platlib=true "$stage"
 say "Built for $newest and later:"
 ls "$root/dist"

@@ -1,24 +1,29 @@
 #!/usr/bin/env bash
-# Builds everything with ASan and UBSan, then with TSan, and runs the tests on each build.
+# Runs the tests under ASan with UBSan, and then those that use threads under TSan.
+# usage: scripts/sanitize.sh [address,undefined] [thread]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
 "$root/scripts/setup.sh" test
 use_unpacked_packages
-cd "$root"
 (($#)) || set -- address,undefined thread
 
 # The library is preloaded ahead of ASan's runtime, and keeps its tables until the process ends.
-export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0:handle_segv=0
+export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0:handle_segv=0:handle_sigill=1
 export TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:handle_segv=0:atexit_sleep_ms=0:report_thread_leaks=0
-# The unwinder's test allocates inside a signal that it raises itself.
+# Some test programs exit from a signal's handler, and the profiler then allocates for its report.
 TSAN_OPTIONS+=":report_signal_unsafe=0:suppressions='$root/tests/tsan.supp'"
 for sanitizers; do
   say "Sanitizers: $sanitizers"
   build=$root/build-${sanitizers%%,*}
   configure -DBUILD_TESTING=ON -DGPUMEMTRACE_SANITIZE="$sanitizers"
-  compile all
-  ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error
-  "$deps/venv/bin/python" -m pytest --quiet --build-dir="$build" -m "not no_sanitizer" tests/e2e
+  if [[ $sanitizers == thread ]]; then
+    # The unit tests of tests/unit have one thread, so TSan could find nothing in them.
+    compile "${product_targets[@]}" test_programs sim_tests
+    run_tests '^sim$' --quiet -m "threads and not no_sanitizer" tests/e2e
+  else
+    compile all
+    run_tests . --quiet -m "not no_sanitizer" tests/e2e
+  fi
 done

@@ -4,10 +4,11 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-usage='usage: scripts/setup.sh [build|test|lint|pytorch|frameworks|bench|aarch64]   (default: test, which the later ones include)'
+levels='build|test|lint|pytorch|frameworks|accuracy|bench|aarch64'
 level=${1:-test}
-[[ $# -le 1 && $level =~ ^(build|test|lint|pytorch|frameworks|bench|aarch64)$ ]] || die "$usage"
-venv=$deps/venv
+[[ $# -le 1 && $level =~ ^($levels)$ ]] ||
+  die "usage: scripts/setup.sh [$levels]. The default is test, which the later levels include."
+with_pytorch='pytorch|frameworks|accuracy'
 
 # These two cannot run from an unpacked folder.
 system_packages=(g++ python3-venv)
@@ -16,7 +17,7 @@ packages=(cmake ninja-build libspdlog-dev nlohmann-json3-dev libcli11-dev robin-
 [[ $level == build ]] || packages+=(libgtest-dev libgmock-dev librapidcheck-dev openmpi-bin)
 [[ $level != lint ]] || packages+=(clang clang-tidy libclang-rt-dev shellcheck git)
 # torch.compile builds a Python extension as it runs.
-[[ ! $level =~ pytorch|frameworks ]] || packages+=(python3-dev)
+[[ ! $level =~ $with_pytorch ]] || packages+=(python3-dev)
 [[ $level != bench ]] || packages+=(heaptrack)
 [[ $level != aarch64 ]] || packages+=(qemu-user)
 
@@ -29,9 +30,11 @@ missing_of() {
 }
 
 # Downloads use package lists of our own, since the system's may be absent and need root.
-apt=$deps/apt
+apt=$deps/apt-$$
+trap 'rm -rf "$apt"' EXIT
 own_lists=(-o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1)
 fetch_own_lists() {
+  [[ -d $apt/lists ]] && return
   mkdir -p "$apt/lists/partial" "$apt/archives/partial"
   apt-get -qq "${own_lists[@]}" update
 }
@@ -50,12 +53,12 @@ unpack_packages() {
     ln -sfn "$target" "$file"
   done < <(find "$debs" -xtype l -name '*.so')
   (cd "$debs/unpacked" && touch -- "$@")
-  rm -rf "$apt"
+  rm -f "$apt"/archives/*.deb
 }
 
 install_packages() {
   if ! command -v dpkg-query >/dev/null; then
-    say "Not Debian or Ubuntu. The build needs the like of: ${system_packages[*]} ${packages[*]}"
+    say "Not Debian or Ubuntu. Install this system's equivalents of: ${system_packages[*]} ${packages[*]}"
     return
   fi
   local missing needs_root as_root=(env DEBIAN_FRONTEND=noninteractive)
@@ -82,23 +85,22 @@ install_packages() {
 install_wheels() {
   local list=$root/scripts/requirements/$1.txt stamp=${2:-$venv}/$1.installed
   cmp -s "$list" "$stamp" && return
-  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
   say "Installing scripts/requirements/$1.txt"
   [[ -z ${2:-} ]] || rm -rf "$2"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: \
-    -r "$list" ${2:+--no-deps --target "$2"} && cp "$list" "$stamp"
+  venv_pip install --only-binary :all: -r "$list" ${2:+--no-deps --target "$2"} &&
+    cp "$list" "$stamp"
 }
 
-install_real_driver() {
-  from_conda_forge driver cuda-compat/libcuda.so.1 --no-deps cuda-compat-impl=595.45.04
-}
-
-# take_program PATH_END PACKAGE: that one file, since installing a package may start its server.
-take_program() (
-  cd "$apt" && apt-get -qq "${own_lists[@]}" -o "APT::Sandbox::User=$(id -un)" download "$2" &&
-    dpkg-deb --fsys-tarfile "$2"_*.deb |
-    tar -x -C "$deps/readers" --wildcards --transform 's|.*/||' "*/$1"
+# download_debs PACKAGE...: into $apt, without the packages that they depend on.
+download_debs() (
+  cd "$apt" && apt-get -qq "${own_lists[@]}" -o "APT::Sandbox::User=$(id -un)" download "$@"
 )
+
+# take_program PATH_END PACKAGE: unpacks only that file, since installing a package may start a server.
+take_program() {
+  download_debs "$2" && dpkg-deb --fsys-tarfile "$apt/$2"_*.deb |
+    tar -x -C "$deps/readers" --wildcards --transform 's|.*/||' "*/$1"
+}
 
 install_promtool_and_pprof() {
   local go status=0
@@ -109,41 +111,51 @@ install_promtool_and_pprof() {
   go=$(apt-cache "${own_lists[@]}" depends golang-go | grep -o 'golang-1[0-9.]*-go')
   take_program 'tool/*/pprof' "$go" || status=1
   take_program bin/promtool promtool 2>/dev/null || take_program bin/promtool prometheus || status=1
-  rm -rf "$apt"
   return "$status"
 }
 
-# Debian's Kokkos is part of Trilinos, whose other parts the packages would bring if installed.
-install_kokkos() (
+# Debian's Kokkos is part of Trilinos. It is only unpacked, since installing it would bring the rest.
+install_kokkos() {
+  local file
   [[ -d $deps/kokkos ]] && return
   say "Unpacking Debian's Kokkos"
-  fetch_own_lists && cd "$apt" &&
-    apt-get -qq "${own_lists[@]}" -o "APT::Sandbox::User=$(id -un)" download \
-      libtrilinos-kokkos-13.2 libtrilinos-kokkos-dev || return
-  for file in libtrilinos-kokkos-*.deb; do dpkg-deb -x "$file" kokkos || return; done
-  mv kokkos "$deps/kokkos" && rm -rf "$apt"
-)
+  fetch_own_lists && download_debs libtrilinos-kokkos-13.2 libtrilinos-kokkos-dev || return
+  for file in "$apt"/libtrilinos-kokkos-*.deb; do dpkg-deb -x "$file" "$apt/kokkos" || return; done
+  mv "$apt/kokkos" "$deps/kokkos"
+}
 
-# Tests that need what these downloads bring skip without it, and say so.
-install_optional() {
-  local cuda version
-  cuda=$(cuda_root)
-  install_wheels clients || say "Could not install Numba, cuda-python and nvtx"
-  install_wheels readers || say "Could not install Perfetto's Python package"
+# The next three functions may fail in part. A test whose download is missing is skipped, and says so.
+optional_from_debian() {
   install_promtool_and_pprof || say "Could not install promtool and pprof"
+  install_kokkos || say "Could not unpack Kokkos"
   (packages=(chromium-headless-shell fonts-dejavu-core) && install_packages) ||
     say "Could not install Chromium"
-  install_kokkos || say "Could not unpack Kokkos"
-  CONDA_OVERRIDE_CUDA=13.0 from_conda_forge llama bin/llama-simple --no-deps \
-    'llama.cpp=7700=cuda130*' || say "Could not install llama.cpp"
+}
+
+optional_from_pypi() {
+  install_wheels clients || say "Could not install Numba, cuda-python and nvtx"
+  install_wheels readers || say "Could not install Perfetto's Python package"
   install_wheels rmm "$deps/rmm" || say "Could not install RMM"
   install_wheels cuda12 "$deps/cuda12" || say "Could not install NVIDIA's runtime 12"
+}
+
+optional_from_conda_forge() {
+  local cuda version
+  if ! find_conda >/dev/null; then
+    say "Without micromamba, mamba or conda, the tests of llama.cpp, of NVIDIA's driver library" \
+      "and of other versions of Python are skipped"
+    return
+  fi
+  CONDA_OVERRIDE_CUDA=13.0 from_conda_forge llama bin/llama-simple --no-deps \
+    'llama.cpp=7700=cuda130*' || say "Could not install llama.cpp"
   for version in 3.10 3.11 3.12 3.13 3.14; do
     from_conda_forge "python$version" bin/python "python=$version" ||
-      say "Could not install Python $version: that takes micromamba, mamba or conda"
+      say "Could not install Python $version"
   done
-  if ! install_real_driver; then
-    say "Could not install NVIDIA's driver library: that takes micromamba, mamba or conda"
+  cuda=$(cuda_root)
+  # Only the tests on the real driver library use cuBLAS and cuFFT.
+  if ! from_conda_forge driver cuda-compat/libcuda.so.1 --no-deps cuda-compat-impl=595.45.04; then
+    say "Could not install NVIDIA's driver library"
   elif ! compgen -G "$cuda/lib*/libcublas.so.13" >/dev/null ||
     ! compgen -G "$cuda/lib*/libcufft.so.12" >/dev/null; then
     install_wheels cuda-libraries "$deps/cuda-libraries" || say "Could not install cuBLAS and cuFFT"
@@ -154,11 +166,16 @@ install_packages
 if [[ -d $deps/cuda ]] || ! cuda_root >/dev/null; then install_wheels cuda "$deps/cuda"; fi
 if [[ $level != build ]]; then
   install_wheels test
-  install_optional
+  install_wheels parallel
+  optional_from_pypi &
+  optional_from_conda_forge &
+  optional_from_debian
+  wait
 fi
-# In an environment of its own, since it pins other releases of NVIDIA's wheels.
-if [[ $level =~ pytorch|frameworks ]]; then venv=$deps/pytorch install_wheels pytorch; fi
+# PyTorch has an environment of its own, since it pins other releases of NVIDIA's wheels.
+if [[ $level =~ $with_pytorch ]]; then venv=$deps/pytorch install_wheels pytorch; fi
 if [[ $level == frameworks ]]; then venv=$deps/pytorch install_wheels frameworks; fi
+if [[ $level == accuracy ]]; then install_wheels accuracy "$deps/accuracy"; fi
 if [[ $level == lint ]]; then
   install_wheels lint
   from_conda_forge biome bin/biome biome=2.4.10 ||

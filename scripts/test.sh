@@ -17,9 +17,4 @@ fi
 use_unpacked_packages
 configure -DBUILD_TESTING=ON "$@"
 compile all
-
-status=0
-ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error || status=1
-cd "$root"
-"$deps/venv/bin/python" -m pytest --build-dir="$build" "${suites[@]}" || status=1
-exit "$status"
+run_tests . "${suites[@]}"

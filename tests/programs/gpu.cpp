@@ -95,6 +95,19 @@ CUmemGenericAllocationHandle create_physical(size_t size_bytes, const CUmemAlloc
   return handle;
 }
 
+SharedPhysical create_shared_physical(size_t size_bytes, int ordinal) {
+  constexpr auto by_descriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  CUmemAllocationProp where = on_device(ordinal);
+  where.requestedHandleTypes = by_descriptor;
+  SharedPhysical memory{create_physical(size_bytes, where)};
+  int descriptor = -1;
+  CHECK(cuMemExportToShareableHandle(&descriptor, memory.exported, by_descriptor, 0));
+  CHECK(cuMemImportFromShareableHandle(
+      &memory.imported, reinterpret_cast<void*>(intptr_t{descriptor}), by_descriptor));
+  close(descriptor);
+  return memory;
+}
+
 CUdeviceptr reserve_addresses(size_t size_bytes) {
   CUdeviceptr address = 0;
   CHECK(cuMemAddressReserve(&address, size_bytes, 0, 0, 0));

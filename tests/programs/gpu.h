@@ -24,6 +24,12 @@ uint64_t pool_attribute(CUmemoryPool pool, CUmemPool_attribute attribute);
 // Sizes for these are multiples of 2 MiB, the granularity of every GPU so far.
 CUmemAllocationProp on_device(int ordinal);
 CUmemGenericAllocationHandle create_physical(size_t size_bytes, const CUmemAllocationProp& where);
+// Physical memory that this process has exported as a descriptor, and then imported from that.
+struct SharedPhysical {
+  CUmemGenericAllocationHandle exported = 0;
+  CUmemGenericAllocationHandle imported = 0;
+};
+SharedPhysical create_shared_physical(size_t size_bytes, int ordinal);
 CUdeviceptr reserve_addresses(size_t size_bytes);
 CUdeviceptr map_anywhere(CUmemGenericAllocationHandle handle, size_t size_bytes);
 

@@ -52,7 +52,7 @@ def test_generation_makes_the_tokens_that_were_asked_for(python, scripts):
     expect(run.notes, greedy=12, sampled=12, static=12)
     assert run.report["dry_run"]["verdict"] == "fits"
 
-    # Whether a token ends the text is not known, and the run takes it that none does.
+    # Whether a token ends the text is not known, so the run assumes that none does.
     run = python(scripts / "generates.py", "beams", "until_the_end")
     expect(run.notes, beams=12, until_the_end=12)
     assert run.report["dry_run"]["verdict"] == "unsure"

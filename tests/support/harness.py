@@ -6,11 +6,10 @@ import re
 import shutil
 import subprocess
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-import jsonschema
 import pytest
+from schemas import load_checked
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "tests/programs"
@@ -18,7 +17,7 @@ KiB, MiB, GiB = 1 << 10, 1 << 20, 1 << 30
 
 
 def unavailable(what):
-    """Skips a test for want of a download, unless the run is one that must leave nothing out."""
+    """Skips a test for want of a download, or fails it if GPUMEMTRACE_REQUIRE_ALL is 1."""
     if os.environ.get("GPUMEMTRACE_REQUIRE_ALL") == "1":
         pytest.fail(f"{what} is missing, and GPUMEMTRACE_REQUIRE_ALL is set")
     pytest.skip(f"NOT TESTED: {what} is missing; scripts/setup.sh installs it where it can")
@@ -38,7 +37,7 @@ def expect(item, **fields):
 
 
 def assert_contains(new, old, where="report"):
-    """Later releases may add fields, and may change none."""
+    """Asserts that `new` has every field of `old`, with the same value. It may have more."""
     if isinstance(old, dict):
         for key in old:
             assert_contains(new[key], old[key], f"{where}.{key}")
@@ -66,17 +65,9 @@ def exports(library):
     return {line.split()[-1].split("@")[0] for line in listing.splitlines()}
 
 
-@cache
-def _validator():
-    schema = json.loads((ROOT / "schema/report.schema.json").read_text())
-    return jsonschema.validators.validator_for(schema)(schema)
-
-
 def load_report(path):
-    """Every report that a test reads is checked against the schema."""
-    report = json.loads(path.read_text(encoding="utf-8"))
-    _validator().validate(report)
-    return report
+    """Reads a report, and checks it against the schema."""
+    return load_checked(path, "report")
 
 
 @dataclass
@@ -155,7 +146,7 @@ class Lab:
         self.sim = build / "lib/gpumemtrace/sim"
         self.programs = build / "tests/programs"
         self.commands = 0
-        self.timeout_s = 60
+        self.timeout_s = 180
 
     def execute(self, *command, status=0, **variables):
         """Runs any command, and asserts its exit status unless that is None."""
@@ -176,7 +167,8 @@ class Lab:
             ]
             command = (self.emulator, *settings, *command)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
-        with subprocess.Popen(map(str, command), cwd=folder, env=environment, **pipes) as process:
+        command = [str(word) for word in command]
+        with subprocess.Popen(command, cwd=folder, env=environment, **pipes) as process:
             try:
                 stdout, stderr = process.communicate(timeout=self.timeout_s)
             finally:

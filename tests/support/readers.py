@@ -1,6 +1,5 @@
 """Finds the outside programs that read the formats, and drives Chromium over a pipe."""
 
-import base64
 import json
 import os
 import select
@@ -80,7 +79,7 @@ class Browser:
         return result["result"].get("value")
 
     def settle(self):
-        """Charts are drawn a frame after they get their width."""
+        """Waits for the charts, which are drawn a frame after they get their width."""
         frame = "await new Promise(requestAnimationFrame);"
         self.evaluate(f"(async () => {{ {frame * 3} }})()")
 
@@ -120,7 +119,7 @@ class Browser:
         )
 
     def drag(self, selector, start, end, text=""):
-        """From one share of the element's width to another, with the real mouse."""
+        """Drags the mouse across an element. `start` and `end` are shares of its width."""
         box = self.box(selector, text)
         self.settle()
         for kind, share in (
@@ -153,9 +152,6 @@ class Browser:
             self.call("Input.dispatchKeyEvent", type="keyDown", text=text, **event)
             self.call("Input.dispatchKeyEvent", type="keyUp", **event)
         self.settle()
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 
 
 @contextmanager

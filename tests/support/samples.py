@@ -1,4 +1,4 @@
-"""Reports for the tests of the formats, where no small program makes the one that they need."""
+"""Edited and merged reports, for tests that need more than a small program gives."""
 
 import json
 

@@ -6,7 +6,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def server(lab):
-    """`run` over a program that allocates when told to. Gives both processes, and the telling."""
+    """Starts `run` on a program that allocates on request.
+
+    Yields the `run` process, the program's pid, and a function that makes a number of requests.
+    """
     command = [lab.build / "bin/gpumemtrace", "run", "--sim", "-o", "final.json", "--"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(

@@ -1,4 +1,4 @@
-"""Short forms for the tests that write their programs as words of `driver steps`."""
+"""Helpers for the tests that describe a program as the arguments of the scenario `steps`."""
 
 import shlex
 

@@ -1,9 +1,11 @@
-"""The C and C++ API. The scenarios check the figures that they are given; these check the rest."""
+"""The C and C++ API. Each scenario checks the API's answers itself, and these check its report."""
 
 import re
 
 import pytest
 from harness import SOURCES, MiB, expect, line_of, load_report, one
+
+pytestmark = pytest.mark.threads
 
 
 def scenario(lab, *arguments, **options):

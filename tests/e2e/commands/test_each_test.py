@@ -77,6 +77,7 @@ def failed_tests(run):
 
 
 @pytest.mark.sim_only
+@pytest.mark.threads
 def test_the_listener_fails_each_test_that_leaks_and_names_the_line(lab):
     command = [lab.programs / "google_tests", "--listen"]
     run = lab.trace(*command, gpus=2, status=1)

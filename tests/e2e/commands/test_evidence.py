@@ -1,4 +1,4 @@
-"""The gate judges this run and all of it, and no command loses its input."""
+"""The gate uses every report of this run and none of another, and no command destroys its input."""
 
 import gzip
 import os

@@ -62,7 +62,7 @@ def test_a_copy_to_the_host_is_a_guess_only_after_a_kernel(lab):
     run = lab.cli("run", "--sim", "--", *NEEDS, 1, "copy")
     expect(run.report["dry_run"], verdict="fits", guesses=[])
 
-    # Whether the program was steered is not known, so its gate is left alone.
+    # The program may not have used the value, so the gate's verdict does not change.
     run = lab.cli("run", "--sim", "--max-peak", "2GiB", "--", *NEEDS, 1, "kernel", "copy")
     assert run.report["dry_run"]["verdict"] == "unsure"
     guess = one(run.report["dry_run"]["guesses"], count=1, steers=False)

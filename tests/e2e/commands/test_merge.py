@@ -4,18 +4,17 @@ import json
 import shutil
 import sys
 
-import jsonschema
 import pytest
-from harness import ROOT, SOURCES, MiB, expect, one, unavailable
+from harness import SOURCES, MiB, expect, one, unavailable
+from schemas import load_checked
+
+pytestmark = pytest.mark.threads
 
 
 def merge(lab, *paths, name="job.json"):
     path = lab.folder / name
     lab.cli("merge", *paths, "-o", path)
-    job = json.loads(path.read_text())
-    schema = json.loads((ROOT / "schema/job.schema.json").read_text())
-    jsonschema.validate(job, schema)
-    return path, job
+    return path, load_checked(path, "job")
 
 
 def ranks_of(job):

@@ -107,34 +107,16 @@ def test_each_signal_arrives_once(lab, send, number, group):
         assert run.returncode == 0
 
 
-def test_ctrl_c_stops_a_shells_loop(lab):
-    line = " ".join(map(str, command(lab, "serve")))
+def type_into_bash(lab, arguments, dialogue):
+    """Runs bash on a terminal, types each pair's keys once its text shows, and gives the status."""
     pid, terminal = pty.fork()
     if pid == 0:
         os.chdir(lab.folder)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        os.execvp("bash", ["bash", "-c", f"for round in 1 2; do {line}; exit 7; done"])
-    screen = b""
-    while b"ready" not in screen:
-        screen += os.read(terminal, 4096)
-    os.write(terminal, b"\x03")
-    with suppress(OSError):
-        while os.read(terminal, 4096):
-            pass
-    os.close(terminal)
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT
-    assert len(list(lab.folder.glob("*.json"))) == 1
-
-
-def test_ctrl_z_stops_the_job_and_fg_continues_it(lab):
-    line = " ".join(map(str, command(lab, "serve")))
-    pid, terminal = pty.fork()
-    if pid == 0:
-        os.chdir(lab.folder)
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        for number in signal.SIGINT, signal.SIGTSTP:
+            signal.signal(number, signal.SIG_DFL)
         signal.alarm(60)
-        os.execvp("bash", ["bash", "-mc", f"{line}; echo stopped=$?; fg"])
-    for awaited, keys in ((b"ready", b"\x1a"), (b"stopped=148", b"\n"), (b"served=1", b"\x04")):
+        os.execvp("bash", ["bash", *arguments])
+    for awaited, keys in dialogue:
         screen = b""
         while awaited not in screen:
             screen += os.read(terminal, 4096)
@@ -143,7 +125,20 @@ def test_ctrl_z_stops_the_job_and_fg_continues_it(lab):
         while os.read(terminal, 4096):
             pass
     os.close(terminal)
-    assert os.waitpid(pid, 0)[1] == 0
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def test_ctrl_c_stops_a_shells_loop(lab):
+    line = " ".join(map(str, command(lab, "serve")))
+    loop = f"for round in 1 2; do {line}; exit 7; done"
+    assert type_into_bash(lab, ["-c", loop], [(b"ready", b"\x03")]) == -signal.SIGINT
+    assert len(list(lab.folder.glob("*.json"))) == 1
+
+
+def test_ctrl_z_stops_the_job_and_fg_continues_it(lab):
+    line = " ".join(map(str, command(lab, "serve")))
+    dialogue = (b"ready", b"\x1a"), (b"stopped=148", b"\n"), (b"served=1", b"\x04")
+    assert type_into_bash(lab, ["-mc", f"{line}; echo stopped=$?; fg"], dialogue) == 0
 
 
 def test_signal_that_the_program_sends_to_its_parent_reaches_the_parent_of_run(lab):

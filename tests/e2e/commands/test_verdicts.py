@@ -1,4 +1,4 @@
-"""What the gate says where a figure is in doubt, and the checks that have no size."""
+"""What the gate says when a figure is in doubt, and the checks that are not budgets."""
 
 import json
 import shutil

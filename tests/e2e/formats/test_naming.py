@@ -105,6 +105,7 @@ def test_wrappers_apply_to_a_written_report_in_every_format(lab):
 
 @pytest.mark.parametrize("scenario", ["solver", "on_a_thread"])
 @pytest.mark.parametrize("pattern", ["*", "wrapped.cpp;scenario.cpp"])
+@pytest.mark.threads
 def test_a_stack_of_nothing_but_wrappers_keeps_its_name(lab, scenario, pattern):
     run = lab.scenario(scenario, program="wrapped", wrappers=pattern)
 
@@ -154,7 +155,7 @@ def test_a_python_function_may_be_a_wrapper(lab):
 
 
 def named_by(lab, run, **frame):
-    """What names the leak once this frame takes the place of its three helpers."""
+    """The leak's name, after this frame has replaced the three helpers on its stack."""
 
     def replace(report):
         blank = {"function": "", "file": "", "line": 0, "module": "wrapped", "offset": 1}

@@ -17,7 +17,7 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def show(lab, browser):
-    """Opens a command's page. In the end it must have logged no error and asked for nothing."""
+    """Opens a command's page. By the test's end, it must have made no error and no request."""
 
     def check():
         assert browser.errors == []

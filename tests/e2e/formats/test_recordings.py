@@ -16,6 +16,7 @@ def replayed(lab, path):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.threads
 def test_random_programs_replay_to_their_live_reports(lab, seed, cupti):
     gpus = 1 + seed % 3
     options = {"gpus": gpus, "cupti": cupti, "record": "%p.rec", "host_rss": seed % 2}

@@ -1,4 +1,4 @@
-"""Kills a busy program at random moments, and holds each state file to the simulator's books."""
+"""Kills a busy program at random moments, and compares each state file with the books."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Correct programs have no leaks and no warnings that they have not earned."""
+"""A correct program gets no false leak and no false warning."""
 
 import shutil
 import subprocess
@@ -6,13 +6,15 @@ import subprocess
 import pytest
 from harness import MiB, expect, one
 
+pytestmark = pytest.mark.threads
+
 
 def with_habits(lab, *scenario, **options):
     preloads = f"{lab.library}:{lab.programs / 'libdriver_habits.so'}"
     return lab.scenario(*scenario, LD_PRELOAD=preloads, **options)
 
 
-# Whether NVIDIA's runtime has shut down by then is a question of the GPU check.
+# Only the GPU check can tell whether NVIDIA's runtime has shut down by then.
 @pytest.mark.sim_only
 @pytest.mark.parametrize("link", ["static", "shared"])
 def test_free_after_the_runtime_has_shut_down(lab, link, cupti):

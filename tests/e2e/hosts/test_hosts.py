@@ -3,6 +3,8 @@
 import pytest
 from harness import MiB, expect, load_report
 
+pytestmark = pytest.mark.threads
+
 
 def leaked(run):
     return run.report["totals"]["leaked_bytes"]

@@ -12,6 +12,7 @@ import pytest
 from harness import ROOT, SOURCES, MiB, expect, line_of, load_report, one
 from server import server
 
+pytestmark = pytest.mark.threads
 ENDINGS = {"_exit": 5, "abort": -6, "11": -11, "15": -15, "9": -9}
 
 

@@ -3,6 +3,8 @@
 import pytest
 from harness import MiB, expect, functions, one
 
+pytestmark = pytest.mark.threads
+
 
 @pytest.fixture
 def trace(lab):

@@ -1,6 +1,5 @@
 """Past its limits the profiler stays small, exact in its totals, and readable."""
 
-import json
 import re
 
 import pytest
@@ -15,19 +14,11 @@ pytestmark = pytest.mark.sim_only
     [("numbers", "step #"), ("registered", "step #"), ("letters", "(other ranges)")],
 )
 def test_two_million_range_names(lab, style, overflow):
-    run = lab.on_gpu(
-        lab.programs / "driver",
-        "many_names",
-        style,
-        2_000_000,
-        LD_PRELOAD=lab.library,
-        output="report.out",
-    )
+    run = lab.scenario("many_names", style, 2_000_000)
     assert run.notes["last_rss_bytes"] < 100 * MiB
     assert len(run.stderr.splitlines()) < 60
     assert overflow in run.stderr
-    # Read without the schema check, which takes many seconds over this many regions.
-    report = json.loads((run.folder / "report.out").read_text())
+    report = run.report
     assert sum(region["calls"] for region in report["regions"]) == 2_000_000
     assert sum(r["devices"][0]["live_bytes"] for r in report["regions"]) == 2000 * KiB
     assert report["totals"]["leaked_bytes"] == 2000 * KiB

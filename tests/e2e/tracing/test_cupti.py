@@ -1,10 +1,11 @@
-"""CUPTI as a second source, a safety net and a neighbour."""
+"""CUPTI adds what the hooks missed, counts nothing twice, and is shared with other tools."""
 
 import sys
 
 import pytest
 from harness import KiB, MiB, expect, one
 
+pytestmark = pytest.mark.threads
 # The first and last of each combination of record layouts, from CUDA 12.0 to 13.2.
 VERSIONS = [18, 23, 24, 28, 130000, 130200]
 

@@ -47,6 +47,7 @@ def test_explicit_nodes(lab, function, cupti):
     assert functions(run.leak())[0] == "explicit_nodes"
 
 
+@pytest.mark.threads
 def test_global_capture_survives_work_on_any_thread(lab, cupti):
     run = lab.scenario("work_beside_a_capture", cupti=cupti)
 

@@ -4,6 +4,7 @@ import pytest
 from harness import MiB, expect, functions, one
 
 
+@pytest.mark.threads
 def test_context_on_a_device_that_the_process_never_used(lab):
     run = lab.scenario("stray_context", gpus=2)
 

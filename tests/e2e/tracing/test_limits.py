@@ -34,6 +34,7 @@ def test_idle_pool_memory_counts_against_all_but_the_pools(lab):
     assert one(failure["pools"])["reserved_bytes"] >= CAP
 
 
+@pytest.mark.threads
 def test_cap_holds_under_threads_and_leaves_no_room_unused(lab):
     run = lab.scenario("threads_race_to_the_cap", limit=CAP)
 

@@ -4,7 +4,7 @@ import pytest
 from books import MEMORY, read_books
 from harness import expect
 
-pytestmark = pytest.mark.sim_only
+pytestmark = [pytest.mark.sim_only, pytest.mark.threads]
 
 THREADS, STEPS = 4, 150
 
@@ -29,7 +29,7 @@ def test_report_equals_the_books(lab, seed, order, cupti):
         same(ours, device, MEMORY)
         pools = [pool for pool in ours["pools"] if pool["type"] != "graph"]
         assert sum(pool["used_bytes"] for pool in pools) == device["pool_used_bytes"]
-        if order == "turns":  # Else a capture on another thread may have put off a query.
+        if order == "turns":  # In a race, a capture on another thread may have delayed a query.
             assert sum(pool["reserved_bytes"] for pool in pools) == device["pool_reserved_bytes"]
     for kind in ("pinned", "managed"):
         same(run.report[kind], books[kind], MEMORY)

@@ -1,5 +1,6 @@
 """NVTX ranges."""
 
+import pytest
 from harness import KiB, MiB, expect
 
 
@@ -65,6 +66,7 @@ def test_unbalanced_ranges(lab):
     expect(run.usage("never closed"), device_peak_bytes=3 * KiB)
 
 
+@pytest.mark.threads
 def test_start_and_end_ranges_overlap_and_cross_threads(lab):
     run = lab.scenario("overlapping_ranges")
 
@@ -80,6 +82,7 @@ def test_nvtx_instances_share_stacks_and_domains(lab):
     expect(run.region("program", "plugin", domain="shared"), calls=1)
 
 
+@pytest.mark.threads
 def test_thread_with_no_range_is_charged_to_the_only_thread_that_has_one(lab):
     assert region_by_size(lab.scenario("threads_without_ranges")) == {
         1 + 8: ("", "backward"),

@@ -1,11 +1,9 @@
 """The sizes of a peer's mappings, and memory that its owner freed while a peer had it mapped."""
 
-import json
-
-import jsonschema
 import pytest
-from harness import ROOT, MiB, expect, functions, one
+from harness import MiB, expect, functions, one
 from samples import edited
+from schemas import load_checked
 
 # Freeing a block that a peer has mapped is undefined on a real GPU.
 pytestmark = pytest.mark.sim_only
@@ -13,9 +11,7 @@ pytestmark = pytest.mark.sim_only
 
 def merge(lab, *paths):
     path = lab.cli("merge", *paths, "-o", "job").folder / "job"
-    job = json.loads(path.read_text())
-    jsonschema.validate(job, json.loads((ROOT / "schema/job.schema.json").read_text()))
-    return path, job
+    return path, load_checked(path, "job")
 
 
 def words(text):

@@ -190,20 +190,11 @@ class Worker {
   }
 
   void shared() {
-    constexpr auto by_descriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-    CUmemAllocationProp where = on_device(any_device());
-    where.requestedHandleTypes = by_descriptor;
-    const auto handle = create_physical(2 * MiB, where);
-    int descriptor = -1;
-    CHECK(cuMemExportToShareableHandle(&descriptor, handle, by_descriptor, 0));
-    CUmemGenericAllocationHandle imported = 0;
-    CHECK(cuMemImportFromShareableHandle(&imported, reinterpret_cast<void*>(intptr_t{descriptor}),
-                                         by_descriptor));
-    close(descriptor);
-    // In this order, since the simulator's books let go with the exporter's own handle.
+    const SharedPhysical memory = create_shared_physical(2 * MiB, any_device());
+    // The import goes first, since the simulator's books count the memory as freed with the export.
     owe(survives_reset, [=] {
-      CHECK(cuMemRelease(imported));
-      CHECK(cuMemRelease(handle));
+      CHECK(cuMemRelease(memory.imported));
+      CHECK(cuMemRelease(memory.exported));
     });
   }
 

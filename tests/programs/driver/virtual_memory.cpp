@@ -1,6 +1,4 @@
 // Physical memory behind cuMemCreate. A range marks each stage, so a test can read its live bytes.
-#include <unistd.h>
-
 #include "gpu.h"
 
 SCENARIO(released_while_mapped) {
@@ -82,16 +80,7 @@ SCENARIO(physical_memory_survives_reset) {
 
 SCENARIO(export_and_import) {
   use_device(0);
-  constexpr auto by_descriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-  CUmemAllocationProp shareable = on_device(0);
-  shareable.requestedHandleTypes = by_descriptor;
-  const auto handle = create_physical(4 * MiB, shareable);
-  int descriptor = -1;
-  CHECK(cuMemExportToShareableHandle(&descriptor, handle, by_descriptor, 0));
-  CUmemGenericAllocationHandle imported = 0;
-  CHECK(cuMemImportFromShareableHandle(&imported, reinterpret_cast<void*>(intptr_t{descriptor}),
-                                       by_descriptor));
-  close(descriptor);
+  const auto [handle, imported] = create_shared_physical(4 * MiB, 0);
   const CUdeviceptr address = map_anywhere(imported, 4 * MiB);
   stage("imported");
   CHECK(cuMemUnmap(address, 4 * MiB));

@@ -14,7 +14,7 @@ names = [name for name in sys.argv[1:] if name != "--init"]
 libc = ctypes.CDLL(None)
 libc.dlvsym.restype = c_void_p
 Dlsym = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_char_p)
-# A look-up by version passes the profiler by, and so gives the truth to compare with.
+# A look-up by version bypasses the profiler, and so gives the truth to compare with.
 true_dlsym = Dlsym(libc.dlvsym(None, b"dlsym", b"GLIBC_2.34"))
 hooked_dlsym = Dlsym(true_dlsym(None, b"dlsym"))
 driver = ctypes.CDLL("libcuda.so.1")

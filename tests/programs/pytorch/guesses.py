@@ -1,4 +1,4 @@
-"""Uses values that nothing computed: guesses.py harmless|steering. Each that steers is marked."""
+"""Uses values that were not computed: guesses.py harmless|steering. Steering lines are marked."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Sets the package's figures beside PyTorch's own, under a cap of 256 MiB."""
+"""Compares the package's figures with PyTorch's own, under a cap of 256 MiB."""
 
 import ctypes
 
