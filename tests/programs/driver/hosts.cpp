@@ -62,7 +62,11 @@ SCENARIO(fork_under_load) {
     const pid_t child = fork();
     if (child == 0) {
       alarm(20);
+      // The sanitizers of GCC 12 leave their own heap locked in a child that is forked while
+      // another thread allocates. The child's first range would wait for that lock.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
       { const Range range("child"); }
+#endif
       _exit(0);
     }
     wait_for_success(child);
