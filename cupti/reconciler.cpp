@@ -14,6 +14,7 @@ using ledger::LateEvent;
 constexpr size_t most_remembered = 1 << 14;
 constexpr size_t most_unconfirmed = 1 << 16;
 constexpr size_t most_tallied = 1 << 18;
+constexpr size_t most_lately_owned = 1 << 13;
 constexpr uint64_t longest_wait_ns = 2'000'000'000;
 
 bool is_inside(const HookedCall& call, const Record& record) {
@@ -35,6 +36,7 @@ std::array<uint64_t, 2> tally_key(const auto& call_or_record) {
 void Reconciler::start(bool sets_pool_sizes, uint64_t now_ns) {
   active_ = true;
   sets_pool_sizes_ = sets_pool_sizes;
+  expected_.reserve(4 * most_remembered);  // Copying it as it grows would hold the lock for long.
   ledger_.apply(ledger::event::LateEventsExpected{true}, now_ns);
 }
 
@@ -58,17 +60,18 @@ void Reconciler::expect(const HookedCall& call) {
 }
 
 void Reconciler::own(uint64_t address, uint64_t size_bytes) {
+  if (active_) owned_.add(address, size_bytes);
+}
+
+void Reconciler::own_for_now(uint64_t address, uint64_t size_bytes, uint64_t now_ns) {
   if (!active_) return;
-  uint64_t end = address + std::max<uint64_t>(size_bytes, 1);
-  auto at = owned_.upper_bound(address);
-  if (at != owned_.begin() && std::prev(at)->second >= address) --at;
-  if (at != owned_.end() && at->first <= address && at->second >= end) return;
-  while (at != owned_.end() && at->first <= end) {
-    address = std::min(address, at->first);
-    end = std::max(end, at->second);
-    at = owned_.erase(at);
+  auto& [newer, older] = lately_owned_;
+  if (newer.addresses.ranges() >= most_lately_owned) {
+    disowned_ns_ = older.latest_ns;
+    older = std::exchange(newer, {});
   }
-  owned_.emplace(address, end);
+  newer.addresses.add(address, size_bytes);
+  newer.latest_ns = now_ns;
 }
 
 void Reconciler::note_reset(int device, uint64_t start_ns, uint64_t end_ns) {
@@ -146,6 +149,13 @@ void Reconciler::confirm(Expected& expected, const Record& record) {
     if (event != hooks_events_.rend()) event->time_ns = record.time_ns;
   }
   if (expected.call.pool == ledger::PoolId::none || record.pool_address == 0) return;
+  // The ledger gives the id of a destroyed pool to a later one, whose address then takes its place.
+  const uint64_t earlier =
+      std::exchange(pool_addresses_[index(expected.call.pool)], record.pool_address);
+  if (const auto old = pools_.find(earlier); earlier != record.pool_address &&
+                                             old != pools_.end() &&
+                                             old->second.first == expected.call.pool)
+    pools_.erase(old);
   pools_[record.pool_address].first = expected.call.pool;
   apply_pool_size(record);
 }
@@ -227,8 +237,19 @@ bool Reconciler::is_owned(const Record& record) const {
       reset->second <= record.time_ns) {
     return true;
   }
-  const auto after = owned_.lower_bound(record.address + std::max<uint64_t>(record.size_bytes, 1));
-  return after != owned_.begin() && std::prev(after)->second > record.address;
+  const auto is_in = [&](const AddressSet& it) {
+    return it.overlaps(record.address, record.size_bytes);
+  };
+  return is_in(owned_) || std::ranges::any_of(lately_owned_, is_in, &LatelyOwned::addresses);
+}
+
+// Whether the record is so old that its addresses may have been owned then, and forgotten since.
+bool Reconciler::is_too_old_to_judge(const Record& record) {
+  if (record.time_ns >= disowned_ns_ || record.type != Record::Type::allocation ||
+      record.kind == Kind::static_variable)
+    return false;
+  skipped_a_record_ = true;
+  return true;
 }
 
 void Reconciler::accept(std::span<const Record> records, uint64_t now_ns,
@@ -267,7 +288,9 @@ void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) 
     if (unmatched.arrived_ns > until_ns) return false;
     // The tally is tried once more, ignoring the record's time, since CUPTI's clock may have
     // drifted.
-    if (belongs_to_an_old_call(record) || take_from_tally(record) || is_owned(record)) return true;
+    if (belongs_to_an_old_call(record) || take_from_tally(record) || is_owned(record) ||
+        is_too_old_to_judge(record))
+      return true;
     const Kind kind = record.kind.value_or(Kind::device);
     if (record.device == ledger::no_device && !is_host_side(kind)) return true;
     events.push_back({record.time_ns,

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "cupti/address_set.h"
 #include "cupti/records.h"
 #include "ledger/ledger.h"
 
@@ -40,6 +41,9 @@ class Reconciler {
   void expect(const HookedCall& call);
   // Says that the hooks count the memory at these addresses, so CUPTI's records of it add nothing.
   void own(uint64_t address, uint64_t size_bytes);
+  // The same for a block that can only have records of its own allocation and free. A program may
+  // make these without end, so the oldest are forgotten.
+  void own_for_now(uint64_t address, uint64_t size_bytes, uint64_t now_ns);
   void own_arrays() { owns_arrays_ = true; }
   // Releases during a reset are the driver's doing, not the program's.
   void note_reset(int device, uint64_t start_ns, uint64_t end_ns);
@@ -60,6 +64,10 @@ class Reconciler {
     Record record;
     uint64_t arrived_ns;
   };
+  struct LatelyOwned {
+    AddressSet addresses;
+    uint64_t latest_ns = 0;
+  };
   using Seen = tsl::robin_set<std::array<uint64_t, 2>, MixingHash>;
 
   bool is_duplicate(const Record& record) const;
@@ -72,6 +80,7 @@ class Reconciler {
   void confirm(Expected& expected, const Record& record);
   void apply_pool_size(const Record& record);
   bool is_owned(const Record& record) const;
+  bool is_too_old_to_judge(const Record& record);
   void tidy();
   void settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns);
 
@@ -94,9 +103,13 @@ class Reconciler {
   std::array<Seen, 2> seen_;
   std::vector<Unmatched> unmatched_;
   std::vector<ledger::LateEvent> hooks_events_;
-  std::map<uint64_t, uint64_t> owned_;                             // Start to end; none overlap.
-  std::map<uint64_t, uint64_t> resets_;                            // End time to start time.
-  std::map<uint64_t, std::pair<ledger::PoolId, uint64_t>> pools_;  // With the latest record's time.
+  AddressSet owned_;
+  std::array<LatelyOwned, 2> lately_owned_;  // The newer comes first.
+  uint64_t disowned_ns_ = 0;                 // What was owned for now before this is forgotten.
+  std::map<uint64_t, uint64_t> resets_;      // End time to start time.
+  // The pools by the address in CUPTI's records, each with the time of its latest record.
+  std::map<uint64_t, std::pair<ledger::PoolId, uint64_t>> pools_;
+  Map<uint64_t, uint64_t> pool_addresses_;  // By PoolId.
 };
 
 }  // namespace gpumemtrace::cupti

@@ -1,14 +1,15 @@
 // Live blocks by key, in under 64 bytes each, and under 80 once they are also kept in order.
 #pragma once
 
-#include <array>
 #include <bit>
+#include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "base/hash.h"
+#include "base/prefetch.h"
 #include "ledger/events/events.h"
-#include "ledger/ordered_keys.h"
 
 namespace gpumemtrace::ledger {
 
@@ -25,83 +26,122 @@ struct BlockKey {
 };
 #pragma pack(pop)
 
-// The blocks are spread over many small maps. Growing one is quick, and never needs a second copy
-// of all the blocks.
+// The table is cut into shards. Each is a small hash map for one range of keys, and is split when
+// it is full. No operation on one key therefore takes longer in a large table than in a small one.
+//
+// Inserting or taking a block may move the others.
 class BlockTable {
  public:
-  BlockTable() {
-    for (Shard& shard : shards_) shard.max_load_factor(0.95F);
-  }
+  BlockTable() { shards_.push_back(std::make_unique<Shard>()); }
 
   // Returns the block that has this key, and whether it was newly inserted.
   std::pair<Block*, bool> insert(uint64_t key, const Block& block) {
-    const uint64_t hash = hash_of(key);
-    const auto [at, is_new] = shards_[hash >> shard_shift].try_emplace({key}, block);
-    if (ordered_ && is_new) ordered_->insert(key);
+    Shard* shard = &shard_of(key);
+    if (shard->blocks.size() >= shard->room) [[unlikely]]
+      shard = &make_room(key);
+    const auto [at, is_new] = shard->blocks.try_emplace({key}, block);
+    shard->note_context(block.parent.context());
+    if (shard->is_ordered && is_new) shard->add_to_order(key);
     return {&at.value(), is_new};
   }
 
   const Block* find(uint64_t key) const {
-    const uint64_t hash = hash_of(key);
-    const Shard& shard = shards_[hash >> shard_shift];
-    const auto at = shard.find({key}, hash);
-    return at == shard.end() ? nullptr : &at->second;
+    const Blocks& blocks = shard_of(key).blocks;
+    const auto at = blocks.find({key});
+    return at == blocks.end() ? nullptr : &at->second;
+  }
+  Block* find(uint64_t key) { return const_cast<Block*>(std::as_const(*this).find(key)); }
+
+  // Removes the block that has this key, and returns it.
+  std::optional<Block> take(uint64_t key) {
+    Shard& shard = shard_of(key);
+    const size_t hash = KeyHash()({key});
+    const auto at = shard.blocks.find({key}, hash);
+    if (at == shard.blocks.end()) return {};
+    const Block block = at->second;
+    // Erasing by iterator would search the map for the next block.
+    shard.blocks.erase(BlockKey{key}, hash);
+    if (shard.is_ordered) shard.remove_from_order(key);
+    if (shards_.size() > 1 && shard.blocks.size() < fewest_blocks) [[unlikely]]
+      dissolve_shard_of(key);
+    return block;
   }
 
   // The map does not say where a bucket is, but its end() points past the last. If that changes,
   // this fetches the wrong line, and does no other harm.
   void prefetch(uint64_t key) const {
     constexpr size_t bucket_bytes = 4 + sizeof(BlockKey) + sizeof(Block);
-    const uint64_t hash = hash_of(key);
-    const Shard& shard = shards_[hash >> shard_shift];
-    const size_t from_end = shard.bucket_count() - (hash & (shard.bucket_count() - 1));
-    const auto bucket = std::bit_cast<uintptr_t>(shard.end()) - from_end * bucket_bytes;
-    __builtin_prefetch(reinterpret_cast<const char*>(bucket));
-    __builtin_prefetch(reinterpret_cast<const char*>(bucket + 2 * bucket_bytes - 1));
+    const Blocks& blocks = shard_of(key).blocks;
+    const size_t from_end =
+        blocks.bucket_count() - (KeyHash()({key}) & (blocks.bucket_count() - 1));
+    const auto bucket = std::bit_cast<uintptr_t>(blocks.end()) - from_end * bucket_bytes;
+    fetch_early(reinterpret_cast<const char*>(bucket));
+    fetch_early(reinterpret_cast<const char*>(bucket + 2 * bucket_bytes - 1));
   }
 
-  Block* find(uint64_t key) { return const_cast<Block*>(std::as_const(*this).find(key)); }
-
-  // The keys in order. The order is kept only from the first call on, which only the tables of
-  // segments and of allocators' blocks ever get.
-  const OrderedKeys& ordered() {
-    if (ordered_) return *ordered_;
-    ordered_.emplace();
-    for (const Shard& shard : shards_) {
-      for (const auto& [key, block] : shard) ordered_->insert(key.value);
-    }
-    return *ordered_;
-  }
-
-  // Takes a key and not an iterator, since erasing by iterator searches the map for the next block.
-  void erase(uint64_t key) {
-    const uint64_t hash = hash_of(key);
-    shards_[hash >> shard_shift].erase(BlockKey{key}, hash);
-    if (ordered_) ordered_->erase(key);
-  }
-
-  // Erases the blocks for which ends(key, block) is true.
-  void erase_if(auto&& ends) {
-    for (Shard& shard : shards_) {
-      for (auto at = shard.begin(); at != shard.end();) {
-        const uint64_t key = at->first.value;
-        const bool is_ended = ends(key, at->second);
-        at = is_ended ? shard.erase(at) : std::next(at);
-        if (is_ended && ordered_) ordered_->erase(key);
-      }
-    }
-  }
+  // The highest key that is not above this one.
+  std::optional<uint64_t> floor(uint64_t key) const;
+  // The keys from `first` to `last`, both included, in order.
+  std::vector<uint64_t> between(uint64_t first = 0, uint64_t last = UINT64_MAX) const;
+  // The keys of some of a context's blocks: the lowest of those from `first` on, in order. The
+  // search passes over other contexts' blocks quickly, and gives up after a short while.
+  struct Batch {
+    std::vector<uint64_t> keys;
+    std::optional<uint64_t> next;  // Where to go on, if the search has not reached the end.
+  };
+  Batch of_context(ContextId context, uint64_t first) const;
 
  private:
-  static constexpr unsigned shard_shift = 60;
-  static uint64_t hash_of(uint64_t key) { return MixingHash()(key); }
-  struct KeyHash {
-    size_t operator()(BlockKey key) const { return hash_of(key.value); }
-  };
-  using Shard = tsl::robin_map<BlockKey, Block, KeyHash>;
+  static constexpr size_t fewest_buckets = 64;
+  static constexpr size_t most_buckets = 1024;
+  static constexpr size_t fewest_blocks = 128;
 
-  std::array<Shard, 1U << (64 - shard_shift)> shards_;
-  std::optional<OrderedKeys> ordered_;
+  struct KeyHash {
+    size_t operator()(BlockKey key) const { return MixingHash()(key.value); }
+  };
+  using Blocks = tsl::robin_map<BlockKey, Block, KeyHash>;
+
+  struct Shard {
+    void note_context(ContextId context) {
+      first_context = std::min(first_context, context);
+      last_context = std::max(last_context, context);
+    }
+    void set_buckets(size_t count);
+    const std::vector<uint64_t>& in_order();
+    void add_to_order(uint64_t key);
+    void remove_from_order(uint64_t key);
+
+    Blocks blocks;
+    size_t room = 0;  // How many blocks it takes without growing.
+    // The context of each block lies between these two.
+    ContextId first_context{UINT32_MAX};
+    ContextId last_context{0};
+    // The keys are kept in order only once someone has asked for them, which happens only where
+    // there are segments and allocators' blocks.
+    bool is_ordered = false;
+    std::vector<uint64_t> order;
+  };
+
+  // The shard of the latest key, which is often that of the next.
+  struct Latest {
+    uint64_t first = 1;
+    uint64_t last = 0;
+    Shard* shard = nullptr;
+  };
+
+  Shard& shard_of(uint64_t key) const {
+    if (key < latest_.first || key > latest_.last) [[unlikely]]
+      find_shard(key);
+    return *latest_.shard;
+  }
+  void find_shard(uint64_t key) const;
+  size_t place_of(uint64_t key) const;
+  Shard& make_room(uint64_t key);
+  void dissolve_shard_of(uint64_t key);
+
+  mutable Latest latest_;
+  std::vector<uint64_t> firsts_{0};  // The lowest key that each shard may hold.
+  std::vector<std::unique_ptr<Shard>> shards_;
 };
 
 }  // namespace gpumemtrace::ledger

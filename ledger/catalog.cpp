@@ -13,8 +13,8 @@ std::string_view storable(std::string_view text) {
 }  // namespace
 
 StringId Catalog::find_text(std::string_view text) const {
-  const auto found = texts_.find(text);
-  return found == texts_.end() ? StringId::none : found->second;
+  const StringId* found = texts_.find(text);
+  return found == nullptr ? StringId::none : *found;
 }
 
 StringId Catalog::text(std::string_view text) {
@@ -23,8 +23,7 @@ StringId Catalog::text(std::string_view text) {
   if (text.empty() || !store_.strings.has_room(text.size() + 1)) return StringId::none;
   const std::string terminated(text);
   const StringId id{store_.strings.append(std::span(terminated.c_str(), text.size() + 1))};
-  texts_.emplace(std::string_view(store_.text(id), text.size()), id);
-  return id;
+  return texts_[{store_.text(id), text.size()}] = id;
 }
 
 ModuleId Catalog::module(std::string_view path, std::string_view build_id) {
@@ -59,7 +58,7 @@ StackId Catalog::stack(std::span<const FrameRow> frames) {
   frames = frames.first(std::min(frames.size(), limits::recorded_frames));
   uint64_t hash = 0;
   for (const FrameRow frame : frames) hash = mix(hash, uint64_t{frame.module} << 48 | frame.offset);
-  if (const StackId known = value_or_blank(stacks_, hash); known != StackId::none) return known;
+  if (const StackId* known = stacks_.find(hash)) return *known;
   if (!store_.stacks.has_room() || !store_.frames.has_room(frames.size())) {
     doubt(Cause::stacks_full);
     return StackId::none;

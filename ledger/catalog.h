@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "base/hash.h"
+#include "base/large_map.h"
 #include "ledger/state/store.h"
 
 namespace gpumemtrace::ledger {
@@ -33,10 +33,10 @@ class Catalog {
   Owner owner_of(std::span<const FrameRow> frames) const;
 
   StateStore& store_;
-  tsl::robin_map<std::string_view, StringId> texts_;
+  LargeMap<std::string_view, StringId, std::hash<std::string_view>> texts_;
   Map<uint64_t, ModuleId> modules_;
-  Map<std::array<uint64_t, 2>, TextFrameId> text_frames_;
-  Map<uint64_t, StackId> stacks_;
+  LargeMap<std::array<uint64_t, 2>, TextFrameId> text_frames_;
+  LargeMap<uint64_t, StackId> stacks_;
   Map<uint64_t, bool> notes_;
   size_t arguments_ = 0;
   size_t suppressions_ = 0;

@@ -26,7 +26,10 @@ class History {
  public:
   static constexpr size_t capacity = 1 << 16;
 
-  void enable() { enabled_ = true; }
+  void enable() {
+    enabled_ = true;
+    events_.reserve(capacity);
+  }
   bool enabled() const { return enabled_; }
 
   void add(const PastEvent& event) {

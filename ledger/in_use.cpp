@@ -1,6 +1,7 @@
 // The queue of changes is a ring in the state file, so that it survives a kill.
 #include "ledger/in_use.h"
 
+#include "base/prefetch.h"
 #include "ledger/state/shares.h"
 
 namespace gpumemtrace::ledger {
@@ -65,7 +66,7 @@ void InUse::enqueue(const ChangeRow& change) {
   if (store_.changes[1 + oldest].site != SiteId::none) settle_oldest();
   store_.changes[1 + oldest] = change;
   oldest = (oldest + 1) % limits::pending_changes;
-  __builtin_prefetch(&store_.changes[1 + (oldest + 4) % limits::pending_changes]);
+  fetch_early(&store_.changes[1 + (oldest + 4) % limits::pending_changes]);
 }
 
 [[gnu::noinline]] void InUse::remember(const ChangeRow& change) {
@@ -89,8 +90,8 @@ void InUse::enqueue(const ChangeRow& change) {
   };
   for (uint32_t at = 0; at < batch; ++at) {
     const SiteRow& site = store_.sites[row(at).site];
-    __builtin_prefetch(&site.in_use.live_bytes);
-    __builtin_prefetch(&site.in_use.leaf_count);
+    fetch_early(&site.in_use.live_bytes);
+    fetch_early(&site.in_use.leaf_count);
   }
   for (uint32_t at = 0; at < batch; ++at) {
     const ChangeRow due = std::exchange(row(at), ChangeRow{row(at).time_ns});

@@ -72,8 +72,7 @@ void InnerLeaks::exit() {
     if (!is_owed(store_.allocators[id].kind)) continue;
     const auto allocator = static_cast<AllocatorId>(id);
     BlockTable& table = blocks_[index(space_of(allocator))];
-    for (const uint64_t address : table.ordered().between(0, UINT64_MAX))
-      add(allocator, address, *table.find(address));
+    for (const uint64_t address : table.between()) add(allocator, address, *table.find(address));
   }
 }
 

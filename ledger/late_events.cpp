@@ -121,12 +121,12 @@ class Ledger::LateMerge {
   }
 
   void reset(const LateEvent& event) {
-    ledger_.blocks_[index(Space::late_address)].erase_if([&](uint64_t address, const Block& block) {
-      const SiteRow& site = ledger_.store_.sites[block.site];
-      if (site.device != event.origin.device || site.kind == Kind::pool) return false;
-      ledger_.end_block(Space::late_address, address, block, false, event.time_ns);
-      return true;
-    });
+    const BlockTable& table = ledger_.blocks_[index(Space::late_address)];
+    for (const uint64_t address : table.between()) {
+      const SiteRow& site = ledger_.store_.sites[table.find(address)->site];
+      if (site.device == event.origin.device && site.kind != Kind::pool)
+        ledger_.handle(event::BlockLost{Space::late_address, address}, event.time_ns);
+    }
   }
 
   Ledger& ledger_;

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "ledger/context_sweep.h"
+
 namespace gpumemtrace::ledger {
 namespace {
 
@@ -62,8 +64,7 @@ void Ledger::handle(const event::Reservation& it, uint64_t time_ns) {
          time_ns);
 }
 
-[[gnu::noinline]] [[gnu::noinline]] void Ledger::note_library_block(SiteId site,
-                                                                    uint64_t size_bytes) {
+[[gnu::noinline]] void Ledger::note_library_block(SiteId site, uint64_t size_bytes) {
   if (!can_leak(store_.sites[site].kind)) return;
   uint32_t& id = repeats_[index(site)];
   if (id == 0) id = store_.repeats.append({size_bytes, 0, site});
@@ -126,13 +127,11 @@ void Ledger::end_block(Space space, uint64_t key, Block block, bool freed, uint6
       Ticket{value_or_blank(displaced_at_, {it.key, index(it.space)})} > it.ticket) {
     return Freed::already;
   }
-  BlockTable& table = blocks_[index(it.space)];
-  const Block* found = table.find(it.key);
-  if (found == nullptr) return Freed::unknown;
+  const std::optional<Block> found = blocks_[index(it.space)].take(it.key);
+  if (!found) return Freed::unknown;
   const Block block = *found;
   if (allocator_of(it.space) != AllocatorId::none) tensors_.prefetch_piece(it.key);
   prefetch(block.site, store_.sites[block.site].trend);
-  table.erase(it.key);
   if (it.stack != StackId::none) recent_free(it.space, it.key) = {it.key, block.site, it.stack};
   end_block(it.space, it.key, block, true, time_ns);
   return Freed::yes;
@@ -146,11 +145,8 @@ void Ledger::handle(const event::BlockName& it, uint64_t time_ns) {
 }
 
 void Ledger::handle(const event::BlockLost& it, uint64_t time_ns) {
-  const Block* found = find(it.space, it.address);
-  if (found == nullptr) return;
-  const Block block = *found;
-  blocks_[index(it.space)].erase(it.address);
-  end_block(it.space, it.address, block, false, time_ns);
+  if (const auto block = blocks_[index(it.space)].take(it.address))
+    end_block(it.space, it.address, *block, false, time_ns);
 }
 
 void Ledger::handle(const event::ContextEnding& it, uint64_t) {
@@ -158,17 +154,17 @@ void Ledger::handle(const event::ContextEnding& it, uint64_t) {
   std::erase(ending_contexts_, it.context);
 }
 
+void Ledger::handle(const event::BlockReclaimed& it, uint64_t time_ns) {
+  const Block* block = find(it.space, it.key);
+  if (block == nullptr || block->parent.context() != it.context) return;
+  if (store_.sites[block->site].standing == Standing::carved)
+    inner_leaks_.reclaim(it.space, it.key, block->size_bytes);
+  handle(event::BlockLost{it.space, it.key}, time_ns);
+}
+
 void Ledger::handle(const event::ContextEnd& it, uint64_t time_ns) {
-  if (it.context == ContextId::none) return;
-  // An allocator's blocks belong to their segments, and not to a context.
-  for (uint32_t space = 0; space < index(Space::allocators); ++space) {
-    blocks_[space].erase_if([&](uint64_t key, const Block& block) {
-      if (block.parent.context() != it.context) return false;
-      if (store_.sites[block.site].standing == Standing::carved)
-        inner_leaks_.reclaim(Space{space}, key, block.size_bytes);
-      end_block(Space{space}, key, block, false, time_ns);
-      return true;
-    });
+  for (ContextSweep sweep(it.context); !sweep.is_done();) {
+    if (const auto reclaimed = sweep.step(*this)) handle(*reclaimed, time_ns);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 
+#include "base/prefetch.h"
 #include "ledger/events/recording.h"
 #include "ledger/inner_leaks.h"
 #include "ledger/peaks.h"
@@ -43,7 +44,8 @@ class Ledger {
   const Tensors& tensors() const { return tensors_; }
   const Peaks& peaks() const { return peaks_; }
   const Segments& segments() const { return segments_; }
-  const Block* find(Space space, uint64_t key) const { return blocks_[index(space)].find(key); }
+  const BlockTable& blocks(Space space) const { return blocks_[index(space)]; }
+  const Block* find(Space space, uint64_t key) const { return blocks(space).find(key); }
 
   // Whether an event may carry this id.
   bool knows(std::same_as<ThreadId> auto thread) const { return ranges_.knows(thread); }
@@ -55,7 +57,7 @@ class Ledger {
   void prefetch(SiteId site, TrendId trend) const {
     const auto fetch = [](const auto& row, size_t size_bytes) {
       for (size_t at = 0; at < size_bytes; at += 64)
-        __builtin_prefetch(reinterpret_cast<const char*>(&row) + at);
+        fetch_early(reinterpret_cast<const char*>(&row) + at);
     };
     fetch(store_.sites[site], sizeof(SiteRow));
     fetch(store_.trends[trend], offsetof(TrendRow, steps));
@@ -103,6 +105,7 @@ class Ledger {
   Freed handle(const event::Free& it, uint64_t time_ns);
   void handle(const event::BlockName& it, uint64_t time_ns);
   void handle(const event::BlockLost& it, uint64_t time_ns);
+  void handle(const event::BlockReclaimed& it, uint64_t time_ns);
   void handle(const event::Failure& it, uint64_t time_ns);
   void handle(const event::Mapping& it, uint64_t time_ns);
   void handle(const event::Unmapping& it, uint64_t time_ns) {

@@ -28,7 +28,7 @@ Segments::Segment* Segments::find(AllocatorId allocator, uint64_t address) {
 std::optional<Segments::Holder> Segments::holder_in(Space space, uint64_t address) const {
   BlockTable& table = blocks_[index(space)];
   // An allocator's first block is usually at the start of its segment.
-  const auto start = table.find(address) ? address : table.ordered().floor(address);
+  const auto start = table.find(address) ? address : table.floor(address);
   if (!start) return {};
   const Holder holder{space, *start, *start, end_of(*start, table.find(*start)->size_bytes)};
   return address < holder.end ? std::optional(holder) : std::nullopt;
@@ -57,13 +57,12 @@ std::optional<int> Segments::device_at(uint64_t address, uint64_t size_bytes) co
 }
 
 std::vector<uint64_t> Segments::blocks_touching(AllocatorId allocator, uint64_t address,
-                                                uint64_t size_bytes) const {
-  BlockTable& table = blocks_[index(space_of(allocator))];
-  const OrderedKeys& keys = table.ordered();
+                                                uint64_t size_bytes, size_t most) const {
+  const BlockTable& table = blocks_[index(space_of(allocator))];
   std::vector<uint64_t> found;
-  for (auto at = keys.floor(end_of(address, size_bytes) - 1);
-       at && end_of(*at, table.find(*at)->size_bytes) > address;
-       at = *at > address ? keys.floor(*at - 1) : std::nullopt) {
+  for (auto at = table.floor(end_of(address, size_bytes) - 1);
+       at && found.size() < most && end_of(*at, table.find(*at)->size_bytes) > address;
+       at = *at > address ? table.floor(*at - 1) : std::nullopt) {
     found.push_back(*at);
   }
   return found;
@@ -78,7 +77,7 @@ std::vector<std::pair<Space, uint64_t>> Segments::blocks_inside(Space space, uin
       const Segment& segment = at->second;
       if (segment.space != space || segment.live_blocks == 0) continue;
       for (const uint64_t key :
-           blocks_[index(space_of(allocator))].ordered().between(segment.start, segment.end))
+           blocks_[index(space_of(allocator))].between(segment.start, segment.end - 1))
         found.emplace_back(space_of(allocator), key);
     }
   }
@@ -132,7 +131,7 @@ void Segments::move(uint64_t key, Block& block, SiteId to, uint64_t time_ns) {
 
 void Segments::carve(const Holder& holder, AllocatorId allocator, uint64_t time_ns) {
   Block& block = *block_of(holder);
-  Origin origin = sites_.origin_of(block.site);
+  Origin origin = origin_of(store_.sites[block.site]);
   if (std::exchange(origin.standing, Standing::carved) == Standing::carved) return;
   if (origin.segment_of == AllocatorId::none) origin.segment_of = allocator;
   const SiteId carved = sites_.site(origin);
@@ -142,7 +141,7 @@ void Segments::carve(const Holder& holder, AllocatorId allocator, uint64_t time_
 }
 
 void Segments::rename(uint64_t address, Block& block, StringId name, uint64_t time_ns) {
-  Origin origin = sites_.origin_of(block.site);
+  Origin origin = origin_of(store_.sites[block.site]);
   // A block whose segment has ended is not renamed, since its past was counted at another site.
   if (std::exchange(origin.name, name) == name || origin.standing == Standing::orphaned) return;
   const SiteId named = sites_.site(origin);
@@ -223,7 +222,7 @@ void Segments::place(AllocatorId allocator, uint64_t address, Block& block, uint
     // we have not counted, and counts as in use.
     if (is_frameworks(site.kind)) return;
   }
-  Origin origin = sites_.origin_of(block.site);
+  Origin origin = origin_of(store_.sites[block.site]);
   if (first == nullptr || first->is_pinned) {
     origin.standing = Standing::apart;
   } else {
@@ -239,10 +238,10 @@ void Segments::leave(AllocatorId allocator, uint64_t address) {
 void Segments::orphan_blocks(AllocatorId allocator, const Segment& segment, uint64_t time_ns) {
   const Space space = space_of(allocator);
   BlockTable& table = blocks_[index(space)];
-  for (const uint64_t address : table.ordered().between(segment.start, segment.end)) {
+  for (const uint64_t address : table.between(segment.start, segment.end - 1)) {
     Block* block = table.find(address);
     if (block == nullptr || !std::exchange(block->parent, {}).is_segment()) continue;
-    Origin origin = sites_.origin_of(block->site);
+    Origin origin = origin_of(store_.sites[block->site]);
     if (origin.standing == Standing::apart) continue;
     if (origin.standing == Standing::carved) {
       end(space, address, block->size_bytes, time_ns);
@@ -294,8 +293,8 @@ void Segments::adopt_blocks(uint64_t start, uint64_t end, uint64_t time_ns) {
   std::vector<Found> found;
   for (const auto& [allocator, its_segments] : segments_) {
     BlockTable& table = blocks_[index(space_of(allocator))];
-    const uint64_t first = table.ordered().floor(start).value_or(start);
-    for (const uint64_t address : table.ordered().between(first, end)) {
+    const uint64_t first = table.floor(start).value_or(start);
+    for (const uint64_t address : table.between(first, end - 1)) {
       const Block* block = table.find(address);
       if (block == nullptr || end_of(address, block->size_bytes) <= start) continue;
       const Standing standing = store_.sites[block->site].standing;
@@ -315,7 +314,7 @@ void Segments::adopt_blocks(uint64_t start, uint64_t end, uint64_t time_ns) {
     if (segment == nullptr || it.address < start || block.parent.is_segment()) continue;
     ++segment->live_blocks;
     block.parent = Parent::segment();
-    Origin origin = sites_.origin_of(block.site);
+    Origin origin = origin_of(store_.sites[block.site]);
     if (std::exchange(origin.standing, Standing::in_use) != Standing::orphaned) continue;
     move(it.address, block, sites_.site(origin), time_ns);
     in_use_.add({time_ns, it.address, block.size_bytes, block.site, ChangeRow::Type::rise});

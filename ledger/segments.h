@@ -43,9 +43,9 @@ class Segments {
   // The device whose memory holds these addresses. The result is no_device for pinned memory, and
   // empty if no known memory holds them.
   std::optional<int> device_at(uint64_t address, uint64_t size_bytes) const;
-  // The addresses of the allocator's blocks that overlap this range.
+  // The addresses of the allocator's blocks that overlap this range, from the highest down.
   std::vector<uint64_t> blocks_touching(AllocatorId allocator, uint64_t address,
-                                        uint64_t size_bytes) const;
+                                        uint64_t size_bytes, size_t most = SIZE_MAX) const;
   // The blocks that lie directly in one segment, each with its space.
   std::vector<std::pair<Space, uint64_t>> blocks_inside(Space space, uint64_t address,
                                                         uint64_t size_bytes) const;

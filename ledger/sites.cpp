@@ -19,17 +19,14 @@ std::array<uint64_t, 4> site_key(const Origin& origin) {
 }  // namespace
 
 [[gnu::noinline]] SiteId Sites::site(const Origin& origin) {
-  if (const auto found = sites_.find(site_key(origin)); found != sites_.end()) return found->second;
+  if (const SiteId* found = sites_.find(site_key(origin))) return *found;
   if (store_.sites.size() <= store_.bounds.sites && store_.leaves.size() <= most_leaves)
     return add_site(origin);
   catalog_.doubt(Cause::sites_full);
   // Further sites share one "(other sites)" entry for each scope. That keeps the regions' figures
   // exact, for as long as there is room for those entries.
-  Origin rest = origin;
-  rest.api = catalog_.text(overflow_site_name);
-  rest.stack = {};
-  rest.name = {};
-  if (const auto found = sites_.find(site_key(rest)); found != sites_.end()) return found->second;
+  const Origin rest = among_others(origin);
+  if (const SiteId* found = sites_.find(site_key(rest))) return *found;
   const size_t most_sites = std::min(2 * store_.bounds.sites, store_.sites.most_rows - 4096);
   if (store_.sites.size() <= most_sites && store_.leaves.has_room(most_leaves + 8192))
     return add_site(rest);
@@ -37,18 +34,21 @@ std::array<uint64_t, 4> site_key(const Origin& origin) {
   return overflow_site(origin);
 }
 
-SiteId Sites::overflow_site(const Origin& origin) {
-  Origin rest = origin;
-  rest.api = catalog_.text(overflow_site_name);
-  rest.stack = {};
-  rest.name = {};
-  rest.scope = {};
-  const auto found = sites_.find(site_key(rest));
-  return found != sites_.end() ? found->second : add_site(rest);
+Origin Sites::among_others(Origin origin) {
+  origin.api = catalog_.text(overflow_site_name);
+  origin.stack = {};
+  origin.name = {};
+  return origin;
 }
 
-Origin Sites::origin_of(SiteId id) const {
-  const SiteRow& site = store_.sites[id];
+SiteId Sites::overflow_site(const Origin& origin) {
+  Origin rest = among_others(origin);
+  rest.scope = {};
+  const SiteId* found = sites_.find(site_key(rest));
+  return found != nullptr ? *found : add_site(rest);
+}
+
+Origin origin_of(const SiteRow& site) {
   return {site.kind, site.device, site.api,       site.stack,      site.scope,
           site.name, site.source, site.allocator, site.segment_of, site.standing};
 }

@@ -7,6 +7,8 @@
 
 namespace gpumemtrace::ledger {
 
+Origin origin_of(const SiteRow& site);
+
 class Sites {
  public:
   Sites(StateStore& store, Catalog& catalog, Regions& regions, Ranges& ranges, Accounts& accounts)
@@ -14,7 +16,6 @@ class Sites {
 
   SiteId site(const Origin& origin);
   SiteId overflow_site(const Origin& origin);
-  Origin origin_of(SiteId site) const;
 
   // From now on, each site whose blocks are in use also counts towards its device's bytes in use.
   void share_bytes_in_use();
@@ -34,6 +35,7 @@ class Sites {
   void move_past(SiteId from, SiteId to, uint64_t size_bytes, uint64_t birth_ns);
 
  private:
+  Origin among_others(Origin origin);
   SiteId add_site(const Origin& origin);
   Share share_of(AccountId account, std::string_view layer, ScopeId scope);
   void share_bytes_in_use(SiteRow& site);
@@ -44,7 +46,7 @@ class Sites {
   Ranges& ranges_;
   Accounts& accounts_;
   Trends trends_{store_, catalog_};
-  Map<std::array<uint64_t, 4>, SiteId> sites_;
+  LargeMap<std::array<uint64_t, 4>, SiteId> sites_;
   bool shares_bytes_in_use_ = false;
 };
 

@@ -72,8 +72,23 @@ void Tensors::map(const event::Mapping& mapping, SiteId site, uint64_t time_ns) 
             time_ns);
 }
 
+// A row for when none is free. The result is 0 if the table is full.
+[[gnu::noinline]] uint32_t Tensors::spare_row() {
+  constexpr int most_tries = 64;
+  for (int tries = 0; !outdated_.empty() && (tries < most_tries || !store_.pieces.has_room());
+       ++tries) {
+    const uint32_t id = outdated_.pop(next_);
+    keep_or_drop(devices_[store_.sites[store_.pieces[id].site].device], id);
+    if (!free_rows_.empty()) return free_rows_.pop(next_);
+  }
+  if (!store_.pieces.has_room()) return 0;
+  next_.reach(store_.pieces.size());
+  return store_.pieces.append(PieceRow{});
+}
+
 void Tensors::add_piece(PieceIndex& pieces, PieceRow piece, uint64_t time_ns) {
-  if (free_rows_.empty() && !store_.pieces.has_room()) [[unlikely]] {
+  const uint32_t id = free_rows_.empty() ? spare_row() : free_rows_.pop(next_);
+  if (id == 0) [[unlikely]] {
     if (std::exchange(store_.summary().lost_pieces, 1) != 0) return;
     return catalog_.warn(
         "The limit on live tensors was reached, so the report has no kinds, modules or map of "
@@ -82,11 +97,8 @@ void Tensors::add_piece(PieceIndex& pieces, PieceRow piece, uint64_t time_ns) {
   if (piece.type != PieceType::tensor) end_piece(pieces, piece.address);
   const int ordinal = store_.sites[piece.site].device;
   if (ordinal != no_device) piece.born_tick = ++store_.tensors[device(ordinal).row].ticks;
-  if (free_rows_.empty()) [[unlikely]]
-    free_rows_.push_back(store_.pieces.append(PieceRow{}));
-  store_.pieces[free_rows_.back()] = piece;
-  pieces.add(free_rows_.back());
-  free_rows_.pop_back();
+  store_.pieces[id] = piece;
+  pieces.add(id);
   if (piece.type != PieceType::tensor) return;
 
   Device& own = devices_[ordinal];
@@ -105,7 +117,7 @@ void Tensors::end_piece(PieceIndex& pieces, uint64_t address) {
   const int ordinal = store_.sites[piece.site].device;
   if (ordinal == no_device) {
     piece.type = PieceType::none;
-    return free_rows_.push_back(id);
+    return free_rows_.push(next_, id);
   }
   Device& own = devices_[ordinal];
   piece.died_tick = ++store_.tensors[own.row].ticks;
@@ -121,14 +133,14 @@ void Tensors::end_piece(PieceIndex& pieces, uint64_t address) {
 void Tensors::keep_or_drop(Device& device, uint32_t id) {
   const TensorsRow& row = store_.tensors[device.row];
   PieceRow& piece = store_.pieces[id];
-  if (row.peak.has(piece)) return device.at_peak.push_back(id);
-  if (row.failure.has(piece)) return device.at_failure.push_back(id);
+  if (row.peak.has(piece)) return device.at_peak.push(next_, id);
+  if (row.failure.has(piece)) return device.at_failure.push(next_, id);
   piece.type = PieceType::none;
-  free_rows_.push_back(id);
+  free_rows_.push(next_, id);
 }
 
-[[gnu::noinline]] void Tensors::note_moment(Device& device, MomentRow& moment,
-                                            std::vector<uint32_t>& kept, uint64_t time_ns) {
+[[gnu::noinline]] void Tensors::note_moment(Device& device, MomentRow& moment, RowList& kept,
+                                            uint64_t time_ns) {
   const TensorsRow& row = store_.tensors[device.row];
   const AccountRow& account = accounts_.find(Kind::device, row.device);
   moment = {.tick = row.ticks,
@@ -139,8 +151,7 @@ void Tensors::keep_or_drop(Device& device, uint32_t id) {
             .tensor_bytes = device.now.total_bytes,
             .phase = purpose_.phase};
   has_unchecked_moment_ = true;
-  if (kept.empty()) return;
-  for (const uint32_t id : std::exchange(kept, {})) keep_or_drop(device, id);
+  outdated_.take_all(next_, kept);
 }
 
 void Tensors::note_level(Device& device) {

@@ -29,7 +29,7 @@ class Tensors {
 
   // These let the cache misses of a coming add() or end() overlap with the caller's own.
   void prefetch_index(uint64_t address) const { tensors_.prefetch_head(address); }
-  void prefetch_piece(uint64_t address) { tensors_.prefetch_row(address); }
+  void prefetch_piece(uint64_t address) const { tensors_.prefetch_row(address); }
 
   PartId handle(const event::Part& it);
   PartId handle(const event::PartName& it);
@@ -50,17 +50,17 @@ class Tensors {
     uint32_t row = 0;
     LevelRow now{};
     // The dead pieces that are kept for the peak, and those kept only for the failure.
-    std::vector<uint32_t> at_peak;
-    std::vector<uint32_t> at_failure;
+    RowList at_peak;
+    RowList at_failure;
   };
 
   Device& device(int ordinal);
   Device& add_device(int ordinal);
   void add_piece(PieceIndex& pieces, PieceRow piece, uint64_t time_ns);
   void end_piece(PieceIndex& pieces, uint64_t address);
+  uint32_t spare_row();
   void keep_or_drop(Device& device, uint32_t id);
-  void note_moment(Device& device, MomentRow& moment, std::vector<uint32_t>& kept,
-                   uint64_t time_ns);
+  void note_moment(Device& device, MomentRow& moment, RowList& kept, uint64_t time_ns);
   void note_level(Device& device);
   uint64_t origin_key(const PieceRow& piece) const;
 
@@ -68,9 +68,13 @@ class Tensors {
   Catalog& catalog_;
   const Accounts& accounts_;
   event::Purpose purpose_;
-  PieceIndex tensors_{store_.pieces};
-  PieceIndex segments_{store_.pieces};
-  std::vector<uint32_t> free_rows_;
+  RowArray next_;
+  PieceIndex tensors_{store_.pieces, next_};
+  PieceIndex segments_{store_.pieces, next_};
+  RowList free_rows_;
+  // Dead pieces that were kept for an earlier peak or failure. There may be very many, so they are
+  // looked at again only as rows are needed.
+  RowList outdated_;
   std::vector<Device> devices_;
   tsl::robin_set<uint64_t> origins_of_gradients_;
   bool has_unchecked_moment_ = false;

@@ -73,14 +73,14 @@ TrendId Trends::trend_of(SiteId id) {
   uint32_t& count = trends_of_stack_[{index(site.stack), call}];
   // Once a stack is known to be in ranges with unique names, a name that happens to repeat must not
   // go back to its earlier trend.
-  if (const auto found = trends_.find(key);
-      found != trends_.end() && (count <= most_families_per_stack || site.region == RegionId::none))
-    return found->second;
+  if (const TrendId* found = trends_.find(key);
+      found != nullptr && (count <= most_families_per_stack || site.region == RegionId::none))
+    return *found;
   const bool is_loose =
       site.region != RegionId::none &&
       (count >= most_families_per_stack || store_.text(region.name) == overflow_region_name);
   if (is_loose) key[0] = pack(site.stack, UINT32_MAX);
-  if (const auto found = trends_.find(key); found != trends_.end()) return found->second;
+  if (const TrendId* found = trends_.find(key)) return *found;
   if (store_.trends.size() >= store_.bounds.trends) {
     catalog_.doubt(Cause::trends_full);
     return TrendId::none;

@@ -19,8 +19,8 @@ class Trends {
  private:
   StateStore& store_;
   Catalog& catalog_;
-  Map<std::array<uint64_t, 2>, TrendId> trends_;
-  Map<std::array<uint64_t, 2>, uint32_t> trends_of_stack_;
+  LargeMap<std::array<uint64_t, 2>, TrendId> trends_;
+  LargeMap<std::array<uint64_t, 2>, uint32_t> trends_of_stack_;
 };
 
 }  // namespace gpumemtrace::ledger

@@ -21,7 +21,7 @@ target_include_directories(gpumemtrace PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/hook_table.inc)
 file(STRINGS driver/hook_table.inc hooks REGEX "^HOOK\\(")
 list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
-set(exports ${hooks} dlsym dlclose exit _exit _Exit InitializeInjection InitializeInjectionNvtx2
+set(exports ${hooks} dlsym dlclose setenv putenv exit _exit _Exit InitializeInjection InitializeInjectionNvtx2
             InitializeInjectionNvtxExtension gpumemtrace_version gpumemtrace_api_v1 gpumemtrace_api_v2)
 file(GLOB allocators CONFIGURE_DEPENDS allocators/*.cpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${allocators})

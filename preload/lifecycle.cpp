@@ -25,8 +25,7 @@ void* next_exit() {
 
 // With a preload ahead of us that passes nothing on, CUDA may have been used with no hook firing.
 void notice_hidden_cuda_use() {
-  const Session* existing = Session::existing();
-  if (pid_behind_a_preload != getpid() || (existing != nullptr && existing->uses_cuda())) return;
+  if (pid_behind_a_preload != getpid() || uses_cuda()) return;
   bool was_used = false;
   as_profiler([&] {
     int count = 0;

@@ -29,6 +29,11 @@ int move_to_file(const Descriptor& file, char* address, TableEntry::Extent exten
   return moved ? 0 : errno;
 }
 
+// Gives the file this greater size, by writing its last byte. Returns 0 or an errno.
+int extend(const Descriptor& file, uint64_t size_bytes) {
+  return file && write_at(file, {"", 1}, size_bytes - 1) == 1 ? 0 : errno;
+}
+
 }  // namespace
 
 StateStore::StateStore() : file_bytes_(whole_pages(sizeof(Header))) {
@@ -53,7 +58,7 @@ StateStore::StateStore() : file_bytes_(whole_pages(sizeof(Header))) {
   TableEntry* entry = header_->tables.data();
   for_each([&]<class Row>(Table<Row>& table, uint32_t id, size_t rows) {
     *entry = {id, sizeof(Row)};
-    static_cast<TableMemory&>(table) = {this, entry++, next, 0, rows};
+    static_cast<TableMemory&>(table) = {this, entry++, next, 0, 0, rows};
     next += span_of(table, rows);
     table.append(Row{});
   });
@@ -61,12 +66,13 @@ StateStore::StateStore() : file_bytes_(whole_pages(sizeof(Header))) {
 
 StateStore::~StateStore() { munmap(base_, reserved_bytes_); }
 
-void StateStore::for_each_extent(auto&& visit) {
+void StateStore::for_each_mapped_extent(auto&& visit) {
   for_each([&](TableMemory& table, uint32_t, size_t) {
-    char* address = table.base;
-    for (const auto extent : std::span(table.entry->extents).first(table.entry->extent_count)) {
-      visit(address, extent);
-      address += extent.size_bytes;
+    size_t done_bytes = 0;
+    for (auto extent : std::span(table.entry->extents).first(table.entry->extent_count)) {
+      extent.size_bytes = std::min<uint64_t>(extent.size_bytes, table.mapped_bytes - done_bytes);
+      if (extent.size_bytes > 0) visit(table.base + done_bytes, extent);
+      done_bytes += extent.size_bytes;
     }
   });
   visit(base_, TableEntry::Extent{0, whole_pages(sizeof(Header))});
@@ -75,8 +81,8 @@ void StateStore::for_each_extent(auto&& visit) {
 int StateStore::attach(const std::string& path) {
   const Descriptor file = file_.create(path, S_IRUSR);
   if (!file) return errno;
-  int error = 0;
-  for_each_extent([&](char* address, TableEntry::Extent extent) {
+  int error = extend(file, file_bytes_);
+  for_each_mapped_extent([&](char* address, TableEntry::Extent extent) {
     if (error == 0) error = move_to_file(file, address, extent);
   });
   on_file_ = error == 0;
@@ -89,7 +95,7 @@ int StateStore::attach(const std::string& path) {
 
 void StateStore::abandon_file(int error) {
   summary().abandoned = 1;
-  for_each_extent([](char* address, TableEntry::Extent extent) {
+  for_each_mapped_extent([](char* address, TableEntry::Extent extent) {
     const std::vector<char> saved(address, address + extent.size_bytes);
     if (mmap(address, saved.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
              -1, 0) == MAP_FAILED) {
@@ -102,21 +108,41 @@ void StateStore::abandon_file(int error) {
   file_error_ = error;
 }
 
-[[gnu::noinline]] void StateStore::grow(TableMemory& table, size_t needed_bytes) {
-  const CancellationOff uncancellable;
+// An extent is as large as all the earlier ones of its table. In the file it starts as a hole.
+void StateStore::add_extent(TableMemory& table, size_t needed_bytes) {
   const size_t most_bytes = whole_pages(table.most_rows * table.entry->row_bytes);
-  const size_t wanted_bytes = whole_pages(std::max(needed_bytes, 2 * table.mapped_bytes));
+  const size_t wanted_bytes = whole_pages(std::max(needed_bytes, 2 * table.extent_bytes));
   const TableEntry::Extent extent{file_bytes_,
-                                  std::min(wanted_bytes, most_bytes) - table.mapped_bytes};
-  char* address = table.base + table.mapped_bytes;
-  make_writable(address, extent.size_bytes);
+                                  std::min(wanted_bytes, most_bytes) - table.extent_bytes};
   if (on_file_) {
-    if (const int error = move_to_file(file_.reopen(), address, extent)) abandon_file(error);
+    if (const int error = extend(file_.reopen(), file_bytes_ + extent.size_bytes))
+      abandon_file(error);
   }
   table.entry->extents.at(table.entry->extent_count) = extent;
   std::atomic_ref(table.entry->extent_count).fetch_add(1, std::memory_order_release);
-  table.mapped_bytes += extent.size_bytes;
+  table.extent_bytes += extent.size_bytes;
   file_bytes_ += extent.size_bytes;
+}
+
+// A page of the file is written before it is mapped, since storing into a hole on a full disk would
+// raise SIGBUS. That takes time under the ledger's lock, so it is done in small steps.
+[[gnu::noinline]] void StateStore::grow(TableMemory& table, size_t needed_bytes) {
+  constexpr size_t step_bytes = size_t{64} << 10;
+  const CancellationOff uncancellable;
+  while (table.mapped_bytes < needed_bytes) {
+    if (table.mapped_bytes == table.extent_bytes) add_extent(table, needed_bytes);
+    const TableEntry::Extent last = table.entry->extents.at(table.entry->extent_count - 1);
+    const size_t left_bytes = table.extent_bytes - table.mapped_bytes;
+    const TableEntry::Extent step{
+        last.offset_bytes + last.size_bytes - left_bytes,
+        std::min(left_bytes, whole_pages(std::max(step_bytes, needed_bytes - table.mapped_bytes)))};
+    char* address = table.base + table.mapped_bytes;
+    make_writable(address, step.size_bytes);
+    if (on_file_) {
+      if (const int error = move_to_file(file_.reopen(), address, step)) abandon_file(error);
+    }
+    table.mapped_bytes += step.size_bytes;
+  }
 }
 
 StateImage StateStore::image() const {

@@ -29,7 +29,8 @@ struct TableMemory {
   StateStore* store = nullptr;
   TableEntry* entry = nullptr;
   char* base = nullptr;
-  size_t mapped_bytes = 0;
+  size_t extent_bytes = 0;  // The sum of its extents, which are its places in the file.
+  size_t mapped_bytes = 0;  // How much of that may be written to so far.
   size_t most_rows = 0;
 };
 
@@ -96,8 +97,9 @@ class StateStore : public Tables<Table> {
   void grow(TableMemory& table, size_t needed_bytes);
 
  private:
+  void add_extent(TableMemory& table, size_t needed_bytes);
   void abandon_file(int error);
-  void for_each_extent(auto&& visit);
+  void for_each_mapped_extent(auto&& visit);
 
   char* base_ = nullptr;
   size_t reserved_bytes_ = 0;

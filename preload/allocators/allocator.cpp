@@ -102,10 +102,11 @@ void name_block(const Access& access, ledger::AllocatorId allocator, uint64_t ad
       event::BlockName{space_of(allocator), address, within_limits(access, name, storage)});
 }
 
-ledger::SiteId site_like(const Access& access, ledger::SiteId id) {
-  const ledger::SiteRow& site = access->state().sites[id];
-  return access.apply(event::Site{{site.kind, site.device, site.api, site.stack, site.scope,
-                                   site.name, site.source, site.allocator}});
+ledger::SiteId first_site_of(const Access& access, ledger::SiteId id) {
+  ledger::Origin origin = origin_of(access->state().sites[id]);
+  origin.segment_of = {};
+  origin.standing = ledger::Standing::in_use;
+  return access.apply(event::Site{origin});
 }
 
 ledger::Freed remove_block(Session& session, const Allocator& allocator, uint64_t address) {

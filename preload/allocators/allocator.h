@@ -48,11 +48,6 @@ struct NewBlock {
 };
 enum class Placed : uint8_t { yes, nowhere, on_another };
 
-inline bool uses_cuda() {
-  const Session* session = Session::existing();
-  return session != nullptr && session->uses_cuda();
-}
-
 // Takes the caller's stack, and then calls work(recorder, access), which may place blocks.
 void with_new_blocks(const Caller& caller, auto&& work) {
   if (this_thread.busy || !uses_cuda()) return;
@@ -68,6 +63,6 @@ Placed place_block(Recorder& recorder, const Access& access, const Allocator& al
 void name_block(const Access& access, ledger::AllocatorId allocator, uint64_t address,
                 std::string_view name);
 // The site at which a block of this site was first counted.
-ledger::SiteId site_like(const Access& access, ledger::SiteId site);
+ledger::SiteId first_site_of(const Access& access, ledger::SiteId site);
 
 }  // namespace gpumemtrace::preload

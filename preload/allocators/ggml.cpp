@@ -1,8 +1,6 @@
 // ggml, the library under llama.cpp, keeps its tensors in a few large buffers, and the temporaries
 // of its CUDA kernels in a pool. Each buffer and each temporary is a block. No struct of ggml's is
 // read, only its functions are called, and an address counts only if it is one that CUDA gave.
-#include <fmt/format.h>
-
 #include <map>
 
 #include "preload/allocators/allocator.h"

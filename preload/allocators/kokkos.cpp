@@ -152,26 +152,6 @@ KokkosTable callbacks_set_in_code(uintptr_t inside_kokkos) {
 constexpr const char* tools_variable = "KOKKOS_TOOLS_LIBS";
 constexpr const char* older_tools_variable = "KOKKOS_PROFILE_LIBRARY";
 
-// A program that names a tool in its own environment must find the variables as they were.
-void make_way_for(const char* assignment) {
-  const std::string_view name(assignment, std::strcspn(assignment, "="));
-  if (name != tools_variable && name != older_tools_variable) return;
-  as_profiler([] {
-    const DlerrorKeeper keeper;
-    give_up_variable(tools_variable);
-    give_up_variable(older_tools_variable);
-  });
-}
-
-// Finding a function wipes a pending dlerror(), so each is found once, at the start.
-template <class Function>
-Function* next_function(std::atomic<void*>& known, const char* name) {
-  if (known == nullptr) known = next_symbol(name);
-  return reinterpret_cast<Function*>(known.load());
-}
-constinit std::atomic<void*> next_setenv;
-constinit std::atomic<void*> next_putenv;
-
 // Releases before 3.7 read only the older variable, of which later ones complain.
 bool has_early_kokkos() {
   bool is_early = false;
@@ -187,13 +167,20 @@ bool has_early_kokkos() {
 }  // namespace
 
 void offer_kokkos_tool() {
-  next_setenv = next_symbol("setenv");
-  next_putenv = next_symbol("putenv");
   // Kokkos aborts if both are set and differ.
   if (std::getenv(older_tools_variable) != nullptr) return give_up_variable(tools_variable);
   if (!has_early_kokkos()) return claim_variable(tools_variable);
   give_up_variable(tools_variable);
   if (std::getenv(tools_variable) == nullptr) claim_variable(older_tools_variable);
+}
+
+void make_way_for_kokkos_tool(std::string_view variable) {
+  if (variable != tools_variable && variable != older_tools_variable) return;
+  as_profiler([] {
+    const DlerrorKeeper keeper;
+    give_up_variable(tools_variable);
+    give_up_variable(older_tools_variable);
+  });
 }
 
 void* look_up_kokkos_callback(void* tool, const char* name) {
@@ -223,17 +210,3 @@ void* look_up_kokkos_callback(void* tool, const char* name) {
 }
 
 }  // namespace gpumemtrace::preload
-
-extern "C" __attribute__((visibility("default"))) int setenv(const char* name, const char* value,
-                                                             int replace) noexcept {
-  using namespace gpumemtrace::preload;
-  if (name != nullptr) make_way_for(name);
-  return next_function<int(const char*, const char*, int)>(next_setenv, STANDS_IN_FOR("setenv"))(
-      name, value, replace);
-}
-
-extern "C" __attribute__((visibility("default"))) int putenv(char* string) noexcept {
-  using namespace gpumemtrace::preload;
-  make_way_for(string);
-  return next_function<int(char*)>(next_putenv, STANDS_IN_FOR("putenv"))(string);
-}

@@ -41,8 +41,10 @@ struct Region {
 class Heaps {
  public:
   void add(const Access& access, Heap heap);
-  void remove(const Access& access, uint64_t handle);
-  void reset(const Access& access, uint64_t handle);
+  // A heap may have very many regions. These two free some, and return whether they must be called
+  // again.
+  bool remove(const Access& access, uint64_t handle);
+  bool reset(const Access& access, uint64_t handle);
 
   void add_region(Recorder& recorder, const Access& access, uint64_t handle, const Range& range);
   void resize_region(Recorder& recorder, const Access& access, const Range& range);
@@ -59,13 +61,14 @@ class Heaps {
   // Heaps that start at one address lie inside each other. This is the innermost that fits.
   const Heap* heap_at(uint64_t handle, uint64_t address, uint64_t size_bytes) const;
   std::optional<Region> region_at(const Access& access, uint64_t address);
-  static std::vector<uint64_t> regions_of(const Access& access, const Heap& heap);
+  static std::vector<uint64_t> regions_of(const Access& access, const Heap& heap,
+                                          size_t most = SIZE_MAX);
   static ledger::AllocatorId id_of(const Access& access, const Heap& heap) {
     return access->accounts().find_allocator(heap.name, Kind::pool_block);
   }
   bool is_inside_a_region_of_its_name(const Access& access, const Heap& heap) const;
 
-  void clear(const Access& access, const Heap& heap);
+  bool clear_some(const Access& access, const Heap& heap);
   bool straddles_another(const Access& access, ledger::AllocatorId own, const Range& range) const;
 
   const Heap whole_process_{"nvtx", 0, UINT64_MAX};
@@ -94,10 +97,10 @@ const Heap* Heaps::heap_at(uint64_t handle, uint64_t address, uint64_t size_byte
   return nullptr;
 }
 
-std::vector<uint64_t> Heaps::regions_of(const Access& access, const Heap& heap) {
+std::vector<uint64_t> Heaps::regions_of(const Access& access, const Heap& heap, size_t most) {
   const ledger::AllocatorId id = id_of(access, heap);
   if (id == ledger::AllocatorId::none || !heap.hands_out_blocks) return {};
-  return access->segments().blocks_touching(id, heap.start, heap.size_bytes);
+  return access->segments().blocks_touching(id, heap.start, heap.size_bytes, most);
 }
 
 bool Heaps::is_inside_a_region_of_its_name(const Access& access, const Heap& heap) const {
@@ -126,20 +129,28 @@ void Heaps::add(const Access& access, Heap heap) {
   heaps_.emplace(heap.start, std::move(heap));
 }
 
-void Heaps::clear(const Access& access, const Heap& heap) {
+// Returns whether regions may be left.
+bool Heaps::clear_some(const Access& access, const Heap& heap) {
   if (!heap.hands_out_blocks) {
     std::erase_if(fields_, [&](uint64_t address) { return heap.holds(address, 1); });
-    return;
+    return false;
   }
-  std::erase_if(empty_regions_, [&](const auto& it) { return it.second == heap.start; });
-  for (const uint64_t address : regions_of(access, heap))
+  constexpr size_t batch = 128;
+  const std::vector<uint64_t> regions = regions_of(access, heap, batch);
+  for (const uint64_t address : regions)
     access.apply(event::Free{space_of(id_of(access, heap)), address});
+  if (regions.size() == batch) return true;
+  std::erase_if(empty_regions_, [&](const auto& it) { return it.second == heap.start; });
+  return false;
 }
 
 // A handle is an address, so it cannot tell heaps apart that start at the same one.
-void Heaps::reset(const Access& access, uint64_t handle) {
+bool Heaps::reset(const Access& access, uint64_t handle) {
   const Heap* heap = heap_at(handle, handle, 0);
-  if (heap == nullptr) return complain(access, "a heap that is not registered was reset");
+  if (heap == nullptr) {
+    complain(access, "a heap that is not registered was reset");
+    return false;
+  }
   const auto [first, last] = heaps_.equal_range(handle);
   size_t pools = 0;
   for (auto at = first; at != last; ++at) {
@@ -151,7 +162,7 @@ void Heaps::reset(const Access& access, uint64_t handle) {
         "innermost. If it was for an outer one, that heap's leaks are false.",
         heap->name)});
   }
-  clear(access, *heap);
+  return clear_some(access, *heap);
 }
 
 // Whether the range shares addresses with a region of another heap, and does not lie inside it.
@@ -170,18 +181,22 @@ bool Heaps::straddles_another(const Access& access, ledger::AllocatorId own,
   return false;
 }
 
-void Heaps::remove(const Access& access, uint64_t handle) {
+bool Heaps::remove(const Access& access, uint64_t handle) {
   const auto [first, last] = heaps_.equal_range(handle);
-  if (first == last) return complain(access, "a heap that is not registered was unregistered");
+  if (first == last) {
+    complain(access, "a heap that is not registered was unregistered");
+    return false;
+  }
   const Heap& heap = std::prev(last)->second;
-  if (!regions_of(access, heap).empty()) {
+  if (!regions_of(access, heap, 1).empty()) {
     access.apply(event::Warning{
         fmt::format("The NVTX heap \"{}\" was unregistered while it had regions. NVTX counts that "
                     "as freeing them, so a block that was lost in it is not among the leaks.",
                     heap.name)});
   }
-  clear(access, heap);
+  if (clear_some(access, heap)) return true;
   heaps_.erase(std::prev(last));
+  return false;
 }
 
 void Heaps::add_region(Recorder& recorder, const Access& access, uint64_t handle,
@@ -256,7 +271,7 @@ void Heaps::resize_region(Recorder& recorder, const Access& access, const Range&
   const ledger::Space space = space_of(region->allocator);
   access.apply(event::Free{space, address});
   access.apply(
-      event::Allocation{space, address, range.size, site_like(access, region->block.site)});
+      event::Allocation{space, address, range.size, first_site_of(access, region->block.site)});
 }
 
 void Heaps::remove_region(const Access& access, uint64_t address) {
@@ -298,6 +313,15 @@ void with_regions(auto&& work) {
   if (uses_cuda()) with_heaps(work);
 }
 
+void clear_heap(bool (Heaps::*step)(const Access&, uint64_t), nvtxMemHeapHandle_t heap) {
+  if (!can_serve()) return;
+  with_session([&](Session& session) {
+    in_turns(session, [&](const Access& access) {
+      return (session.part<Heaps>().*step)(access, key_of(heap));
+    });
+  });
+}
+
 // The value of NVTX_MEM_HEAP_HANDLE_NO_TOOL, which CUDA 13.0 defines in a way that C++ rejects.
 nvtxMemHeapHandle_t no_heap() { return reinterpret_cast<nvtxMemHeapHandle_t>(intptr_t{-1}); }
 
@@ -318,13 +342,11 @@ nvtxMemHeapHandle_t register_heap(nvtxDomainHandle_t domain, const nvtxMemHeapDe
 }
 
 void unregister_heap(nvtxDomainHandle_t, nvtxMemHeapHandle_t heap) {
-  if (heap == no_heap()) return;
-  with_heaps([&](Heaps& heaps, const Access& access) { heaps.remove(access, key_of(heap)); });
+  if (heap != no_heap()) clear_heap(&Heaps::remove, heap);
 }
 
 void reset_heap(nvtxDomainHandle_t, nvtxMemHeapHandle_t heap) {
-  if (heap == no_heap()) return;
-  with_regions([&](Heaps& heaps, const Access& access) { heaps.reset(access, key_of(heap)); });
+  if (heap != no_heap() && uses_cuda()) clear_heap(&Heaps::reset, heap);
 }
 
 void register_regions(nvtxDomainHandle_t, const nvtxMemRegionsRegisterBatch_t* batch) {

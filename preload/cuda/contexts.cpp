@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "ledger/context_sweep.h"
 #include "preload/cuda/recorder.h"
 
 namespace gpumemtrace::preload {
@@ -31,10 +32,13 @@ ContextId Contexts::add(const Context& context) {
   return id;
 }
 
-// A handle that we did not see made is a green context's, or a primary one's after a reset.
 ContextId Contexts::id_of(const Place& place) {
   const ContextId known = value_or_blank(by_handle_, place.context);
-  if (known != ContextId::none) return known;
+  return known != ContextId::none ? known : id_of_unknown(place);
+}
+
+// A handle that we did not see made is a green context's, or a primary one's after a reset.
+[[gnu::noinline]] ContextId Contexts::id_of_unknown(const Place& place) {
   // A driver that cannot name the current context: making one also makes it current.
   const ContextId latest = device(place.device).latest;
   if (place.context == nullptr && by_id_.contains(index(latest))) return latest;
@@ -137,23 +141,33 @@ void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
     }
   }
   if (!ends) return;
-  const Access access(session);
+  ledger::ContextSweep sweep(id);
+  bool is_forgotten = false;
+  in_turns(session, [&](const Access& access) {
+    if (!std::exchange(is_forgotten, true)) return forget(recorder, access, id, context, exiting);
+    if (const auto reclaimed = sweep.step(*access)) access.apply(*reclaimed);
+    return !sweep.is_done();
+  });
+}
+
+bool Contexts::forget(Recorder& recorder, const Access& access, ContextId id,
+                      const Context& context, bool exiting) {
   const bool is_last = std::count_if(by_id_.begin(), by_id_.end(), [&](auto& it) {
                          return it.second.device == context.device;
                        }) == 1;
-  cuda_of(session).reconciler.note_reset(
+  recorder.cuda.reconciler.note_reset(
       (context.primary || is_last) && !exiting ? context.device : ledger::no_device,
       recorder.call.start_ns, access.now_ns);
   if (exiting && context.primary) {
     any_ended_in_exit_ = true;
-    return;
+    return false;
   }
-  if (by_id_.erase(index(id)) == 0) return;
+  if (by_id_.erase(index(id)) == 0) return false;
   if (value_or_blank(by_handle_, context.handle) == id) by_handle_.erase(context.handle);
   if (context.primary) device(context.device).primary = ContextId::none;
   access.apply(event::ContextCost{{context.device}, context.cost_bytes, false});
-  access.apply(event::ContextEnd{id});
   access.apply(event::Free{ledger::Space::context, index(id)});
+  return true;
 }
 
 void Contexts::released_after_reset(Recorder& recorder, int primary_device) {
@@ -176,7 +190,7 @@ CUcontext Contexts::any_on(Recorder& recorder, int ordinal) const {
   return found;
 }
 
-int Contexts::guess_device(Recorder& recorder, CUcontext handle) {
+[[gnu::noinline]] int Contexts::guess_device(Recorder& recorder, CUcontext handle) {
   const Driver& driver = Driver::get();
   const Access access(recorder.session);
   const ContextId id = value_or_blank(by_handle_, handle);

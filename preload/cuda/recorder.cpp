@@ -50,7 +50,7 @@ Place Recorder::current_place() {
   return place;
 }
 
-void Recorder::ask_about_device(int device) {
+[[gnu::noinline]] void Recorder::ask_about_device(int device) {
   const Driver& driver = Driver::get();
   size_t total_bytes = 0;
   Driver::ask(driver.cuDeviceTotalMem_v2, &total_bytes, device);
@@ -95,7 +95,7 @@ void Recorder::claim() {
   if (this_thread.runtime_call != nullptr) this_thread.runtime_call->seen_beneath = true;
 }
 
-ledger::Origin Recorder::origin(const Access& access, Kind kind, int device) {
+[[gnu::noinline]] ledger::Origin Recorder::origin(const Access& access, Kind kind, int device) {
   const StackTable::Entry stack = access.stacks().intern(stack_);
   ledger::Origin origin{
       .kind = kind, .device = device, .stack = stack.id, .scope = scope_of_thread(access)};
@@ -126,8 +126,8 @@ ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
   return found.id;
 }
 
-void Recorder::write_trace(const char* event, Status status, Kind kind, uint64_t key,
-                           uint64_t size_bytes, int device) const {
+[[gnu::noinline]] void Recorder::write_trace(const char* event, Status status, Kind kind,
+                                             uint64_t key, uint64_t size_bytes, int device) const {
   log(Level::trace,
       fmt::format("hook {} api={} status={} kind={} address={} bytes={} device={}", event,
                   api_names[index(call.api)], status, name_of(kind), key, size_bytes, device));
@@ -145,10 +145,14 @@ void Recorder::add(const Access& access, Kind kind, Space space, uint64_t key, u
         {Record::Type::allocation, key, size_bytes, call.start_ns, access.now_ns, parent.pool()});
   }
   if (kind == Kind::array) cuda.reconciler.own_arrays();
-  if (kind == Kind::registered || kind == Kind::pool) cuda.reconciler.own(key, size_bytes);
+  if (kind == Kind::registered) cuda.reconciler.own(key, size_bytes);
+  if (kind == Kind::pool) cuda.reconciler.own_for_now(key, size_bytes, access.now_ns);
 }
 
-void Recorder::allocated(Status status, Kind kind, uint64_t key, uint64_t size_bytes) {
+// The two common calls are each compiled as one function, and what they seldom call is marked
+// `noinline`.
+[[gnu::flatten]] void Recorder::allocated(Status status, Kind kind, uint64_t key,
+                                          uint64_t size_bytes) {
   if (status == CUDA_SUCCESS && key == 0) return claim();  // Nothing was asked for.
   const bool has_context = kind != Kind::library && kind != Kind::pool_handle;
   // After a failure, asking the runtime for its device could initialize it.
@@ -171,7 +175,7 @@ void Recorder::allocated(Status status, Kind kind, uint64_t key, uint64_t size_b
   if (balance_is_due) balance(device);
 }
 
-void Recorder::balance(int device) {
+[[gnu::noinline]] void Recorder::balance(int device) {
   const auto memory = cuda.contexts.free_and_total_bytes(*this, device);
   if (!memory) return;
   const Access access(session);
@@ -181,12 +185,16 @@ void Recorder::balance(int device) {
 void Recorder::free_address(const Access& access, uint64_t address, ledger::StackId stack) {
   const ledger::Freed freed =
       access.apply(event::Free{Space::address, address, call.ticket, stack});
+  if (freed == ledger::Freed::unknown) return free_unknown_address(access, address);
+  if (cuda.reconciler.active())
+    cuda.reconciler.expect({Record::Type::release, address, 0, call.start_ns, access.now_ns});
+}
+
+[[gnu::noinline]] void Recorder::free_unknown_address(const Access& access, uint64_t address) {
   // Memory imported from another process's pool is freed like any other.
-  if (freed == ledger::Freed::unknown && cuda.shared_memory.close(access, address)) return;
-  const bool is_unknown = freed == ledger::Freed::unknown;
+  if (cuda.shared_memory.close(access, address)) return;
   cuda.reconciler.expect(
-      {Record::Type::release, address, 0, call.start_ns, access.now_ns, {}, is_unknown});
-  if (!is_unknown) return;
+      {Record::Type::release, address, 0, call.start_ns, access.now_ns, {}, true});
   cuda.hooks_were_bypassed = true;  // The program has an address that no hook gave it.
   if (cuda.reconciler.active()) return;
   if (access.apply(event::Free{Space::late_address, address}) == ledger::Freed::unknown) {
@@ -205,7 +213,7 @@ bool Recorder::came_late(Status status) const {
          (is_about_context && cuda.contexts.any_ended_in_exit());
 }
 
-bool Recorder::freed_late(Status status, Kind kind, uint64_t key) {
+[[gnu::noinline]] bool Recorder::freed_late(Status status, Kind kind, uint64_t key) {
   if (!came_late(status)) return false;
   const Access access(session);
   const bool is_address = space_of(kind) == Space::address;
@@ -222,7 +230,7 @@ bool Recorder::freed_late(Status status, Kind kind, uint64_t key) {
   return true;
 }
 
-void Recorder::freed(Status status, Kind kind, uint64_t key) {
+[[gnu::flatten]] void Recorder::freed(Status status, Kind kind, uint64_t key) {
   if (key == 0) return;
   thread_data();  // Counts this thread among those that use CUDA.
   if (status != CUDA_SUCCESS) {
@@ -251,7 +259,7 @@ CapturedStack Recorder::stack_of_free() {
   return {frames, unwinder.hash(), depth};
 }
 
-void Recorder::failed_to_free(Status status, Kind kind, uint64_t key) {
+[[gnu::noinline]] void Recorder::failed_to_free(Status status, Kind kind, uint64_t key) {
   trace("failure", status, kind, 0, 0, ledger::no_device);
   claim();
   capture_stack();
@@ -265,7 +273,8 @@ void Recorder::failed_to_free(Status status, Kind kind, uint64_t key) {
                               .key = is_about_key ? key : 0});
 }
 
-void Recorder::failed(Status status, Kind kind, int device, uint64_t size_bytes, bool is_free) {
+[[gnu::noinline]] void Recorder::failed(Status status, Kind kind, int device, uint64_t size_bytes,
+                                        bool is_free) {
   const bool out_of_memory = status == CUDA_ERROR_OUT_OF_MEMORY;
   // A module that does not load, say, is no concern of a memory profiler's.
   if (is_handle(kind) && !out_of_memory) return;

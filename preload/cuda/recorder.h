@@ -72,7 +72,8 @@ class Recorder {
   // destructors. The program did its part, so such a free counts.
   bool came_late(Status status) const;
   bool freed_late(Status status, Kind kind, uint64_t key);
-  void free_address(const Access& access, uint64_t address, ledger::StackId stack = {});
+  void free_address(const Access& access, uint64_t address, ledger::StackId stack);
+  void free_unknown_address(const Access& access, uint64_t address);
   CapturedStack stack_of_free();
   void failed_to_free(Status status, Kind kind, uint64_t key);
   void trace(const char* event, Status status, Kind kind, uint64_t key, uint64_t size_bytes,

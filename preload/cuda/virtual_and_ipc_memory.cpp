@@ -67,7 +67,7 @@ void SharedMemory::created(Recorder& recorder, uint64_t handle, uint64_t size_by
     const Access access(recorder.session);
     recorder.add(access, location.kind, Space::physical, key_of(add(handle, false)), size_bytes,
                  location.device, {});
-    recorder.cuda.reconciler.own(handle, 1);
+    recorder.cuda.reconciler.own_for_now(handle, 1, access.now_ns);
     balance_is_due = location.kind == Kind::virtual_memory &&
                      recorder.cuda.contexts.takes_balance(access, location.device);
   }

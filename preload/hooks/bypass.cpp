@@ -138,9 +138,7 @@ void note_unseen_init(const Caller& caller) {
 
 void note_unknown_function(Api api) {
   unknown_function = api_names[index(api)].data();
-  if (Session* session = Session::existing(); session != nullptr && session->uses_cuda()) {
-    with_session(report_unknown_function);
-  }
+  if (uses_cuda()) with_session(report_unknown_function);
 }
 
 std::string preload_ahead() {

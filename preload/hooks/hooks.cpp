@@ -78,7 +78,7 @@ namespace {
   });
 }
 
-[[gnu::cold]] void* look_again(Api api, uintptr_t caller) {
+[[gnu::cold, gnu::noinline]] void* look_again(Api api, uintptr_t caller) {
   const auto [function, is_doubtful] = Definitions::look_again(api, caller);
   if (is_doubtful) {
     announce(api,
@@ -90,7 +90,7 @@ namespace {
 
 // Sets the call's target to the definition that its caller would have been bound to.
 template <Library library>
-void find_target(CallInfo& call) noexcept {
+[[gnu::flatten]] void find_target(CallInfo& call) noexcept {
   const CallInfo* above = this_thread.driver_call;
   // What we forwarded to has come back to us, so going there again would never end.
   if (above != nullptr && above->api == call.api) call.target = Driver::get().exported(call.api);

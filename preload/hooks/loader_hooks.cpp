@@ -95,11 +95,9 @@ gpumemtrace_route_dlsym(void* handle, const char* name, uintptr_t return_address
 // Addresses mean something else once a library is gone, so what was cached about them must go too.
 extern "C" __attribute__((visibility("default"))) int dlclose(void* handle) noexcept {
   using namespace gpumemtrace::preload;
-  const Session* existing = Session::existing();
-  const bool uses_cuda = existing != nullptr && existing->uses_cuda();
-  if (this_thread.in_profiler || (!uses_cuda && !Definitions::any() && !unloads_matter))
+  if (this_thread.in_profiler || (!uses_cuda() && !Definitions::any() && !unloads_matter))
     return real_dlclose(handle);
-  if (uses_cuda) with_session([&](Session& session) { check_before_closing(session, handle); });
+  if (uses_cuda()) with_session([&](Session& session) { check_before_closing(session, handle); });
   const uint64_t unloads_before = unload_count();
   as_profiler(begin_unload);
   const int status = real_dlclose(handle);

@@ -182,10 +182,9 @@ CUresult location_set_pool(auto& call, CUmemLocation* location, CUmemAllocationT
 }
 
 CUresult synchronize(auto& call, auto... what) {
-  Session* existing = Session::existing();
-  if (existing == nullptr || !existing->uses_cuda()) return call.real(what...);
+  if (!uses_cuda()) return call.real(what...);
   note_progress();
-  if (!cuda_of(*existing).pools.any()) return call.real(what...);
+  if (!cuda_of(*Session::existing()).pools.any()) return call.real(what...);
   return on_success(
       call,
       [](Recorder& recorder, Session& session) { cuda_of(session).pools.synchronized(recorder); },

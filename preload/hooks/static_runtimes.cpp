@@ -94,8 +94,7 @@ bool program_holds_memory(const Access& access) {
 // An exit handler. It does nothing to a runtime that is still working.
 void watch_static_runtimes(int, void*) {
   leave_interrupted_code();
-  const Session* existing = Session::existing();
-  if (existing == nullptr || !existing->uses_cuda() || !existing->is_own_process()) return;
+  if (!uses_cuda() || !Session::existing()->is_own_process()) return;
   // Code is changed only where a leak would otherwise be reported, and no thread is using it.
   if (other_threads_use_cuda()) return;
   with_session([](Session& session) {

@@ -16,6 +16,16 @@ namespace {
 constexpr const char* nvtx_variable = "NVTX_INJECTION64_PATH";
 constinit std::array<char, PATH_MAX> own_path{};
 
+// Finding a function wipes a pending dlerror(), so each of these is found once, at the start.
+constinit std::atomic<void*> found_setenv;
+constinit std::atomic<void*> found_putenv;
+
+template <class Function>
+Function* next_function(std::atomic<void*>& found, const char* name) {
+  if (found == nullptr) found = next_symbol(name);
+  return reinterpret_cast<Function*>(found.load());
+}
+
 // Whether a path is this library, or a parent process's copy of it.
 bool names_a_gpumemtrace(const char* path) {
   return std::strcmp(path, own_path.data()) == 0 || role_of(path) == Role::profiler;
@@ -35,10 +45,16 @@ void give_up_variable(const char* name) {
     reinterpret_cast<int (*)(const char*)>(next_symbol("unsetenv"))(name);
 }
 
-// bash has a setenv of its own, which does not work before its main().
-void set_variable(const char* name, const char* value) {
-  reinterpret_cast<int (*)(const char*, const char*, int)>(next_symbol("setenv"))(name, value, 1);
+int next_setenv(const char* name, const char* value, int replace) {
+  return next_function<decltype(next_setenv)>(found_setenv, "setenv")(name, value, replace);
 }
+
+int next_putenv(char* assignment) {
+  return next_function<decltype(next_putenv)>(found_putenv, "putenv")(assignment);
+}
+
+// bash has a setenv of its own, which does not work before its main().
+void set_variable(const char* name, const char* value) { next_setenv(name, value, 1); }
 
 bool is_preloaded() {
   static constinit std::atomic<bool> known{false};
@@ -49,6 +65,8 @@ bool is_preloaded() {
 }
 
 void claim_injection_variables() {
+  found_setenv = next_symbol("setenv");
+  found_putenv = next_symbol("putenv");
   Dl_info info{};
   if (dladdr(own_path.data(), &info) == 0 || realpath(info.dli_fname, own_path.data()) == nullptr)
     return;

@@ -23,4 +23,8 @@ std::string rival_nvtx_tool();
 // Sets an environment variable, even before the program's main().
 void set_variable(const char* name, const char* value);
 
+// The functions that our own setenv and putenv stand in front of.
+int next_setenv(const char* name, const char* value, int replace);
+int next_putenv(char* assignment);
+
 }  // namespace gpumemtrace::preload

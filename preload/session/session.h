@@ -106,6 +106,7 @@ class Access {
     return session.ledger_.apply(event, now_ns);
   }
   const ledger::Ledger* operator->() const { return &session.ledger_; }
+  const ledger::Ledger& operator*() const { return session.ledger_; }
   StackTable& stacks() const { return session.stacks_; }
 
   Session& session;
@@ -122,6 +123,28 @@ class Access {
 }
 
 [[gnu::always_inline]] inline Access::~Access() { session.lock_.unlock(); }
+
+// Does long work under the lock without holding other threads up. Calls step(access), which must be
+// short, until that returns false, and lets go of the lock at intervals.
+void in_turns(Session& session, auto&& step) {
+  constexpr uint64_t usual_turn_ns = 250'000;
+  // A thread that waits for the lock sleeps between its tries. This pause is longer.
+  constexpr long pause_ns = 50'000;
+  for (uint64_t turn_ns = usual_turn_ns;;) {
+    uint64_t now_ns = 0;
+    {
+      const Access access(session);
+      do {
+        if (!step(access)) return;
+        now_ns = session.now_ns();
+      } while (now_ns < access.now_ns + turn_ns);
+    }
+    nap(pause_ns);
+    // Where no core is free, a pause lasts far longer. The next turn is then as long, so that the
+    // pauses never take most of the time.
+    turn_ns = std::max(usual_turn_ns, session.now_ns() - now_ns);
+  }
+}
 
 template <class Part>
 struct Session::Held {
@@ -159,10 +182,15 @@ template <class Part>
       });
 }
 
+// Whether this process has made a call of CUDA's.
+inline bool uses_cuda() {
+  const Session* session = Session::existing();
+  return session != nullptr && session->uses_cuda();
+}
+
 // Counts a step of the program's work that allocates nothing. Growth is judged by this progress.
 inline void note_progress() {
-  if (const Session* existing = Session::existing(); existing != nullptr && existing->uses_cuda())
-    with_session([](Session& session) { Access(session).apply(event::Progress{}); });
+  if (uses_cuda()) with_session([](Session& session) { Access(session).apply(event::Progress{}); });
 }
 
 // A signal handler that calls exit() never returns to the code that it interrupted. Each of our

@@ -74,23 +74,23 @@ std::vector<ledger::FrameRow> StackTable::rows_of(const CapturedStack& stack) {
   return rows;
 }
 
-void StackTable::forget() {
-  generation_ = code_generation();
+void StackTable::forget_if_stale() {
+  if (is_current() && std::max(entries_.size(), sites_.size()) <= most_remembered) return;
+  // While a library is being unloaded, nothing is remembered from one event to the next.
+  const uint64_t now = code_generation();
+  generation_ = now != 0 ? now : no_generation;
   modules_.clear();
-  known_ = {};
+  entries_ = {};
   sites_ = {};
 }
 
-StackTable::Entry StackTable::intern(const CapturedStack& stack) {
-  if (stack.frames.empty()) return {};
-  if (code_generation() != generation_ || generation_ == 0 || known_.size() > most_remembered)
-    forget();
-  if (const auto found = known_.find(stack.hash); found != known_.end()) return found->second;
+[[gnu::noinline]] StackTable::Entry StackTable::add_entry(const CapturedStack& stack) {
+  forget_if_stale();
   const KnownLibrary* caller = module_of(stack.frames.front().return_address - 1).library;
   // A report knows a framework's pool by its caller, so that frame is kept even with stacks off.
   const bool is_kept =
       stack.depth > 0 || (caller->owner == Owner::framework && caller->allocator.empty());
-  return known_[stack.hash] = {
+  return entries_[stack.hash] = {
              is_kept ? define(ledger::event::Stack{rows_of(stack)}) : ledger::StackId::none,
              caller};
 }

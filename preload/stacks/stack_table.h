@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/large_map.h"
 #include "base/libraries.h"
 #include "ledger/ledger.h"
 #include "preload/stacks/python_frames.h"
@@ -35,17 +36,18 @@ class StackTable {
 
   explicit StackTable(ledger::Ledger& ledger) : ledger_(ledger) {}
 
-  Entry intern(const CapturedStack& stack);
+  Entry intern(const CapturedStack& stack) {
+    if (stack.frames.empty()) return {};
+    const Entry* known = is_current() ? entries_.find(stack.hash) : nullptr;
+    return known != nullptr ? *known : add_entry(stack);
+  }
 
   // The site for this stack. `facts` stands for everything else that tells sites apart. The result
   // of `work_it_out` is remembered, which saves later events a look-up in the ledger.
   Site site(const CapturedStack& stack, uint64_t facts, auto&& work_it_out) {
-    if (code_generation() != generation_ || generation_ == 0 || sites_.size() > most_remembered)
-      forget();
     const uint64_t key = mix(stack.hash, facts);
-    if (const auto found = sites_.find(key); found != sites_.end()) return found->second;
-    const Site site = work_it_out();
-    return sites_[key] = site;
+    const Site* known = is_current() ? sites_.find(key) : nullptr;
+    return known != nullptr ? *known : add_site(key, work_it_out);
   }
 
  private:
@@ -61,15 +63,24 @@ class StackTable {
 
   // A definition needs no time.
   auto define(const auto& definition) { return ledger_.apply(definition, 0); }
-  void forget();
+  bool is_current() const { return code_generation() == generation_; }
+  void forget_if_stale();
+  Entry add_entry(const CapturedStack& stack);
+  [[gnu::noinline]] Site add_site(uint64_t key, auto&& work_it_out) {
+    forget_if_stale();
+    const Site site = work_it_out();
+    return sites_[key] = site;
+  }
   KnownModule module_of(uintptr_t address);
   std::vector<ledger::FrameRow> rows_of(const CapturedStack& stack);
 
   ledger::Ledger& ledger_;
-  uint64_t generation_ = 0;
+  static constexpr uint64_t no_generation = UINT64_MAX;
+  uint64_t generation_ = no_generation;  // That of the code which the three caches below describe.
   std::vector<KnownModule> modules_;
-  Map<uint64_t, Entry> known_;
-  tsl::robin_map<uint64_t, Site> sites_;
+  // The keys of these two are hashes already.
+  LargeMap<uint64_t, Entry, std::identity> entries_;
+  LargeMap<uint64_t, Site, std::identity> sites_;
 };
 
 }  // namespace gpumemtrace::preload

@@ -13,6 +13,7 @@
 #include <mutex>
 
 #include "base/hash.h"
+#include "base/prefetch.h"
 #include "preload/host/dynamic_symbols.h"
 #include "preload/host/process_state.h"
 
@@ -73,6 +74,14 @@ inline uint64_t hash_term(size_t depth, uintptr_t address) {
   return mix(depth * 0xd6e8feb86659fd93, address);
 }
 
+inline int slot_of_return_address(FrameRule rule) {
+#if defined(__aarch64__)
+  return rule.frame_pointer_slot + rule.return_address_slot;
+#else
+  return rule.return_address_slot;
+#endif
+}
+
 bool is_called_by(std::initializer_list<void*> functions) {
   struct Wanted {
     std::initializer_list<void*> functions;
@@ -110,52 +119,76 @@ void end_unload(bool unloaded) {
   if (--unloads_in_progress == 0) current_generation = generations;
 }
 
+[[gnu::noinline]] void Unwinder::start_anew(uint64_t generation, size_t most_frames,
+                                            CodeRange last) {
+  if (std::exchange(generation_, generation) != generation) forget_known();
+  last_start_ = last.start;
+  latest_.assign(std::max(latest_.size(), most_frames), {});
+  shortcuts_.assign(latest_.size(), {});
+}
+
+inline void Unwinder::replace_frame(size_t depth, uintptr_t address, CodeRange last) {
+  const FrameRule rule = rule_for(address);
+  latest_[depth] = {address, rule};
+  const auto offset = [&](int slot) { return rule.cfa_offset + slot * int{sizeof address}; };
+  const bool saves_frame_pointer = rule.frame_pointer_slot != 0;
+  const int32_t frame_pointer_offset = saves_frame_pointer ? offset(rule.frame_pointer_slot) : -1;
+  const bool has_shortcut = rule.type == FrameRule::Type::from_stack_pointer &&
+                            rule.cfa_offset > 0 && !last.contains(address) &&
+                            (!saves_frame_pointer || frame_pointer_offset >= 0);
+  shortcuts_[depth] = {has_shortcut ? address : Shortcut().return_address,
+                       hash_term(depth, address), rule.cfa_offset,
+                       offset(slot_of_return_address(rule)), frame_pointer_offset};
+}
+
 __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Frame> Unwinder::walk(
     const Caller& caller, size_t most_frames, CodeRange last, auto&& depends_on) {
   const uint64_t now = code_generation();
   if (now == 0) return {};
-  if (std::exchange(generation_, now) != now) {
-    latest_.clear();
-    forget_known();
-  }
-  if (latest_.size() < most_frames) latest_.resize(most_frames);
+  if (generation_ != now || shortcuts_.size() < most_frames || last_start_ != last.start)
+    start_anew(now, most_frames, last);
 
-  auto [address, stack, frame_pointer] = caller;
-  const uintptr_t* source_of_frame_pointer = &callers_frame_pointer_;
-  Frame* const frames = latest_.data();
+  const auto word_at = [](uintptr_t place) { return reinterpret_cast<const uintptr_t*>(place); };
+  uintptr_t address = caller.return_address;
+  uintptr_t stack = caller.stack_pointer;
+  callers_frame_pointer_ = caller.frame_pointer;
+  const uintptr_t* frame_pointer = &callers_frame_pointer_;
+  const Shortcut* const first = shortcuts_.data();
+  const Shortcut* const end = first + most_frames;
+  const Shortcut* at = first;
   uint64_t hash = 0;
-  size_t depth = 0;
-  while (depth < most_frames && address != 0) {
-    Frame& frame = frames[depth];
-    if (frame.return_address != address) frame = {address, rule_for(address)};
-    hash += hash_term(depth++, address);
-    const FrameRule rule = frame.rule;
-    if (rule.type == FrameRule::Type::outermost || last.contains(address)) break;
-    const bool uses_frame_pointer = rule.type == FrameRule::Type::from_frame_pointer;
-    if (uses_frame_pointer) depends_on(Word{source_of_frame_pointer, frame_pointer});
-    const uintptr_t base = uses_frame_pointer ? frame_pointer : stack;
-    const uintptr_t above = base + static_cast<uintptr_t>(rule.cfa_offset);
-    if (rule.type == FrameRule::Type::unusual || above <= stack) return {};
-    stack = above;
-    const auto* slots = reinterpret_cast<const uintptr_t*>(stack);
-    if (rule.frame_pointer_slot != 0) {
-      source_of_frame_pointer = slots + rule.frame_pointer_slot;
-      frame_pointer = *source_of_frame_pointer;
+  while (at != end) {
+    const uintptr_t* source = nullptr;
+    if (at->return_address == address) [[likely]] {
+      hash += at->hash_term;
+      if (at->frame_pointer_offset >= 0) frame_pointer = word_at(stack + at->frame_pointer_offset);
+      source = word_at(stack + at->return_address_offset);
+      stack += at++->size_bytes;
+    } else {
+      if (address == 0) break;
+      const auto depth = static_cast<size_t>(at - first);
+      if (latest_[depth].return_address != address) replace_frame(depth, address, last);
+      hash += at++->hash_term;
+      const FrameRule rule = latest_[depth].rule;
+      if (rule.type == FrameRule::Type::outermost || last.contains(address)) break;
+      const bool uses_frame_pointer = rule.type == FrameRule::Type::from_frame_pointer;
+      if (uses_frame_pointer) depends_on(Word{frame_pointer, *frame_pointer});
+      const uintptr_t above = (uses_frame_pointer ? *frame_pointer : stack) + rule.cfa_offset;
+      if (rule.type == FrameRule::Type::unusual || above <= stack) return {};
+      stack = above;
+      if (rule.frame_pointer_slot != 0) frame_pointer = word_at(stack) + rule.frame_pointer_slot;
+      source = word_at(stack) + slot_of_return_address(rule);
     }
-#if defined(__aarch64__)
-    slots += rule.frame_pointer_slot;
-#endif
-    address = slots[rule.return_address_slot];
-    depends_on(Word{slots + rule.return_address_slot, address});
+    address = *source;
+    depends_on(Word{source, address});
   }
   hash_ = hash;
-  return {frames, depth};
+  return {latest_.data(), static_cast<size_t>(at - first)};
 }
 
-std::span<const Unwinder::Frame> Unwinder::unwind(const Caller& caller, size_t most_frames,
-                                                  CodeRange last) {
-  const auto frames = walk(caller, most_frames, last, [](Word) {});
-  return frames.empty() ? unwind_plainly(caller, most_frames, last) : frames;
+std::span<const Unwinder::Frame> Unwinder::unwind(const Caller& caller, size_t most_frames) {
+  const auto frames = walk(caller, most_frames, {}, [](Word) {});
+  return frames.empty() ? unwind_plainly(caller, most_frames) : frames;
 }
 
 __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Frame>
@@ -169,7 +202,7 @@ Unwinder::recognise(const Caller& caller, size_t most_frames, CodeRange last, ui
     const Known& known = found->second;
     const Word* const words = known_words_.data() + known.first_word;
     for (size_t ahead = at; ahead < known.words; ahead += 64 / sizeof(Word))
-      __builtin_prefetch(words + ahead);
+      fetch_early(words + ahead);
     // Up to the first difference, these are the very words that a walk would read, so all exist.
     while (at < known.words && *words[at].address == words[at].value) ++at;
     if (at >= known.words) {
@@ -205,8 +238,9 @@ void Unwinder::forget_known() {
   known_frames_.clear();
 }
 
-std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller, size_t most_frames,
-                                                          CodeRange last) {
+[[gnu::noinline]] std::span<const Unwinder::Frame> Unwinder::unwind_plainly(const Caller& caller,
+                                                                            size_t most_frames,
+                                                                            CodeRange last) {
   struct Walk {
     const Caller& caller;
     size_t most_frames;

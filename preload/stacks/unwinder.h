@@ -45,12 +45,11 @@ class Unwinder {
   };
 
   // The result is valid until the next call. known_code_at() then has each frame's module.
-  // The stack ends with the first frame whose code lies in `last`.
-  std::span<const Frame> unwind(const Caller& caller, size_t most_frames, CodeRange last = {});
+  std::span<const Frame> unwind(const Caller& caller, size_t most_frames);
 
   // The same stack, for a framework that repeats a few hundred stacks. Each is remembered, and when
   // it comes again the unwinder only checks that it is unchanged. That is fastest where few stacks
-  // share a hint.
+  // share a hint. The stack ends with the first frame whose code lies in `last`.
   std::span<const Frame> recognise(const Caller& caller, size_t most_frames, CodeRange last,
                                    uint64_t hint);
 
@@ -67,6 +66,15 @@ class Unwinder {
     const uintptr_t* address;
     uintptr_t value;
   };
+  // How to pass a frame of the latest stack, if the next stack has the same one at the same depth.
+  // Only a frame of fixed size has a shortcut. The offsets count from its stack pointer.
+  struct Shortcut {
+    uintptr_t return_address = UINTPTR_MAX;  // This value means no shortcut.
+    uint64_t hash_term;
+    int32_t size_bytes;
+    int32_t return_address_offset;
+    int32_t frame_pointer_offset;  // It is negative if the frame leaves that register alone.
+  };
   struct Known {
     uint64_t hash;
     uint32_t first_word;
@@ -78,12 +86,16 @@ class Unwinder {
   // Gives no frames if it meets an unusual one.
   std::span<const Frame> walk(const Caller& caller, size_t most_frames, CodeRange last,
                               auto&& depends_on);
+  void replace_frame(size_t depth, uintptr_t address, CodeRange last);
   std::span<const Frame> learn(const Caller& caller, size_t most_frames, CodeRange last,
                                uint64_t key);
+  void start_anew(uint64_t generation, size_t most_frames, CodeRange last);
   void forget_known();
 
   uint64_t generation_ = 0;
   std::vector<Frame> latest_;  // The next stack often has the same frames, and so the same rules.
+  std::vector<Shortcut> shortcuts_;  // One for each of those frames.
+  uintptr_t last_start_ = 0;         // Of the code at which those shortcuts stop.
   std::vector<Word> latest_words_;
   tsl::robin_map<uint64_t, Known> known_;
   std::vector<Word> known_words_;

@@ -1,5 +1,6 @@
 #include "preload/torch/purposes.h"
 
+#include "base/prefetch.h"
 #include "preload/torch/agent.h"
 #include "preload/torch/model.h"
 
@@ -52,11 +53,11 @@ class NodeMakers {
     if (makers_.empty()) makers_.resize(size, {UINT64_MAX, PartId::none});
     auto& maker = makers_[sequence % size];
     if (maker.first != sequence) maker = {sequence, part};
-    __builtin_prefetch(&makers_[(sequence + 8) % size]);
+    fetch_early(&makers_[(sequence + 8) % size]);
   }
   PartId find(uint64_t sequence) const {
     if (makers_.empty()) return PartId::none;
-    __builtin_prefetch(&makers_[(sequence - 8) % size]);  // A backward pass counts down.
+    fetch_early(&makers_[(sequence - 8) % size]);  // A backward pass counts down.
     const auto& maker = makers_[sequence % size];
     return maker.first == sequence ? maker.second : PartId::none;
   }

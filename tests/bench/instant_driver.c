@@ -4,6 +4,7 @@
 
 static _Thread_local uint64_t next_address __attribute__((tls_model("initial-exec")));
 static _Thread_local uint64_t last_freed __attribute__((tls_model("initial-exec")));
+static _Thread_local void* current __attribute__((tls_model("initial-exec")));
 static uint64_t threads;
 
 int cuInit(unsigned flags) { return (int)flags; }
@@ -13,12 +14,25 @@ int cuDevicePrimaryCtxRetain(void** context, int device) {
   return device;
 }
 
+int cuCtxCreate_v2(void** context, unsigned flags, int device) {
+  static char contexts[64];
+  static unsigned count;
+  current = *context = &contexts[count++ % sizeof contexts];
+  return (int)flags + device;
+}
+
+int cuCtxDestroy_v2(void* context) { return context == NULL; }
+
 int cuCtxSetCurrent(void* context) {
+  current = context;
   next_address = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED) << 40;
   return context == NULL;
 }
 
-int cuCtxGetCurrent(void** context) { return cuDevicePrimaryCtxRetain(context, 0); }
+int cuCtxGetCurrent(void** context) {
+  *context = current;
+  return 0;
+}
 
 int cuCtxGetDevice(int* device) { return *device = 0; }
 

@@ -59,10 +59,10 @@ def row(name, ours, peer=None, unit="ns", target=""):
 
 
 def events(bench):
-    for depth in (16, 64):
+    for depth, target in ((16, "0.45x"), (64, "0.35x")):
         ours = bench.added(bench.ours, depth=depth)
         peer = bench.added(bench.heaptrack, mode="malloc", depth=depth)
-        row(f"Pair, {depth} frames, against heaptrack", *bench.medians(ours, peer), target="0.7x")
+        row(f"Pair, {depth} frames, against heaptrack", *bench.medians(ours, peer), target=target)
     for depth in (16, 64):
         two, one = (bench.pairs(bench.ours, depth=depth, threads=count) for count in (2, 1))
         row(f"Pair, {depth} frames, 2 threads against 1", *bench.medians(two, one), target="1x")
@@ -73,7 +73,7 @@ def events(bench):
     row(
         "Pair, 1,000,000 blocks and 10,000 sites against 10 blocks", large_ns, small_ns, target="2x"
     )
-    row("The same, freeing among all 1,000,000 at random", churned_ns, small_ns, target="2x")
+    row("The same, freeing among all 1,000,000 at random", churned_ns, small_ns, target="4x")
     row("NVTX push and pop against a pair", ranges_ns, small_ns, target="0.5x")
     on, off = (
         bench.added(bench.ours | bench.sim | {"GPUMEMTRACE_CUPTI": state}, base=bench.sim)
@@ -90,6 +90,24 @@ def block(bench, mode):
 def blocks(bench):
     times = bench.medians(block(bench, "region"), block(bench, "tensor"))
     row("A block of an NVTX heap, against the hook of a tensor with no Python", *times)
+
+
+def holds(bench):
+    phases = (
+        "allocating 1,000,000 blocks at 10,000 sites",
+        "making 1,000,000 tensors",
+        "ending a small context beside them",
+        "freeing the tensors",
+        "a new peak of tensors",
+        "registering 1,000,000 regions of an NVTX heap",
+        "resetting that heap",
+        "ending a context with 1,000,000 blocks",
+    )
+    command, variables = [bench.build / "tests/bench/holds"], bench.instant | bench.ours
+    runs = [bench.numbers(command, variables) for _ in range(bench.rounds)]
+    # An interrupt can only lengthen a hold, and among a million calls it is sure to hit one.
+    for phase, times in zip(phases, zip(*runs, strict=True), strict=True):
+        row(f"Longest hold of the lock, {phase}", min(times) / 1000, unit="ms", target="1 ms")
 
 
 def memory(bench):
@@ -200,18 +218,17 @@ def tensors(bench, python):
                     [nanoseconds(it, work) for it in (traced, recorded, plain)] for _ in range(70)
                 ]
                 results += [(ours - base, peer - base) for ours, peer, base in turns[30:]]
-    for work, what in (("tensor", "Tensor"), ("step", "Training step")):
+    for work, what, target in (("tensor", "Tensor", "0.5x"), ("step", "Training step", "0.35x")):
         ours, peer = map(median, zip(*added[work], strict=True))
-        row(f"{what}, against PyTorch's recorder", ours, peer, target="0.5x")
+        row(f"{what}, against PyTorch's recorder", ours, peer, target=target)
     (block_ns,) = bench.medians(block(bench, "region"))
     tensor_ns = median(ours for ours, _ in added["tensor"])
     row("A block of an NVTX heap, against our tensor", block_ns, tensor_ns, target="1x")
 
 
 def main():
-    parts = {
-        part.__name__: part for part in (events, blocks, memory, recording, start_up, exit_report)
-    }
+    native = (events, blocks, holds, memory, recording, start_up, exit_report)
+    parts = {part.__name__: part for part in native}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build-dir", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=7)

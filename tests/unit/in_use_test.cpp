@@ -145,24 +145,5 @@ TEST_F(InUseTest, BlocksThatOverlapAreNotPassedOverInSilence) {
   EXPECT_NE(books.report().warnings.at(0).find("overlap"), std::string::npos);
 }
 
-TEST(OrderedKeys, AgreesWithASet) {
-  std::mt19937_64 random(1);
-  ledger::OrderedKeys keys;
-  std::set<uint64_t> model;
-  for (int step = 0; step < 20'000; ++step) {
-    const uint64_t key = random() % 2000;
-    if (step < 10'000 && model.insert(key).second)
-      keys.insert(key);
-    else if (model.erase(key) > 0)
-      keys.erase(key);
-    const uint64_t probe = random() % 2000;
-    const auto above = model.upper_bound(probe);
-    ASSERT_EQ(keys.floor(probe),
-              above == model.begin() ? std::nullopt : std::optional(*std::prev(above)));
-    ASSERT_EQ(keys.between(probe, probe + 200),
-              std::vector(model.lower_bound(probe), model.lower_bound(probe + 200)));
-  }
-}
-
 }  // namespace
 }  // namespace gpumemtrace

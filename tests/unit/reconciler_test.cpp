@@ -110,6 +110,22 @@ TEST_F(ReconcilerTest, ARecordThatOverlapsAnOwnedRangeIsNeverAdded) {
   EXPECT_EQ(finish().allocations, 0U);
 }
 
+TEST_F(ReconcilerTest, ARecordOfAForgottenRangeIsNeitherAddedNorPassedOverInSilence) {
+  for (uint64_t block = 0; block < 20'000; ++block)
+    reconciler.own_for_now(address + 512 * block, 64, block < 10'000 ? 200 : 600);
+  cupti_reports(allocation, 64, 100, 1);
+  EXPECT_EQ(finish().allocations, 0U);
+  EXPECT_FALSE(reconciler.judged_every_record());
+}
+
+TEST_F(ReconcilerTest, ALaterRecordAtAForgottenAddressCounts) {
+  for (uint64_t block = 0; block < 20'000; ++block)
+    reconciler.own_for_now(address + 512 * block, 64, 200);
+  cupti_reports(allocation, 64, 300, 1);
+  EXPECT_EQ(finish().live_bytes, 64U);
+  EXPECT_TRUE(reconciler.judged_every_record());
+}
+
 TEST_F(ReconcilerTest, RecordsThatComeLongAfterTheirCallsAreStillMatched) {
   constexpr uint32_t calls = 200'000;
   const auto record_of = [](uint32_t call, uint64_t at) {

@@ -1,5 +1,7 @@
 """Each kind of allocation, each route to the driver, and contexts that end too soon."""
 
+import json
+
 import pytest
 from harness import SOURCES, KiB, MiB, expect, functions, line_of, one
 
@@ -175,6 +177,16 @@ def test_end_of_one_context_leaves_the_other_alone(lab, cupti):
     run = lab.scenario("one_of_two_contexts_ends", cupti=cupti)
 
     expect(run.device(), live_bytes=0, leaked_bytes=2 * MiB, allocations=2, frees=1)
+
+
+@pytest.mark.threads
+def test_a_crowded_context_ends_while_another_thread_allocates(lab, cupti):
+    recording = lab.folder / "run.rec"
+    run = lab.scenario("crowded_context_ends_beside_a_busy_thread", cupti=cupti, record=recording)
+
+    expect(run.device(), live_bytes=0, leaked_bytes=5000 * 1024, allocations=10_000, frees=5000)
+    replayed = json.loads(lab.cli("report", recording, "--format", "json").stdout)
+    assert replayed["devices"] == run.report["devices"]
 
 
 def test_spike_is_caught_with_its_region_and_holders(lab):

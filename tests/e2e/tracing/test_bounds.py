@@ -49,3 +49,12 @@ def test_soak_shows_flat_memory_and_disk(lab, cupti, events):
     assert run.device()["allocations"] == events // 4
     assert run.notes["last_state_bytes"] == run.notes["early_state_bytes"]
     assert run.notes["last_rss_bytes"] < run.notes["early_rss_bytes"] + 8 * MiB
+
+
+@pytest.mark.no_sanitizer
+def test_pools_that_come_and_go_under_cupti_leave_memory_flat(lab):
+    run = lab.scenario("soak_pools", 200_000, cupti="on")
+    assert run.device()["allocations"] == 200_000
+    assert run.report["sources"]["cupti"]["confirmed"] == 400_000
+    assert run.notes["last_state_bytes"] == run.notes["early_state_bytes"]
+    assert run.notes["last_rss_bytes"] < run.notes["early_rss_bytes"] + 2 * MiB

@@ -111,6 +111,14 @@ def test_unregistering_a_heap_gives_its_regions_back_and_says_so(lab):
     assert not pool(lab, START + "take=arena:0:8 give=0 drop=arena free").warnings
 
 
+@pytest.mark.parametrize("ending", ["reset=many", "drop=many"])
+def test_all_of_a_heaps_many_regions_are_given_back_and_no_others(lab, ending):
+    takes = " ".join(f"take=many:{at}:1" for at in range(300))
+    heaps = "gpu=0 new=400 heap=many:0:300 heap=other:300:100"
+    run = pool(lab, f"{heaps} {takes} take=other:300:7 {ending} free")
+    assert [size for _, size in leaks(run)] == [7]
+
+
 def test_a_reset_of_heaps_that_start_at_one_address_is_for_the_innermost_and_says_so(lab):
     calls = "take=arena:{0}:10 heap=inner:{0}:10 take=inner:{0}:4 reset=inner free"
     shared, apart = pool(lab, START + calls.format(0)), pool(lab, START + calls.format(20))

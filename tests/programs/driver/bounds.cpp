@@ -75,6 +75,22 @@ SCENARIO(soak) {
   note_footprint("last");
 }
 
+SCENARIO(soak_pools) {
+  use_device(0);
+  CUmemPoolProps properties{CU_MEM_ALLOCATION_TYPE_PINNED};
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  for (int round = 0, rounds = number_argument(0); round < rounds; ++round) {
+    if (round == rounds / 4) note_footprint("early");
+    CUmemoryPool pool = nullptr;
+    CUdeviceptr block = 0;
+    CHECK(cuMemPoolCreate(&pool, &properties));
+    CHECK(cuMemAllocFromPoolAsync(&block, 100, pool, nullptr));
+    CHECK(cuMemFreeAsync(block, nullptr));
+    CHECK(cuMemPoolDestroy(pool));
+  }
+  note_footprint("last");
+}
+
 namespace {
 
 // Leaks from four lines at the bottom of 60 frames. The bits of `route` choose one of 16,384 paths.

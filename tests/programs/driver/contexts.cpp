@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <thread>
+#include <vector>
 
 #include "gpu.h"
 
@@ -65,6 +66,21 @@ SCENARIO(one_of_two_contexts_ends) {
   CHECK(cuCtxDestroy(doomed));
   CHECK(cuCtxSetCurrent(kept));
   CHECK(cuMemFree(block));
+}
+
+// The other thread keeps what it gets, so it takes over addresses of the context that is ending.
+SCENARIO(crowded_context_ends_beside_a_busy_thread) {
+  CUcontext kept = use_device(0);
+  CUcontext doomed = create_context(0);
+  for (int block = 0; block < 5000; ++block) allocate(KiB);
+  std::thread other([kept] {
+    CHECK(cuCtxSetCurrent(kept));
+    std::vector<CUdeviceptr> blocks(5000);
+    for (CUdeviceptr& block : blocks) block = allocate(512);
+    for (const CUdeviceptr block : blocks) CHECK(cuMemFree(block));
+  });
+  CHECK(cuCtxDestroy(doomed));
+  other.join();
 }
 
 SCENARIO(release_during_exit) {

@@ -1,0 +1,38 @@
+// A hash map for many entries. A plain one stops to move all its entries when it grows, which takes
+// milliseconds. This one is made of many small maps, which grow one at a time.
+#pragma once
+
+#include <functional>
+
+#include "base/hash.h"
+
+namespace gpumemtrace {
+
+template <class Key, class Value, class Hash = MixingHash>
+class LargeMap {
+ public:
+  // Gives null if there is no such key.
+  const Value* find(const Key& key) const {
+    const size_t hash = Hash()(key);
+    const Part& part = parts_[hash >> shift];
+    const auto found = part.find(key, hash);
+    return found == part.end() ? nullptr : &found->second;
+  }
+
+  Value& operator[](const Key& key) {
+    const auto [at, is_new] = parts_[Hash()(key) >> shift].try_emplace(key);
+    if (is_new) ++size_;
+    return at.value();
+  }
+
+  size_t size() const { return size_; }
+
+ private:
+  using Part = tsl::robin_map<Key, Value, Hash, WordsEqual>;
+  static constexpr unsigned shift = 58;
+
+  std::array<Part, size_t{1} << (64 - shift)> parts_;
+  size_t size_ = 0;
+};
+
+}  // namespace gpumemtrace
