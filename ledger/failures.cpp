@@ -82,11 +82,14 @@ void Ledger::handle(const event::Failure& failure, uint64_t time_ns) {
   row.total_bytes = failure.total_bytes;
   row.live_bytes = store_.accounts[holder_account].live_bytes;
   row.account_allocations = allocations_after_failure(store_, store_.sites[site]);
-  if (const RecentFree& first = recent_free(space_of(origin.kind), failure.key);
-      failure.is_free && first.key == failure.key &&
-      find(space_of(origin.kind), failure.key) == nullptr) {
-    row.block_site = first.site;
-    row.first_free = first.stack;
+  // The space of an allocator's blocks does not follow from their kind alone.
+  if (const Space space = space_of(origin.kind);
+      failure.is_free && !is_block(origin.kind) && find(space, failure.key) == nullptr) {
+    const RecentFree& first = recent_free(space, failure.key);
+    if (first.key == failure.key) {
+      row.block_site = first.site;
+      row.first_free = first.stack;
+    }
   }
   if (!failure.out_of_memory) return;
   note_holders(store_, holder_account, row);
