@@ -43,7 +43,8 @@ def test_each_line_that_a_guess_steers_is_named(lab, python, scripts):
     assert run.report["dry_run"]["verdict"] == "unsure"
     assert "Depends on an uncomputed value: " in run.stderr
     expect(run.notes, selected=1 << 17, even_64=1, even_16384=1, token=25_000, stale=0)
-    assert "course depended on" in lab.cli("check", run.path, "--max-peak", "1GiB", status=3).stdout
+    verdict = lab.cli("check", run.path, "--max-peak", "1GiB", status=3).stdout
+    assert "the dry run did not compute" in " ".join(verdict.split())
     lab.cli("check", run.path, "--max-leak", "0")
 
 

@@ -70,7 +70,7 @@ def test_checks_say_what_they_could_not_look_into_and_blame_nobody_for_asking_fi
         lab.cli("check", run.path, "--max-region-peak", "first=1", status=3).stdout
     )
     other = ask(lab, "libother.so")
-    assert "look into" not in lab.cli("check", other.path, "--max-growth", "0").stdout
+    assert "see inside" not in flat(lab.cli("check", other.path, "--max-growth", "0").stdout)
     lab.cli("check", other.path, "--max-region-peak", "first=1", status=1)
 
 
