@@ -171,7 +171,7 @@ def main() -> int:
     parser.add_argument("--command", type=Path, default=built)
     parser.add_argument("--released", type=Path, help="the first release's command, for merge")
     parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     met = []
     for part in options.only or parts:
