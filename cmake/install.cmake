@@ -6,18 +6,20 @@ include(CMakePackageConfigHelpers)
 install(TARGETS gpumemtrace_cli DESTINATION bin)
 install(TARGETS gpumemtrace DESTINATION lib)
 install(DIRECTORY ${GPUMEMTRACE_SIM_DIR} DESTINATION lib/gpumemtrace USE_SOURCE_PERMISSIONS
-        PATTERN __pycache__ EXCLUDE)
-# A wheel is the Python package, with the rest of the tree inside it, so it needs no second copy.
-if(NOT SKBUILD)
-  install(DIRECTORY python/gpumemtrace DESTINATION lib/gpumemtrace/python COMPONENT python
-          PATTERN __pycache__ EXCLUDE PATTERN __main__.py EXCLUDE)
-endif()
+        PATTERN __pycache__ EXCLUDE PATTERN libcuda.so EXCLUDE)
 install(DIRECTORY include/ DESTINATION include FILES_MATCHING PATTERN *.h)
 install(DIRECTORY schema/ DESTINATION share/gpumemtrace)
 install(FILES packaging/gpumemtrace.1 DESTINATION share/man/man1)
 install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions RENAME gpumemtrace)
 install(FILES README.md LICENSE NOTICE DESTINATION share/doc/gpumemtrace)
 install(DIRECTORY docs DESTINATION share/doc/gpumemtrace)
+
+# A wheel is the Python package with the tree inside it, so that tree needs no copy of the package.
+# Its libcuda.so differs too, and sim/CMakeLists.txt says why.
+install(DIRECTORY python/gpumemtrace DESTINATION lib/gpumemtrace/python COMPONENT not_in_wheel
+        PATTERN __pycache__ EXCLUDE PATTERN __main__.py EXCLUDE)
+install(FILES ${GPUMEMTRACE_SIM_DIR}/libcuda.so DESTINATION lib/gpumemtrace/sim COMPONENT not_in_wheel)
+install(TARGETS sim_driver_alias DESTINATION lib/gpumemtrace/sim COMPONENT only_in_wheel EXCLUDE_FROM_ALL)
 
 write_basic_package_version_file(gpumemtraceConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES packaging/gpumemtraceConfig.cmake cmake/GpumemtraceGate.cmake

@@ -32,6 +32,11 @@ configure() {
   cmake -S "$root" -B "$build" "${generator[@]}" --log-level=WARNING "$@"
 }
 
+# As configure, but a new folder leaves out the tests, whose packages may not be installed.
+configure_product() {
+  if [[ -f $build/CMakeCache.txt ]]; then configure "$@"; else configure -DBUILD_TESTING=OFF "$@"; fi
+}
+
 # compile TARGET...
 compile() { cmake --build "$build" --parallel "$(nproc)" --target "$@"; }
 

@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 
 "$root/scripts/setup.sh" build
 use_unpacked_packages
-if [[ -f $build/CMakeCache.txt ]]; then configure "$@"; else configure -DBUILD_TESTING=OFF "$@"; fi
+configure_product "$@"
 compile "${product_targets[@]}" example_leak
 
 oldest_driver_for_cuda_13=580

@@ -23,7 +23,9 @@ cp "$build"/packages/*.{tar.gz,deb} "$root/dist"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 cp -r "$root"/{python,pyproject.toml,CMakeLists.txt,README.md,LICENSE,NOTICE} "$stage"
-cmake --install "$build" --component Unspecified --prefix "$stage/python/gpumemtrace/native" >/dev/null
+for component in Unspecified only_in_wheel; do
+  cmake --install "$build" --component "$component" --prefix "$stage/python/gpumemtrace/native" >/dev/null
+done
 _PYTHON_HOST_PLATFORM=manylinux_2_28_$arch venv_pip wheel --no-deps --wheel-dir "$root/dist" \
   -Cwheel.cmake=false -Cwheel.platlib=true "$stage"
 say "Built for $newest and later:"

@@ -13,9 +13,9 @@ place=$(mktemp -d)
 trap 'rm -rf "$place"' EXIT
 chmod 777 "$place"
 
-# Where PyTorch is wanted, its packages appear in $place/pytorch. Otherwise that folder stays empty.
-mkdir "$place/pytorch"
-pytorch=$place/pytorch
+# With --pytorch, its packages appear in $place/site-packages. Otherwise that folder stays empty.
+mkdir "$place/site-packages"
+pytorch=$place/site-packages
 if ((${#flags[@]})); then
   "$root/scripts/setup.sh" pytorch
   pytorch=$deps/pytorch/lib/$(basename "$(realpath "$python")")/site-packages
@@ -23,7 +23,7 @@ if ((${#flags[@]})); then
 fi
 
 "$root/scripts/package.sh"
-configure
+configure_product
 compile example_leak
 cp "$build/examples/leak" "$root"/tests/packages/*.py "$place"
 cd "$place"
@@ -35,13 +35,13 @@ without_checkout() {
   ((EUID != 0)) || namespace=(--mount) user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
   # shellcheck disable=SC2016
   unshare "${namespace[@]}" sh -ec \
-    'mount --bind -o ro "$1" pytorch; mount -t tmpfs none "$2"; shift 2; exec "$@"' \
+    'mount --bind -o ro "$1" site-packages; mount -t tmpfs none "$2"; shift 2; exec "$@"' \
     sh "$pytorch" "$root" "${user[@]}" env -i PATH=/usr/bin:/bin HOME="$place" "$@"
 }
 
 # try_tree WAY PREFIX
 try_tree() {
-  without_checkout PYTHONPATH="$2/lib/gpumemtrace/python:$place/pytorch" \
+  without_checkout PYTHONPATH="$2/lib/gpumemtrace/python:$place/site-packages" \
     "$python" use.py "$2/bin/gpumemtrace" "$2/lib" "${flags[@]}"
   say "$1: works"
 }
@@ -51,7 +51,7 @@ try_pip() {
   "$python" -m venv "$1"
   venv=$place/$1 venv_pip install "$2"
   without_checkout "$1/bin/python" -c 'from gpumemtrace import measure'
-  without_checkout PYTHONPATH="$place/pytorch" "$1/bin/python" use.py "$place/$1/bin/gpumemtrace" \
+  without_checkout PYTHONPATH="$place/site-packages" "$1/bin/python" use.py "$place/$1/bin/gpumemtrace" \
     "$place/$1"/lib/python*/site-packages/gpumemtrace/native/lib "${flags[@]}"
   say "$1: works"
 }

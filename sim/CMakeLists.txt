@@ -87,3 +87,12 @@ endforeach()
 file(MAKE_DIRECTORY ${GPUMEMTRACE_SIM_DIR})
 file(CREATE_LINK libcuda.so.1 ${GPUMEMTRACE_SIM_DIR}/libcuda.so SYMBOLIC)
 file(CREATE_LINK libcudart.so.13 ${GPUMEMTRACE_SIM_DIR}/libcudart.so SYMBOLIC)
+
+# A wheel cannot hold a link, and a copy of libcuda.so.1 would be a second driver with a state of its
+# own. So a wheel's libcuda.so is this empty library, which only depends on the first.
+file(CONFIGURE OUTPUT empty.c CONTENT "")
+add_library(sim_driver_alias MODULE ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+set_target_properties(sim_driver_alias PROPERTIES OUTPUT_NAME cuda SKIP_BUILD_RPATH ON UNITY_BUILD OFF
+                                                  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(sim_driver_alias PRIVATE -Wl,--no-as-needed sim_driver)
+add_dependencies(sim sim_driver_alias)

@@ -13,6 +13,15 @@ from pathlib import Path
 MiB = 1 << 20
 LEAK_STATUS = 23
 
+# The driver's two file names must lead to one driver.
+BY_BOTH_NAMES = """
+from ctypes import CDLL, byref, c_size_t, c_uint64, c_void_p
+first, second, context = CDLL("libcuda.so.1"), CDLL("libcuda.so"), c_void_p()
+assert first.cuInit(0) == first.cuDevicePrimaryCtxRetain(byref(context), 0) == 0
+assert second.cuCtxSetCurrent(context) == 0
+assert second.cuMemAlloc_v2(byref(c_uint64()), c_size_t(1000)) == 0
+"""
+
 
 def run(*command, status=0, **variables):
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
@@ -47,7 +56,10 @@ def make_dry_runs(command):
     roomy = run(command, "run", "--sim=t4", "--", "./leak")
     assert "Dry run: it fits" in roomy.stderr, roomy.stderr
     tight = run(command, "run", "--sim=t4:24MiB", "--", "./leak", status=1)
-    assert "Out of memory on GPU 0" in tight.stderr, tight.stderr
+    assert "Dry run: it does not fit" in tight.stderr, tight.stderr
+
+    run(command, "run", "--sim", "-o", "names.json", "--", sys.executable, "-c", BY_BOTH_NAMES)
+    assert json.loads(Path("names.json").read_text())["totals"]["leaked_bytes"] == 1000
 
 
 def train_with_pytorch(command):
