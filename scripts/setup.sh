@@ -152,11 +152,11 @@ optional_from_conda_forge() {
     from_conda_forge "python$version" bin/python "python=$version" ||
       say "Could not install Python $version"
   done
-  cuda=$(cuda_root)
-  # Only the tests on the real driver library use cuBLAS and cuFFT.
-  if ! from_conda_forge driver cuda-compat/libcuda.so.1 --no-deps cuda-compat-impl=595.45.04; then
+  from_conda_forge driver cuda-compat/libcuda.so.1 --no-deps cuda-compat-impl=595.45.04 ||
     say "Could not install NVIDIA's driver library"
-  elif ! compgen -G "$cuda/lib*/libcublas.so.13" >/dev/null ||
+  # Only llama.cpp and the tests on that driver library use cuBLAS and cuFFT.
+  cuda=$(cuda_root)
+  if ! compgen -G "$cuda/lib*/libcublas.so.13" >/dev/null ||
     ! compgen -G "$cuda/lib*/libcufft.so.12" >/dev/null; then
     install_wheels cuda-libraries "$deps/cuda-libraries" || say "Could not install cuBLAS and cuFFT"
   fi

@@ -23,6 +23,7 @@ if ((${#flags[@]})); then
 fi
 
 "$root/scripts/package.sh"
+# shellcheck disable=SC2119
 configure_product
 compile example_leak
 cp "$build/examples/leak" "$root"/tests/packages/*.py "$place"

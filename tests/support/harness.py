@@ -216,6 +216,13 @@ class Lab:
         """A stand-in for one of the libraries that allocate on a program's behalf."""
         return shutil.copy(self.programs / "libplugin.so", self.folder / file)
 
+    def nvidia_library(self, file):
+        """The path of one of NVIDIA's own libraries, in the toolkit or in a downloaded wheel."""
+        cache = (self.build / "CMakeCache.txt").read_text()
+        toolkit = Path(re.search(r"^GPUMEMTRACE_CUDA_ROOT:\w+=(.*)", cache, re.M)[1])
+        found = [*toolkit.glob(f"lib*/{file}"), *ROOT.glob(f".deps/cuda*/nvidia/*/lib/{file}")]
+        return found[0] if found else unavailable(file)
+
     def hooks(self):
         """The driver functions that the library wraps."""
         return sorted(name for name in exports(self.library) if re.match(r"cu[A-Z]", name))

@@ -26,13 +26,6 @@ def real_driver():
     return folder
 
 
-def nvidia_library(lab, file):
-    cache = (lab.build / "CMakeCache.txt").read_text()
-    toolkit = Path(re.search(r"^GPUMEMTRACE_CUDA_ROOT:\w+=(.*)", cache, re.M)[1])
-    found = [*toolkit.glob(f"lib*/{file}"), *DEPS.glob(f"cuda*/nvidia/*/lib/{file}")]
-    return found[0] if found else unavailable(file)
-
-
 def test_every_look_up_gives_our_wrapper(lab, real_driver):
     hooks = lab.hooks()
     script = SOURCES / "python/look_ups.py"
@@ -60,7 +53,7 @@ RUNTIME_CALLS = "cudaMalloc cudaGetDeviceCount cudaMallocHost cudaFree cudaDrive
 def test_nvidias_libraries_return_what_they_return_without_us(lab, real_driver, file, calls):
     if Path("/proc/driver/nvidia").exists():
         pytest.skip("this machine has a GPU, whose kernel driver would answer")
-    library = nvidia_library(lab, file)
+    library = lab.nvidia_library(file)
     command = [sys.executable, SOURCES / "python/call_library.py", library, *calls.split()]
     search = f"{real_driver}:{library.parent}"
 

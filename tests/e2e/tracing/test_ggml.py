@@ -16,7 +16,8 @@ def llama(lab):
         unavailable("llama.cpp")
     model = write_model(lab.folder / "model.gguf")
     command = (LLAMA / "bin/llama-simple", "-m", model, "-n", 4, "word " * 20)
-    return lambda *flags, **options: lab.cli("run", "--sim", *flags, "--", *command, **options)
+    search = {"LD_LIBRARY_PATH": lab.nvidia_library("libcublas.so.13").parent}
+    return lambda *flags, **more: lab.cli("run", "--sim", *flags, "--", *command, **search | more)
 
 
 def test_its_buffers_have_the_sizes_in_its_own_log(llama):
