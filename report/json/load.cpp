@@ -78,6 +78,9 @@ Document parse_document(const std::string& path, std::string content, const Wrap
     throw Error("this is not a memory snapshot, as torch.cuda.memory._dump_snapshot() writes one");
   if (content.starts_with(ledger::recording_magic))
     return build_report(ledger::play_recording(content), progress, wrappers);
+  const bool is_json = trim(without_byte_order_mark(content)).starts_with('{');
+  if (path.ends_with(".rec") && !is_json && !content.starts_with(ledger::state_magic))
+    throw Error("not a recording");
   if (!content.starts_with(ledger::state_magic) && !path.ends_with(".state"))
     return consume_json(std::move(content), wrappers);
   // A file is read again, since its writer may still be running.

@@ -124,6 +124,7 @@ def test_a_recording_that_cannot_be_made_is_named(lab, path, cause):
     ("damage", "message"),
     [
         (lambda data: data[:20], "cut short before its first event"),
+        (lambda data: b"\xef\xbb\xbf" + data, "not a recording"),
         (lambda data: data[:8] + b"\x09" + data[9:], "version 9 is not supported"),
         (lambda data: data.replace(b"no_leak", b"no_beak"), "checksum"),
         (lambda data: data[:24] + b"\xf0" + data[25:], "unknown event"),
