@@ -155,7 +155,8 @@ bool ChildEnding::was_asked_to_end() const {
   return WIFSIGNALED(wait_status) ? asks_to_end(WTERMSIG(wait_status)) : job_is_ending;
 }
 
-bool is_asked_to_end() { return std::ranges::any_of(ending_signals, is_pending); }
+// A hang-up does not count, since a blocked signal is pending even where nohup has it ignored.
+bool is_asked_to_end() { return is_pending(SIGINT) || is_pending(SIGTERM); }
 
 ChildEnding run_and_wait(const std::vector<std::string>& command) {
   sigset_t watched = forwarded_signals();

@@ -21,7 +21,7 @@ struct ChildEnding {
 // Signals stay blocked afterwards, so that a second one does not cost the job its reports.
 ChildEnding run_and_wait(const std::vector<std::string>& command);
 
-// Whether such a signal has come since run_and_wait() returned.
+// Whether SIGINT or SIGTERM has come since run_and_wait() returned.
 bool is_asked_to_end();
 
 // If a signal ended the program, this ends the calling process by the same signal. A shell stops a

@@ -23,6 +23,12 @@ class AddressSet {
     ends_.emplace(address, end);
   }
 
+  // Adds the other set's ranges, each widened to whole granules. A granule is a power of two.
+  void add_widened(const AddressSet& other, uint64_t granule_bytes) {
+    for (const auto& [start, end] : other.ends_)
+      add(start & -granule_bytes, ((end - 1) | (granule_bytes - 1)) - (start & -granule_bytes) + 1);
+  }
+
   bool overlaps(uint64_t address, uint64_t size_bytes) const {
     const auto after = ends_.lower_bound(end_of(address, size_bytes));
     return after != ends_.begin() && std::prev(after)->second > address;
@@ -32,7 +38,7 @@ class AddressSet {
 
  private:
   static uint64_t end_of(uint64_t address, uint64_t size_bytes) {
-    return address + std::max<uint64_t>(size_bytes, 1);
+    return address + std::min(std::max<uint64_t>(size_bytes, 1), UINT64_MAX - address);
   }
 
   std::map<uint64_t, uint64_t> ends_;  // By the start of each range.

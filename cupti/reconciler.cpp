@@ -15,7 +15,12 @@ constexpr size_t most_remembered = 1 << 14;
 constexpr size_t most_unconfirmed = 1 << 16;
 constexpr size_t most_tallied = 1 << 18;
 constexpr size_t most_lately_owned = 1 << 13;
+constexpr size_t most_disowned = 1 << 10;
 constexpr uint64_t longest_wait_ns = 2'000'000'000;
+
+constexpr const char* late_record_warning =
+    "A record of CUPTI's came too late to tell whether it was of a pool's block, so an allocation "
+    "that the hooks missed may be missing.";
 
 bool is_inside(const HookedCall& call, const Record& record) {
   return call.start_ns <= record.time_ns && record.time_ns <= call.end_ns &&
@@ -67,11 +72,25 @@ void Reconciler::own_for_now(uint64_t address, uint64_t size_bytes, uint64_t now
   if (!active_) return;
   auto& [newer, older] = lately_owned_;
   if (newer.addresses.ranges() >= most_lately_owned) {
-    disowned_ns_ = older.latest_ns;
+    disown(older);
     older = std::exchange(newer, {});
   }
   newer.addresses.add(address, size_bytes);
   newer.latest_ns = now_ns;
+}
+
+// The records that have come are checked against these addresses one last time. For those that are
+// still to come, only a rough outline of the addresses is kept.
+void Reconciler::disown(const LatelyOwned& old) {
+  for (Unmatched& it : unmatched_) {
+    if (old.addresses.overlaps(it.record.address, it.record.size_bytes)) it.was_owned = true;
+  }
+  disowned_ns_ = old.latest_ns;
+  disowned_.add_widened(old.addresses, disowned_granule_bytes_);
+  while (disowned_.ranges() > most_disowned) {
+    disowned_granule_bytes_ *= 4;
+    disowned_.add_widened(std::exchange(disowned_, {}), disowned_granule_bytes_);
+  }
 }
 
 void Reconciler::note_reset(int device, uint64_t start_ns, uint64_t end_ns) {
@@ -133,7 +152,12 @@ void Reconciler::remember_for_duplicates(const Record& record) {
 
 void Reconciler::set_aside(const Record& record, uint64_t now_ns) {
   remember_for_duplicates(record);
-  if (!belongs_to_an_old_call(record)) unmatched_.push_back({record, now_ns});
+  if (belongs_to_an_old_call(record)) return;
+  unmatched_.push_back(
+      {.record = record,
+       .arrived_ns = now_ns,
+       .may_have_been_owned =
+           record.time_ns < disowned_ns_ && disowned_.overlaps(record.address, record.size_bytes)});
 }
 
 void Reconciler::confirm(Expected& expected, const Record& record) {
@@ -207,10 +231,12 @@ void Reconciler::match_the_rest(uint64_t until_ns, bool leaves_doubts) {
     for (Expected& expected : expected_) {
       if (!expected.confirmed) waiting.emplace(key(expected.call, expected.call.end_ns), &expected);
     }
-    for (auto& [record, arrived_ns] : unmatched_) {
+    for (Unmatched& unmatched : unmatched_) {
+      Record& record = unmatched.record;
+      uint64_t& arrived_ns = unmatched.arrived_ns;
       if (by != By::time && arrived_ns > until_ns) continue;
       const auto wanted = key(record, record.time_ns);
-      const auto fits = [&, &record = record](auto at) {
+      const auto fits = [&](auto at) {
         return at != waiting.end() && at->first.first == wanted.first &&
                (by != By::time || is_inside(at->second->call, record));
       };
@@ -241,15 +267,6 @@ bool Reconciler::is_owned(const Record& record) const {
     return it.overlaps(record.address, record.size_bytes);
   };
   return is_in(owned_) || std::ranges::any_of(lately_owned_, is_in, &LatelyOwned::addresses);
-}
-
-// Whether the record is so old that its addresses may have been owned then, and forgotten since.
-bool Reconciler::is_too_old_to_judge(const Record& record) {
-  if (record.time_ns >= disowned_ns_ || record.type != Record::Type::allocation ||
-      record.kind == Kind::static_variable)
-    return false;
-  skipped_a_record_ = true;
-  return true;
 }
 
 void Reconciler::accept(std::span<const Record> records, uint64_t now_ns,
@@ -288,10 +305,13 @@ void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) 
     if (unmatched.arrived_ns > until_ns) return false;
     // The tally is tried once more, ignoring the record's time, since CUPTI's clock may have
     // drifted.
-    if (belongs_to_an_old_call(record) || take_from_tally(record) || is_owned(record) ||
-        is_too_old_to_judge(record))
-      return true;
+    if (belongs_to_an_old_call(record) || take_from_tally(record) || is_owned(record)) return true;
     const Kind kind = record.kind.value_or(Kind::device);
+    if (unmatched.was_owned && kind != Kind::static_variable) return true;
+    if (unmatched.may_have_been_owned && kind != Kind::static_variable) {
+      ledger_.apply(ledger::event::Loss{late_record_warning}, now_ns);
+      return true;
+    }
     if (record.device == ledger::no_device && !is_host_side(kind)) return true;
     events.push_back({record.time_ns,
                       record.address,

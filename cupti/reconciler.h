@@ -63,6 +63,9 @@ class Reconciler {
   struct Unmatched {
     Record record;
     uint64_t arrived_ns;
+    // These two are about addresses that were owned for now, and have been forgotten since.
+    bool was_owned = false;
+    bool may_have_been_owned = false;
   };
   struct LatelyOwned {
     AddressSet addresses;
@@ -80,7 +83,7 @@ class Reconciler {
   void confirm(Expected& expected, const Record& record);
   void apply_pool_size(const Record& record);
   bool is_owned(const Record& record) const;
-  bool is_too_old_to_judge(const Record& record);
+  void disown(const LatelyOwned& old);
   void tidy();
   void settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns);
 
@@ -106,7 +109,9 @@ class Reconciler {
   AddressSet owned_;
   std::array<LatelyOwned, 2> lately_owned_;  // The newer comes first.
   uint64_t disowned_ns_ = 0;                 // What was owned for now before this is forgotten.
-  std::map<uint64_t, uint64_t> resets_;      // End time to start time.
+  AddressSet disowned_;                      // A rough outline of that, in whole granules.
+  uint64_t disowned_granule_bytes_ = 4096;
+  std::map<uint64_t, uint64_t> resets_;  // End time to start time.
   // The pools by the address in CUPTI's records, each with the time of its latest record.
   std::map<uint64_t, std::pair<ledger::PoolId, uint64_t>> pools_;
   Map<uint64_t, uint64_t> pool_addresses_;  // By PoolId.

@@ -103,22 +103,15 @@ std::vector<uint64_t> BlockTable::between(uint64_t first, uint64_t last) const {
   return keys;
 }
 
-BlockTable::Batch BlockTable::of_context(ContextId context, uint64_t first) const {
-  constexpr size_t most_passed_shards = 256;
-  Batch batch;
-  size_t place = place_of(first);
-  for (const size_t end = std::min(shards_.size(), place + most_passed_shards); place < end;) {
-    const Shard& shard = *shards_[place++];
-    if (context < shard.first_context || context > shard.last_context) continue;
-    for (const auto& [key, block] : shard.blocks) {
-      if (block.parent.context() == context && key.value >= first)
-        batch.keys.push_back(uint64_t{key.value});
+std::vector<uint64_t> BlockTable::of_context(ContextId context) const {
+  std::vector<uint64_t> keys;
+  for (const auto& shard : shards_) {
+    if (!shard->may_have(context)) continue;
+    for (const auto& [key, block] : shard->blocks) {
+      if (block.parent.context() == context) keys.push_back(uint64_t{key.value});
     }
-    break;
   }
-  std::ranges::sort(batch.keys);
-  if (place < shards_.size()) batch.next = firsts_[place];
-  return batch;
+  return keys;
 }
 
 }  // namespace gpumemtrace::ledger

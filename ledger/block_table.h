@@ -1,4 +1,5 @@
-// Live blocks by key, in under 64 bytes each, and under 80 once they are also kept in order.
+// Live blocks by key. As they are added, each takes under 70 bytes. Frees can raise that to 115,
+// and keeping the keys in order adds up to 16.
 #pragma once
 
 #include <bit>
@@ -83,18 +84,13 @@ class BlockTable {
   std::optional<uint64_t> floor(uint64_t key) const;
   // The keys from `first` to `last`, both included, in order.
   std::vector<uint64_t> between(uint64_t first = 0, uint64_t last = UINT64_MAX) const;
-  // The keys of some of a context's blocks: the lowest of those from `first` on, in order. The
-  // search passes over other contexts' blocks quickly, and gives up after a short while.
-  struct Batch {
-    std::vector<uint64_t> keys;
-    std::optional<uint64_t> next;  // Where to go on, if the search has not reached the end.
-  };
-  Batch of_context(ContextId context, uint64_t first) const;
+  // The keys of a context's blocks. Shards that have none of them are seldom searched.
+  std::vector<uint64_t> of_context(ContextId context) const;
 
  private:
   static constexpr size_t fewest_buckets = 64;
   static constexpr size_t most_buckets = 1024;
-  static constexpr size_t fewest_blocks = 128;
+  static constexpr size_t fewest_blocks = 256;
 
   struct KeyHash {
     size_t operator()(BlockKey key) const { return MixingHash()(key.value); }
@@ -103,9 +99,13 @@ class BlockTable {
 
   struct Shard {
     void note_context(ContextId context) {
-      first_context = std::min(first_context, context);
+      context_bits |= bit_of(context);
       last_context = std::max(last_context, context);
     }
+    bool may_have(ContextId context) const {
+      return (context_bits & bit_of(context)) != 0 && context <= last_context;
+    }
+    static uint64_t bit_of(ContextId context) { return uint64_t{1} << index(context) % 64; }
     void set_buckets(size_t count);
     const std::vector<uint64_t>& in_order();
     void add_to_order(uint64_t key);
@@ -113,8 +113,8 @@ class BlockTable {
 
     Blocks blocks;
     size_t room = 0;  // How many blocks it takes without growing.
-    // The context of each block lies between these two.
-    ContextId first_context{UINT32_MAX};
+    // These two sum up the contexts that have had blocks here.
+    uint64_t context_bits = 0;
     ContextId last_context{0};
     // The keys are kept in order only once someone has asked for them, which happens only where
     // there are segments and allocators' blocks.

@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "ledger/context_sweep.h"
-
 namespace gpumemtrace::ledger {
 namespace {
 
@@ -154,17 +152,18 @@ void Ledger::handle(const event::ContextEnding& it, uint64_t) {
   std::erase(ending_contexts_, it.context);
 }
 
-void Ledger::handle(const event::BlockReclaimed& it, uint64_t time_ns) {
-  const Block* block = find(it.space, it.key);
-  if (block == nullptr || block->parent.context() != it.context) return;
-  if (store_.sites[block->site].standing == Standing::carved)
-    inner_leaks_.reclaim(it.space, it.key, block->size_bytes);
-  handle(event::BlockLost{it.space, it.key}, time_ns);
-}
-
+// All the blocks end in one event, however many they are. The driver has freed them already, so an
+// allocation that came in between would set a false peak.
 void Ledger::handle(const event::ContextEnd& it, uint64_t time_ns) {
-  for (ContextSweep sweep(it.context); !sweep.is_done();) {
-    if (const auto reclaimed = sweep.step(*this)) handle(*reclaimed, time_ns);
+  if (it.context == ContextId::none) return;
+  // An allocator's blocks belong to their segments, and not to a context.
+  for (Space space{}; space != Space::allocators; space = Space{index(space) + 1}) {
+    for (const uint64_t key : blocks_[index(space)].of_context(it.context)) {
+      const Block& block = *find(space, key);
+      if (store_.sites[block.site].standing == Standing::carved)
+        inner_leaks_.reclaim(space, key, block.size_bytes);
+      handle(event::BlockLost{space, key}, time_ns);
+    }
   }
 }
 

@@ -44,8 +44,7 @@ class Ledger {
   const Tensors& tensors() const { return tensors_; }
   const Peaks& peaks() const { return peaks_; }
   const Segments& segments() const { return segments_; }
-  const BlockTable& blocks(Space space) const { return blocks_[index(space)]; }
-  const Block* find(Space space, uint64_t key) const { return blocks(space).find(key); }
+  const Block* find(Space space, uint64_t key) const { return blocks_[index(space)].find(key); }
 
   // Whether an event may carry this id.
   bool knows(std::same_as<ThreadId> auto thread) const { return ranges_.knows(thread); }
@@ -105,7 +104,6 @@ class Ledger {
   Freed handle(const event::Free& it, uint64_t time_ns);
   void handle(const event::BlockName& it, uint64_t time_ns);
   void handle(const event::BlockLost& it, uint64_t time_ns);
-  void handle(const event::BlockReclaimed& it, uint64_t time_ns);
   void handle(const event::Failure& it, uint64_t time_ns);
   void handle(const event::Mapping& it, uint64_t time_ns);
   void handle(const event::Unmapping& it, uint64_t time_ns) {

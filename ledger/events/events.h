@@ -195,7 +195,7 @@ struct ContextEnding {
   GPUMEMTRACE_EVENT(15, context, is_under_way)
 };
 
-// A BlockReclaimed for each of the context's blocks. Only earlier releases recorded this event.
+// The context has ended. Its blocks stop being live, but still count as leaks.
 struct ContextEnd {
   ContextId context;
   GPUMEMTRACE_EVENT(16, context)
@@ -493,15 +493,6 @@ struct BlockLost {
   GPUMEMTRACE_EVENT(73, space, address)
 };
 
-// The block's context has ended. The block stops being live, but still counts as a leak. A block of
-// another context that has taken the key since is left alone.
-struct BlockReclaimed {
-  Space space;
-  uint64_t key;
-  ContextId context;
-  GPUMEMTRACE_EVENT(74, space, key, context)
-};
-
 // Other processes can now map a live block. `token` stands for the handle that they are given.
 struct Export {
   Space space;
@@ -554,6 +545,6 @@ using AnyEvent = std::variant<
     event::Progress, event::Part, event::PartName, event::Purpose, event::TensorUse,
     event::UsesChecked, event::UsesLost, event::TensorKeeper, event::PinnedTensor,
     event::StreamCaches, event::StepEnd, event::Remark, event::RemarksHeard, event::BlockName,
-    event::BlockLost, event::BlockReclaimed, event::Export, event::Import, event::Reservation>;
+    event::BlockLost, event::Export, event::Import, event::Reservation>;
 
 }  // namespace gpumemtrace::ledger

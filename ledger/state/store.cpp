@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <new>
 
 #include "base/descriptor.h"
@@ -16,22 +15,25 @@
 namespace gpumemtrace::ledger {
 namespace {
 
-void make_writable(char* address, size_t size_bytes) {
-  if (mprotect(address, size_bytes, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+void map_anonymous(char* address, size_t size_bytes) {
+  if (mmap(address, size_bytes, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
+    throw std::bad_alloc();
 }
 
-// Returns 0 or an errno.
-int move_to_file(const Descriptor& file, char* address, TableEntry::Extent extent) {
-  const bool moved =
-      file &&
-      write_at(file, {address, extent.size_bytes}, extent.offset_bytes) == extent.size_bytes &&
-      map_shared(file, address, extent.offset_bytes, extent.size_bytes) != nullptr;
-  return moved ? 0 : errno;
+// These three return 0 or an errno.
+int write_whole(const Descriptor& file, std::string_view bytes, uint64_t offset_bytes) {
+  return file && write_at(file, bytes, offset_bytes) == bytes.size() ? 0 : errno;
 }
 
-// Gives the file this greater size, by writing its last byte. Returns 0 or an errno.
 int extend(const Descriptor& file, uint64_t size_bytes) {
-  return file && write_at(file, {"", 1}, size_bytes - 1) == 1 ? 0 : errno;
+  return write_whole(file, std::string(1, '\0'), size_bytes - 1);
+}
+
+int move_to_file(const Descriptor& file, char* address, TableEntry::Extent extent,
+                 size_t used_bytes) {
+  if (const int error = write_whole(file, {address, used_bytes}, extent.offset_bytes)) return error;
+  return map_shared(file, address, extent.offset_bytes, extent.size_bytes) != nullptr ? 0 : errno;
 }
 
 }  // namespace
@@ -49,7 +51,7 @@ StateStore::StateStore() : file_bytes_(whole_pages(sizeof(Header))) {
       mmap(nullptr, reserved_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (base == MAP_FAILED) throw NoAddressSpace(reserved_bytes_);
   base_ = static_cast<char*>(base);
-  make_writable(base_, file_bytes_);
+  map_anonymous(base_, file_bytes_);
   header_ =
       new (base_) Header{{{}, state_version, sizeof(Summary), table_count, sizeof(TableEntry)}};
   std::ranges::copy(state_magic, header_->preamble.magic.begin());
@@ -66,24 +68,26 @@ StateStore::StateStore() : file_bytes_(whole_pages(sizeof(Header))) {
 
 StateStore::~StateStore() { munmap(base_, reserved_bytes_); }
 
-void StateStore::for_each_mapped_extent(auto&& visit) {
+// Calls visit(address, extent, the number of its bytes that are usable).
+void StateStore::for_each_extent(auto&& visit) {
   for_each([&](TableMemory& table, uint32_t, size_t) {
     size_t done_bytes = 0;
-    for (auto extent : std::span(table.entry->extents).first(table.entry->extent_count)) {
-      extent.size_bytes = std::min<uint64_t>(extent.size_bytes, table.mapped_bytes - done_bytes);
-      if (extent.size_bytes > 0) visit(table.base + done_bytes, extent);
+    for (const auto extent : std::span(table.entry->extents).first(table.entry->extent_count)) {
+      visit(table.base + done_bytes, extent,
+            std::min<size_t>(extent.size_bytes, table.usable_bytes - done_bytes));
       done_bytes += extent.size_bytes;
     }
   });
-  visit(base_, TableEntry::Extent{0, whole_pages(sizeof(Header))});
+  const size_t header_bytes = whole_pages(sizeof(Header));
+  visit(base_, TableEntry::Extent{0, header_bytes}, header_bytes);
 }
 
 int StateStore::attach(const std::string& path) {
   const Descriptor file = file_.create(path, S_IRUSR);
   if (!file) return errno;
   int error = extend(file, file_bytes_);
-  for_each_mapped_extent([&](char* address, TableEntry::Extent extent) {
-    if (error == 0) error = move_to_file(file, address, extent);
+  for_each_extent([&](char* address, TableEntry::Extent extent, size_t usable_bytes) {
+    if (error == 0) error = move_to_file(file, address, extent, usable_bytes);
   });
   on_file_ = error == 0;
   if (on_file_) return 0;
@@ -95,13 +99,10 @@ int StateStore::attach(const std::string& path) {
 
 void StateStore::abandon_file(int error) {
   summary().abandoned = 1;
-  for_each_mapped_extent([](char* address, TableEntry::Extent extent) {
-    const std::vector<char> saved(address, address + extent.size_bytes);
-    if (mmap(address, saved.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
-             -1, 0) == MAP_FAILED) {
-      throw std::bad_alloc();
-    }
-    std::memcpy(address, saved.data(), saved.size());
+  for_each_extent([](char* address, TableEntry::Extent extent, size_t usable_bytes) {
+    const std::vector<char> saved(address, address + usable_bytes);
+    map_anonymous(address, extent.size_bytes);
+    std::ranges::copy(saved, address);
   });
   summary().abandoned = 0;
   on_file_ = false;
@@ -114,34 +115,36 @@ void StateStore::add_extent(TableMemory& table, size_t needed_bytes) {
   const size_t wanted_bytes = whole_pages(std::max(needed_bytes, 2 * table.extent_bytes));
   const TableEntry::Extent extent{file_bytes_,
                                   std::min(wanted_bytes, most_bytes) - table.extent_bytes};
+  char* address = table.base + table.extent_bytes;
   if (on_file_) {
-    if (const int error = extend(file_.reopen(), file_bytes_ + extent.size_bytes))
-      abandon_file(error);
+    const Descriptor file = file_.reopen();
+    int error = extend(file, file_bytes_ + extent.size_bytes);
+    if (error == 0) error = move_to_file(file, address, extent, 0);
+    if (error != 0) abandon_file(error);
   }
+  if (!on_file_) map_anonymous(address, extent.size_bytes);
   table.entry->extents.at(table.entry->extent_count) = extent;
   std::atomic_ref(table.entry->extent_count).fetch_add(1, std::memory_order_release);
   table.extent_bytes += extent.size_bytes;
   file_bytes_ += extent.size_bytes;
 }
 
-// A page of the file is written before it is mapped, since storing into a hole on a full disk would
+// A page of the file is written before it is used, since storing into a hole on a full disk would
 // raise SIGBUS. That takes time under the ledger's lock, so it is done in small steps.
 [[gnu::noinline]] void StateStore::grow(TableMemory& table, size_t needed_bytes) {
-  constexpr size_t step_bytes = size_t{64} << 10;
+  constexpr size_t usual_step_bytes = size_t{64} << 10;
   const CancellationOff uncancellable;
-  while (table.mapped_bytes < needed_bytes) {
-    if (table.mapped_bytes == table.extent_bytes) add_extent(table, needed_bytes);
+  while (table.usable_bytes < needed_bytes) {
+    if (table.usable_bytes == table.extent_bytes) add_extent(table, needed_bytes);
     const TableEntry::Extent last = table.entry->extents.at(table.entry->extent_count - 1);
-    const size_t left_bytes = table.extent_bytes - table.mapped_bytes;
-    const TableEntry::Extent step{
-        last.offset_bytes + last.size_bytes - left_bytes,
-        std::min(left_bytes, whole_pages(std::max(step_bytes, needed_bytes - table.mapped_bytes)))};
-    char* address = table.base + table.mapped_bytes;
-    make_writable(address, step.size_bytes);
+    const size_t left_bytes = table.extent_bytes - table.usable_bytes;
+    const size_t step_bytes = std::min(left_bytes, whole_pages(usual_step_bytes));
     if (on_file_) {
-      if (const int error = move_to_file(file_.reopen(), address, step)) abandon_file(error);
+      if (const int error = write_whole(file_.reopen(), std::string(step_bytes, '\0'),
+                                        last.offset_bytes + last.size_bytes - left_bytes))
+        abandon_file(error);
     }
-    table.mapped_bytes += step.size_bytes;
+    table.usable_bytes += step_bytes;
   }
 }
 

@@ -30,7 +30,7 @@ struct TableMemory {
   TableEntry* entry = nullptr;
   char* base = nullptr;
   size_t extent_bytes = 0;  // The sum of its extents, which are its places in the file.
-  size_t mapped_bytes = 0;  // How much of that may be written to so far.
+  size_t usable_bytes = 0;  // How much of that may be written to so far.
   size_t most_rows = 0;
 };
 
@@ -99,7 +99,7 @@ class StateStore : public Tables<Table> {
  private:
   void add_extent(TableMemory& table, size_t needed_bytes);
   void abandon_file(int error);
-  void for_each_mapped_extent(auto&& visit);
+  void for_each_extent(auto&& visit);
 
   char* base_ = nullptr;
   size_t reserved_bytes_ = 0;
@@ -115,7 +115,7 @@ uint32_t Table<Row>::append(std::span<const Row> added) {
   if (!has_room(added.size())) throw std::bad_alloc();
   const size_t first = size();
   const size_t needed_bytes = (first + added.size()) * sizeof(Row);
-  if (needed_bytes > mapped_bytes) store->grow(*this, needed_bytes);
+  if (needed_bytes > usable_bytes) store->grow(*this, needed_bytes);
   std::copy(added.begin(), added.end(), &(*this)[first]);
   // Pairs with the reader, which takes the counts before the rows.
   std::atomic_ref(entry->rows).store(first + added.size(), std::memory_order_release);

@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "ledger/context_sweep.h"
 #include "preload/cuda/recorder.h"
 
 namespace gpumemtrace::preload {
@@ -141,17 +140,7 @@ void Contexts::ended(Recorder& recorder, ContextId id, Ending ending) {
     }
   }
   if (!ends) return;
-  ledger::ContextSweep sweep(id);
-  bool is_forgotten = false;
-  in_turns(session, [&](const Access& access) {
-    if (!std::exchange(is_forgotten, true)) return forget(recorder, access, id, context, exiting);
-    if (const auto reclaimed = sweep.step(*access)) access.apply(*reclaimed);
-    return !sweep.is_done();
-  });
-}
-
-bool Contexts::forget(Recorder& recorder, const Access& access, ContextId id,
-                      const Context& context, bool exiting) {
+  const Access access(session);
   const bool is_last = std::count_if(by_id_.begin(), by_id_.end(), [&](auto& it) {
                          return it.second.device == context.device;
                        }) == 1;
@@ -160,14 +149,14 @@ bool Contexts::forget(Recorder& recorder, const Access& access, ContextId id,
       recorder.call.start_ns, access.now_ns);
   if (exiting && context.primary) {
     any_ended_in_exit_ = true;
-    return false;
+    return;
   }
-  if (by_id_.erase(index(id)) == 0) return false;
+  if (by_id_.erase(index(id)) == 0) return;
   if (value_or_blank(by_handle_, context.handle) == id) by_handle_.erase(context.handle);
   if (context.primary) device(context.device).primary = ContextId::none;
   access.apply(event::ContextCost{{context.device}, context.cost_bytes, false});
+  access.apply(event::ContextEnd{id});
   access.apply(event::Free{ledger::Space::context, index(id)});
-  return true;
 }
 
 void Contexts::released_after_reset(Recorder& recorder, int primary_device) {

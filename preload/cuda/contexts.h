@@ -71,9 +71,6 @@ class Contexts {
   Device& device(int ordinal) { return devices_.at(static_cast<size_t>(ordinal)); }
   ledger::ContextId add(const Context& context);
   ledger::ContextId id_of_unknown(const Place& place);
-  // Returns whether the context's blocks are to be ended now.
-  bool forget(Recorder& recorder, const Access& access, ledger::ContextId id,
-              const Context& context, bool exiting);
 
   std::array<Device, ledger::limits::devices> devices_;
   Map<uint64_t, Context> by_id_;

@@ -106,7 +106,6 @@ class Access {
     return session.ledger_.apply(event, now_ns);
   }
   const ledger::Ledger* operator->() const { return &session.ledger_; }
-  const ledger::Ledger& operator*() const { return session.ledger_; }
   StackTable& stacks() const { return session.stacks_; }
 
   Session& session;

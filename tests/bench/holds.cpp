@@ -2,7 +2,7 @@
 // prints the microseconds. It runs under the preload.
 //
 // A hold cannot be longer than the call that it is part of, so most phases give their longest call.
-// Two calls let go of the lock at intervals. For those, another thread gives its longest wait.
+// A heap's reset lets go of the lock at intervals, so there another thread gives its longest wait.
 #include <cuda.h>
 #include <nvtx3/nvToolsExt.h>
 
@@ -127,7 +127,7 @@ int main() {
 
   CUcontext full = make_context();
   for (CUdeviceptr& block : held) allocate_at(0, 4, block);
-  print_longest_wait([&] { cuCtxDestroy(full); });
+  print_longest_call(1, [&](size_t) { cuCtxDestroy(full); });
   std::fflush(stdout);
   std::_Exit(0);
 }

@@ -110,20 +110,49 @@ TEST_F(ReconcilerTest, ARecordThatOverlapsAnOwnedRangeIsNeverAdded) {
   EXPECT_EQ(finish().allocations, 0U);
 }
 
-TEST_F(ReconcilerTest, ARecordOfAForgottenRangeIsNeitherAddedNorPassedOverInSilence) {
-  for (uint64_t block = 0; block < 20'000; ++block)
-    reconciler.own_for_now(address + 512 * block, 64, block < 10'000 ? 200 : 600);
+// The hooks see so many blocks of a pool that the first ones are forgotten.
+class ForgottenPoolTest : public ReconcilerTest {
+ protected:
+  void fill_pool(uint64_t start) {
+    for (uint64_t block = 0; block < 20'000; ++block)
+      reconciler.own_for_now(start + 512 * block, 64, 200);
+  }
+  bool is_complete() const { return books.ledger.state().summary().incomplete == 0; }
+};
+
+TEST_F(ForgottenPoolTest, ARecordThatCameInTimeIsKnownToBeThePools) {
   cupti_reports(allocation, 64, 100, 1);
+  fill_pool(address);
   EXPECT_EQ(finish().allocations, 0U);
-  EXPECT_FALSE(reconciler.judged_every_record());
+  EXPECT_TRUE(is_complete());
 }
 
-TEST_F(ReconcilerTest, ALaterRecordAtAForgottenAddressCounts) {
-  for (uint64_t block = 0; block < 20'000; ++block)
-    reconciler.own_for_now(address + 512 * block, 64, 200);
+TEST_F(ForgottenPoolTest, ARecordThatCameInTimeCountsEvenBetweenThePoolsBlocks) {
+  cupti_reports(allocation, 64, 100, 1);
+  fill_pool(address - 256);
+  EXPECT_EQ(finish().live_bytes, 64U);
+  EXPECT_TRUE(is_complete());
+}
+
+TEST_F(ForgottenPoolTest, ALateRecordOfOtherAddressesCounts) {
+  fill_pool(address + (1 << 20));
+  cupti_reports(allocation, 64, 100, 1);
+  EXPECT_EQ(finish().live_bytes, 64U);
+  EXPECT_TRUE(is_complete());
+}
+
+TEST_F(ForgottenPoolTest, ALateRecordOfThePoolsAddressesMakesTheReportIncomplete) {
+  fill_pool(address);
+  cupti_reports(allocation, 64, 100, 1);
+  EXPECT_EQ(finish().allocations, 0U);
+  EXPECT_FALSE(is_complete());
+}
+
+TEST_F(ForgottenPoolTest, ALaterAllocationAtThePoolsAddressesCounts) {
+  fill_pool(address);
   cupti_reports(allocation, 64, 300, 1);
   EXPECT_EQ(finish().live_bytes, 64U);
-  EXPECT_TRUE(reconciler.judged_every_record());
+  EXPECT_TRUE(is_complete());
 }
 
 TEST_F(ReconcilerTest, RecordsThatComeLongAfterTheirCallsAreStillMatched) {

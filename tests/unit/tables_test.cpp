@@ -3,10 +3,8 @@
 
 #include <map>
 #include <random>
-#include <set>
 
 #include "books.h"
-#include "ledger/context_sweep.h"
 
 namespace gpumemtrace {
 namespace {
@@ -40,42 +38,20 @@ TEST(BlockTable, AgreesWithAMapWhileItGrowsAndShrinks) {
   }
 }
 
-TEST(ContextSweep, EndsOnlyItsContextsBlocksWhileOthersComeAndGo) {
+// The ids 2 and 66 look alike to a shard.
+TEST(BlockTable, TheEndOfAContextFindsAllItsBlocksAndNoOthers) {
   Books books;
   const ledger::SiteId site = books.apply(event::Site{{.device = 0}});
-  const ledger::ContextId ending{2};
-  const auto allocate = [&](uint64_t key, uint32_t context) {
-    books.apply(event::Allocation{ledger::Space::address, key, 1, site,
-                                  ledger::Parent(ledger::ContextId{context})});
-  };
-  // The context has every third block of the middle third.
-  for (uint64_t key = 0; key < 9000; ++key)
-    allocate(2 * key, key / 3000 == 1 ? 1 + key % 3 : 1 + 2 * (key % 2));
-  books.apply(event::ContextEnding{ending, true});
-  std::mt19937_64 random(1);
-  std::set<uint64_t> others;
-  for (ledger::ContextSweep sweep(ending); !sweep.is_done();) {
-    const auto reclaimed = sweep.step(books.ledger);
-    // Another context gets addresses, among them the one that is about to be reclaimed.
-    const uint64_t key = reclaimed && random() % 4 == 0 ? reclaimed->key : random() % 9000 * 2 + 1;
-    if (others.insert(key).second) allocate(key, 3);
-    if (reclaimed) books.apply(*reclaimed);
+  for (uint32_t key = 0; key < 9000; ++key) {
+    const uint32_t other = key % 2 == 0 ? 1 : 66;
+    const ledger::ContextId context{key % 3 == 0 && key >= 3000 ? 2 : other};
+    books.apply(event::Allocation{key < 8000 ? ledger::Space::address : ledger::Space::array, key,
+                                  1, site, ledger::Parent(context)});
   }
-  const ledger::SiteRow& row = books.ledger.state().sites[site];
-  EXPECT_EQ(row.reclaimed_count, 1000U);
-  EXPECT_EQ(row.live_count, 8000U + others.size());
-}
-
-TEST(ContextSweep, TheEventOfEarlierRecordingsEndsAllOfAContextsBlocks) {
-  Books books;
-  const ledger::SiteId site = books.apply(event::Site{{.device = 0}});
-  for (uint32_t key = 0; key < 4000; ++key) {
-    books.apply(event::Allocation{key < 3000 ? ledger::Space::address : ledger::Space::array, key,
-                                  1, site, ledger::Parent(ledger::ContextId{1 + key % 2})});
-  }
-  books.apply(event::ContextEnd{ledger::ContextId{1}});
+  books.apply(event::ContextEnd{ledger::ContextId{2}});
   EXPECT_EQ(books.ledger.state().sites[site].reclaimed_count, 2000U);
-  EXPECT_EQ(books.ledger.state().sites[site].live_count, 2000U);
+  EXPECT_EQ(books.ledger.state().sites[site].live_count, 7000U);
+  EXPECT_EQ(books.ledger.find(ledger::Space::address, 3000), nullptr);
 }
 
 // Each round leaves more dead tensors behind from the peak before than one event looks at.
