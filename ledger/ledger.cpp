@@ -129,7 +129,7 @@ void Ledger::end_block(Space space, uint64_t key, Block block, bool freed, uint6
   if (!found) return Freed::unknown;
   const Block block = *found;
   if (allocator_of(it.space) != AllocatorId::none) tensors_.prefetch_piece(it.key);
-  prefetch(block.site, store_.sites[block.site].trend);
+  sites_.prefetch_for_fall(block.site);
   if (it.stack != StackId::none) recent_free(it.space, it.key) = {it.key, block.site, it.stack};
   end_block(it.space, it.key, block, true, time_ns);
   return Freed::yes;

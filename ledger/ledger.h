@@ -5,7 +5,6 @@
 #include <atomic>
 #include <memory>
 
-#include "base/prefetch.h"
 #include "ledger/events/recording.h"
 #include "ledger/inner_leaks.h"
 #include "ledger/peaks.h"
@@ -51,16 +50,8 @@ class Ledger {
   bool knows(std::same_as<ScopeId> auto scope) const { return ranges_.knows(scope); }
   bool knows(std::same_as<Space> auto space) const { return index(space) < blocks_.size(); }
 
-  // Starts to load a site's rows. With thousands of sites they are seldom in the CPU's cache, and
-  // loading them together is faster than missing each in turn.
-  void prefetch(SiteId site, TrendId trend) const {
-    const auto fetch = [](const auto& row, size_t size_bytes) {
-      for (size_t at = 0; at < size_bytes; at += 64)
-        fetch_early(reinterpret_cast<const char*>(&row) + at);
-    };
-    fetch(store_.sites[site], sizeof(SiteRow));
-    fetch(store_.trends[trend], offsetof(TrendRow, steps));
-  }
+  // Starts to load the rows that an allocation at this site will change.
+  void prefetch(SiteId site) const { sites_.prefetch_for_rise(site); }
 
   // Starts to load the entries by which an allocator's block is found, ahead of its allocation or
   // free.

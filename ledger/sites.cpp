@@ -94,7 +94,7 @@ SiteId Sites::add_site(const Origin& origin) {
   row.cached = cached;
   if (shares_bytes_in_use_) share_bytes_in_use(row);
   const SiteId id{store_.sites.append(row)};
-  store_.sites[id].trend = trends_.trend_of(id);
+  store_.sites[id].trend = trends_.add_site(id);
   return sites_[site_key(origin)] = id;
 }
 

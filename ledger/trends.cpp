@@ -54,6 +54,12 @@ bool was_freed_just_now(const TrendRow& trend, uint64_t progress) {
 
 }  // namespace
 
+TrendId Trends::add_site(SiteId site) {
+  of_sites_.resize(index(site) + 1);
+  next_steps_.resize(store_.trends.size() + 1);
+  return of_sites_.back() = trend_of(site);
+}
+
 TrendId Trends::trend_of(SiteId id) {
   const SiteRow& site = store_.sites[id];
   // A framework's segments are not watched. Its cache grows and shrinks for its own reasons, and it
@@ -118,6 +124,7 @@ void Trends::rise(const SiteRow& site, uint64_t size_bytes) {
     const bool carries = by_calls ? trend.carried_at == call : was_freed_just_now(trend, progress);
     add_sample(trend, {carries ? trend.carried_bytes : trend.live_bytes,
                        by_calls ? call : trend.samples + 1, progress});
+    next_steps_[index(site.trend)] = (trend.samples >> trend.step_shift) % trend_steps;
   }
   trend.recycles = trend.has_freed;
   trend.live_bytes += size_bytes;

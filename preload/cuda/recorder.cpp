@@ -118,12 +118,10 @@ ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
   uint64_t facts = pack(scope_of_thread(access), what);
   if (allocator)
     facts = mix(mix(mix(0, facts), index(allocator->id)), pack(allocator->label, allocator->api));
-  const StackTable::Site found = access.stacks().site(stack_, facts, [&] {
-    const ledger::SiteId id = access.apply(event::Site{origin(access, kind, device)});
-    return StackTable::Site{id, access->state().sites[id].trend};
-  });
-  access->prefetch(found.id, found.trend);
-  return found.id;
+  const ledger::SiteId id = access.stacks().site(
+      stack_, facts, [&] { return access.apply(event::Site{origin(access, kind, device)}); });
+  access->prefetch(id);
+  return id;
 }
 
 [[gnu::noinline]] void Recorder::write_trace(const char* event, Status status, Kind kind,

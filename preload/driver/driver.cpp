@@ -11,7 +11,7 @@
 
 namespace gpumemtrace::preload {
 
-const Driver& Driver::load() {
+[[gnu::noinline]] const Driver& Driver::load() {
   const DlerrorKeeper keeper;
   void* handle = open_if_loaded("libcuda.so.1");
   if (const auto module = handle == nullptr ? module_with(Role::driver) : std::nullopt)

@@ -29,7 +29,7 @@ ledger::ThreadId ThreadData::take_id(const Access& access) {
   return id;
 }
 
-ThreadData& make_thread_data() {
+[[gnu::noinline]] ThreadData& make_thread_data() {
   pthread_once(&key_once, [] { pthread_key_create(&key, end_thread); });
   this_thread.data = new ThreadData;
   pthread_setspecific(key, this_thread.data);

@@ -29,11 +29,6 @@ class StackTable {
     const KnownLibrary* caller = &known_library("");
   };
 
-  struct Site {
-    ledger::SiteId id;
-    ledger::TrendId trend;
-  };
-
   explicit StackTable(ledger::Ledger& ledger) : ledger_(ledger) {}
 
   Entry intern(const CapturedStack& stack) {
@@ -44,9 +39,9 @@ class StackTable {
 
   // The site for this stack. `facts` stands for everything else that tells sites apart. The result
   // of `work_it_out` is remembered, which saves later events a look-up in the ledger.
-  Site site(const CapturedStack& stack, uint64_t facts, auto&& work_it_out) {
+  ledger::SiteId site(const CapturedStack& stack, uint64_t facts, auto&& work_it_out) {
     const uint64_t key = mix(stack.hash, facts);
-    const Site* known = is_current() ? sites_.find(key) : nullptr;
+    const ledger::SiteId* known = is_current() ? sites_.find(key) : nullptr;
     return known != nullptr ? *known : add_site(key, work_it_out);
   }
 
@@ -66,9 +61,9 @@ class StackTable {
   bool is_current() const { return code_generation() == generation_; }
   void forget_if_stale();
   Entry add_entry(const CapturedStack& stack);
-  [[gnu::noinline]] Site add_site(uint64_t key, auto&& work_it_out) {
+  [[gnu::noinline]] ledger::SiteId add_site(uint64_t key, auto&& work_it_out) {
     forget_if_stale();
-    const Site site = work_it_out();
+    const ledger::SiteId site = work_it_out();
     return sites_[key] = site;
   }
   KnownModule module_of(uintptr_t address);
@@ -80,7 +75,7 @@ class StackTable {
   std::vector<KnownModule> modules_;
   // The keys of these two are hashes already.
   LargeMap<uint64_t, Entry, std::identity> entries_;
-  LargeMap<uint64_t, Site, std::identity> sites_;
+  LargeMap<uint64_t, ledger::SiteId, std::identity> sites_;
 };
 
 }  // namespace gpumemtrace::preload

@@ -59,7 +59,7 @@ Entry& entry_for(uintptr_t address, size_t probe) {
   return rule;
 }
 
-inline FrameRule rule_for(uintptr_t address) {
+[[gnu::always_inline]] inline FrameRule rule_for(uintptr_t address) {
   for (size_t probe = 0; probe < most_probes; ++probe) {
     const Entry& entry = entry_for(address, probe);
     if (entry.return_address.load(std::memory_order_acquire) != address) continue;
@@ -127,25 +127,21 @@ void end_unload(bool unloaded) {
   shortcuts_.assign(latest_.size(), {});
 }
 
-inline void Unwinder::replace_frame(size_t depth, uintptr_t address, CodeRange last) {
-  const FrameRule rule = rule_for(address);
-  latest_[depth] = {address, rule};
-  const auto offset = [&](int slot) { return rule.cfa_offset + slot * int{sizeof address}; };
+[[gnu::noinline]] void Unwinder::add_shortcut(size_t depth) {
+  const auto [address, rule] = latest_[depth];
+  const auto offset = [&](int slot) { return rule.cfa_offset + slot * intptr_t{sizeof address}; };
   const bool saves_frame_pointer = rule.frame_pointer_slot != 0;
-  const int32_t frame_pointer_offset = saves_frame_pointer ? offset(rule.frame_pointer_slot) : -1;
-  const bool has_shortcut = rule.type == FrameRule::Type::from_stack_pointer &&
-                            rule.cfa_offset > 0 && !last.contains(address) &&
-                            (!saves_frame_pointer || frame_pointer_offset >= 0);
-  shortcuts_[depth] = {has_shortcut ? address : Shortcut().return_address,
-                       hash_term(depth, address), rule.cfa_offset,
-                       offset(slot_of_return_address(rule)), frame_pointer_offset};
+  if (saves_frame_pointer && offset(rule.frame_pointer_slot) < 0) return;
+  shortcuts_[depth] = {address, hash_term(depth, address), rule.cfa_offset,
+                       offset(slot_of_return_address(rule)),
+                       saves_frame_pointer ? offset(rule.frame_pointer_slot) : -1};
 }
 
 __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Frame> Unwinder::walk(
     const Caller& caller, size_t most_frames, CodeRange last, auto&& depends_on) {
   const uint64_t now = code_generation();
   if (now == 0) return {};
-  if (generation_ != now || shortcuts_.size() < most_frames || last_start_ != last.start)
+  if (generation_ != now || latest_.size() < most_frames || last_start_ != last.start)
     start_anew(now, most_frames, last);
 
   const auto word_at = [](uintptr_t place) { return reinterpret_cast<const uintptr_t*>(place); };
@@ -153,28 +149,36 @@ __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Fram
   uintptr_t stack = caller.stack_pointer;
   callers_frame_pointer_ = caller.frame_pointer;
   const uintptr_t* frame_pointer = &callers_frame_pointer_;
-  const Shortcut* const first = shortcuts_.data();
-  const Shortcut* const end = first + most_frames;
-  const Shortcut* at = first;
+  Frame* const frames = latest_.data();
+  Shortcut* shortcut = shortcuts_.data();
   uint64_t hash = 0;
-  while (at != end) {
+  size_t depth = 0;
+  for (; depth < most_frames; ++depth, ++shortcut) {
     const uintptr_t* source = nullptr;
-    if (at->return_address == address) [[likely]] {
-      hash += at->hash_term;
-      if (at->frame_pointer_offset >= 0) frame_pointer = word_at(stack + at->frame_pointer_offset);
-      source = word_at(stack + at->return_address_offset);
-      stack += at++->size_bytes;
+    if (shortcut->return_address == address) [[likely]] {
+      hash += shortcut->hash_term;
+      if (shortcut->frame_pointer_offset >= 0)
+        frame_pointer = word_at(stack + shortcut->frame_pointer_offset);
+      source = word_at(stack + shortcut->return_address_offset);
+      stack += shortcut->size_bytes;
     } else {
       if (address == 0) break;
-      const auto depth = static_cast<size_t>(at - first);
-      if (latest_[depth].return_address != address) replace_frame(depth, address, last);
-      hash += at++->hash_term;
-      const FrameRule rule = latest_[depth].rule;
-      if (rule.type == FrameRule::Type::outermost || last.contains(address)) break;
+      const bool is_repeated = frames[depth].return_address == address;
+      if (!is_repeated) {
+        frames[depth] = {address, rule_for(address)};
+        shortcut->return_address = Shortcut::none;
+      }
+      hash += hash_term(depth, address);
+      const FrameRule rule = frames[depth].rule;
+      if (rule.type == FrameRule::Type::outermost || last.contains(address)) {
+        ++depth;
+        break;
+      }
       const bool uses_frame_pointer = rule.type == FrameRule::Type::from_frame_pointer;
       if (uses_frame_pointer) depends_on(Word{frame_pointer, *frame_pointer});
       const uintptr_t above = (uses_frame_pointer ? *frame_pointer : stack) + rule.cfa_offset;
       if (rule.type == FrameRule::Type::unusual || above <= stack) return {};
+      if (is_repeated && !uses_frame_pointer) add_shortcut(depth);
       stack = above;
       if (rule.frame_pointer_slot != 0) frame_pointer = word_at(stack) + rule.frame_pointer_slot;
       source = word_at(stack) + slot_of_return_address(rule);
@@ -183,7 +187,7 @@ __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Fram
     depends_on(Word{source, address});
   }
   hash_ = hash;
-  return {latest_.data(), static_cast<size_t>(at - first)};
+  return {frames, depth};
 }
 
 std::span<const Unwinder::Frame> Unwinder::unwind(const Caller& caller, size_t most_frames) {

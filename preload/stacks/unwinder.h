@@ -67,13 +67,15 @@ class Unwinder {
     uintptr_t value;
   };
   // How to pass a frame of the latest stack, if the next stack has the same one at the same depth.
-  // Only a frame of fixed size has a shortcut. The offsets count from its stack pointer.
+  // A frame gets a shortcut if its size is fixed and it has come twice in a row. The offsets count
+  // from its stack pointer.
   struct Shortcut {
-    uintptr_t return_address = UINTPTR_MAX;  // This value means no shortcut.
+    static constexpr uintptr_t none = UINTPTR_MAX;
+    uintptr_t return_address = none;
     uint64_t hash_term;
-    int32_t size_bytes;
-    int32_t return_address_offset;
-    int32_t frame_pointer_offset;  // It is negative if the frame leaves that register alone.
+    intptr_t size_bytes;
+    intptr_t return_address_offset;
+    intptr_t frame_pointer_offset;  // It is negative if the frame leaves that register alone.
   };
   struct Known {
     uint64_t hash;
@@ -86,7 +88,7 @@ class Unwinder {
   // Gives no frames if it meets an unusual one.
   std::span<const Frame> walk(const Caller& caller, size_t most_frames, CodeRange last,
                               auto&& depends_on);
-  void replace_frame(size_t depth, uintptr_t address, CodeRange last);
+  void add_shortcut(size_t depth);
   std::span<const Frame> learn(const Caller& caller, size_t most_frames, CodeRange last,
                                uint64_t key);
   void start_anew(uint64_t generation, size_t most_frames, CodeRange last);

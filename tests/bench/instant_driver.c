@@ -38,7 +38,8 @@ int cuCtxGetDevice(int* device) { return *device = 0; }
 
 // Like the real one, it reuses an address at once.
 int cuMemAlloc_v2(uint64_t* address, size_t size_bytes) {
-  *address = last_freed != 0 ? last_freed : (next_address += (size_bytes + 511) / 512 * 512);
+  *address = last_freed != 0 ? last_freed : next_address;
+  if (last_freed == 0) next_address += (size_bytes + 511) / 512 * 512;
   last_freed = 0;
   return 0;
 }
