@@ -5,14 +5,15 @@ SECTIONS {
   .text.per_block : {
     *(.text.*c1027reportMemoryUsageToProfiler* .text.*Engine17evaluate_function*)
     *(.text.*preload21find_python_functions* .text.*preload20wake_agent_if_wanted*)
-    *(.text._ZN11gpumemtrace7preload15block_allocated* .text.*preload6recordIZNS0_15block_allocated*)
-    *(.text.*preload9add_block* .text.*Recorder13capture_stack* .text.*17add_autograd_node* .text.*Unwinder9recognise*)
+    *(.text.*15block_allocated*)
+    *(.text.*preload9add_block* .text.*Recorder13capture_stack* .text.*Unwinder9recognise*)
     *(.text.*Interpreter20end_of_native_frames* .text.*Interpreter15innermost_frame*)
-    *(.text.*Interpreter11fingerprint* .text.*Interpreter4walkIZNKS1_11fingerprint*)
+    *(.text.*Interpreter4walkIZNKS1_11fingerprint*)
     *(.text.*EventClock6anchor*)
     *(.text._ZN11gpumemtrace7preload8Recorder4site* .text.*15scope_of_thread*)
     *(.text.*preload13state_purpose* .text.*17first_argument_at*)
     *(.text._ZN11gpumemtrace7preload11block_freed* .text.*preload12remove_block* .text.*12note_release*)
+    *(.text.*BlockTable10find_shard*)
     *(.text.*Ledger6handleERKNS0_5event10Allocation* .text.*Ledger6handleERKNS0_5event4Free*)
   }
 } INSERT BEFORE .text;

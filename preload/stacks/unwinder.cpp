@@ -59,7 +59,9 @@ Entry& entry_for(uintptr_t address, size_t probe) {
   return rule;
 }
 
-[[gnu::always_inline]] inline FrameRule rule_for(uintptr_t address) {
+// This must not be `always_inline`. Under ASan, GCC would then mark its variables in the frame of
+// walk(), which is not instrumented and never clears the marks.
+inline FrameRule rule_for(uintptr_t address) {
   for (size_t probe = 0; probe < most_probes; ++probe) {
     const Entry& entry = entry_for(address, probe);
     if (entry.return_address.load(std::memory_order_acquire) != address) continue;
@@ -128,7 +130,8 @@ void end_unload(bool unloaded) {
 }
 
 [[gnu::noinline]] void Unwinder::add_shortcut(size_t depth) {
-  const auto [address, rule] = latest_[depth];
+  const uintptr_t address = latest_[depth].return_address;
+  const FrameRule rule = latest_[depth].rule;
   const auto offset = [&](int slot) { return rule.cfa_offset + slot * intptr_t{sizeof address}; };
   const bool saves_frame_pointer = rule.frame_pointer_slot != 0;
   if (saves_frame_pointer && offset(rule.frame_pointer_slot) < 0) return;
@@ -190,7 +193,8 @@ __attribute__((no_sanitize("address", "thread"))) std::span<const Unwinder::Fram
   return {frames, depth};
 }
 
-std::span<const Unwinder::Frame> Unwinder::unwind(const Caller& caller, size_t most_frames) {
+[[gnu::flatten]] std::span<const Unwinder::Frame> Unwinder::unwind(const Caller& caller,
+                                                                   size_t most_frames) {
   const auto frames = walk(caller, most_frames, {}, [](Word) {});
   return frames.empty() ? unwind_plainly(caller, most_frames) : frames;
 }
