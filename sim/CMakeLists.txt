@@ -29,8 +29,9 @@ function(add_sim_library target name major version exports)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${major}
                                              LINK_DEPENDS ${script})
   target_link_options(${target} PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX}
-                      LINKER:--version-script=${script},-Bsymbolic,-z,nodelete,--gc-sections)
-  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} pthread)
+                      LINKER:--version-script=${script},-Bsymbolic,-z,nodelete,--gc-sections
+                      LINKER:--wrap=__cxa_atexit)
+  target_link_libraries(${target} PRIVATE sim_no_destructors ${CMAKE_DL_LIBS} pthread)
   add_dependencies(sim ${target})
 endfunction()
 
@@ -38,9 +39,14 @@ include(refusals.cmake)
 
 add_custom_target(sim)
 add_library(sim_machine OBJECT common/machine.cpp)
+add_library(sim_no_destructors OBJECT common/no_destructors.cpp)
+# The sanitizers have to see each allocation.
+if(NOT GPUMEMTRACE_SANITIZE)
+  set(own_heap ${CMAKE_CURRENT_SOURCE_DIR}/common/own_heap.cpp)
+endif()
 
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
-add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*" ${driver_sources})
+add_sim_library(sim_driver cuda 1 "" "cu*;gpumemtrace_sim_*" ${driver_sources} ${own_heap})
 target_link_libraries(sim_driver PRIVATE sim_machine)
 
 set(runtime_sources runtime/array.cpp runtime/call.cpp runtime/context.cpp runtime/copy.cpp
@@ -49,7 +55,7 @@ set(runtime_sources runtime/array.cpp runtime/call.cpp runtime/context.cpp runti
                     runtime/texture.cpp)
 add_library(sim_runtime_core OBJECT ${runtime_sources})
 add_library(sim_cupti_core OBJECT cupti/api.cpp cupti/buffers.cpp cupti/record.cpp
-                                  cupti/settings.cpp)
+                                  cupti/settings.cpp ${own_heap})
 foreach(major 12 13)
   add_sim_library(sim_runtime_${major} cudart ${major} libcudart.so.${major} "cuda*;__cuda*"
                   runtime/abi_${major}.cpp)

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/signals.h"
 #include "cupti/settings.h"
 
 namespace sim::cupti {
@@ -101,7 +102,7 @@ void retire(State& s, Buffer& buffer) {
 void set_buffer_callbacks(CUpti_BuffersCallbackRequestFunc request,
                           CUpti_BuffersCallbackCompleteFunc complete) {
   State& s = state();
-  const std::lock_guard lock{s.mutex};
+  const Lock lock{s.mutex};
   if (s.request == nullptr) start_worker(s);
   s.request = request;
   s.complete = complete;
@@ -111,7 +112,7 @@ void add_record(const Notice& notice) {
   static std::atomic<size_t> threads_seen{0};
   thread_local const size_t lane = threads_seen++ % kLanes;
   State& s = state();
-  const std::lock_guard lock{s.mutex};
+  const Lock lock{s.mutex};
   if (s.request == nullptr || s.drop_random() % 100 < settings().drop_percent) {
     ++s.dropped_count;
     return;
@@ -136,7 +137,7 @@ void add_record(const Notice& notice) {
 
 CUptiResult flush_buffers() {
   State& s = state();
-  std::unique_lock lock{s.mutex};
+  Lock lock{s.mutex};
   if (s.request == nullptr || s.worker == std::this_thread::get_id()) {
     return CUPTI_ERROR_INVALID_OPERATION;
   }
@@ -149,12 +150,12 @@ CUptiResult flush_buffers() {
 }
 
 void set_delivery_delay(uint32_t delay_ms) {
-  const std::lock_guard lock{state().mutex};
+  const Lock lock{state().mutex};
   state().delay_ms = delay_ms == 0 ? kDefaultDelayMs : delay_ms;
 }
 
 size_t take_dropped_count() {
-  const std::lock_guard lock{state().mutex};
+  const Lock lock{state().mutex};
   return std::exchange(state().dropped_count, 0);
 }
 

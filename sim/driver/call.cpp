@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "common/signals.h"
 #include "driver/remarks.h"
 #include "driver/tools.h"
 
@@ -38,6 +39,13 @@ CUresult run_locked(Thread& thread, void (*body)(const void*), const void* closu
   } catch (const std::exception&) {
     return CUDA_ERROR_OUT_OF_MEMORY;  // containers throw for nothing else
   }
+}
+
+CUresult run_and_notify(Thread& thread, void (*body)(const void*), const void* closure) {
+  const SignalsHeld held;
+  const CUresult status = run_locked(thread, body, closure);
+  if (!thread.notices.empty()) deliver(std::exchange(thread.notices, {}));
+  return status;
 }
 
 // As on a GPU, host functions run on a thread that is not the caller's and may not call CUDA.
@@ -77,8 +85,7 @@ CUresult run_call(bool per_thread_stream, void (*body)(const void*), const void*
   Thread& thread = this_thread();
   if (thread.in_host_function) return CUDA_ERROR_NOT_PERMITTED;
   thread.per_thread_stream = per_thread_stream;
-  const CUresult status = run_locked(thread, body, closure);
-  if (!thread.notices.empty()) deliver(std::exchange(thread.notices, {}));
+  const CUresult status = run_and_notify(thread, body, closure);
   if (!thread.remarks.empty()) deliver_remarks();
   if (!thread.host_functions.empty()) run_host_functions(std::exchange(thread.host_functions, {}));
   return status;

@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <mutex>
 
+#include "common/signals.h"
 #include "common/text.h"
 #include "driver/books.h"
 #include "driver/device.h"
@@ -55,6 +56,7 @@ CUresult init(unsigned flags) {
   static bool started = false;
   static CUresult status = CUDA_ERROR_NOT_INITIALIZED;
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  const SignalsHeld held;
   const std::lock_guard lock{mutex};
   if (!started) {
     started = true;

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "common/signals.h"
 #include "driver/call.h"
 
 namespace sim {
@@ -26,7 +27,7 @@ Remarks& remarks() {
 }
 
 void make_remark(Remark remark, const char* text) {
-  std::unique_lock lock(remarks().lock);
+  Lock lock(remarks().lock);
   const bool is_first = remarks().made.emplace(remark, text).second;
   const Listener listener = remarks().listener;
   lock.unlock();
@@ -56,7 +57,7 @@ extern "C" void gpumemtrace_sim_tell(int remark, const char* text) {
 
 // A new listener first hears the remarks that came before it.
 extern "C" void gpumemtrace_sim_listen(sim::Listener listener) {
-  std::unique_lock lock(sim::remarks().lock);
+  sim::Lock lock(sim::remarks().lock);
   if (std::exchange(sim::remarks().listener, listener) == listener) return;
   const auto earlier = sim::remarks().made;
   lock.unlock();

@@ -19,6 +19,7 @@ thread_local bool per_thread_stream_in_use = false;
 bool uses_per_thread_stream() { return per_thread_stream_in_use; }
 
 cudaError_t run_call(bool per_thread_stream, void (*body)(const void*), const void* closure) {
+  if (has_shut_down()) return last_error = cudaErrorCudartUnloading;
   per_thread_stream_in_use = per_thread_stream;
   try {
     body(closure);

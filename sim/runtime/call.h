@@ -19,7 +19,10 @@ void release(const Function& function, void* pointer) {
   if (pointer != nullptr) function(pointer);
 }
 
-/// The driver, initialized. Fails the call once the runtime has shut down during exit.
+/// The runtime shuts down during exit. Every call fails after that.
+bool has_shut_down();
+
+/// The driver, initialized.
 const Driver& driver();
 
 /// The driver, with a context current: the thread's own, or else its device's primary context.

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "common/machine.h"
+#include "common/signals.h"
 #include "runtime/call.h"
 #include "runtime/program.h"
 
@@ -117,8 +118,9 @@ void get_own_entry_point(const char* name, void** address, unsigned long long fl
 
 }  // namespace
 
+bool has_shut_down() { return unloading; }
+
 const Driver& driver() {
-  require(!unloading, cudaErrorCudartUnloading);
   static const cudaError_t error = start();
   require(error == cudaSuccess, error);
   return *loaded_driver();
@@ -127,7 +129,7 @@ const Driver& driver() {
 CUcontext primary_context(int device) {
   const bool active = has_primary_context(device);
   require(device < sim::kMaxDevices, cudaErrorInvalidDevice);
-  const std::lock_guard lock{mutex};
+  const sim::Lock lock{mutex};
   Primary& primary = primaries[device];
   if (!active || primary.references == 0) {
     CUcontext context = nullptr;

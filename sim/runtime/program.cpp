@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "common/signals.h"
 #include "runtime/call.h"
 
 namespace cudart {
@@ -54,7 +55,7 @@ void unload(Program& program) {
 
 void declare_variable(void** handle, const void* host_variable, const char* name, size_t size_bytes,
                       bool managed) {
-  const std::lock_guard lock{programs().mutex};
+  const sim::Lock lock{programs().mutex};
   Program& program = program_of(handle);
   program.ptx.append(managed ? ".global .attribute(.managed) .b8 " : ".global .b8 ")
       .append(name)
@@ -64,7 +65,7 @@ void declare_variable(void** handle, const void* host_variable, const char* name
 
 void place_managed_variables(Program& program) {
   const Driver& api = in_context();
-  const std::lock_guard lock{programs().mutex};
+  const sim::Lock lock{programs().mutex};
   for (const auto& [slot, name] : program.managed_variables) {
     api.cuLibraryGetManaged(slot, nullptr, library_of(program), name);
     programs().variables[*slot] = {&program, name, true};
@@ -75,7 +76,7 @@ void place_managed_variables(Program& program) {
 
 CUkernel find_kernel(const void* kernel) {
   const Driver& api = in_context();
-  const std::lock_guard lock{programs().mutex};
+  const sim::Lock lock{programs().mutex};
   auto handle = convert<CUkernel>(kernel);
   if (const auto found = programs().kernels.find(kernel); found != programs().kernels.end()) {
     api.cuLibraryGetKernel(&handle, library_of(*found->second.program), found->second.name);
@@ -94,7 +95,7 @@ CUfunction find_function(const void* kernel) {
 
 Symbol find_symbol(const void* host_variable) {
   const Driver& api = in_context();
-  const std::lock_guard lock{programs().mutex};
+  const sim::Lock lock{programs().mutex};
   const auto found = programs().variables.find(host_variable);
   require(found != programs().variables.end(), cudaErrorInvalidSymbol);
   const auto& [program, name, managed] = found->second;
@@ -105,7 +106,7 @@ Symbol find_symbol(const void* host_variable) {
 }
 
 void unload_programs() {
-  const std::lock_guard lock{programs().mutex};
+  const sim::Lock lock{programs().mutex};
   for (Program& program : programs().all) unload(program);
 }
 
@@ -115,7 +116,7 @@ using namespace cudart;
 extern "C" {
 
 void** __cudaRegisterFatBinary(void*) {
-  const std::lock_guard lock{programs().mutex};
+  const sim::Lock lock{programs().mutex};
   return reinterpret_cast<void**>(&programs().all.emplace_back());
 }
 
@@ -123,7 +124,8 @@ void** __cudaRegisterFatBinary(void*) {
 void __cudaRegisterFatBinaryEnd(void**) {}
 
 void __cudaUnregisterFatBinary(void** handle) {
-  const std::lock_guard lock{programs().mutex};
+  if (has_shut_down()) return;  // The heap may be locked, if a signal handler has called exit().
+  const sim::Lock lock{programs().mutex};
   Program* program = &program_of(handle);
   unload(*program);
   const auto is_its = [&](const auto& entry) { return entry.second.program == program; };
@@ -134,7 +136,7 @@ void __cudaUnregisterFatBinary(void** handle) {
 
 void __cudaRegisterFunction(void** handle, const char* host_stub, char*, const char* name, int,
                             uint3*, uint3*, dim3*, dim3*, int*) {
-  const std::lock_guard lock{programs().mutex};
+  const sim::Lock lock{programs().mutex};
   program_of(handle).ptx.append(".entry ").append(name).append("() {}\n");
   programs().kernels[host_stub] = {&program_of(handle), name};
 }
