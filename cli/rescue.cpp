@@ -36,9 +36,7 @@ void rescue(const ManifestEntry& entry, const run::Settings& settings) {
   show_progress(fmt::format("making the report of process {}", entry.pid));
   report::Report built = report::load_report(entry.state_path, show_status);
   suppress(built, settings.suppressions);
-  const auto summary = run::expand_path(settings.summary, built.process);
-  run::deliver(built, {entry.report_path, summary.value_or(settings.summary), entry.state_path},
-               write_stderr);
+  run::deliver(built, {entry.report_path, entry.summary, entry.state_path}, write_stderr);
 }
 
 }  // namespace

@@ -53,13 +53,14 @@ void add_setting(CLI::App& command, const run::SettingSpec& spec) {
 }
 
 // Makes an output path absolute, so that every process writes to the same folder wherever it runs.
-// A bad path is refused now, and not after a long run.
+// A bad path that the user chose is refused now, and not after a long run.
 void set_output_path(const char* variable, const std::string& pattern) {
   std::string here;
   for (const char letter : fs::current_path().string())
     here += letter == '%' ? "%%" : std::string(1, letter);
   const bool is_relative = !pattern.starts_with('/') && !pattern.starts_with("%q");
   setenv(variable, (is_relative ? here + '/' + pattern : pattern).c_str(), 1);
+  if (pattern == run::Settings().output) return;
   const fs::path path = fs::absolute(pattern);
   if (is_stream(path) || fs::path(pattern).parent_path().string().find('%') != std::string::npos)
     return;

@@ -21,7 +21,8 @@ target_include_directories(gpumemtrace PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/hook_table.inc)
 file(STRINGS driver/hook_table.inc hooks REGEX "^HOOK\\(")
 list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
-set(exports ${hooks} dlsym dlclose setenv putenv exit _exit _Exit InitializeInjection InitializeInjectionNvtx2
+set(exports ${hooks} dlsym dlclose setenv putenv exit _exit _Exit sigaction signal bsd_signal ssignal
+            sysv_signal __sysv_signal sigset InitializeInjection InitializeInjectionNvtx2
             InitializeInjectionNvtxExtension gpumemtrace_version gpumemtrace_api_v1 gpumemtrace_api_v2)
 file(GLOB allocators CONFIGURE_DEPENDS allocators/*.cpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${allocators})
@@ -38,6 +39,9 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exports}; local: *;
 target_link_options(
   gpumemtrace PRIVATE ${GPUMEMTRACE_OWN_LIBSTDCXX} LINKER:--version-script=${version_script}
   LINKER:--wrap=__cxa_atexit LINKER:--gc-sections,--exclude-libs=ALL,-Bsymbolic,-z,now,-z,nodelete,--build-id)
+# See host/spare_heap.cpp and ending/reporter.cpp.
+target_link_options(gpumemtrace PRIVATE LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=free
+                    LINKER:--entry=gpumemtrace_reporter)
 set(order_script ${CMAKE_CURRENT_SOURCE_DIR}/per_block.ld)
 include(CheckLinkerFlag)
 check_linker_flag(CXX LINKER:-T,${order_script} GPUMEMTRACE_CAN_ORDER_FUNCTIONS)

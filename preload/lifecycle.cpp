@@ -1,14 +1,16 @@
 // The constructor runs in every process under the preload, shells included, so it does little.
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/allocators/kokkos.h"
 #include "preload/driver/driver.h"
-#include "preload/finish.h"
+#include "preload/ending/fatal_signals.h"
+#include "preload/ending/finish.h"
+#include "preload/ending/reporter.h"
 #include "preload/hooks/bypass.h"
 #include "preload/hooks/loader_hooks.h"
 #include "preload/host/loader.h"
 #include "preload/host/log.h"
+#include "preload/host/next_function.h"
 #include "preload/host/own_library.h"
 
 namespace gpumemtrace::preload {
@@ -16,11 +18,12 @@ namespace {
 
 constinit pid_t pid_behind_a_preload = 0;
 constinit pid_t pid_at_load = 0;
-constinit void* next_abrupt_exit = nullptr;
+constinit NextFunction<void(int)> next_exit("exit");
+constinit NextFunction<void(int)> next_abrupt_exit("_exit");
 
-void* next_exit() {
-  static constinit std::atomic<void*> known;
-  return known != nullptr ? known.load() : known = next_symbol("exit");
+void prepare_for_endings(Session& session) {
+  prepare_reporter(session);
+  if (!session.is_in_manifest) watch_fatal_signals();
 }
 
 // With a preload ahead of us that passes nothing on, CUDA may have been used with no hook firing.
@@ -48,8 +51,9 @@ void at_exit(int status, void*) {
 
 __attribute__((constructor)) void on_load() {
   const Scoped keeps_errno(errno, errno);
-  next_exit();  // Found now, so that exit() in a signal handler needs no loader.
-  next_abrupt_exit = next_symbol("_exit");
+  next_exit.get();
+  next_abrupt_exit.get();
+  find_signal_functions();
   pid_at_load = getpid();
   if (!is_preloaded()) return;
   note_process_start();
@@ -61,6 +65,12 @@ __attribute__((constructor)) void on_load() {
   if (!preload_ahead().empty()) pid_behind_a_preload = getpid();
   register_fork_handlers();
   on_exit(at_exit, nullptr);
+  at_quick_exit([] {
+    if (Session* session = own_session()) report_death(*session);
+  });
+  Session::after_opening = prepare_for_endings;
+  // A library's constructor may have come before this one, and have used CUDA.
+  if (uses_cuda()) with_session(prepare_for_endings);
 }
 
 }  // namespace
@@ -74,15 +84,15 @@ extern "C" __attribute__((visibility("default"))) const char* gpumemtrace_versio
 extern "C" __attribute__((visibility("default"))) void exit(int status) noexcept {
   using namespace gpumemtrace::preload;
   leave_interrupted_code();
-  reinterpret_cast<void (*)(int)>(next_exit())(status);
+  next_exit.get()(status);
   __builtin_unreachable();
 }
 
 extern "C" __attribute__((visibility("default"))) void _exit(int status) {
   using namespace gpumemtrace::preload;
   status = finish_abruptly(status, getpid() != pid_at_load);
-  if (next_abrupt_exit != nullptr) reinterpret_cast<void (*)(int)>(next_abrupt_exit)(status);
-  for (;;) syscall(SYS_exit_group, status);
+  next_abrupt_exit.get()(status);
+  __builtin_unreachable();
 }
 
 extern "C" __attribute__((visibility("default"))) void _Exit(int status) noexcept { _exit(status); }

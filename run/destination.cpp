@@ -6,7 +6,11 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <cstring>
+#include <filesystem>
+
 #include "base/descriptor.h"
+#include "base/environment.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "report/compare/launches.h"
@@ -73,6 +77,33 @@ int move_into_place(const std::string& temporary, const std::string& path, int l
   }
 }
 
+void open_recording(ledger::Recording& recording, std::string& path,
+                    const report::Process& process) {
+  if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
+    return recording.fail(EISDIR);
+  const size_t name_start = path.rfind('/') + 1;
+  const std::string temporary = fmt::format("{}.gpumemtrace-{}-{}.recording",
+                                            path.substr(0, name_start), process.host, process.pid);
+  unlink(temporary.c_str());
+  if (!recording.open(temporary, process.job)) return;
+  const auto belongs_to_sibling = [&](const Descriptor& file, const struct stat& status) {
+    return ledger::Recording::is_of_job(file, process.job) ||
+           (S_ISREG(status.st_mode) && status.st_size > 0 && was_written_during(process, status));
+  };
+  const size_t dot = path.rfind('.');
+  const std::string stem = path.substr(0, dot != path.npos && dot > name_start ? dot : path.size());
+  const std::string suffix = path.substr(stem.size());
+  int error = EEXIST;
+  for (int attempt = 0; error == EEXIST; ++attempt) {
+    if (attempt > 0) path = numbered(stem, process.pid, attempt) + suffix;
+    // A recording stays locked for as long as it is being written, so this must not wait.
+    error = move_into_place(temporary, path, LOCK_EX | LOCK_NB, belongs_to_sibling);
+  }
+  unlink(temporary.c_str());
+  if (error != 0) return recording.fail(error);
+  recording.moved_to(path);
+}
+
 }  // namespace
 
 std::optional<std::string> expand_path(std::string_view pattern, const report::Process& process) {
@@ -107,6 +138,13 @@ std::optional<std::string> expand_path(std::string_view pattern, const report::P
 
 std::string state_path(const std::string& report_path, int64_t pid, int attempt) {
   return numbered(report_path, pid, attempt) + ".state";
+}
+
+std::string spare_path(int64_t pid, std::string_view suffix) {
+  const std::string folder = value_of_variable("TMPDIR");
+  std::error_code ignored;
+  return std::filesystem::absolute(folder.empty() ? "/tmp" : folder, ignored) /
+         fmt::format("gpumemtrace-{}{}", pid, suffix);
 }
 
 void retire_earlier_report(const std::string& path, const report::Process& process) {
@@ -155,31 +193,16 @@ std::string publish(const report::Report& report, const std::string& path) {
   return chosen;
 }
 
-void start_recording(ledger::Recording& recording, std::string& path,
-                     const report::Process& process) {
-  if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
-    return recording.fail(EISDIR);
-  const size_t name_start = path.rfind('/') + 1;
-  const std::string temporary = fmt::format("{}.gpumemtrace-{}-{}.recording",
-                                            path.substr(0, name_start), process.host, process.pid);
-  unlink(temporary.c_str());
-  if (!recording.open(temporary, process.job)) return;
-  const auto belongs_to_sibling = [&](const Descriptor& file, const struct stat& status) {
-    return ledger::Recording::is_of_job(file, process.job) ||
-           (S_ISREG(status.st_mode) && status.st_size > 0 && was_written_during(process, status));
-  };
-  const size_t dot = path.rfind('.');
-  const std::string stem = path.substr(0, dot != path.npos && dot > name_start ? dot : path.size());
-  const std::string suffix = path.substr(stem.size());
-  int error = EEXIST;
-  for (int attempt = 0; error == EEXIST; ++attempt) {
-    if (attempt > 0) path = numbered(stem, process.pid, attempt) + suffix;
-    // A recording stays locked for as long as it is being written, so this must not wait.
-    error = move_into_place(temporary, path, LOCK_EX | LOCK_NB, belongs_to_sibling);
-  }
-  unlink(temporary.c_str());
-  if (error != 0) return recording.fail(error);
-  recording.moved_to(path);
+std::string start_recording(ledger::Recording& recording, std::string& path,
+                            const report::Process& process) {
+  const std::string wanted = path;
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + '.';
+  const int error = faccessat(AT_FDCWD, folder.c_str(), W_OK, AT_EACCESS) == 0 ? 0 : errno;
+  if (error != 0) path = spare_path(process.pid, ".rec");
+  open_recording(recording, path, process);
+  if (error == 0 || recording.error() != 0) return {};
+  return message_line(fmt::format("cannot write {}: {}, so the recording is in {}", wanted,
+                                  std::strerror(error), path));
 }
 
 }  // namespace gpumemtrace::run

@@ -16,6 +16,9 @@ std::optional<std::string> expand_path(std::string_view pattern, const report::P
 // "out.json" becomes "out.71.state", then "out.71-2.state"; "out-71.json" becomes "out-71.state".
 std::string state_path(const std::string& report_path, int64_t pid, int attempt);
 
+// Where a file goes if its own folder cannot be written: "$TMPDIR/gpumemtrace-PID" and the suffix.
+std::string spare_path(int64_t pid, std::string_view suffix);
+
 // Whether `path` is the name that this pid's state file, or its report, has beside `report_path`.
 bool is_displaced_from(std::string_view path, const std::string& report_path, int64_t pid);
 
@@ -28,8 +31,9 @@ void retire_earlier_report(const std::string& path, const report::Process& proce
 std::string publish(const report::Report& report, const std::string& path);
 
 // Opens the recording's file under the same rule, and sets `path` to the name that it got. It
-// throws no Error: the recording keeps the cause of a failure.
-void start_recording(ledger::Recording& recording, std::string& path,
-                     const report::Process& process);
+// throws no Error: the recording keeps the cause of a failure. Returns a line for the user if the
+// file had to go to its spare_path().
+std::string start_recording(ledger::Recording& recording, std::string& path,
+                            const report::Process& process);
 
 }  // namespace gpumemtrace::run

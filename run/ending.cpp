@@ -14,15 +14,21 @@
 namespace gpumemtrace::run {
 namespace {
 
-// Returns the path that the report got, or "" after adding the cause to `problems`.
+// Returns the path that the report got, or "". Any trouble adds one line to `problems`.
 std::string try_to_publish(const report::Report& report, const std::string& path,
                            std::string& problems) {
-  try {
-    return publish(report, path);
-  } catch (const Error& error) {
-    problems += message_line(error.what());
-    return {};
+  std::string cause;
+  for (const std::string& place : {path, spare_path(report.process.pid, ".json")}) {
+    try {
+      std::string chosen = publish(report, place);
+      if (!cause.empty()) problems += message_line(cause + ", so the report is in " + chosen);
+      return chosen;
+    } catch (const Error& error) {
+      cause += (cause.empty() ? "" : "; ") + std::string(error.what());
+    }
   }
+  problems += message_line(cause);
+  return {};
 }
 
 // The summaries of a job's ranks, and of its launcher, would bury one another.
@@ -38,11 +44,6 @@ std::string save(const report::Report& report, const Destinations& to, std::stri
                  bool& prints_summary) {
   const std::string run_folder = manifest_folder();
   std::string path = try_to_publish(report, to.report_path, problems);
-  if (path.empty() && !run_folder.empty()) {
-    // This name is beside the folder, and not in it, since `run` removes the folder.
-    path = try_to_publish(report, run_folder + ".json", problems);
-    if (!path.empty()) problems += message_line("the report was saved as " + path + " instead");
-  }
   const bool is_saved = !path.empty();
   const bool went_to_stream = is_saved && is_stream(path);
   if (!is_saved && to.state_is_whole && access(to.state_path.c_str(), F_OK) == 0) {

@@ -47,7 +47,7 @@ std::string GuestDoor::take_messages() const {
     // A guest sends its message just after it connects.
     const timeval patience{.tv_usec = 100'000};
     setsockopt(guest.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    std::array<char, size_t{3} * PATH_MAX> buffer{};
+    std::array<char, size_t{4} * PATH_MAX> buffer{};
     const ssize_t length = recv(guest.get(), buffer.data(), buffer.size(), MSG_WAITALL);
     const std::string_view text(buffer.data(), length > 0 ? static_cast<size_t>(length) : 0);
     if (text.starts_with(secret_)) messages += text.substr(secret_.size());

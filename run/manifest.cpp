@@ -1,4 +1,4 @@
-// Each entry is four NUL-terminated fields, appended in one write.
+// Each entry is five NUL-terminated fields, appended in one write.
 #include "run/manifest.h"
 
 #include <fcntl.h>
@@ -39,10 +39,10 @@ std::vector<std::pair<const char*, std::optional<std::string>>> present_variable
 
 void add_entries(std::vector<ManifestEntry>& entries, const std::string& content, bool are_guests) {
   const std::vector<std::string> fields = split_at_nul(content);
-  for (size_t at = 0; at + 4 <= fields.size(); at += 4) {
+  for (size_t at = 0; at + 5 <= fields.size(); at += 5) {
     const ManifestEntry entry{
         std::atoll(fields[at].c_str()),       fields[at + 1], fields[at + 2], fields[at + 3] != "0",
-        fields[at + 3] == "2" && !are_guests, are_guests};
+        fields[at + 3] == "2" && !are_guests, are_guests,     fields[at + 4]};
     const auto started =
         std::find_if(entries.rbegin(), entries.rend(), [&](const ManifestEntry& earlier) {
           return entry.finished && !earlier.finished && earlier.pid == entry.pid &&
@@ -62,8 +62,8 @@ bool add_to_manifest(const ManifestEntry& entry) {
   const char* manifest = std::getenv(manifest_variable);
   if (manifest == nullptr) return false;
   const std::string fields =
-      fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}", '\0', entry.pid, entry.state_path,
-                  entry.report_path, entry.is_summary_left ? 2 : entry.finished);
+      fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}{5}{0}", '\0', entry.pid, entry.state_path,
+                  entry.report_path, entry.is_summary_left ? 2 : entry.finished, entry.summary);
   try {
     append_file(reachable_path(manifest), fields);
     return true;
@@ -71,6 +71,10 @@ bool add_to_manifest(const ManifestEntry& entry) {
     send_as_guest(fields);
     return false;
   }
+}
+
+bool is_child_of_run() {
+  return value_of_variable(manifest_link_variable).starts_with(fmt::format("/proc/{}/", getppid()));
 }
 
 std::string manifest_folder() {

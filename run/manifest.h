@@ -20,6 +20,7 @@ struct ManifestEntry {
   bool is_summary_left = false;  // The process has left its summary for `run` to print.
   // The entry came from another user, so `run` writes to no path that it names.
   bool is_guest = false;
+  std::string summary;  // Where that is to go, while the entry is not `finished`.
 };
 
 // Returns whether the entry reached the file. It does nothing outside `run`, and throws no Error.
@@ -27,6 +28,8 @@ bool add_to_manifest(const ManifestEntry& entry);
 
 // Whether the `run` above this process prints one summary for all its ranks.
 inline constexpr const char* summary_by_run_variable = "GPUMEMTRACE_MANIFEST_SUMMARY";
+
+bool is_child_of_run();
 
 // The scratch folder of the `run` above this process, or "".
 std::string manifest_folder();

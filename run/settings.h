@@ -34,6 +34,8 @@ struct Settings {
   // One line for each bad value. A bad gate or limit also means that the run cannot pass.
   std::vector<std::string> complaints;
   bool cannot_pass = false;
+
+  bool is_gated() const { return fail_on_leak || cannot_pass; }
 };
 
 inline bool is_summary_file(const std::string& summary) {

@@ -126,15 +126,19 @@ StateImage parse_state(std::string_view bytes) {
   return copy_state(read);
 }
 
-StateImage read_state(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!file) throw Error(std::strerror(errno));
+StateImage read_state(const Descriptor& file, bool is_running) {
   const auto read = [&](void* to, uint64_t offset_bytes, uint64_t size_bytes) {
     order_loads();
     return pread(file.get(), to, size_bytes, static_cast<off_t>(offset_bytes)) ==
            static_cast<ssize_t>(size_bytes);
   };
-  return is_being_written(path) ? copy_running_state(read) : copy_state(read);
+  return is_running ? copy_running_state(read) : copy_state(read);
+}
+
+StateImage read_state(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) throw Error(std::strerror(errno));
+  return read_state(file, is_being_written(path));
 }
 
 }  // namespace gpumemtrace::ledger

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "ledger/state/layout.h"
 
@@ -34,5 +35,6 @@ struct StateImage : Tables<Rows> {
 // Both read every version, and throw Error unless every index in the image is safe to follow.
 StateImage parse_state(std::string_view bytes);
 StateImage read_state(const std::string& path);
+StateImage read_state(const Descriptor& file, bool is_running = false);
 
 }  // namespace gpumemtrace::ledger

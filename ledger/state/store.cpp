@@ -90,10 +90,20 @@ int StateStore::attach(const std::string& path) {
     if (error == 0) error = move_to_file(file, address, extent, usable_bytes);
   });
   on_file_ = error == 0;
+  file_error_ = 0;
   if (on_file_) return 0;
   abandon_file(error);
   unlink(path.c_str());
   file_ = {};
+  return error;
+}
+
+int StateStore::copy_to(const Descriptor& file) const {
+  int error = 0;
+  const_cast<StateStore&>(*this).for_each_extent(
+      [&](const char* address, TableEntry::Extent extent, size_t usable_bytes) {
+        if (error == 0) error = write_whole(file, {address, usable_bytes}, extent.offset_bytes);
+      });
   return error;
 }
 

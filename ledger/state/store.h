@@ -80,6 +80,9 @@ class StateStore : public Tables<Table> {
   // Moves the tables into a new file, and returns 0 or an errno.
   int attach(const std::string& path);
   const std::string& path() const { return file_.path(); }
+  // Writes the same bytes to any file, and returns 0 or an errno. It allocates nothing.
+  int copy_to(const Descriptor& file) const;
+  bool is_changing() const { return std::atomic_ref(header_->summary.sequence).load() % 2 != 0; }
 
   // The errno that kept the file from growing, or 0.
   int file_error() const { return file_error_; }

@@ -118,7 +118,8 @@ void start_cupti(Session& session, const Driver& driver) {
 // Registered during CUDA's start-up, so it runs before the driver's own teardown.
 void flush_cupti_at_exit(int, void*) {
   leave_interrupted_code();
-  if (!process_state().holds_cupti.exchange(false)) return;
+  // A flush could wait for a lock that the interrupted code holds: CUPTI's own, or the heap's.
+  if (process_state().exits_in_handler || !process_state().holds_cupti.exchange(false)) return;
   with_session([](Session& session) {
     const CancellationOff uncancellable;
     if (session.is_own_process()) stop_cupti(session, false);

@@ -94,7 +94,8 @@ bool program_holds_memory(const Access& access) {
 // An exit handler. It does nothing to a runtime that is still working.
 void watch_static_runtimes(int, void*) {
   leave_interrupted_code();
-  if (!uses_cuda() || !Session::existing()->is_own_process()) return;
+  // A runtime that a signal has interrupted cannot be asked anything.
+  if (own_session() == nullptr || process_state().exits_in_handler) return;
   // Code is changed only where a leak would otherwise be reported, and no thread is using it.
   if (other_threads_use_cuda()) return;
   with_session([](Session& session) {

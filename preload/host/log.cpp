@@ -49,15 +49,19 @@ void remember_stderr() {
   knows_first_stderr = true;
 }
 
-bool write_to_stderr(std::string_view text) {
-  const CancellationOff uncancellable;
+bool may_write_to_stderr() {
   struct stat now {};
   if (fstat(STDERR_FILENO, &now) != 0) return false;
   const bool is_the_same = !knows_first_stderr ||
                            (now.st_dev == first_stderr.st_dev && now.st_ino == first_stderr.st_ino);
   // A daemon points stderr at a log that it appends to. Anything else may be its data.
   const bool is_a_log = (fcntl(STDERR_FILENO, F_GETFL) & O_APPEND) != 0 || S_ISCHR(now.st_mode);
-  return (is_the_same || is_a_log) && write_all(STDERR_FILENO, text) == 0;
+  return is_the_same || is_a_log;
+}
+
+bool write_to_stderr(std::string_view text) {
+  const CancellationOff uncancellable;
+  return may_write_to_stderr() && write_all(STDERR_FILENO, text) == 0;
 }
 
 }  // namespace gpumemtrace::preload

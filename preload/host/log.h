@@ -14,7 +14,10 @@ void log(Level level, std::string_view message);
 // Notes which file stderr is, before the host runs.
 void remember_stderr();
 
-// Returns false, and writes nothing, if the host has since reused descriptor 2 for data of its own.
+// False if the host has since reused descriptor 2 for data of its own.
+bool may_write_to_stderr();
+
+// Returns whether it was allowed, and succeeded.
 bool write_to_stderr(std::string_view text);
 
 }  // namespace gpumemtrace::preload

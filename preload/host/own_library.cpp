@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "base/libraries.h"
-#include "preload/host/loader.h"
+#include "preload/host/next_function.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -16,15 +16,8 @@ namespace {
 constexpr const char* nvtx_variable = "NVTX_INJECTION64_PATH";
 constinit std::array<char, PATH_MAX> own_path{};
 
-// Finding a function wipes a pending dlerror(), so each of these is found once, at the start.
-constinit std::atomic<void*> found_setenv;
-constinit std::atomic<void*> found_putenv;
-
-template <class Function>
-Function* next_function(std::atomic<void*>& found, const char* name) {
-  if (found == nullptr) found = next_symbol(name);
-  return reinterpret_cast<Function*>(found.load());
-}
+constinit NextFunction<decltype(next_setenv)> found_setenv("setenv");
+constinit NextFunction<decltype(next_putenv)> found_putenv("putenv");
 
 // Whether a path is this library, or a parent process's copy of it.
 bool names_a_gpumemtrace(const char* path) {
@@ -46,12 +39,10 @@ void give_up_variable(const char* name) {
 }
 
 int next_setenv(const char* name, const char* value, int replace) {
-  return next_function<decltype(next_setenv)>(found_setenv, "setenv")(name, value, replace);
+  return found_setenv.get()(name, value, replace);
 }
 
-int next_putenv(char* assignment) {
-  return next_function<decltype(next_putenv)>(found_putenv, "putenv")(assignment);
-}
+int next_putenv(char* assignment) { return found_putenv.get()(assignment); }
 
 // bash has a setenv of its own, which does not work before its main().
 void set_variable(const char* name, const char* value) { next_setenv(name, value, 1); }
@@ -65,14 +56,16 @@ bool is_preloaded() {
 }
 
 void claim_injection_variables() {
-  found_setenv = next_symbol("setenv");
-  found_putenv = next_symbol("putenv");
+  found_setenv.get();
+  found_putenv.get();
   Dl_info info{};
   if (dladdr(own_path.data(), &info) == 0 || realpath(info.dli_fname, own_path.data()) == nullptr)
     return;
   claim_variable(nvtx_variable);
   claim_variable("CUDA_INJECTION64_PATH");
 }
+
+const char* own_library_path() { return own_path.data(); }
 
 std::string rival_nvtx_tool() {
   const char* path = std::getenv(nvtx_variable);

@@ -17,6 +17,9 @@ void claim_injection_variables();
 void claim_variable(const char* name);
 void give_up_variable(const char* name);
 
+// It is absolute, and needs claim_injection_variables() first.
+const char* own_library_path();
+
 // The library that will get NVTX's ranges in our place, or "".
 std::string rival_nvtx_tool();
 

@@ -23,8 +23,9 @@ struct ProcessState {
   uint64_t started_unix_ns;
   std::atomic<bool> driver_initialized;
   std::atomic<bool> holds_cupti;
-  bool exits_inside_malloc;
-  std::atomic<bool> has_finished;
+  std::atomic<bool> exits_in_handler;
+  std::atomic<bool> is_reported;
+  std::atomic<int> last_thread;  // See preload/ending/last_thread.h.
 
   // Guards the few tables that are outside the session. The loader is never called under it.
   alignas(64) BriefLock tables_lock;

@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "preload/host/log.h"
 #include "preload/host/own_library.h"
+#include "preload/host/spare_heap.h"
 #include "run/destination.h"
 #include "run/manifest.h"
 
@@ -47,7 +48,9 @@ void Session::open_recording_file() {
   if (recording_path == report_path) recording_refusal_ = "it is the report's path";
   if (is_stream(recording_path)) recording_refusal_ = "it is not a regular file";
   if (!recording_refusal_.empty()) return recording_file_->fail(EINVAL);
-  run::start_recording(*recording_file_, recording_path, process);
+  if (const std::string note = run::start_recording(*recording_file_, recording_path, process);
+      !note.empty())
+    write_to_stderr(note);
 }
 
 void Session::close_recording_file(const Access& access) {
@@ -100,10 +103,15 @@ bool Session::is_own_process() const { return process.pid == getpid(); }
 
 void Session::open() {
   const CancellationOff uncancellable;
+  if (open_files() && after_opening != nullptr) after_opening(*this);
+}
+
+// Returns false if another thread has done it.
+bool Session::open_files() {
   const Interpreter* python = Interpreter::find();
   Setup setup = Setup::read();
   const Access access(*this);
-  if (uses_cuda()) return;
+  if (uses_cuda()) return false;
   static_cast<Setup&>(*this) = std::move(setup);
   interpreter = python;
   start_logging(settings.log);
@@ -128,25 +136,31 @@ void Session::open() {
   attach_state_file(access);
   open_recording_file();
   uses_cuda_.store(true, std::memory_order_release);
+  return true;
 }
 
 void Session::attach_state_file(const Access& access) {
-  const char* temporary = std::getenv("TMPDIR");
-  const std::string beside = is_stream(report_path)
-                                 ? fmt::format("{}/gpumemtrace", temporary ? temporary : "/tmp")
-                                 : report_path;
   std::string path;
-  int error = EEXIST;
-  for (int attempt = 1; error == EEXIST && attempt <= 1000; ++attempt) {
-    path = run::state_path(beside, process.pid, attempt);
-    error = ledger_.attach(path);
-  }
+  const auto attach_beside = [&](const std::string& report) {
+    int error = EEXIST;
+    for (int attempt = 1; error == EEXIST && attempt <= 1000; ++attempt) {
+      path = run::state_path(report, process.pid, attempt);
+      error = ledger_.attach(path);
+    }
+    return error;
+  };
+  int error = is_stream(report_path) ? ENOTDIR : attach_beside(report_path);
+  if (error != 0) error = attach_beside(run::spare_path(process.pid, ".json"));
   if (error != 0) {
     access.apply(event::Warning{
         fmt::format("No state file could be made ({}: {}), so a kill would have lost this report.",
                     path, std::strerror(error))});
   }
-  run::add_to_manifest({process.pid, state_path(), report_path, false});
+  is_in_manifest = run::add_to_manifest({.pid = process.pid,
+                                         .state_path = state().path(),
+                                         .report_path = report_path,
+                                         .summary = summary}) &&
+                   error == 0;
   log(Level::info, fmt::format("recording to {}", error == 0 ? path : "memory"));
 }
 
@@ -169,39 +183,42 @@ void Session::stop_early() noexcept {
   if (this_thread.holds_ledger) lock_.abandon();
 }
 
-ledger::StateImage Session::finish(int exit_status) {
+LateFacts Session::record_exit(int exit_status) {
   stop_recording();
-  const event::Note stopped{ledger::NoteRow::Type::stopped_early};
   try {
     const Access access(*this);
-    if (const int error = ledger_.state().file_error(); error != 0 && !state_path().empty()) {
+    if (const int error = state().file_error(); error != 0 && !state().path().empty()) {
       access.apply(event::Warning{
           fmt::format("The state file could not grow ({}), so a kill would have lost the rest.",
                       std::strerror(error))});
     }
-    if (stopped_early_) access.apply(stopped);
+    if (stopped_early_) access.apply(event::Note{ledger::NoteRow::Type::stopped_early});
     access.apply(event::ProcessExit{static_cast<uint8_t>(exit_status)});
     close_recording_file(access);
-    return ledger_.state().image();
+    return {};
   } catch (const LockAbandoned&) {
     nap(10'000'000);  // Another thread may be the holder, and be about to finish its event.
+    return {exit_status};
   }
-  ledger::StateImage image = ledger_.state().image();
+}
+
+void LateFacts::add_to(ledger::StateImage& image) const {
+  if (!exit_status) return;
   image.summary.exited = image.summary.has_exit_status = 1;
-  image.summary.exit_status = static_cast<uint8_t>(exit_status);
-  image.notes.push_back({.type = stopped.type});
-  return image;
+  image.summary.exit_status = static_cast<uint8_t>(*exit_status);
+  image.notes.push_back({.type = ledger::NoteRow::Type::stopped_early});
 }
 
 void leave_interrupted_code() {
   Session* session = Session::existing();
   if (session == nullptr || !session->is_own_process()) return;
-  ProcessState& state = process_state();
-  state.exits_inside_malloc = is_inside_malloc();
-  // A flush could wait for a lock that the interrupted call holds.
-  if (this_thread.busy || this_thread.runtime_call != nullptr || state.exits_inside_malloc)
-    state.holds_cupti = false;
-  if (this_thread.in_profiler || state.exits_inside_malloc) return session->stop_early();
+  // A handler may have no unwinding rules, but only a handler calls exit() beneath one of our
+  // hooks.
+  if (this_thread.busy || this_thread.runtime_call != nullptr || is_in_signal_handler()) {
+    switch_to_spare_heap();
+    process_state().exits_in_handler = true;
+  }
+  if (this_thread.in_profiler) return session->stop_early();
   // The frees of exit handlers and destructors are the program's, and not part of that call.
   this_thread = {.data = this_thread.data};
 }

@@ -16,6 +16,13 @@ namespace gpumemtrace::preload {
 
 namespace event = ledger::event;
 
+// What belongs in the final state, and could not be put there for want of the ledger's lock.
+struct LateFacts {
+  std::optional<int> exit_status;
+
+  void add_to(ledger::StateImage& image) const;
+};
+
 // It starts in memory, with the first NVTX range or CUDA call, and becomes visible (state file,
 // messages, exit report) only with the first CUDA call. It is never destroyed.
 class Session : public Setup {
@@ -35,6 +42,9 @@ class Session : public Setup {
     if (!uses_cuda()) open();
   }
 
+  // Called once in each process, when it has begun to use CUDA.
+  static inline constinit std::add_pointer_t<void(Session&)> after_opening = nullptr;
+
   bool recording() const { return recording_.load(std::memory_order_relaxed); }
   void stop_recording() { recording_ = false; }
   // Stops recording after a failure of the profiler's own. The host goes on.
@@ -50,6 +60,7 @@ class Session : public Setup {
   // These, and the members of Setup, stay as they are once CUDA is in use.
   bool traces_events = false;
   bool measures_host_rss = false;
+  bool is_in_manifest = false;  // A `run` knows of this process, and of its state file.
   const Interpreter* interpreter = nullptr;
 
   // The session's one instance of a part that keeps state of its own, such as the contexts. A
@@ -57,13 +68,13 @@ class Session : public Setup {
   template <class Part>
   Part& part();
 
-  // These two may be called without the lock.
+  // This may be called without the lock.
   ledger::Ticket ticket() const { return ledger_.ticket(); }
-  const std::string& state_path() const { return ledger_.state().path(); }
 
-  // Stops recording, and gives the final state, even if the lock cannot be had.
-  ledger::StateImage finish(int exit_status);
-  bool state_file_is_whole() const { return ledger_.state().file_error() == 0; }
+  // Stops recording, and marks the state as that of a process which has exited.
+  LateFacts record_exit(int exit_status);
+  // Without the lock, its tables may be read only once recording has stopped.
+  const ledger::StateStore& state() const { return ledger_.state(); }
 
   // Whether events need exact times, to be matched with CUPTI's records.
   alignas(64) std::atomic<bool> times_calls{false};
@@ -76,6 +87,7 @@ class Session : public Setup {
   Session();
   static Session* create();
   void open();
+  bool open_files();
   void attach_state_file(const Access& access);
   std::unique_ptr<ledger::Recording> make_recording_file();
   void open_recording_file();
@@ -187,13 +199,21 @@ inline bool uses_cuda() {
   return session != nullptr && session->uses_cuda();
 }
 
+// The session, if this very process has used CUDA. A child of vfork() sees its parent's.
+inline Session* own_session() {
+  Session* session = Session::existing();
+  return session != nullptr && session->uses_cuda() && session->is_own_process() ? session
+                                                                                 : nullptr;
+}
+
 // Counts a step of the program's work that allocates nothing. Growth is judged by this progress.
 inline void note_progress() {
   if (uses_cuda()) with_session([](Session& session) { Access(session).apply(event::Progress{}); });
 }
 
-// A signal handler that calls exit() never returns to the code that it interrupted. Each of our
-// exit handlers starts with this, since err() and its like do not pass through our hook on exit().
+// A signal handler that calls exit() never returns to the code that it interrupted, which may hold
+// any lock. Each of our exit handlers starts with this, since err() and its like do not pass
+// through our hook on exit().
 void leave_interrupted_code();
 
 // Says so, once, if the program is using CUDA and the profiler could not start.

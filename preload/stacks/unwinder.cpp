@@ -3,7 +3,6 @@
 // table that is read without a lock.
 #include "preload/stacks/unwinder.h"
 
-#include <malloc.h>
 #include <unwind.h>
 
 #include <algorithm>
@@ -82,23 +81,6 @@ inline int slot_of_return_address(FrameRule rule) {
 #else
   return rule.return_address_slot;
 #endif
-}
-
-bool is_called_by(std::initializer_list<void*> functions) {
-  struct Wanted {
-    std::initializer_list<void*> functions;
-    bool found;
-  } wanted{functions, false};
-  const LoaderWalk walk;
-  _Unwind_Backtrace(
-      [](_Unwind_Context* context, void* state) {
-        auto& [starts, found] = *static_cast<Wanted*>(state);
-        auto* start = reinterpret_cast<void*>(_Unwind_GetRegionStart(context));
-        found = std::ranges::find(starts, start) != starts.end();
-        return found ? _URC_END_OF_STACK : _URC_NO_REASON;
-      },
-      &wanted);
-  return wanted.found;
 }
 
 }  // namespace
@@ -285,9 +267,21 @@ void Unwinder::forget_known() {
   return frames_;
 }
 
+bool is_called_by(const void* function) {
+  const auto visit = [](_Unwind_Context* context, void* wanted) {
+    auto& start = *static_cast<uintptr_t*>(wanted);
+    if (_Unwind_GetRegionStart(context) == start) start = 0;
+    return start == 0 ? _URC_END_OF_STACK : _URC_NO_REASON;
+  };
+  auto wanted = reinterpret_cast<uintptr_t>(function);
+  const LoaderWalk walk;
+  _Unwind_Backtrace(visit, &wanted);
+  return function != nullptr && wanted == 0;
+}
+
 bool is_exiting() {
   const auto libc = module_with(Role::c_library);
-  return libc && is_called_by({DynamicSymbols(*libc).exported("exit")});
+  return libc && is_called_by(DynamicSymbols(*libc).exported("exit"));
 }
 
 bool is_in_signal_handler() {
@@ -300,12 +294,6 @@ bool is_in_signal_handler() {
   const LoaderWalk walks;
   _Unwind_Backtrace(visit, &found);
   return found != 0;
-}
-
-bool is_inside_malloc() {
-  const auto start = [](auto* function) { return reinterpret_cast<void*>(function); };
-  return is_called_by({start(&malloc), start(&free), start(&calloc), start(&realloc),
-                       start(&posix_memalign), start(&memalign), start(&malloc_trim)});
 }
 
 }  // namespace gpumemtrace::preload

@@ -107,13 +107,11 @@ class Unwinder {
   uint64_t hash_ = 0;
 };
 
+bool is_called_by(const void* function);
+
 // Whether exit() is among the callers.
 bool is_exiting();
 
 bool is_in_signal_handler();
-
-// Whether malloc() or its like is among the callers, as it can be in a signal handler. Its heap may
-// then be locked, or in the middle of a change.
-bool is_inside_malloc();
 
 }  // namespace gpumemtrace::preload

@@ -38,10 +38,11 @@ void add_verdict(TerminalText& out, const Report& report) {
   if (report.process.is_snapshot) {
     out.line("A snapshot shows what was live when it was taken, and not what leaked.");
   } else if (!has_exited(report)) {
-    out.paragraph(report.process.ended == Ending::running
-                      ? "The process is still running."
-                      : "The process was killed, so what it held is shown as live, not as leaked.",
-                  Tone::caution);
+    out.paragraph(
+        report.process.ended == Ending::running
+            ? "The process is still running."
+            : "The process was killed or aborted, so what it held is shown as live, not as leaked.",
+        Tone::caution);
   } else if (totals.leaked_bytes > 0) {
     out.paragraph(describe(totals) + mention_suppressed(report), Tone::bad);
   } else if (!traced_something(report)) {

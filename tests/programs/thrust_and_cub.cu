@@ -10,7 +10,8 @@ void ask_the_cache() {
   cub::CachingDeviceAllocator().DeviceAllocate(&block, size_t{1} << 50);
 }
 
-int main() {
+int main(int argc, char**) {
+  while (argc > 1) (void)thrust::device_allocator<float>().allocate(1 << 28);  // Fills the device.
   keep_field();
   ask_the_cache();
 }

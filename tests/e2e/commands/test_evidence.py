@@ -89,19 +89,17 @@ def test_run_judges_a_worker_of_another_user(lab, start, worker, verdict):
 
 
 @pytest.mark.parametrize(
-    ("steps", "status", "has_report"),
+    ("steps", "status", "ended"),
     [
-        ("keep=1 _exit=0", 24, False),
-        ("keep=1 _exit=5", 5, False),
-        ("use=1 _exit_in_handler", 24, False),
-        ("use=1 _exit=0", 0, True),
+        ("keep=1 _exit=0", 24, "killed"),
+        ("keep=1 _exit=5", 5, "killed"),
+        ("use=1 _exit_in_handler", 24, "killed"),
+        ("use=1 _exit=0", 0, "exit"),
     ],
 )
-def test_leaving_by_underscore_exit_does_not_slip_past_the_gate(lab, steps, status, has_report):
+def test_leaving_by_underscore_exit_does_not_slip_past_the_gate(lab, steps, status, ended):
     run = trace(lab, f"gpu=0 {steps}", fail_on_leak=1, status=status)
-    assert bool(run.reports) == has_report
-    if has_report:
-        expect(run.report["process"], ended="exit", exit_status=0)
+    expect(run.report["process"], ended=ended, exit_status=0 if ended == "exit" else None)
     trace(lab, f"gpu=0 {steps}", status=0 if status == 24 else status)
 
 

@@ -208,5 +208,5 @@ def test_report_that_cannot_be_written_is_kept_elsewhere(lab, scenario, status):
     flags = ("--sim", "-o", output)
     run = lab.cli("run", *flags, "--", "sh", "-c", script, TMPDIR=lab.folder, status=status)
 
-    kept = Path(re.search(r"the report was saved as (\S+) instead", run.stderr)[1])
+    kept = Path(re.search(r"so the report is in (\S+)", run.stderr)[1])
     expect(load_report(kept)["devices"][0], peak_bytes=8 * MiB)

@@ -114,7 +114,7 @@ def test_a_full_disk_cuts_the_recording_and_leaves_the_program_alone(lab):
     [("/dev/full", "not a regular file"), ("no/folder.rec", "No such file"), (".", "directory")],
 )
 def test_a_recording_that_cannot_be_made_is_named(lab, path, cause):
-    run = lab.scenario("no_leak", record=path)
+    run = lab.scenario("no_leak", record=path, TMPDIR="no")
     assert cause in run.warnings and run.report["complete"]
     assert os.listdir(run.folder) == [run.path.name]
     assert path in lab.cli("run", "--sim", "--record", path, "--", "true", status=2).stderr

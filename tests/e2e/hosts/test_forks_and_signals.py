@@ -61,25 +61,15 @@ def test_exit_in_a_handler_that_interrupted_a_cuda_call(lab, cupti):
     run = unruly(lab, "exit_inside_a_call", LD_PRELOAD=preloads, cupti=cupti)
 
     expect(run.leak(), bytes=2 * MiB, doubt=None)  # A destructor has freed the other block.
-    expect(run.report, complete=True, warnings=[])
+    expect(run.report, complete=True)
+    assert ("CUPTI's last records" in run.warnings) == (run.cupti["state"] == "on")
 
 
 @pytest.mark.parametrize("how", ["exit", "errx"])
 def test_exit_in_a_handler_that_interrupted_malloc(lab, how):
-    run = unruly(lab, "exit_inside_malloc", how, fail_on_leak=1, status=24)
+    run = unruly(lab, "exit_inside_malloc", how, fail_on_leak=1, status=23)
 
-    (state,) = run.folder.iterdir()
-    assert f"gpumemtrace report {state}" in run.stderr
-    rescued = lab.cli("run", "--sim", "--", lab.programs / "unruly", "exit_inside_malloc", how)
-    expect(rescued.device(), live_bytes=MiB)
-
-
-def test_exit_in_a_handler_at_any_moment(lab):
-    for microseconds in range(1000, 30000, 1500):
-        run = lab.cli(
-            "run", "--sim", "--", lab.programs / "unruly", "exit_at_any_moment", microseconds
-        )
-        assert run.device()["peak_bytes"] >= MiB
+    expect(run.leak(), bytes=MiB, doubt=None)
 
 
 def test_state_file_cannot_be_truncated_by_accident_and_still_grows(lab):

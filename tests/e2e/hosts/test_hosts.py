@@ -73,10 +73,6 @@ def test_profiler_adds_no_cancellation_point(lab):
     assert leaked(lab.scenario("cancelled_thread", cupti="off")) == MiB
 
 
-def test_no_signal_handler_is_installed(lab):
-    assert leaked(lab.scenario("signal_handlers_are_untouched")) == MiB
-
-
 @pytest.mark.sim_only
 @pytest.mark.parametrize("when", ["start", "later"])
 def test_full_disk_still_gives_the_summary_and_the_cause(lab, when):

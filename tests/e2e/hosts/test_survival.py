@@ -17,10 +17,11 @@ ENDINGS = {"_exit": 5, "abort": -6, "11": -11, "15": -15, "9": -9}
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_state_file_gives_a_full_report(lab, ending):
+def test_process_that_never_exits_leaves_a_report_or_its_state_file(lab, ending):
     run = lab.scenario("die_holding_memory", ending, status=ENDINGS[ending])
     (state,) = run.folder.iterdir()
-    assert stat.S_IMODE(state.stat().st_mode) == 0o400
+    assert state.suffix == (".state" if ending == "9" else ".json")
+    assert ending != "9" or stat.S_IMODE(state.stat().st_mode) == 0o400
     read = lab.cli("report", state, "--format", "json", "-o", "out.json")
     assert (read.report["process"]["ended"], read.report["leaks"]) == ("killed", [])
     expect(read.device(), live_bytes=3 * MiB, peak_bytes=8 * MiB, leaked_bytes=0)

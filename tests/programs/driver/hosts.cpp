@@ -173,13 +173,3 @@ SCENARIO(files_cannot_grow) {
   allocate_in_many_ranges(500);
   allocate(5 * MiB);
 }
-
-SCENARIO(signal_handlers_are_untouched) {
-  use_device(0);
-  allocate(MiB);
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGABRT, SIGUSR1, SIGUSR2, SIGPIPE}) {
-    struct sigaction action {};
-    CHECK(sigaction(signal, nullptr, &action));
-    EXPECT(true, action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
-  }
-}

@@ -69,6 +69,11 @@ target_link_libraries(unruly PRIVATE fork_handlers scenario scenario_gpu)
 target_link_options(unruly PRIVATE LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
                     ${GPUMEMTRACE_OWN_LIBSTDCXX})
 
+add_executable(dying dying.cpp)
+target_link_libraries(dying PRIVATE scenario scenario_gpu sim_driver)
+add_executable(interrupted interrupted.cpp)
+target_link_libraries(interrupted PRIVATE scenario scenario_gpu sim_driver sim_runtime_static)
+
 add_library(early_library SHARED early_library.c)
 target_link_libraries(early_library PUBLIC sim_driver)
 set(variants plain)

@@ -4,7 +4,6 @@
 #include <link.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -177,17 +176,4 @@ SCENARIO(exit_inside_malloc) {
   CHECK(mprotect(reinterpret_cast<void*>(page), 1, PROT_NONE));
   std::free(block);
   std::abort();
-}
-
-SCENARIO(exit_at_any_moment) {
-  alarm(30);
-  use_device(0);
-  allocate(MiB);
-  exit_on(SIGVTALRM);
-  const itimerval soon{.it_value = {0, number_argument(0)}};
-  CHECK(setitimer(ITIMER_VIRTUAL, &soon, nullptr));
-  for (int round = 0;; ++round) {
-    const Range range(("a step with a long name, number " + std::to_string(round % 9)).c_str());
-    CHECK(cuMemFree(allocate(KiB)));
-  }
 }

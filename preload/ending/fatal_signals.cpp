@@ -1,0 +1,179 @@
+// The program sets its actions as ever. After each change we look at what it has set, and put a
+// stand-in there if that action can end the process. Whoever asks is told of the program's action.
+#include "preload/ending/fatal_signals.h"
+
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "preload/ending/finish.h"
+#include "preload/host/next_function.h"
+#include "preload/stacks/unwinder.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using Action = struct sigaction;
+using SetHandler = sighandler_t(int, sighandler_t);
+
+constexpr std::array fault_signals{SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+constexpr std::array other_fatal_signals{SIGABRT, SIGTERM, SIGINT,  SIGHUP,  SIGQUIT,
+                                         SIGPIPE, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU};
+
+constinit NextFunction<int(int, const Action*, Action*)> next_sigaction("sigaction");
+constinit NextFunction<SetHandler> next_signal("signal");
+constinit NextFunction<SetHandler> next_sysv_signal("sysv_signal");
+constinit NextFunction<SetHandler> next_sigset("sigset");
+constinit NextFunction<void()> next_abort("abort");
+
+constinit std::atomic<pid_t> watched_pid;
+constinit std::array<Action, NSIG> programs_actions;  // Where a stand-in has taken their place.
+
+bool is_fault(int signal) { return std::ranges::count(fault_signals, signal) > 0; }
+
+bool is_in_abort() { return is_called_by(reinterpret_cast<void*>(next_abort.get())); }
+
+void in_place_of_default(int signal, siginfo_t* info, void* context);
+void around_handler(int signal, siginfo_t* info, void* context);
+
+bool is_stand_in(sighandler_t handler) {
+  const auto* address = reinterpret_cast<const void*>(handler);
+  return address == reinterpret_cast<const void*>(in_place_of_default) ||
+         address == reinterpret_cast<const void*>(around_handler);
+}
+
+// The kernel or glibc can restore the default action behind our hooks: for a handler that is to run
+// once, and for one that returns to abort().
+std::optional<Action> stand_in_for(int signal, Action action) {
+  if (action.sa_handler == SIG_IGN || is_stand_in(action.sa_handler)) return {};
+  if (action.sa_handler == SIG_DFL) {
+    // The first process of a container ignores what other processes send it, unless it has a
+    // handler.
+    if (getpid() == 1 && signal != SIGABRT && !is_fault(signal)) return {};
+    action = {.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    action.sa_sigaction = in_place_of_default;
+    sigfillset(&action.sa_mask);
+    return action;
+  }
+  if (signal != SIGABRT && (action.sa_flags & SA_RESETHAND) == 0) return {};
+  action.sa_sigaction = around_handler;
+  return action;
+}
+
+void stand_in(int signal) {
+  // A child of vfork() shares our memory, and has actions of its own.
+  if (watched_pid == 0 || watched_pid != getpid()) return;
+  if (!is_fault(signal) && std::ranges::count(other_fatal_signals, signal) == 0) return;
+  const Scoped keeps_errno(errno, errno);
+  Action present{};
+  if (next_sigaction.get()(signal, nullptr, &present) != 0) return;
+  while (const auto wanted = stand_in_for(signal, present)) {
+    const sighandler_t expected = present.sa_handler;
+    programs_actions.at(signal) = present;
+    next_sigaction.get()(signal, &*wanted, &present);
+    if (present.sa_handler == expected) return;
+    next_sigaction.get()(signal, &present, nullptr);  // Another thread has just set this one.
+  }
+}
+
+// Sends the signal again, to come as this handler returns. The process thus ends where it was
+// interrupted, and its core file has the same registers, and the same sender or faulting address.
+// `info` is null if the handler was not given one.
+void report_and_end(int signal, siginfo_t* info, void* context) {
+  if (Session* session = own_session()) report_death(*session);
+  const Action by_default{};
+  next_sigaction.get()(signal, &by_default, nullptr);
+  if (info != nullptr) {
+    sigset_t& mask = static_cast<ucontext_t*>(context)->uc_sigmask;
+    for (int other = 1; other < NSIG; ++other) sigaddset(&mask, other);
+    sigdelset(&mask, signal);
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), signal, info) == 0) return;
+  }
+  raise(signal);
+}
+
+void in_place_of_default(int signal, siginfo_t* info, void* context) {
+  const Scoped keeps_errno(errno, errno);
+  Action present{};
+  next_sigaction.get()(signal, nullptr, &present);
+  // Code that got past our hooks may have taken this function for a handler of the program's. It
+  // then calls it from its own, or puts it back without the flag that gives it its last arguments.
+  const bool is_installed = present.sa_sigaction == in_place_of_default;
+  const bool has_info = is_installed && (present.sa_flags & SA_SIGINFO) != 0;
+  if (!is_installed && present.sa_handler != SIG_DFL && !is_fault(signal)) return;
+  if (getpid() == 1 && has_info && info->si_code <= 0 && !is_in_abort()) return;
+  report_and_end(signal, has_info ? info : nullptr, context);
+}
+
+void around_handler(int signal, siginfo_t* info, void* context) {
+  const Action programs = programs_actions.at(signal);
+  stand_in(signal);
+  // Another thread may have changed the action since the signal came.
+  if (programs.sa_handler == SIG_DFL) return report_and_end(signal, nullptr, nullptr);
+  programs.sa_sigaction(signal, info, context);
+  const Scoped keeps_errno(errno, errno);
+  if (signal == SIGABRT && is_in_abort()) report_and_end(signal, nullptr, nullptr);
+}
+
+sighandler_t set_handler(NextFunction<SetHandler>& next, int signal, sighandler_t handler) {
+  sighandler_t before = next.get()(signal, handler);
+  if (is_stand_in(before)) before = programs_actions.at(signal).sa_handler;
+  stand_in(signal);
+  return before;
+}
+
+int set_action(int signal, const Action* action, Action* before) {
+  const int status = next_sigaction.get()(signal, action, before);
+  if (status != 0) return status;
+  if (before != nullptr && is_stand_in(before->sa_handler)) *before = programs_actions.at(signal);
+  if (action != nullptr) stand_in(signal);
+  return 0;
+}
+
+}  // namespace
+
+void find_signal_functions() {
+  next_sigaction.get();
+  next_signal.get();
+  next_sysv_signal.get();
+  next_sigset.get();
+  next_abort.get();
+}
+
+void watch_fatal_signals() {
+  watched_pid = getpid();
+  for (int signal = 1; signal < NSIG; ++signal) stand_in(signal);
+}
+
+}  // namespace gpumemtrace::preload
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int sigaction(int sig, const struct sigaction* act, struct sigaction* oact) noexcept {
+  return gpumemtrace::preload::set_action(sig, act, oact);
+}
+
+sighandler_t signal(int sig, sighandler_t handler) noexcept {
+  using namespace gpumemtrace::preload;
+  return set_handler(next_signal, sig, handler);
+}
+
+sighandler_t sysv_signal(int sig, sighandler_t handler) noexcept {
+  using namespace gpumemtrace::preload;
+  return set_handler(next_sysv_signal, sig, handler);
+}
+
+sighandler_t sigset(int sig, sighandler_t disp) noexcept {
+  using namespace gpumemtrace::preload;
+  return set_handler(next_sigset, sig, disp);
+}
+
+// glibc has other names for these. A strict C program's signal() is the last.
+[[gnu::alias("signal")]] sighandler_t bsd_signal(int, sighandler_t) noexcept;
+[[gnu::alias("signal")]] sighandler_t ssignal(int, sighandler_t) noexcept;
+[[gnu::alias("sysv_signal")]] sighandler_t __sysv_signal(int, sighandler_t) noexcept;
+}
+#pragma GCC visibility pop

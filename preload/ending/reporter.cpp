@@ -1,0 +1,170 @@
+// Both sides of the reporter: the host's, which makes only system calls, and its entry point.
+#include "preload/ending/reporter.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <sstream>
+
+#include "base/environment.h"
+#include "preload/ending/exit_report.h"
+#include "preload/host/loader.h"
+#include "preload/host/log.h"
+#include "preload/host/own_library.h"
+#include "preload/host/signals_blocked.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+// A reporter may block, as on a pipe that nobody reads, and the host must still end.
+constexpr unsigned reporter_deadline_s = 30;
+// The reporter exits with this, plus its report::Outcome.
+constexpr int first_reporter_status = 64;
+
+constexpr const char* facts_variable = "GPUMEMTRACE_REPORTER_FACTS";
+constexpr const char* report_path_variable = "GPUMEMTRACE_REPORTER_OUTPUT";
+constexpr const char* summary_variable = "GPUMEMTRACE_REPORTER_SUMMARY";
+constexpr const char* state_path_variable = "GPUMEMTRACE_REPORTER_STATE";
+
+struct ReporterLaunch {
+  std::string loader;
+  std::string folder;  // The one in which the settings were read.
+  std::vector<std::string> variables;
+  std::array<char, 128> facts{};
+  std::vector<char*> environment;  // It points into the two members above.
+  std::atomic<bool> is_ready{false};
+};
+
+struct ReporterJob {
+  const Session& session;
+  ReporterLaunch& launch;
+  const LateFacts& facts;
+  int wait_status = -1;
+};
+
+[[noreturn]] UNINSTRUMENTED void become_reporter(const ReporterLaunch& launch) {
+  // A launcher that ends a job sends SIGKILL to each group soon after SIGTERM.
+  setpgid(0, 0);
+  alarm(reporter_deadline_s);
+  std::array<const char*, 3> arguments{launch.loader.c_str(), own_library_path(), nullptr};
+  execve(arguments[0], const_cast<char**>(arguments.data()), launch.environment.data());
+  for (;;) syscall(SYS_exit_group, 127);
+}
+
+// This runs in a process that shares the host's memory, and has descriptors of its own. It stands
+// between the two because it ends with no SIGCHLD, which a process that has called exec cannot.
+UNINSTRUMENTED int supervise_reporter(void* argument) {
+  ReporterJob& job = *static_cast<ReporterJob*>(argument);
+  if (!may_write_to_stderr()) dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+  // The host may have no state file, or may have removed it.
+  const Descriptor copy(memfd_create("gpumemtrace", 0));
+  if (job.session.state().copy_to(copy) != 0) return 0;
+  fmt::format_to(job.launch.facts.data(), "{}={} {} {:d}{}", facts_variable, copy.get(),
+                 job.facts.exit_status.value_or(-1), job.session.state().file_error() == 0, '\0');
+  std::signal(SIGCHLD, SIG_DFL);
+  std::ignore = chdir(job.launch.folder.c_str());
+  // NOLINTBEGIN(clang-analyzer-*): fork() would run the host's handlers, and copy its page tables.
+  const pid_t reporter = vfork();
+  if (reporter == 0) become_reporter(job.launch);
+  // NOLINTEND(clang-analyzer-*)
+  if (reporter > 0) waitpid(reporter, &job.wait_status, 0);
+  return 0;
+}
+
+report::Outcome report_for_host() {
+  std::istringstream words(value_of_variable(facts_variable));
+  int copy = -1;
+  int exit_status = -1;
+  LateFacts facts;
+  run::Destinations to{value_of_variable(report_path_variable), value_of_variable(summary_variable),
+                       value_of_variable(state_path_variable)};
+  if (!(words >> copy >> exit_status >> to.state_is_whole))
+    throw Error("this library is not a program, and belongs in LD_PRELOAD");
+  if (exit_status >= 0) facts.exit_status = exit_status;
+  ledger::StateImage image = ledger::read_state(Descriptor(copy));
+  facts.add_to(image);
+  return write_report(std::move(image), run::settings_from_environment(), to);
+}
+
+// The loader leaves a program's constructors to its start-up code, which a library lacks.
+void run_own_constructors() {
+  const Module self = module_at(reinterpret_cast<uintptr_t>(&run_own_constructors)).value();
+  using Constructor = void (*)();
+  for (const Constructor constructor :
+       std::span(reinterpret_cast<const Constructor*>(self.dynamic_address(DT_INIT_ARRAY)),
+                 self.dynamic_value(DT_INIT_ARRAYSZ) / sizeof(Constructor)))
+    constructor();
+}
+
+}  // namespace
+
+void prepare_reporter(Session& session) {
+  ReporterLaunch& launch = session.part<ReporterLaunch>();
+  const auto loader = module_with(Role::loader);
+  launch.loader = loader ? loader->absolute_path() : "";
+  std::array<char, PATH_MAX> folder{};
+  if (getcwd(folder.data(), folder.size()) != nullptr) launch.folder = folder.data();
+  const run::Destinations to = destinations_of(session);
+  launch.variables = {fmt::format("{}={}", report_path_variable, to.report_path),
+                      fmt::format("{}={}", summary_variable, to.summary),
+                      fmt::format("{}={}", state_path_variable, to.state_path)};
+  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    if (!text.starts_with("LD_") || text.starts_with("LD_LIBRARY_PATH="))
+      launch.variables.emplace_back(text);
+  }
+  launch.environment = {launch.facts.data()};
+  for (std::string& variable : launch.variables) launch.environment.push_back(variable.data());
+  launch.environment.push_back(nullptr);
+  launch.is_ready = true;
+}
+
+report::Outcome run_reporter(Session& session, const LateFacts& facts) noexcept {
+  const CancellationOff uncancellable;
+  const SignalsBlocked undisturbed;
+  // The caller may be on the small stack of a signal handler. It is the only one in its process.
+  alignas(64) static constinit std::array<char, size_t{128} << 10> stack;
+  ReporterJob job{session, session.part<ReporterLaunch>(), facts};
+  if (job.launch.is_ready) {
+    const pid_t supervisor = clone(supervise_reporter, stack.end(), CLONE_VM | CLONE_VFORK, &job);
+    if (supervisor > 0) waitpid(supervisor, nullptr, __WCLONE);
+  }
+  if (WIFEXITED(job.wait_status)) {
+    using report::Outcome;
+    for (const Outcome outcome : {Outcome::passed, Outcome::cannot_vouch, Outcome::failed}) {
+      if (WEXITSTATUS(job.wait_status) == first_reporter_status + static_cast<int>(outcome))
+        return outcome;
+    }
+  }
+  write_to_stderr("gpumemtrace: no report could be made at this ending.\n");
+  if (const std::string& state = session.state().path(); !state.empty()) {
+    for (const char* piece : {"The figures are kept: gpumemtrace report ", state.c_str(), "\n"})
+      write_to_stderr(piece);
+  }
+  return session.settings.is_gated() ? report::Outcome::cannot_vouch : report::Outcome::passed;
+}
+
+// The entry point of the library's file. The kernel's stack is not aligned as a call leaves it.
+#if defined(__x86_64__)
+extern "C" __attribute__((force_align_arg_pointer)) void gpumemtrace_reporter();
+#endif
+extern "C" void gpumemtrace_reporter() {
+  run_own_constructors();
+  // Every other signal stays blocked, so that one which is meant for the job leaves the report be.
+  sigset_t deadline;
+  sigemptyset(&deadline);
+  sigaddset(&deadline, SIGALRM);
+  std::signal(SIGALRM, SIG_DFL);
+  sigprocmask(SIG_UNBLOCK, &deadline, nullptr);
+  int status = 1;
+  as_profiler([&] { status = first_reporter_status + static_cast<int>(report_for_host()); },
+              explain_missing_report);
+  _exit(status);
+}
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,16 @@
+// The reporter is a short-lived process that makes the report of a host which cannot make its own,
+// since it is in a signal handler or may be. It is this library, run as a program.
+#pragma once
+
+#include "preload/session/session.h"
+#include "report/gate/finding.h"
+
+namespace gpumemtrace::preload {
+
+// Copies what the reporter will need, while the heap and the environment are still sound.
+void prepare_reporter(Session& session);
+
+// Runs the reporter, waits for it, and gives its verdict. This is safe in a signal handler.
+report::Outcome run_reporter(Session& session, const LateFacts& facts) noexcept;
+
+}  // namespace gpumemtrace::preload

@@ -1,0 +1,142 @@
+// Programs that end without exit(), and that look at their own signal actions.
+#undef NDEBUG
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cassert>
+#include <csetjmp>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+#include <string_view>
+#include <thread>
+
+#include "gpu.h"
+
+// NOLINTBEGIN(bugprone-signal-handler)
+namespace {
+
+void hold_memory() {
+  use_device(0);
+  CHECK(cuMemFree(allocate(8 * MiB)));
+  allocate(3 * MiB);  // Held at the end.
+}
+
+void say(std::string_view text) { CHECK(write(STDOUT_FILENO, text.data(), text.size()) < 0); }
+
+void handle(int signal, void (*handler)(int), unsigned flags = 0) {
+  struct sigaction action {};
+  action.sa_handler = handler;
+  action.sa_flags = static_cast<int>(flags);
+  sigaddset(&action.sa_mask, SIGWINCH);
+  CHECK(sigaction(signal, &action, nullptr));
+}
+
+void note_signal(int) { say("handled\n"); }
+
+void raise_again(int signal) {
+  say("handled\n");
+  std::signal(signal, SIG_DFL);
+  raise(signal);
+}
+
+void fault() { *reinterpret_cast<volatile int*>(uintptr_t{0x40} + (getpid() == 0)) = 1; }
+
+void print_actions() {
+  for (int signal = 1; signal < 32; ++signal) {
+    struct sigaction action {};
+    CHECK(sigaction(signal, nullptr, &action));
+    const char* name = action.sa_handler == SIG_DFL       ? "default"
+                       : action.sa_handler == SIG_IGN     ? "ignored"
+                       : action.sa_handler == note_signal ? "ours"
+                                                          : "unknown";
+    std::printf("%d %s %x %d\n", signal, name, static_cast<unsigned>(action.sa_flags),
+                sigismember(&action.sa_mask, SIGWINCH));
+  }
+}
+
+}  // namespace
+
+SCENARIO(die) {
+  if (argument_is(1, "early-handler")) handle(SIGABRT, note_signal);
+  hold_memory();
+  if (argument_is(1, "handler")) handle(SIGABRT, note_signal);
+  for (const int signal : {SIGABRT, SIGTERM, SIGSEGV}) {
+    if (argument_is(1, "one-shot")) handle(signal, note_signal, SA_RESETHAND);
+    if (argument_is(1, "raise-again")) std::signal(signal, raise_again);
+    if (argument_is(1, "_exit")) std::signal(signal, [](int) { _exit(7); });
+  }
+  std::signal(SIGCHLD, [](int) { say("a child has ended\n"); });
+  if (argument_is(0, "throw")) std::thread([] { throw std::bad_alloc(); }).join();
+  assert(!argument_is(0, "assert"));
+  if (argument_is(0, "abort")) std::abort();
+  if (argument_is(0, "fault")) fault();
+  if (argument_is(0, "quick_exit")) std::quick_exit(6);
+  if (argument_is(0, "double-free")) {
+    // glibc aborts with its heap locked, which it only locks in a process that has had threads.
+    std::thread([] {}).join();
+    void* volatile block = std::malloc(8 * KiB);
+    void* volatile after = std::malloc(8 * KiB);
+    std::free(block);
+    std::free(block);  // NOLINT(clang-analyzer-unix.Malloc)
+    std::free(after);
+  }
+  for (int times = 0; times < 2; ++times) kill(getpid(), SIGTERM);
+}
+
+// The main thread would print and return 0, if the other one's end left it the time.
+SCENARIO(die_beside_a_thread) {
+  hold_memory();
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  std::thread([] { argument_is(0, "abort") ? std::abort() : _exit(5); }).detach();
+  while (access("report.json", F_OK) != 0) continue;
+  say("went on\n");
+}
+
+SCENARIO(survive_signals) {
+  hold_memory();
+  static sigjmp_buf back;
+  handle(SIGABRT, note_signal);
+  raise(SIGABRT);
+  handle(SIGABRT, [](int) { siglongjmp(back, 1); });
+  if (sigsetjmp(back, 1) == 0) std::abort();
+  std::signal(SIGTERM, SIG_IGN);
+  raise(SIGTERM);
+  const pid_t child = fork();
+  if (child == 0) raise(SIGINT);
+  int status = 0;
+  waitpid(child, &status, 0);
+  note("child_signal", static_cast<uint64_t>(WTERMSIG(status)));
+}
+
+SCENARIO(look_at_actions) {
+  handle(SIGABRT, note_signal, SA_NODEFER);
+  std::signal(SIGHUP, SIG_IGN);
+  hold_memory();
+  print_actions();
+  handle(SIGTERM, SIG_DFL, SA_RESTART);
+  handle(SIGUSR1, note_signal, SA_RESETHAND);
+  handle(SIGUSR2, note_signal, SA_RESETHAND);
+  raise(SIGUSR2);
+  std::printf("%d %d %d\n", std::signal(SIGINT, note_signal) == SIG_DFL,
+              sysv_signal(SIGQUIT, note_signal) == SIG_DFL,
+              std::signal(SIGABRT, SIG_DFL) == note_signal);
+  print_actions();
+  std::fflush(stdout);
+  execlp("grep", "grep", "^Sig[BIC]", "/proc/self/status", nullptr);
+}
+
+// With CUDA's start in the past, it also removes its state file and uses stderr for its data.
+SCENARIO(die_after_cleaning_up) {
+  hold_memory();
+  CHECK(std::system("rm -f *.state"));
+  CHECK(std::freopen("data", "w", stderr) == nullptr);
+  CHECK(chdir("/"));
+  CHECK(clearenv());
+  std::abort();
+}
+// NOLINTEND(bugprone-signal-handler)
