@@ -7,6 +7,9 @@
 #include <bit>
 #include <numeric>
 
+#include "base/ci_commands.h"
+#include "base/secrets.h"
+
 namespace gpumemtrace {
 namespace {
 
@@ -95,7 +98,7 @@ std::string shell_quoted(std::string_view word) {
   return quoted + "'";
 }
 
-std::string printable(std::string_view text) {
+std::string legible(std::string_view text) {
   std::string safe;
   while (!text.empty()) {
     const auto [code, size_bytes, valid] = decode(text);
@@ -108,10 +111,16 @@ std::string printable(std::string_view text) {
     }
     text.remove_prefix(size_bytes);
   }
-  return safe;
+  return without_inner_commands(std::move(safe), "\\x5b");
 }
 
-std::string message_line(std::string_view text) { return "gpumemtrace: " + printable(text) + '\n'; }
+std::string printable(std::string_view text) {
+  return without_leading_command(legible(text), "\\x3a");
+}
+
+std::string message_line(std::string_view text) {
+  return "gpumemtrace: " + legible(masked_name(text)) + '\n';
+}
 
 size_t width_of(std::string_view text) {
   size_t width = 0;
@@ -136,7 +145,9 @@ std::string fit(std::string_view text, size_t columns) {
 
 std::string wrap(std::string_view text, std::string_view indent) {
   std::string lines;
+  std::string escaped;
   while (!text.empty()) {
+    if (starts_with_command(text)) text = escaped = printable(text);
     if (!lines.empty()) lines += indent;
     size_t end = bytes_within(text, terminal_columns - (lines.empty() ? 0 : indent.size()));
     const size_t space = text.rfind(' ', end);

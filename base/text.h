@@ -17,10 +17,14 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 std::string count_of(uint64_t count, std::string_view noun);  // "1 block", "2 blocks"
 std::string shell_quoted(std::string_view word);
 
-// Spells out control characters, direction overrides and invalid UTF-8, as in \x1b.
+// Spells out control characters, direction overrides and invalid UTF-8, as in \x1b, and whatever a
+// CI service would take for a command (base/ci_commands.h). The result may start a line.
 std::string printable(std::string_view text);
 
-// "gpumemtrace: TEXT", made printable, with its newline.
+// The same for a text that never starts a line, such as a quoted label. It keeps a leading "::".
+std::string legible(std::string_view text);
+
+// "gpumemtrace: TEXT", masked and made printable, with its newline.
 std::string message_line(std::string_view text);
 
 // The text that these are given must have been through printable().

@@ -8,6 +8,7 @@
 
 #include "base/environment.h"
 #include "base/libraries.h"
+#include "base/secrets.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "cli/child.h"
@@ -43,7 +44,7 @@ class Findings {
  private:
   static void add(const char* verdict, const std::string& subject, const std::string& text) {
     const std::string start = fmt::format("{:<8}{:<10}", verdict, subject);
-    write_output("", wrap(start + printable(text), std::string(start.size(), ' ')));
+    write_output("", wrap(start + legible(masked_name(text)), std::string(start.size(), ' ')));
   }
 };
 

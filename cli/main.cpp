@@ -4,6 +4,7 @@
 #include <array>
 #include <iostream>
 
+#include "base/secrets.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
@@ -66,7 +67,7 @@ int main(int argc, char** argv) {
   try {
     return gpumemtrace::cli::run_command(argc, argv);
   } catch (const std::exception& error) {
-    gpumemtrace::cli::say(error.what());
+    gpumemtrace::cli::say(gpumemtrace::without_secrets_of({argv, argv + argc}, error.what()));
     return gpumemtrace::cli::bad_usage_status;
   }
 }

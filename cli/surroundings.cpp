@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/secrets.h"
 #include "cli/output.h"
 #include "report/query/doubts.h"
 #include "report/query/site_keys.h"
@@ -32,9 +33,9 @@ std::optional<report::Doubt> doubt_from(const run::Neighbour& other, const std::
     return report::make_doubt(cause, ledger::set_of(report::Figure::all),
                               fmt::format("Beside this report lies {}, {}.", other.path, what));
   };
-  const bool is_rerun =
-      wanted_this_name || (is_named_by_pid(file, own, other) && process.command == own.command &&
-                           process.ended != report::Ending::running);
+  const bool is_rerun = wanted_this_name || (is_named_by_pid(file, own, other) &&
+                                             masked_command(process.command) == own.command &&
+                                             process.ended != report::Ending::running);
   if (other.is_state && is_newer && is_rerun && !(is_same_job && ran_together))
     return doubt("stale", "the state file of a newer run that has written no report");
   const bool is_left_out = wanted_this_name ? is_same_job || is_newer || ran_together

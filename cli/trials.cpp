@@ -10,6 +10,7 @@
 
 #include <fmt/format.h>
 #include "base/descriptor.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "cli/launch.h"
 #include "cli/progress.h"
@@ -44,16 +45,23 @@ class Redirection {
   std::array<int, 3> saved_{};
 };
 
-std::string last_lines(const std::string& path) {
+std::vector<std::string> last_lines(const std::string& path) {
   constexpr size_t most_lines = 12;
   std::vector<std::string> lines;
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
     if (lines.size() == most_lines) lines.erase(lines.begin());
-    lines.push_back(line.substr(0, 300));
+    lines.push_back(std::move(line));
   }
+  return lines;
+}
+
+// A program that fails often repeats its arguments.
+std::string quoted_output(const std::vector<std::string>& lines,
+                          const std::vector<std::string>& program) {
   std::string text;
-  for (const std::string& line : lines) text += "  | " + printable(line) + '\n';
+  for (const std::string& line : lines)
+    text += "  | " + legible(masked_text(without_secrets_of(program, line)).substr(0, 300)) + '\n';
   return text;
 }
 
@@ -95,13 +103,13 @@ DryTrial run_on(const std::string& gpus, const TrialSetup& setup,
     if (file.path().extension() == ".json") add_process(trial, report::load_report(file.path()));
   }
   // A program may exit with the status of bad usage too, so the words must be those of `run`.
-  if (const std::string output = last_lines(log);
-      ending.exit_status() == 2 && output.starts_with("  | gpumemtrace: cannot run "))
-    throw Error("cannot run " + program.front() +
-                output.substr(output.rfind(':'), output.size() - output.rfind(':') - 1));
+  const std::vector<std::string> output = last_lines(log);
+  if (ending.exit_status() == 2 && !output.empty() &&
+      output.front().starts_with("gpumemtrace: cannot run "))
+    throw Error(output.front().substr(output.front().find(' ') + 1));
   trial.fits = !trial.ran_out && ending.exit_status() == 0 && trial.needed_bytes > 0;
   if (!trial.fits && !trial.ran_out) {
-    trial.last_output = last_lines(log);
+    trial.last_output = quoted_output(output, program);
     const std::string cause = ending.exit_status() == 0 ? "the program allocated no GPU memory"
                                                         : "the program failed with status " +
                                                               std::to_string(ending.exit_status());

@@ -35,8 +35,8 @@ std::string test_case(const Finding& finding) {
   const std::string body = message + '\n' + xml(details_of(finding));
   const char* element = finding.outcome == Outcome::failed ? "failure" : "error";
   return fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n",
-                     finding.subject.empty() ? "gpumemtrace" : xml(printable(finding.subject)),
-                     xml(printable(finding.check)),
+                     finding.subject.empty() ? "gpumemtrace" : xml(legible(finding.subject)),
+                     xml(legible(finding.check)),
                      finding.outcome == Outcome::passed
                          ? "<system-out>" + body + "</system-out>"
                          : fmt::format(R"(<{0} type="{1}" message="{2}">{3}</{0}>)", element,

@@ -14,7 +14,7 @@ namespace {
 
 // The format has no escapes, so a name gives up its semicolons.
 std::string step(std::string_view name) {
-  std::string text = printable(name);
+  std::string text = legible(name);
   std::ranges::replace(text, ';', ':');
   return text + ';';
 }

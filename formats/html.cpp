@@ -54,7 +54,7 @@ class PageData {
     }
   }
 
-  json convert(const std::string& value) { return printable(value); }
+  json convert(const std::string& value) { return legible(value); }
 
   template <class T>
   json convert(const std::optional<T>& value) {
@@ -81,8 +81,8 @@ class PageData {
   void add_module_tree(const report::Contents& contents, json& object) {
     json& nodes = object["module_tree"] = json::array();
     for (const report::ModuleNode& node : module_tree(contents.modules)) {
-      nodes.push_back({{"name", printable(node.name)},
-                       {"type", printable(node.type)},
+      nodes.push_back({{"name", legible(node.name)},
+                       {"type", legible(node.type)},
                        {"copies", node.copies},
                        {"bytes", node.bytes},
                        {"kinds", convert(node.kinds)},
@@ -93,9 +93,9 @@ class PageData {
   void add_origin(const report::Origin& origin, json& object) {
     object["memory"] = ledger::name_of(memory_of(origin, true));
     object["in_use"] = report::counts_in_use(origin);
-    object["call"] = printable(describe_call(origin));
-    object["place"] = printable(describe_place(origin));
-    object["label"] = printable(label_of(origin));
+    object["call"] = legible(describe_call(origin));
+    object["place"] = legible(describe_place(origin));
+    object["label"] = legible(label_of(origin));
     const bool has_python = report::has_python(origin.stack);
     object["stack"] = indices_of(origin.stack, has_python);
     object["callers"] = indices_of(origin.callers, has_python);
@@ -120,11 +120,11 @@ class PageData {
     if (is_new) {
       const std::string name = name_of(frame);
       json& entry = frames_.emplace_back(json::object());
-      entry["name"] = printable(report::short_name(name));
-      entry["signature"] = printable(frame.signature.empty() ? name : frame.signature);
-      entry["file"] = printable(frame.file);
+      entry["name"] = legible(report::short_name(name));
+      entry["signature"] = legible(frame.signature.empty() ? name : frame.signature);
+      entry["file"] = legible(frame.file);
       entry["line"] = frame.line;
-      entry["module"] = printable(frame.module);
+      entry["module"] = legible(frame.module);
       entry["python"] = frame.python;
       entry["own"] = is_own;
     }

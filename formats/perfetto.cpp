@@ -53,7 +53,7 @@ class Trace {
     descriptor.add_uint64(track::uuid, last_uuid_);
     pbf_writer about(descriptor, track::process);
     about.add_int32(process::pid, static_cast<int32_t>(pid));
-    about.add_string(process::name, printable(name));
+    about.add_string(process::name, legible(name));
   }
 
   TrackId add_track(const std::string& name, bool counts_bytes) {
@@ -61,7 +61,7 @@ class Trace {
     pbf_writer descriptor(outer, packet::track_descriptor);
     descriptor.add_uint64(track::uuid, ++last_uuid_);
     descriptor.add_uint64(track::parent_uuid, static_cast<uint64_t>(TrackId::process));
-    descriptor.add_string(track::name, printable(name));
+    descriptor.add_string(track::name, legible(name));
     if (counts_bytes)
       pbf_writer(descriptor, track::counter).add_enum(counter::unit, counter::bytes);
     return TrackId{last_uuid_};
@@ -79,7 +79,7 @@ class Trace {
   void add_named(TrackId on, double time_s, EventType type, const std::string& name,
                  const Details& details) {
     add(on, time_s, type, [&](pbf_writer& body) {
-      body.add_string(event::name, printable(name));
+      body.add_string(event::name, legible(name));
       for (const auto& [key, number] : details.numbers) {
         pbf_writer entry(body, event::annotation);
         entry.add_string(annotation::name, key);
@@ -88,7 +88,7 @@ class Trace {
       for (const auto& [key, text] : details.texts) {
         pbf_writer entry(body, event::annotation);
         entry.add_string(annotation::name, key);
-        entry.add_string(annotation::text, printable(text));
+        entry.add_string(annotation::text, legible(text));
       }
     });
   }

@@ -142,7 +142,7 @@ class Profile {
 
   std::string finish() {
     for (const std::string* entry : strings_) {
-      out_.add_string(profile::strings, printable(*entry));
+      out_.add_string(profile::strings, legible(*entry));
     }
     return gzip(bytes_);
   }

@@ -51,7 +51,7 @@ constexpr Metric failures{"failures_total", "Allocations and frees that failed."
 
 std::string metric_label(std::string_view key, std::string_view value) {
   std::string text = fmt::format(",{}=\"", key);
-  for (const char letter : printable(value)) {
+  for (const char letter : legible(value)) {
     if (letter == '\\' || letter == '"') text += '\\';
     text += letter;
   }

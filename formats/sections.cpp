@@ -6,6 +6,7 @@
 #include <cctype>
 #include <sstream>
 
+#include "base/ci_commands.h"
 #include "base/text.h"
 #include "report/summary/terminal_text.h"
 
@@ -72,7 +73,7 @@ std::string markdown_row(const std::vector<std::string>& cells) {
 
 std::string markdown_text(std::string_view text) {
   std::string escaped;
-  const std::string plain = printable(trim(text));
+  const std::string plain = legible(trim(text));
   const auto is_word = [&](size_t at) {
     return at < plain.size() && std::isalnum(static_cast<unsigned char>(plain[at])) != 0;
   };
@@ -93,7 +94,7 @@ std::string markdown_text(std::string_view text) {
       escaped += letter;
     }
   }
-  return escaped;
+  return without_leading_command(std::move(escaped), "&#58;");
 }
 
 std::string to_table(const Sections& sections, const TableOptions& options) {

@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "base/files.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "preload/host/event_clock.h"
 #include "preload/host/process_state.h"
@@ -52,7 +53,7 @@ Setup Setup::read() {
                .rank = run::rank_from_environment(),
                .host = host.data(),
                .started_unix_s = static_cast<double>(process_state().started_unix_ns) / 1e9,
-               .command = command_line()}};
+               .command = masked_command(command_line())}};
   setup.process.launch = run::launch_from_environment(setup.process.job);
   const std::string& summary = setup.settings.summary;
   setup.report_path = place(setup.settings.output, setup.process);

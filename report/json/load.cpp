@@ -12,8 +12,10 @@
 #include "ledger/events/encoding.h"
 #include "ledger/playback.h"
 #include "report/from_state/build.h"
+#include "report/from_state/masking.h"
 #include "report/json/json.h"
 #include "report/snapshot/snapshot.h"
+#include "report/symbols/process_root.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -43,10 +45,16 @@ class PieceReader {
   const Progress& progress_;
 };
 
+// An earlier release kept secrets in its state files and recordings.
+Report masked_report(ledger::StateImage image, const Progress& progress, const Wrappers& wrappers) {
+  mask_secrets(image);
+  return build_report(std::move(image), progress, wrappers);
+}
+
 Report load_recording(const std::string& path, const Wrappers& wrappers, const Progress& progress) {
   PieceReader reader(path, progress);
-  return build_report(ledger::play_recording(std::ref(reader), is_being_written(path)), progress,
-                      wrappers);
+  return masked_report(ledger::play_recording(std::ref(reader), is_being_written(path)), progress,
+                       wrappers);
 }
 
 Report load_snapshot(const std::string& path, const Wrappers& wrappers, const Progress& progress) {
@@ -77,15 +85,15 @@ Document parse_document(const std::string& path, std::string content, const Wrap
   if (content.starts_with("PK\3\4") || path.ends_with(".pickle"))
     throw Error("this is not a memory snapshot, as torch.cuda.memory._dump_snapshot() writes one");
   if (content.starts_with(ledger::recording_magic))
-    return build_report(ledger::play_recording(content), progress, wrappers);
+    return masked_report(ledger::play_recording(content), progress, wrappers);
   const bool is_json = trim(without_byte_order_mark(content)).starts_with('{');
   if (path.ends_with(".rec") && !is_json && !content.starts_with(ledger::state_magic))
     throw Error("not a recording");
   if (!content.starts_with(ledger::state_magic) && !path.ends_with(".state"))
     return consume_json(std::move(content), wrappers);
   // A file is read again, since its writer may still be running.
-  return build_report(is_stream(path) ? ledger::parse_state(content) : ledger::read_state(path),
-                      progress, wrappers);
+  return masked_report(is_stream(path) ? ledger::parse_state(content) : ledger::read_state(path),
+                       progress, wrappers);
 }
 
 }  // namespace
@@ -114,6 +122,16 @@ Report load_report(const std::string& path, const Progress& progress) {
   Document document = load_document(path, {}, progress);
   if (Report* report = std::get_if<Report>(&document)) return std::move(*report);
   throw Error(path + ": this is a merged report, but the report of one process is needed");
+}
+
+Report load_running(const std::string& state_path, int pid, const Progress& progress) {
+  try {
+    ledger::StateImage image = ledger::read_state(state_path);
+    find_modules_under_root(image, pid);
+    return masked_report(std::move(image), progress, {});
+  } catch (const std::runtime_error& error) {
+    throw Error(fmt::format("{}: {}", state_path, error.what()));
+  }
 }
 
 }  // namespace gpumemtrace::report

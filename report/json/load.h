@@ -13,4 +13,7 @@ Document load_document(const std::string& path, const Wrappers& wrappers = {},
                        const Progress& progress = {});
 Report load_report(const std::string& path, const Progress& progress = {});
 
+// The state file of a running process, whose modules may be in a mount namespace of its own.
+Report load_running(const std::string& state_path, int pid, const Progress& progress);
+
 }  // namespace gpumemtrace::report

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include <bitset>
+#include "base/secrets.h"
 #include "report/json/fields.h"
 #include "report/json/json.h"
 #include "report/json/tape.h"
@@ -164,7 +165,22 @@ class Reader {
 
   void read(const Json& json, std::string& value) {
     expect(json.text() != nullptr, "a string");
-    value = *json.text();
+    value = masked_name(*json.text());
+  }
+
+  // An earlier release wrote the secrets of a command. Its words are masked together.
+  void read_command(const Json& json, std::vector<std::string>& command) {
+    expect(json.is(Tape::Type::list), "a list");
+    for (const Json word : json) {
+      expect(word.text() != nullptr, "a string");
+      command.push_back(*word.text());
+    }
+    command = masked_command(std::move(command));
+  }
+
+  void read(const Json& json, std::vector<std::string>& texts) {
+    if (path_.back() == std::string_view("command")) return read_command(json, texts);
+    read<std::string>(json, texts);
   }
 
   template <class T>

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/ci_commands.h"
 #include "report/json/bounds.h"
 #include "report/json/tape.h"
 
@@ -31,8 +32,11 @@ std::string bounded_json(const T& value) {
 
 std::string json_string(std::string_view text) {
   const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::all_of(text.begin(), text.end(), is_plain)) return '"' + std::string(text) + '"';
-  return nlohmann::json(text).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  constexpr auto replace = nlohmann::json::error_handler_t::replace;
+  return without_inner_commands(std::all_of(text.begin(), text.end(), is_plain)
+                                    ? '"' + std::string(text) + '"'
+                                    : nlohmann::json(text).dump(-1, ' ', true, replace),
+                                "\\u005b");
 }
 
 std::string to_json(const Report& report) { return bounded_json(report); }

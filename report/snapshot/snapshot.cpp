@@ -9,6 +9,7 @@
 
 #include "ledger/ledger.h"
 #include "report/from_state/build.h"
+#include "report/from_state/masking.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -281,8 +282,9 @@ class SnapshotPlayer {
 
 Report report_from_snapshot(const Pickle& pickle, const Progress& progress,
                             const Wrappers& wrappers) {
-  Report report =
-      build_report(std::make_unique<SnapshotPlayer>(pickle)->play(progress), progress, wrappers);
+  ledger::StateImage image = std::make_unique<SnapshotPlayer>(pickle)->play(progress);
+  mask_secrets(image);
+  Report report = build_report(std::move(image), progress, wrappers);
   report.process.is_snapshot = true;
   report.process.ended = Ending::running;
   return report;

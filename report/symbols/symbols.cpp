@@ -9,6 +9,7 @@
 #include "report/symbols/dwarf_lines.h"
 #include "report/symbols/elf_file.h"
 #include "report/symbols/names.h"
+#include "report/symbols/process_root.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -20,12 +21,16 @@ uint64_t key_of(uint64_t module, uint64_t offset) { return module << 48 | offset
 // The places where distributions and `objcopy --only-keep-debug` leave debug information.
 std::unique_ptr<ElfFile> separate_debug_file(const ElfFile& module, const std::string& build_id) {
   std::vector<std::string> candidates;
-  if (const auto name = debug_file_name(build_id))
+  const std::string root = root_in(module.path());
+  if (const auto name = debug_file_name(build_id)) {
     candidates.push_back("/usr/lib/debug/.build-id/" + *name);
+    if (!root.empty()) candidates.push_back(root + candidates.back());
+  }
   const std::string_view link = module.section(".gnu_debuglink");
   if (const std::string_view name = link.substr(0, link.find('\0')); !name.empty()) {
     const std::string folder = module.path().substr(0, module.path().rfind('/') + 1);
-    for (const std::string& place : {folder, folder + ".debug/", "/usr/lib/debug" + folder}) {
+    const std::string mirror = root + "/usr/lib/debug" + folder.substr(root.size());
+    for (const std::string& place : {folder, folder + ".debug/", mirror}) {
       candidates.push_back(place + std::string(name));
     }
   }
