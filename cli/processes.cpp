@@ -11,9 +11,11 @@
 #include <iterator>
 #include <map>
 #include <sstream>
+#include <thread>
 #include <utility>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "cli/progress.h"
 #include "ledger/state/layout.h"
 #include "report/json/load.h"
@@ -65,6 +67,23 @@ std::vector<int> all_processes() {
   return pids;
 }
 
+bool is_run_command(int pid) {
+  std::ifstream words(fmt::format("/proc/{}/cmdline", pid));
+  std::string program;
+  std::string command;
+  std::getline(std::getline(words, program, '\0'), command, '\0');
+  return file_name(program) == "gpumemtrace" && command == "run";
+}
+
+std::optional<int> only_traced_among(std::vector<int> pids) {
+  std::erase_if(pids, [](int pid) { return read_mappings(pid).state_path.empty(); });
+  if (pids.size() > 1) {
+    throw Error(
+        fmt::format("several processes are traced, so name one of: {}", fmt::join(pids, " ")));
+  }
+  return pids.empty() ? std::nullopt : std::optional(pids.front());
+}
+
 }  // namespace
 
 Liveness liveness_of(int64_t pid) {
@@ -100,17 +119,29 @@ std::string name_of_process(int pid) {
 
 bool has_loaded_cuda(int pid) { return read_mappings(pid).has_cuda; }
 
-std::vector<int> traced_processes() {
-  std::vector<int> pids = all_processes();
-  std::erase_if(pids, [](int pid) { return read_mappings(pid).state_path.empty(); });
-  return pids;
+int only_traced_process() {
+  if (const auto pid = only_traced_among(all_processes())) return *pid;
+  throw Error("no process of yours is using CUDA under gpumemtrace");
+}
+
+int traced_process_of(int pid) {
+  for (bool has_waited = false; read_mappings(pid).state_path.empty(); has_waited = true) {
+    if (const auto found = only_traced_among(descendants_of(pid, {}))) return *found;
+    if (!is_run_command(pid)) {
+      if (has_waited) throw Error(fmt::format("the program of process {} has ended", pid));
+      break;
+    }
+    show_progress(fmt::format("waiting for the program of process {} to use CUDA", pid));
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return pid;
 }
 
 std::optional<report::Report> try_snapshot(int pid) {
   const std::string path = read_mappings(pid).state_path;
   if (path.empty()) return {};
   try {
-    return report::load_report(path, show_status);
+    return report::load_running(path, pid, show_status);
   } catch (const Error&) {
     if (access(path.c_str(), F_OK) != 0) return {};  // It exited just now.
     throw;

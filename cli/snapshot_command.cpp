@@ -26,7 +26,8 @@ int take_snapshots(const SnapshotOptions& options) {
   if (!is_stdout(output.path()) && !is_stream(output.path()) &&
       file_starts_with(output.path(), ledger::state_magic))
     throw Error("-o names a state file, " + output.path() + ", which would be lost");
-  for (std::optional taken = snapshot(options.pid); taken; taken = try_snapshot(options.pid)) {
+  const int pid = traced_process_of(options.pid);
+  for (std::optional taken = snapshot(pid); taken; taken = try_snapshot(pid)) {
     output.write(std::move(*taken), "");
     if (options.every_s == 0) return 0;
     std::this_thread::sleep_for(std::chrono::duration<double>(options.every_s));
@@ -40,7 +41,7 @@ int take_snapshots(const SnapshotOptions& options) {
 
 Action add_snapshot(CLI::App& command) {
   const auto options = std::make_shared<SnapshotOptions>();
-  command.add_option("PID", options->pid, "A process that is running under the profiler")
+  command.add_option("PID", options->pid, "A traced process, or the `run` that started it")
       ->required();
   options->output.add_to(command, FormatFlags::Subject::report, "json");
   command.add_option("--every", options->every_s, "Write again this often, until the process ends")

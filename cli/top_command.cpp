@@ -20,14 +20,6 @@ struct TopOptions {
   size_t count = 0;
 };
 
-int only_traced_process() {
-  const std::vector<int> pids = traced_processes();
-  if (pids.size() == 1) return pids.front();
-  if (pids.empty()) throw Error("no process of yours is using CUDA under gpumemtrace");
-  throw Error(
-      fmt::format("several processes are traced, so name one of: {}", fmt::join(pids, " ")));
-}
-
 // Drawn over the last screen, with no mode to restore, so Ctrl-C needs no handler.
 std::string as_screen(std::string_view lines) {
   winsize size{};
@@ -42,7 +34,7 @@ std::string as_screen(std::string_view lines) {
 }
 
 int watch(const TopOptions& options) {
-  const int pid = options.pid != 0 ? options.pid : only_traced_process();
+  const int pid = options.pid != 0 ? traced_process_of(options.pid) : only_traced_process();
   const bool on_terminal = isatty(STDOUT_FILENO) == 1;
   report::Report before;
   std::optional<report::Report> now = snapshot(pid);
@@ -64,7 +56,9 @@ int watch(const TopOptions& options) {
 
 Action add_top(CLI::App& command) {
   const auto options = std::make_shared<TopOptions>();
-  command.add_option("PID", options->pid, "The process (default: the only one being traced)");
+  command.add_option(
+      "PID", options->pid,
+      "The process, or the `run` that started it (default: the only one being traced)");
   command.add_option("-d,--interval", options->interval_s, "Seconds between updates (default: 1)")
       ->check(CLI::Range(0.01, 86400.0));
   command.add_option("-n,--count", options->count, "Stop after this many updates");
