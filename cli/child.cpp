@@ -1,8 +1,8 @@
 // Starts the child, and passes on the signals that it has not had already.
 #include "cli/child.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/descriptor.h"
+#include "base/secrets.h"
 #include "cli/progress.h"
 #include "cli/witness.h"
 #include "report/report.h"
@@ -53,33 +54,58 @@ void take_default_action(int signal) {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
 }
 
-// posix_spawn would leave some of glibc's signals ignored in the child.
-pid_t start(const std::vector<std::string>& command, const Inheritance& inheritance) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& argument : command)
-    arguments.push_back(const_cast<char*>(argument.c_str()));
-  arguments.push_back(nullptr);
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0)
-    throw Error(std::string("cannot make a pipe: ") + std::strerror(errno));
-  const Descriptor failure(ends[0]);
-  const pid_t parent = getpid();
-  const pid_t child = fork();
-  if (child == 0) {
+// The child waits to become the program until it is released, so that the witness sees every signal
+// that the program can handle. posix_spawn would leave some of glibc's signals ignored in it.
+class HeldChild {
+ public:
+  HeldChild(const std::vector<std::string>& command, const Inheritance& inheritance)
+      : HeldChild(command, inheritance, socket_pair()) {}
+
+  pid_t pid() const { return pid_; }
+
+  void release() const {
+    send(socket_.get(), "!", 1, MSG_NOSIGNAL);
+    if (int error = 0; read(socket_.get(), &error, sizeof error) == sizeof error) fail(error);
+  }
+
+ private:
+  HeldChild(const std::vector<std::string>& command, const Inheritance& inheritance,
+            std::array<int, 2> ends)
+      : name_(masked_command({command.front()}).front()), socket_(ends[0]) {
+    const Descriptor childs_end(ends[1]);
+    std::vector<char*> arguments;
+    arguments.reserve(command.size() + 1);
+    for (const std::string& argument : command)
+      arguments.push_back(const_cast<char*>(argument.c_str()));
+    arguments.push_back(nullptr);
+    const pid_t parent = getpid();
+    pid_ = fork();
+    if (pid_ < 0) fail(errno);
+    if (pid_ > 0) return;
     // SIGKILL cannot be forwarded, so the kernel is asked to send it when `run` dies.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) raise(SIGKILL);
+    if (char word = 0; getppid() != parent || read(ends[1], &word, 1) != 1) raise(SIGKILL);
     std::signal(SIGCHLD, inheritance.on_sigchld);
     sigprocmask(SIG_SETMASK, &inheritance.mask, nullptr);
     execvp(arguments.front(), arguments.data());
     _exit(write(ends[1], &errno, sizeof errno) > 0 ? 127 : 126);
   }
-  int error = errno;
-  close(ends[1]);
-  if (child > 0 && read(failure.get(), &error, sizeof error) != sizeof error) return child;
-  throw Error("cannot run " + command.front() + ": " + std::strerror(error));
-}
+
+  static std::array<int, 2> socket_pair() {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+      throw Error(std::string("cannot make a socket: ") + std::strerror(errno));
+    return ends;
+  }
+
+  [[noreturn]] void fail(int error) const {
+    throw Error("cannot run " + name_ + ": " + std::strerror(error));
+  }
+
+  std::string name_;
+  Descriptor socket_;
+  pid_t pid_ = -1;
+};
 
 bool includes(const std::vector<siginfo_t>& signals, const siginfo_t& wanted) {
   return std::ranges::any_of(signals, [&](const siginfo_t& it) {
@@ -114,6 +140,22 @@ void reap_orphans(pid_t child, const Witness& witness) {
   }
 }
 
+bool is_from(pid_t child, const siginfo_t& info) {
+  return info.si_code <= SI_USER && info.si_pid == child;
+}
+
+// A program may signal its parent, as to say that it is ready. It means the process that started
+// `run`, so the signal is passed on to that.
+void pass_on(const siginfo_t& info, pid_t child) {
+  const pid_t receiver = is_from(child, info) ? getppid() : child;
+  if (receiver == 0) return;  // Our parent is outside this pid namespace.
+  if (info.si_code == SI_QUEUE) {
+    sigqueue(receiver, info.si_signo, info.si_value);
+  } else {
+    kill(receiver, info.si_signo);
+  }
+}
+
 // Handles `first` and the signals that came with it, and returns them all.
 std::vector<siginfo_t> forward(const siginfo_t& first, pid_t child, const Witness& witness) {
   std::this_thread::sleep_for(spread_of_one_signal);
@@ -130,17 +172,7 @@ std::vector<siginfo_t> forward(const siginfo_t& first, pid_t child, const Witnes
   }
   const bool shares_our_group = getpgid(child) == getpgrp();
   for (const siginfo_t& info : received) {
-    if (shares_our_group && includes(witnessed, info)) continue;
-    // A program may signal its parent, as to say that it is ready. It means the process that
-    // started `run`, so the signal is passed on to that.
-    const bool is_from_child = info.si_code <= SI_USER && info.si_pid == child;
-    const pid_t receiver = is_from_child ? getppid() : child;
-    if (receiver == 0) continue;  // Our parent is outside this pid namespace.
-    if (info.si_code == SI_QUEUE) {
-      sigqueue(receiver, info.si_signo, info.si_value);
-    } else {
-      kill(receiver, info.si_signo);
-    }
+    if (!shares_our_group || !includes(witnessed, info)) pass_on(info, child);
   }
   return received;
 }
@@ -168,8 +200,10 @@ ChildEnding run_and_wait(const std::vector<std::string>& command) {
     sigprocmask(SIG_BLOCK, &watched, &before.mask);
     return before;
   }();
-  const pid_t child = start(command, inheritance);
+  const HeldChild held(command, inheritance);
+  const pid_t child = held.pid();
   const Witness witness(forwarded_signals(), child, command);
+  held.release();
   ChildEnding ending;
   bool child_is_stopped = false;
   int stop_signal = 0;
@@ -192,9 +226,13 @@ ChildEnding run_and_wait(const std::vector<std::string>& command) {
       if (received.si_signo == SIGCONT) stop_signal = 0;
     }
   }
-  if (WIFSIGNALED(ending.wait_status) ||
-      std::ranges::any_of(take_pending(watched), asks_to_end, &siginfo_t::si_signo))
-    ending.job_is_ending = true;
+  if (WIFSIGNALED(ending.wait_status)) ending.job_is_ending = true;
+  const std::vector<siginfo_t> last = take_pending(forwarded_signals());
+  const std::vector<siginfo_t> witnessed = last.empty() ? last : witness.ask();
+  for (const siginfo_t& info : last) {
+    if (asks_to_end(info.si_signo)) ending.job_is_ending = true;
+    if (is_from(child, info) && !includes(witnessed, info)) pass_on(info, child);
+  }
   return ending;
 }
 

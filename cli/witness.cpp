@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -71,10 +72,13 @@ Witness::Witness(const sigset_t& signals, pid_t program, const std::vector<std::
   if (pid_ == 0) {
     close(ends[0]);
     take_programs_name(command);
+    send(ends[1], "!", 1, MSG_NOSIGNAL);
     serve(ends[1], signals, run, program);
   }
   close(ends[1]);
   socket_ = ends[0];
+  // Its first message says that it has its name.
+  if (char ready = 0; read(socket_, &ready, 1) != 1) close(std::exchange(socket_, -1));
 }
 
 Witness::~Witness() {

@@ -17,7 +17,8 @@ std::vector<siginfo_t> take_pending(const sigset_t& signals);
 // the witness has reached the program too.
 class Witness {
  public:
-  // `signals` must be blocked. Where no process can be made, the witness sees nothing.
+  // `signals` must be blocked. It returns once the witness is ready. Where no process can be made,
+  // the witness sees nothing.
   Witness(const sigset_t& signals, pid_t program, const std::vector<std::string>& command);
   ~Witness();
   Witness(const Witness&) = delete;

@@ -13,6 +13,7 @@ import pytest
 from harness import MiB, expect, load_report
 
 pytestmark = pytest.mark.sim_only
+SPREAD_OF_ONE_SIGNAL_S = 0.05  # Within this time, `run` takes a job's signals for one.
 
 
 def command(lab, *scenario, flags=()):
@@ -50,29 +51,27 @@ def wait_until_ended(pid):
     pytest.fail(f"process {pid} is still running")
 
 
-def to_every_process(pid, number):
-    for each in [pid, *children_of(pid)]:
+def to_each(pid, number, is_picked):
+    for each in [it for it in (pid, *children_of(pid)) if is_picked(Path(f"/proc/{it}"))]:
         os.kill(each, number)
 
 
+def to_every_process(pid, number):
+    to_each(pid, number, lambda _: True)
+
+
 def by_command_line(pid, number):
-    for each in [pid, *children_of(pid)]:
-        if b"count_signals" in Path(f"/proc/{each}/cmdline").read_bytes():
-            os.kill(each, number)
+    to_each(pid, number, lambda it: b"count_signals" in (it / "cmdline").read_bytes())
 
 
-def by_name(pid, number):
-    for each in [pid, *children_of(pid)]:
-        if Path(f"/proc/{each}/comm").read_text() == "gpumemtrace\n":
-            os.kill(each, number)
+def by_name(pid, number, name="gpumemtrace"):
+    to_each(pid, number, lambda it: (it / "comm").read_text() == f"{name}\n")
 
 
-def after_the_witness_alone(pid, number):
-    for each in children_of(pid):
-        if Path(f"/proc/{each}/comm").read_text() == "signal-witness\n":
-            os.kill(each, number)
-    time.sleep(1)
-    os.kill(pid, number)
+def count_of_signals(run):
+    """Asks through `run`, which passes the question on after the signals that came before it."""
+    run.send_signal(signal.SIGRTMIN + 1)
+    return int(run.stdout.readline().removeprefix("signals="))
 
 
 def as_timeout_does(pid, number):
@@ -88,7 +87,6 @@ def as_timeout_does(pid, number):
         (os.kill, signal.SIGRTMIN, "same"),
         (os.kill, signal.SIGCONT, "same"),
         (os.killpg, signal.SIGTSTP, "same"),
-        (after_the_witness_alone, signal.SIGTERM, "same"),
         (os.killpg, signal.SIGTERM, "same"),
         (os.killpg, signal.SIGRTMIN, "same"),
         (os.killpg, signal.SIGTERM, "own-group"),
@@ -100,11 +98,28 @@ def as_timeout_does(pid, number):
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_each_signal_arrives_once(lab, send, number, group):
-    with job(lab, command(lab, "count_signals", int(number), group)) as (run, _):
-        time.sleep(0.1)  # The program can be ready before `run` has made its second child.
-        send(run.pid, number)
-        assert run.communicate(timeout=60)[0] == "signals=1\n"
-        assert run.returncode == 0
+    while True:
+        with job(lab, command(lab, "count_signals", int(number), group)) as (run, _):
+            start = time.monotonic()
+            send(run.pid, number)
+            if time.monotonic() - start >= SPREAD_OF_ONE_SIGNAL_S:
+                continue  # This process was held up, and so has sent two separate signals.
+            assert count_of_signals(run) == 1
+            assert run.wait(timeout=60) == 0
+            return
+
+
+def test_signal_for_the_witness_alone_does_not_hide_a_later_one(lab):
+    with job(lab, command(lab, "count_signals", int(signal.SIGTERM), "same")) as (run, _):
+        by_name(run.pid, signal.SIGTERM, "signal-witness")
+        assert count_of_signals(run) == 0
+        run.terminate()
+        assert count_of_signals(run) == 1
+
+
+def test_witness_is_there_before_the_program_starts(lab):
+    names = "for pid in $(cat /proc/$PPID/task/$PPID/children); do cat /proc/$pid/comm; done"
+    assert "signal-witness" in lab.cli("run", "--", "sh", "-c", names).stdout
 
 
 def type_into_bash(lab, arguments, dialogue):
@@ -142,7 +157,7 @@ def test_ctrl_z_stops_the_job_and_fg_continues_it(lab):
 
 
 def test_signal_that_the_program_sends_to_its_parent_reaches_the_parent_of_run(lab):
-    inner = f"{lab.build / 'bin/gpumemtrace'} run -- sh -c 'kill -USR1 $PPID; sleep 1; echo lived'"
+    inner = f"{lab.build / 'bin/gpumemtrace'} run -- sh -c 'kill -USR1 $PPID; echo lived'"
     run = lab.execute("sh", "-c", f"trap 'echo told' USR1; {inner}; true")
 
     assert run.stdout.split() == ["lived", "told"]

@@ -50,25 +50,37 @@ SCENARIO(churn_for_ever) {
   }
 }
 
-// Like many trainers, this would checkpoint on a first signal and abort on a second.
+// Like many trainers, this would checkpoint on a first signal and abort on a second. SIGRTMIN + 1
+// asks for the count, and ends the program if that is not 0.
 SCENARIO(count_signals) {
   static volatile sig_atomic_t count;
+  static volatile sig_atomic_t is_asked;
   std::signal(number_argument(0), [](int) { count = count + 1; });
+  std::signal(SIGRTMIN + 1, [](int) { is_asked = 1; });
+  sigset_t question;
+  sigset_t usual;
+  sigemptyset(&question);
+  sigaddset(&question, SIGRTMIN + 1);
+  CHECK(sigprocmask(SIG_BLOCK, &question, &usual));
   if (argument_is(1, "own-group")) CHECK(setpgid(0, 0));
   use_device(0);
   CHECK(cuMemFree(allocate(KiB)));
   note("ready", getpid());
-  while (count == 0) usleep(1000);
-  for (int waited_ms = 0; waited_ms < 300; ++waited_ms) usleep(1000);
-  note("signals", static_cast<uint64_t>(count));
+  for (uint64_t answer = 0; answer == 0;) {
+    while (is_asked == 0) sigsuspend(&usual);
+    is_asked = 0;
+    answer = static_cast<uint64_t>(count);
+    note("signals", answer);
+  }
 }
 
-// The child outlives its parent by a moment after SIGTERM.
+// After SIGTERM, the child lives until its parent's report is there.
 SCENARIO(job_that_is_slow_to_end) {
+  static const std::string parents_report = "gpumemtrace-" + std::to_string(getpid()) + ".json";
   const bool is_child = fork() == 0;
   if (is_child) {
     std::signal(SIGTERM, [](int) {
-      sleep(1);
+      while (access(parents_report.c_str(), F_OK) != 0) usleep(1000);
       _exit(1);
     });
   }
