@@ -67,13 +67,13 @@ def test_ranks_of_two_jobs_do_not_make_one(lab):
 
 @pytest.mark.parametrize(("worker", "verdict"), [("keep=1", 23), ("use=1", 0)])
 def test_run_waits_for_a_worker_that_outlives_its_launcher(lab, worker, verdict):
-    first, late = command_line(lab, "gpu=0 use=1"), command_line(lab, f"sleep=0.5 gpu=0 {worker}")
-    gate(lab, ["--max-leak=0"], f"{first}; {late} &", status=verdict)
+    first, late = command_line(lab, "gpu=0 use=1"), command_line(lab, "")
+    gate(lab, ["--max-leak=0"], f"{first}; {late} outlive=$$ gpu=0 {worker} &", status=verdict)
 
 
 def test_a_worker_that_does_not_end_is_not_vouched_for(lab):
-    first, late = command_line(lab, "gpu=0 use=1"), command_line(lab, "sleep=7")
-    text = gate(lab, ["--max-peak=1"], f"{first}; {late} >/dev/null 2>&1 &", status=24)
+    first, late = command_line(lab, "gpu=0 use=1"), command_line(lab, "")
+    text = gate(lab, ["--max-peak=1"], f"{first}; {late} outlive=$PPID >/dev/null 2>&1 &", 24)
     assert "is still running, and has loaded CUDA" in text
 
 

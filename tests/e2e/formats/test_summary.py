@@ -5,6 +5,7 @@ import pty
 import re
 import shlex
 import subprocess
+from contextlib import suppress
 
 import pytest
 from samples import edited
@@ -14,7 +15,13 @@ def on_a_terminal(lab, path, **variables):
     ours, theirs = pty.openpty()
     command = [lab.build / "bin/gpumemtrace", "report", path]
     with subprocess.Popen(command, stdout=theirs, env={"TERM": "xterm"} | variables):
-        return os.read(ours, 65536).decode()
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):  # That is how a terminal says that its other end is closed.
+            while piece := os.read(ours, 65536):
+                screen += piece
+    os.close(ours)
+    return screen.decode()
 
 
 def test_colour_is_only_for_terminals_that_want_it(lab):

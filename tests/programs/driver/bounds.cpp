@@ -1,4 +1,5 @@
 // Programs that go past the profiler's limits.
+#include <dlfcn.h>
 #include <glob.h>
 #include <sys/stat.h>
 
@@ -17,6 +18,13 @@ void note_footprint(const std::string& when) {
   CHECK(stat(found.gl_pathv[0], &status));
   globfree(&found);
   note((when + "_state_bytes").c_str(), status.st_size);
+}
+
+// CUPTI's buffers pile up for as long as its thread gets no processor. With this wait, the
+// footprint is the profiler's alone.
+void let_cupti_catch_up() {
+  static void* const cupti = dlopen("libcupti.so.13", RTLD_LAZY | RTLD_NOLOAD);
+  if (cupti != nullptr) CHECK(find<int(uint32_t)>(cupti, "cuptiActivityFlushAll")(0));
 }
 
 std::string in_letters(int number) {
@@ -69,6 +77,7 @@ SCENARIO(soak) {
   use_device(0);
   for (int round = 0, rounds = number_argument(0) / 4; round < rounds; ++round) {
     if (round == rounds / 4) note_footprint("early");
+    if (round % 4096 == 0) let_cupti_catch_up();
     const Range range("request");
     CHECK(cuMemFree(allocate(KiB + round % 1000)));
   }
@@ -81,6 +90,7 @@ SCENARIO(soak_pools) {
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   for (int round = 0, rounds = number_argument(0); round < rounds; ++round) {
     if (round == rounds / 4) note_footprint("early");
+    if (round % 512 == 0) let_cupti_catch_up();
     CUmemoryPool pool = nullptr;
     CUdeviceptr block = 0;
     CHECK(cuMemPoolCreate(&pool, &properties));

@@ -36,6 +36,10 @@ void register_host_memory(size_t size_bytes) {
   CHECK(cuMemHostRegister(std::aligned_alloc(4096, size_bytes), size_bytes, 0));
 }
 
+void outlive(pid_t pid) {
+  while (kill(pid, 0) == 0) usleep(1000);
+}
+
 using Text = const std::string&;
 const std::map<std::string, void (*)(Text)> step_words{
     {"gpu", [](Text it) { use_device(std::stoi(it)); }},
@@ -58,7 +62,7 @@ const std::map<std::string, void (*)(Text)> step_words{
     {"free_twice", [](Text) { free_twice(); }},
     {"register", [](Text it) { register_host_memory(size_in(it)); }},
     {"requests", [](Text it) { serve_requests(size_in(it)); }},
-    {"sleep", [](Text it) { usleep(static_cast<useconds_t>(std::stod(it) * 1e6)); }},
+    {"outlive", [](Text it) { outlive(std::stoi(it)); }},
     {"user", [](Text it) { CHECK(setuid(static_cast<uid_t>(size_in(it)))); }},
     {"system", [](Text it) { note("status", static_cast<uint64_t>(std::system(it.c_str()))); }},
     {"kill", [](Text) { raise(SIGKILL); }},
