@@ -12,6 +12,7 @@
 #include "base/descriptor.h"
 #include "base/environment.h"
 #include "base/files.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "report/compare/launches.h"
 #include "report/json/json.h"
@@ -125,9 +126,9 @@ std::optional<std::string> expand_path(std::string_view pattern, const report::P
     } else if (rest.starts_with('r')) {
       path += std::to_string(process.rank.value_or(0));
     } else if (const size_t end = rest.find('}'); rest.starts_with("q{") && end != rest.npos) {
-      if (const char* value = std::getenv(std::string(rest.substr(2, end - 2)).c_str())) {
-        path += value;
-      }
+      const std::string variable(rest.substr(2, end - 2));
+      if (const char* value = std::getenv(variable.c_str()))
+        path += names_a_secret(variable) ? "masked" : masked_name(value);
       at += end;
     } else {
       return {};

@@ -10,6 +10,7 @@
 
 #include "base/descriptor.h"
 #include "base/files.h"
+#include "base/text.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -22,8 +23,9 @@ constinit std::atomic<spdlog::logger*> the_logger;
 class StderrSink final : public spdlog::sinks::sink {
  public:
   void log(const spdlog::details::log_msg& message) override {
-    const char* prefix = message.level == spdlog::level::trace ? "" : "gpumemtrace: ";
-    write_to_stderr(prefix + std::string(message.payload.data(), message.payload.size()) + '\n');
+    const std::string_view text(message.payload.data(), message.payload.size());
+    write_to_stderr(message.level == spdlog::level::trace ? printable(text) + '\n'
+                                                          : message_line(text));
   }
   void flush() override {}
   void set_pattern(const std::string&) override {}

@@ -9,6 +9,7 @@
 #include "preload/host/event_clock.h"
 #include "preload/host/process_state.h"
 #include "preload/host/thread_state.h"
+#include "preload/session/masked_event.h"
 #include "preload/session/setup.h"
 #include "preload/stacks/stack_table.h"
 
@@ -115,7 +116,7 @@ class Access {
   Access& operator=(const Access&) = delete;
 
   [[gnu::always_inline]] auto apply(const auto& event) const {
-    return session.ledger_.apply(event, now_ns);
+    return apply_masked(session.ledger_, event, now_ns);
   }
   const ledger::Ledger* operator->() const { return &session.ledger_; }
   StackTable& stacks() const { return session.stacks_; }

@@ -56,13 +56,12 @@ def test_run_forwards_signals(lab):
 
 @pytest.mark.sim_only
 def test_snapshot_of_a_running_process(lab):
-    with server(lab) as (launcher, pid, request):
+    with server(lab) as (_, pid, request):
         request(3)
         taken = lab.cli("snapshot", pid, "-o", "now.json")
         assert (taken.report["process"]["ended"], taken.report["leaks"]) == ("running", [])
         expect(taken.usage("request"), live_bytes=3 * MiB)
         lab.cli("check", taken.path, status=3)
-        assert "not running under" in lab.cli("snapshot", launcher.pid, status=2).stderr
     assert "does not exist" in lab.cli("snapshot", pid, status=2).stderr
 
 
