@@ -24,6 +24,8 @@ struct StateImage : Tables<Rows> {
   Summary summary{};
   bool running = false;
   bool torn = false;  // The writer changed the tables while they were being copied.
+  // It opens the file of the process's program, even if that has been replaced since it started.
+  std::string program_link = "/proc/self/exe";
 
   const char* text(StringId id) const { return &strings[id]; }
   StringId add_text(std::string_view text);

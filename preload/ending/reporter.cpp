@@ -88,6 +88,7 @@ report::Outcome report_for_host() {
   if (exit_status >= 0) facts.exit_status = exit_status;
   ledger::StateImage image = ledger::read_state(Descriptor(copy));
   facts.add_to(image);
+  image.program_link = fmt::format("/proc/{}/exe", getppid());
   return write_report(std::move(image), run::settings_from_environment(), to);
 }
 

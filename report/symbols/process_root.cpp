@@ -8,6 +8,7 @@
 namespace gpumemtrace::report {
 
 void find_modules_under_root(ledger::StateImage& image, int pid) {
+  image.program_link = fmt::format("/proc/{}/exe", pid);
   for (ledger::ModuleRow& module : image.modules) {
     const std::string path = image.text(module.path);
     const std::string inside = fmt::format("/proc/{}/root{}", pid, path);

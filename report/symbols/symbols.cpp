@@ -128,8 +128,7 @@ std::shared_ptr<const Frame> Symbols::share(Frame frame) {
 void Symbols::read_module(uint32_t module, const std::vector<uint64_t>& offsets) {
   const std::string path = image_.text(image_.modules[module].path);
   const std::string build_id = image_.text(image_.modules[module].build_id);
-  // A program whose file was replaced while it ran can still read its own.
-  constexpr const char* own_program = "/proc/self/exe";
+  const std::string& own_program = image_.program_link;
   const auto holds_module = [&](const ElfFile& it) { return it && it.build_id() == build_id; };
   const bool is_replaced =
       !build_id.empty() && !holds_module(ElfFile(path)) && holds_module(ElfFile(own_program));

@@ -130,10 +130,12 @@ def test_first_process_of_a_container(lab, ending, has_report):
     expect(run.report["process"], pid=1, ended=has_report)
 
 
-def test_report_needs_no_state_file_and_spares_a_reused_stderr(lab):
-    run = lab.scenario("die_after_cleaning_up", program="dying", status=-signal.SIGABRT)
+def test_report_needs_no_file_of_the_process_and_spares_a_reused_stderr(lab):
+    program = shutil.copy(lab.programs / "dying", lab.folder)
+    run = lab.trace(program, "die_after_cleaning_up", status=-signal.SIGABRT)
 
     expect(run.device(), live_bytes=3 * MiB)
+    assert "die_after_cleaning_up" in [frame.get("function") for frame in run.report["frames"]]
     assert (run.folder / "data").read_text() == ""
 
 

@@ -130,10 +130,10 @@ SCENARIO(look_at_actions) {
   execlp("grep", "grep", "^Sig[BIC]", "/proc/self/status", nullptr);
 }
 
-// With CUDA's start in the past, it also removes its state file and uses stderr for its data.
+// It removes its own file and its state file, and uses stderr for its data.
 SCENARIO(die_after_cleaning_up) {
   hold_memory();
-  CHECK(std::system("rm -f *.state"));
+  CHECK(std::system("rm -f *.state ../dying"));
   CHECK(std::freopen("data", "w", stderr) == nullptr);
   CHECK(chdir("/"));
   CHECK(clearenv());
