@@ -9,6 +9,8 @@
 #include <ctime>
 #include <exception>
 
+#include "preload/host/file_wait.h"
+
 namespace gpumemtrace::preload {
 
 // Unlike nanosleep(), this is no cancellation point.
@@ -28,6 +30,9 @@ class BriefLock {
   // Throws LockAbandoned, since the host must not wait for ever on our account.
   [[gnu::always_inline]] void lock() {
     if (held_.exchange(true, std::memory_order_acquire)) wait();
+    if (own_id_ == 0) [[unlikely]]
+      own_id_ = static_cast<pid_t>(syscall(SYS_gettid));
+    holder_.store(own_id_, std::memory_order_relaxed);
   }
   [[gnu::always_inline]] void unlock() {
     turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -44,12 +49,16 @@ class BriefLock {
   // is stopped.
   static constexpr long long_nap_ns = 1'000'000;
   static constexpr unsigned most_naps_in_one_turn = 5000;
+  // Naps do not count while the holder waits for a file, as it can on a network's file system. That
+  // too has an end, after some ten minutes, since the file may be one of the host's.
+  static constexpr unsigned naps_between_looks = 500;
+  static constexpr unsigned most_excused_naps = 600'000;
 
   // A waiter that stays away for a while lets the holder keep the ledger in its own cache for a
   // run of events. It soon sleeps, since the holder may have lost its core.
   [[gnu::noinline]] void wait() {
     unsigned turn = turns_.load(std::memory_order_relaxed);
-    for (unsigned round = 0, naps = 0;
+    for (unsigned round = 0, naps = 0, excused_naps = 0;
          held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire);
          ++round) {
       if (round < spinning_rounds) {
@@ -59,7 +68,13 @@ class BriefLock {
       const unsigned present_turn = turns_.load(std::memory_order_relaxed);
       naps = present_turn == turn ? naps + 1 : 0;
       turn = present_turn;
-      if (naps > most_naps_in_one_turn) abandon();
+      if (naps == 0) {
+        excused_naps = 0;
+      } else if (naps % naps_between_looks == 0 && excused_naps < most_excused_naps &&
+                 waits_for_a_file(holder_.load(std::memory_order_relaxed))) {
+        excused_naps += naps_between_looks;
+      }
+      if (naps > most_naps_in_one_turn + excused_naps) abandon();
       if (abandoned_) throw LockAbandoned();
       nap(naps < short_naps ? 20'000 : long_nap_ns);
     }
@@ -78,6 +93,8 @@ class BriefLock {
   std::atomic<bool> held_{false};
   std::atomic<bool> abandoned_{false};
   std::atomic<unsigned> turns_{0};
+  std::atomic<pid_t> holder_{0};
+  static inline constinit thread_local pid_t own_id_ __attribute__((tls_model("initial-exec"))) = 0;
 };
 
 }  // namespace gpumemtrace::preload
