@@ -15,6 +15,8 @@ AllocatorId Ledger::handle(const event::Allocator& it, uint64_t) {
   const AllocatorId id = accounts_.allocator(it.name, it.kind);
   if (knows(space_of(id))) return id;
   blocks_.resize(index(space_of(id)) + 1);
+  // Unlike other definitions, this one rewrites figures that a reader may be copying.
+  const StateStore::Change change(store_, store_.summary().latest_ns);
   in_use_.start();
   if (is_frameworks(it.kind)) peaks_.watch();
   return id;

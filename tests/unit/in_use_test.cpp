@@ -127,6 +127,16 @@ TEST_F(InUseTest, APoolThatKeepsTakingBuffersGrowsThoughItsBlocksDoNot) {
   }
 }
 
+TEST_F(InUseTest, AReaderCanTellThatTheFirstAllocatorRewroteTheFigures) {
+  books.allocate(arena, 1000, {.device = 0});
+  const uint64_t& sequence = books.ledger.state().summary().sequence;
+  const uint64_t before = sequence;
+  books.pool("first");
+  EXPECT_EQ(sequence, before + 2);
+  books.pool("first");
+  EXPECT_EQ(sequence, before + 2);
+}
+
 TEST_F(InUseTest, TwoPoolsMayShareASegment) {
   books.allocate(arena, 1000, {.device = 0});
   books.allocate(arena, 30, books.pool("left"));
