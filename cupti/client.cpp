@@ -89,9 +89,19 @@ void CUPTIAPI on_buffer_completed(CUcontext context, uint32_t stream, uint8_t* b
   uint64_t dropped = take_dropped(client, context, stream);
   try {
     CUpti_Activity* activity = nullptr;
-    while (valid_bytes > 0 && client.next_record(buffer, valid_bytes, &activity) == CUPTI_SUCCESS) {
+    while (valid_bytes > 0) {
+      const CUptiResult result = client.next_record(buffer, valid_bytes, &activity);
+      if (result != CUPTI_SUCCESS) {
+        // An incomplete record hides the rest of its buffer too.
+        if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) ++dropped;
+        break;
+      }
       auto record = decode(activity);
       if (!record) continue;
+      if (record->type == Record::Type::unknown) {
+        ++dropped;
+        continue;
+      }
       const auto time_ns = static_cast<int64_t>(record->timestamp - client.clock_offset_ns);
       record->time_ns = static_cast<uint64_t>(std::max<int64_t>(time_ns, 0));
       records.push_back(std::move(*record));

@@ -11,7 +11,7 @@ namespace gpumemtrace::cupti {
 
 struct Listener {
   uint64_t (*now_ns)();  // The ledger's clock.
-  // Called on any thread, CUPTI's own included.
+  // Called on any thread, CUPTI's own included. Records that cannot be read count as dropped.
   void (*deliver)(const std::vector<Record>& records, uint64_t dropped) noexcept;
 };
 

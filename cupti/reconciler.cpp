@@ -22,6 +22,10 @@ constexpr const char* late_record_warning =
     "A record of CUPTI's came too late to tell whether it was of a pool's block, so an allocation "
     "that the hooks missed may be missing.";
 
+constexpr const char* unknown_memory_warning =
+    "CUPTI reported memory that no hook saw, of a kind or on a device that this release of "
+    "gpumemtrace does not know. It is not counted.";
+
 bool is_inside(const HookedCall& call, const Record& record) {
   return call.start_ns <= record.time_ns && record.time_ns <= call.end_ns &&
          (call.size_bytes == 0 || ledger::may_round_to(call.size_bytes, record.size_bytes));
@@ -312,7 +316,11 @@ void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) 
       ledger_.apply(ledger::event::Loss{late_record_warning}, now_ns);
       return true;
     }
-    if (record.device == ledger::no_device && !is_host_side(kind)) return true;
+    if (kind == Kind::unlocated || (record.device == ledger::no_device && !is_host_side(kind))) {
+      if (kind != Kind::static_variable)
+        ledger_.apply(ledger::event::Loss{unknown_memory_warning}, now_ns);
+      return true;
+    }
     events.push_back({record.time_ns,
                       record.address,
                       record.size_bytes,

@@ -19,6 +19,9 @@ static_assert(offsetof(CUpti_ActivityMemoryPool3, timestamp) == 56);
 std::optional<Kind> kind_of(const CUpti_ActivityMemory4& memory) {
   const auto pool_type = memory.memoryPoolConfig.memoryPoolType;
   if (pool_type == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_IMPORTED) return {};
+  if (pool_type != CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL &&
+      pool_type != CUPTI_ACTIVITY_MEMORY_POOL_TYPE_INVALID)
+    return Kind::unlocated;
   switch (memory.memoryKind) {
     case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE:
       return pool_type == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL ? Kind::pool : Kind::device;
@@ -27,7 +30,8 @@ std::optional<Kind> kind_of(const CUpti_ActivityMemory4& memory) {
     case CUPTI_ACTIVITY_MEMORY_KIND_ARRAY: return Kind::array;
     case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC:
     case CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC: return Kind::static_variable;
-    default: return {};
+    case CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE: return {};
+    default: return Kind::unlocated;
   }
 }
 
@@ -35,11 +39,11 @@ int device_of(uint32_t id) {
   return id < ledger::limits::devices ? static_cast<int>(id) : ledger::no_device;
 }
 
-std::optional<Record> decode_memory(const CUpti_ActivityMemory4& memory) {
+Record decode_memory(const CUpti_ActivityMemory4& memory) {
   const bool allocates =
       memory.memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION;
   if (!allocates && memory.memoryOperationType != CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE)
-    return {};
+    return {Record::Type::unknown};
   Record record{.type = allocates ? Record::Type::allocation : Record::Type::release,
                 .kind = kind_of(memory),
                 .correlation = memory.correlationId,
@@ -61,6 +65,10 @@ std::optional<Record> decode_memory(const CUpti_ActivityMemory4& memory) {
 Record decode_pool(const CUpti_ActivityMemoryPool3& pool) {
   const bool destroyed =
       pool.memoryPoolOperationType == CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_DESTROYED;
+  if (!destroyed &&
+      pool.memoryPoolOperationType != CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_CREATED &&
+      pool.memoryPoolOperationType != CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_TRIMMED)
+    return {Record::Type::unknown};
   return {.type = Record::Type::pool,
           .correlation = pool.correlationId,
           .device = device_of(pool.deviceId),
@@ -72,17 +80,20 @@ Record decode_pool(const CUpti_ActivityMemoryPool3& pool) {
 }  // namespace
 
 std::optional<Record> decode(const void* activity) {
-  switch (static_cast<const CUpti_Activity*>(activity)->kind) {
+  const CUpti_ActivityKind kind = static_cast<const CUpti_Activity*>(activity)->kind;
+  switch (kind) {
     case CUPTI_ACTIVITY_KIND_MEMORY2:
       return decode_memory(*static_cast<const CUpti_ActivityMemory4*>(activity));
     case CUPTI_ACTIVITY_KIND_MEMORY_POOL:
       return decode_pool(*static_cast<const CUpti_ActivityMemoryPool3*>(activity));
-    default: return {};
+    default:
+      if (kind < CUPTI_ACTIVITY_KIND_COUNT) return {};
+      return Record{Record::Type::unknown};
   }
 }
 
 std::string describe(const Record& record) {
-  constexpr std::array types{"allocation", "release", "pool"};
+  constexpr std::array types{"allocation", "release", "pool", "unknown"};
   std::string line = "cupti ";
   (line += types.at(static_cast<size_t>(record.type))) += " kind=";
   line += record.kind ? name_of(*record.kind) : "none";

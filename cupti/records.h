@@ -10,7 +10,7 @@
 namespace gpumemtrace::cupti {
 
 struct Record {
-  enum class Type : uint8_t { allocation, release, pool };
+  enum class Type : uint8_t { allocation, release, pool, unknown };
   Type type;
   std::optional<ledger::Kind> kind;  // Empty for memory that is not this process's to count.
   uint32_t correlation = 0;
@@ -25,7 +25,7 @@ struct Record {
   std::string name;
 };
 
-// Takes a CUpti_Activity. Empty for any other kind of record.
+// Takes a CUpti_Activity. Empty for a record that is known to be about something other than memory.
 std::optional<Record> decode(const void* activity);
 
 // One line, for the trace log.

@@ -98,6 +98,7 @@ enum class Kind : uint8_t {
   texture = 28,
   surface = 29,
   reservation = 30,
+  unlocated = 31,
 };
 
 enum class Category : uint8_t {
@@ -160,6 +161,8 @@ inline constexpr auto kind_traits = std::to_array<KindTraits>({
     {Kind::surface, "surface", Category::handle, Space::surface},
     // What the driver sets aside for one of a context's limits, such as the size of the stack.
     {Kind::reservation, "reservation", Category::apart, Space::reservation},
+    // Memory at a location that this release does not know. It is in no total.
+    {Kind::unlocated, "unlocated", Category::apart},
 });
 static_assert(std::ranges::all_of(kind_traits, [](const KindTraits& row) {
   return &row == &kind_traits.at(index(row.kind));

@@ -63,6 +63,13 @@ void note_buffer(const Caller& caller, Registers* original, Word buffer) {
   const NewBlock block{ggml.address(buffer), ggml.size_bytes(buffer)};
   with_new_blocks(caller, [&](Recorder& recorder, const Access& access) {
     auto& buffers = access.session.part<GgmlBuffers>();
+    // One of ggml's allocating functions may call the other, and both then return this buffer.
+    const auto allocator = access->accounts().find_allocator(ggml_buffers.name, Kind::buffer);
+    if (const auto known = buffers.find(buffer);
+        known != buffers.end() && known->second.address == block.address &&
+        known->second.size_bytes == block.size_bytes &&
+        access->find(space_of(allocator), block.address) != nullptr)
+      return;
     buffers.erase(buffer);
     if (place_block(recorder, access, ggml_buffers, block) == Placed::yes) buffers[buffer] = block;
   });
@@ -81,6 +88,14 @@ void name_buffer(const Ggml& ggml, Word buffer, std::string_view name) {
                  found->second.address, name);
     }
   });
+}
+
+// ggml has no usage for a cache, so only the names that llama.cpp gives to its tensors tell one.
+void name_by_tensor(const Ggml& ggml, Word buffer, Word tensor) {
+  if (!ggml) return;
+  const std::string_view name = ggml.name(tensor);
+  if (name.starts_with("cache_k_l")) name_buffer(ggml, buffer, "KV cache");
+  if (name.starts_with("cache_r_l")) name_buffer(ggml, buffer, "recurrent state");
 }
 
 void* take_from_pool(Original& original, const Caller& caller, void* pool, size_t asked_bytes,
@@ -112,6 +127,21 @@ extern "C" EXPORTED Word ggml_backend_buft_alloc_buffer(Word a, Word b, Word c, 
   return buffer;
 }
 
+// Makes a buffer for a list of tensors. A type of buffer may do that without the function above.
+extern "C" EXPORTED Word ggml_backend_buft_alloc_buffer_n(Word type, const Word* tensors,
+                                                          Word count, Word d, Word e, Word f) {
+  static constinit Original original{STANDS_IN_FOR("ggml_backend_buft_alloc_buffer_n")};
+  const Caller caller = GPUMEMTRACE_CALLER();
+  auto* function = original.for_caller<Registers>(caller.return_address);
+  if (function == nullptr) return 0;
+  const Word buffer = function(type, key_of(tensors), count, d, e, f);
+  if (buffer == 0) return 0;
+  note_buffer(caller, function, buffer);
+  const Ggml ggml(function);
+  for (int at = 0; at < static_cast<int>(count); ++at) name_by_tensor(ggml, buffer, tensors[at]);
+  return buffer;
+}
+
 extern "C" EXPORTED Word ggml_backend_buffer_set_usage(Word buffer, Word usage, Word c, Word d,
                                                        Word e, Word f) {
   static constinit Original original{STANDS_IN_FOR("ggml_backend_buffer_set_usage")};
@@ -123,17 +153,12 @@ extern "C" EXPORTED Word ggml_backend_buffer_set_usage(Word buffer, Word usage, 
   return function(buffer, usage, c, d, e, f);
 }
 
-// ggml has no usage for a cache, so only the names that llama.cpp gives to its tensors tell one.
 extern "C" EXPORTED Word ggml_backend_tensor_alloc(Word buffer, Word tensor, Word c, Word d, Word e,
                                                    Word f) {
   static constinit Original original{STANDS_IN_FOR("ggml_backend_tensor_alloc")};
   auto* function = original.for_caller<Registers>(key_of(__builtin_return_address(0)));
   if (function == nullptr) return 0;
-  if (const Ggml ggml(function); ggml) {
-    const std::string_view name = ggml.name(tensor);
-    if (name.starts_with("cache_k_l")) name_buffer(ggml, buffer, "KV cache");
-    if (name.starts_with("cache_r_l")) name_buffer(ggml, buffer, "recurrent state");
-  }
+  name_by_tensor(Ggml(function), buffer, tensor);
   return function(buffer, tensor, c, d, e, f);
 }
 

@@ -225,6 +225,12 @@ std::optional<std::pair<uint64_t, uint64_t>> Contexts::free_and_total_bytes(Reco
   const Driver& driver = Driver::get();
   int current = ledger::no_device;
   if (!Driver::ask(driver.cuCtxGetDevice, &current) || current != ordinal) return {};
+  // An integrated GPU gives Linux's MemFree, in which the page cache and every process count as
+  // used.
+  if (int is_integrated = 0; Driver::ask(driver.cuDeviceGetAttribute, &is_integrated,
+                                         CU_DEVICE_ATTRIBUTE_INTEGRATED, ordinal) &&
+                             is_integrated != 0)
+    return {};
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   bool known = false;

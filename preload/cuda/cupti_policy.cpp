@@ -35,8 +35,8 @@ void deliver(const std::vector<cupti::Record>& records, uint64_t dropped) noexce
     if (dropped == 0) return;
     access.apply(event::CuptiCounts{.dropped = dropped});
     access.apply(event::Loss{
-        "CUPTI dropped records, so allocations that only it can see may be missing. With "
-        "GPUMEMTRACE_CUPTI=off the report rests on the hooks alone."});
+        "CUPTI dropped records, or gave some that cannot be read, so allocations that only it can "
+        "see may be missing. With GPUMEMTRACE_CUPTI=off the report rests on the hooks alone."});
   });
 }
 

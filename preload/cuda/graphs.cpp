@@ -18,9 +18,19 @@ const void* stream_key(CUstream stream) {
 
 }  // namespace
 
+std::unique_lock<std::mutex> Graphs::lock_queries() {
+  constexpr int short_naps = 100;
+  constexpr int most_naps = 5000;
+  std::unique_lock lock(queries_, std::defer_lock);
+  for (int naps = 0; !lock.try_lock() && !query_is_stuck_ && naps < most_naps; ++naps)
+    nap(naps < short_naps ? 20'000 : 1'000'000);
+  query_is_stuck_ = !lock.owns_lock();
+  return lock;
+}
+
 void Graphs::outside_capture(const Driver& driver, const std::function<void()>& query) {
-  const std::lock_guard lock(queries_);
-  if (any_capture()) return;
+  const auto lock = lock_queries();
+  if (!lock.owns_lock() || any_capture()) return;
   // For a capture that began behind our back, on another thread.
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   const bool relaxed = Driver::ask(driver.cuThreadExchangeStreamCaptureMode, &mode);
@@ -29,7 +39,7 @@ void Graphs::outside_capture(const Driver& driver, const std::function<void()>& 
 }
 
 void Graphs::before_capture() {
-  const std::lock_guard lock(queries_);
+  const auto lock = lock_queries();
   ++capture_count_;
 }
 
@@ -40,7 +50,8 @@ void Graphs::capture_began(Recorder& recorder, bool succeeded, CUstream stream) 
   }
   const auto id = Driver::get().capture_id(stream);
   const Access access(recorder.session);
-  captures_.push_back({stream_key(stream), &this_thread, id});
+  const bool is_repeat = base_name(recorder.call.api) == "cuStreamBeginRecaptureToGraph";
+  captures_.push_back({stream_key(stream), &this_thread, id, is_repeat});
 }
 
 std::vector<Graphs::Capture>::iterator Graphs::capture_on(CUstream stream) {
@@ -52,7 +63,7 @@ void Graphs::capture_ended(Recorder& recorder, CUstream stream, CUgraph graph) {
   const Access access(recorder.session);
   const auto capture = capture_on(stream);
   if (capture == captures_.end()) return;
-  if (graph != nullptr && !capture->nodes.empty()) {
+  if (graph != nullptr && !capture->is_repeat && !capture->nodes.empty()) {
     auto& nodes = graphs_[graph];
     nodes.insert(nodes.end(), capture->nodes.begin(), capture->nodes.end());
   }
@@ -82,15 +93,16 @@ std::vector<Graphs::Node>* Graphs::nodes_of_capture(CUstream stream, std::option
 }
 
 void Graphs::add_node(Recorder& recorder, CUgraph graph, CUstream stream, uint64_t address,
-                      uint64_t size_bytes, int device) {
+                      uint64_t size_bytes, Location location) {
   const auto id = graph == nullptr ? Driver::get().capture_id(stream) : std::nullopt;
-  recorder.describe_device(device);
+  recorder.describe_device(location.device);
   recorder.capture_stack();
   recorder.claim();
   const Access access(recorder.session);
   any_memory_node_ = true;
   if (auto* nodes = graph != nullptr ? &graphs_[graph] : nodes_of_capture(stream, id)) {
-    nodes->push_back({address, size_bytes, recorder.origin(access, Kind::graph, device)});
+    nodes->push_back(
+        {address, size_bytes, recorder.origin(access, location.kind, location.device)});
   }
   recorder.cuda.reconciler.own(address, size_bytes);
 }
@@ -134,12 +146,13 @@ std::map<int, uint64_t> Graphs::launch_rise(Recorder& recorder, CUgraphExec hand
   std::map<int, uint64_t> rise_bytes;
   std::map<uint64_t, const Node*> latest;  // By address.
   for (const Node& node : found->second.nodes) {
+    if (node.origin.kind != Kind::graph) continue;  // It takes none of a device's memory.
     // Whatever has the address ends here, whether by a free node or by being allocated again.
     const Node* earlier = std::exchange(latest[node.address], &node);
     const ledger::Block* live = access->find(Space::address, node.address);
     if (earlier != nullptr) {
       change_bytes[earlier->origin.device] -= static_cast<int64_t>(earlier->size_bytes);
-    } else if (live != nullptr) {
+    } else if (live != nullptr && is_device_memory(access->state().sites[live->site].kind)) {
       change_bytes[access->state().sites[live->site].device] -=
           static_cast<int64_t>(live->size_bytes);
     }
@@ -174,13 +187,17 @@ void Graphs::launched(Recorder& recorder, int status, CUgraphExec handle) {
         continue;
       }
       node.origin.scope = recorder.origin(access, Kind::graph, node.origin.device).scope;
-      const ledger::PoolId pool = cuda_of(session).pools.graph_pool(access, node.origin.device);
-      if (access->state().pools[pool].reserved_bytes <
-          access->state().pools[pool].used_bytes + node.size_bytes) {
-        devices.insert(node.origin.device);
+      if (node.origin.kind == Kind::unlocated) doubt_location(access);
+      ledger::Parent parent;
+      if (node.origin.kind == Kind::graph) {
+        const ledger::PoolId pool = cuda_of(session).pools.graph_pool(access, node.origin.device);
+        const ledger::PoolRow& row = access->state().pools[pool];
+        if (row.reserved_bytes < row.used_bytes + node.size_bytes)
+          devices.insert(node.origin.device);
+        parent = ledger::Parent(pool);
       }
       access.apply(event::Allocation{Space::address, node.address, node.size_bytes,
-                                     access.apply(event::Site{node.origin}), ledger::Parent(pool)});
+                                     access.apply(event::Site{node.origin}), parent});
     }
     executable.was_launched = executable.was_launched || status == CUDA_SUCCESS;
   }

@@ -18,7 +18,7 @@ class Graphs {
  public:
   // Runs a query that could invalidate a capture, unless any thread has one under way.
   void outside_capture(const Driver& driver, const std::function<void()>& query);
-  void wait_for_queries() { const std::lock_guard lock(queries_); }
+  void wait_for_queries() { const auto lock = lock_queries(); }
 
   void before_capture();
   void capture_began(Recorder& recorder, bool succeeded, CUstream stream);
@@ -27,10 +27,11 @@ class Graphs {
   bool any_capture() const { return capture_count_.load() > 0; }
   bool is_capturing(Recorder& recorder, CUstream stream);
 
-  // Adds a memory node to the graph or, with no graph, to the stream's capture. A size of 0 makes a
-  // node that frees.
+  // Adds a memory node to the graph or, with no graph, to the stream's capture. Without a size, it
+  // is a node that frees.
   void add_node(Recorder& recorder, CUgraph graph, CUstream stream, uint64_t address,
-                uint64_t size_bytes, int device);
+                uint64_t size_bytes = 0,
+                Location location = {ledger::Kind::graph, ledger::no_device});
   void add_child(Recorder& recorder, CUgraph graph, CUgraph child);
   void forget_graph(Recorder& recorder, CUgraph graph);
 
@@ -53,6 +54,8 @@ class Graphs {
     const void* stream;
     const void* thread;
     std::optional<uint64_t> id;
+    bool is_repeat;  // CUDA demands that a recapture has the memory nodes that its graph has
+                     // already.
     std::vector<Node> nodes;
   };
   struct Executable {
@@ -61,11 +64,15 @@ class Graphs {
     bool was_launched = false;
   };
 
+  // The result does not own the lock if its holder has kept it for some seconds. A signal handler
+  // may have interrupted that holder, and called exit() or longjmp().
+  std::unique_lock<std::mutex> lock_queries();
   std::vector<Capture>::iterator capture_on(CUstream stream);
   std::vector<Node>* nodes_of_capture(CUstream stream, std::optional<uint64_t> id);
 
   // The one lock that is held across calls into the driver, and only across our own queries.
   std::mutex queries_;
+  std::atomic<bool> query_is_stuck_{false};  // Nobody waits for the lock again until it is free.
   std::atomic<int> capture_count_{0};
   std::atomic<bool> any_memory_node_{false};
   std::vector<Capture> captures_;

@@ -17,13 +17,6 @@ constexpr uint32_t most_unasked_allocations = 256;
 
 }  // namespace
 
-Location locate(const CUmemLocation& location, CUmemAllocationType type, Kind on_device) {
-  const bool is_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE && is_ordinal(location.id);
-  const int device = is_device ? location.id : ledger::no_device;
-  if (type == CU_MEM_ALLOCATION_TYPE_MANAGED) return {Kind::managed, device};
-  return {is_device ? on_device : Kind::pinned, device};
-}
-
 PoolId Pools::add(const Access& access, Location location, PoolType type) {
   const PoolId id = access.apply(event::PoolFound{location.kind, location.device, type});
   pools_[id] = {nullptr, location};
@@ -119,7 +112,7 @@ Location Pools::location_of(Recorder& recorder, CUmemoryPool handle, CUstream st
 
 void Pools::allocated(Recorder& recorder, int status, uint64_t address, uint64_t size_bytes,
                       CUmemoryPool handle, CUstream stream) {
-  const auto [kind, device] = location_of(recorder, handle, stream);
+  const auto [kind, device, part] = location_of(recorder, handle, stream);
   if (status != CUDA_SUCCESS) return recorder.failed(status, kind, device, size_bytes);
   if (address == 0) return recorder.claim();
   recorder.describe_device(device);

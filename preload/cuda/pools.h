@@ -6,22 +6,11 @@
 #include <map>
 
 #include "ledger/ledger.h"
-#include "preload/driver/cuda_api.h"
+#include "preload/cuda/location.h"
 
 namespace gpumemtrace::preload {
 
-class Access;
 class Recorder;
-
-// What kind of memory lives at a location, and on which device.
-struct Location {
-  ledger::Kind kind;
-  int device;
-  bool operator<(const Location& other) const {
-    return std::pair(kind, device) < std::pair(other.kind, other.device);
-  }
-};
-Location locate(const CUmemLocation& location, CUmemAllocationType type, ledger::Kind on_device);
 
 // Functions that take a Recorder take the lock themselves.
 class Pools {

@@ -137,6 +137,7 @@ void Recorder::add(const Access& access, Kind kind, Space space, uint64_t key, u
   access.apply(event::Allocation{space, key, size_bytes, site(access, kind, device), parent});
   if (is_handle(kind)) return;
   claim();
+  if (kind == Kind::unlocated) doubt_location(access);
   if (!cuda.reconciler.active()) return;
   if (space == Space::address) {
     cuda.reconciler.expect(

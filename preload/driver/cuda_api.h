@@ -26,6 +26,11 @@ decltype(cudaGetDriverEntryPointByVersion) cudaGetDriverEntryPointByVersion_ptsz
 CUresult cuStreamBeginCaptureToCig(CUstream stream, void* parameters);
 CUresult cuStreamEndCaptureToCig(CUstream stream);
 #endif
+#if CUDA_VERSION < 13030
+CUresult cuStreamBeginRecaptureToGraph(CUstream stream, CUstreamCaptureMode mode, CUgraph graph,
+                                       void* callback, void* data);
+#endif
+decltype(cuStreamBeginRecaptureToGraph) cuStreamBeginRecaptureToGraph_ptsz;
 decltype(cuStreamBeginCaptureToCig) cuStreamBeginCaptureToCig_ptsz;
 decltype(cuStreamEndCaptureToCig) cuStreamEndCaptureToCig_ptsz;
 }

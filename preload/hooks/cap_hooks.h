@@ -80,7 +80,7 @@ inline Demand from_pool(Recorder& recorder, uint64_t size_bytes, CUmemoryPool po
   CUstream stream = recorder.call.stream(given);
   // A captured allocation takes nothing until its graph is launched.
   if (recorder.cuda.graphs.is_capturing(recorder, stream)) return {};
-  const auto [kind, device] = recorder.cuda.pools.location_of(recorder, pool, stream);
+  const auto [kind, device, part] = recorder.cuda.pools.location_of(recorder, pool, stream);
   return kind == Kind::pool ? Demand{device, size_bytes, true} : Demand{};
 }
 
@@ -98,7 +98,7 @@ CUresult capped_physical(auto& call, CUmemGenericAllocationHandle* handle, size_
                          const CUmemAllocationProp* properties, unsigned long long flags) {
   const auto demand_of = [&](Recorder&) {
     if (properties == nullptr) return Demand{};
-    const auto [kind, device] =
+    const auto [kind, device, part] =
         locate(properties->location, properties->type, Kind::virtual_memory);
     return kind == Kind::virtual_memory ? Demand{device, size_bytes} : Demand{};
   };

@@ -73,9 +73,9 @@ inline void allocated_async(Recorder& recorder, Status status, uint64_t address,
   if (address == 0 || !cuda_of(session).graphs.is_capturing(recorder, stream)) {
     return cuda_of(session).pools.allocated(recorder, status, address, size_bytes, pool, stream);
   }
-  const int device = cuda_of(session).pools.location_of(recorder, pool, stream).device;
-  cuda_of(session).graphs.add_node(recorder, nullptr, stream, address, size_bytes,
-                                   std::max(device, 0));
+  Location location = cuda_of(session).pools.location_of(recorder, pool, stream);
+  if (location.kind == Kind::pool) location.kind = Kind::graph;
+  cuda_of(session).graphs.add_node(recorder, nullptr, stream, address, size_bytes, location);
 }
 
 inline void allocated_async(Recorder& recorder, Status status, uint64_t address,
@@ -97,7 +97,7 @@ CUresult mem_free_async(auto& call, CUdeviceptr address, CUstream stream) {
   record(call, [&](Recorder& recorder) {
     Graphs& graphs = recorder.cuda.graphs;
     if (status == CUDA_SUCCESS && graphs.is_capturing(recorder, call.stream(stream))) {
-      return graphs.add_node(recorder, nullptr, call.stream(stream), address, 0, ledger::no_device);
+      return graphs.add_node(recorder, nullptr, call.stream(stream), address);
     }
     recorder.freed(status, Kind::pool, address);
   });
@@ -175,8 +175,9 @@ CUresult location_get_pool(auto& call, CUmemoryPool* pool, CUmemLocation* locati
 CUresult location_set_pool(auto& call, CUmemLocation* location, CUmemAllocationType type,
                            CUmemoryPool pool) {
   const auto note = [&](Recorder& recorder, Session& session) {
-    const auto [kind, device] = locate(*location, type, Kind::pool);
-    if (kind == Kind::pool) cuda_of(session).pools.made_current(recorder, pool, device);
+    const auto [kind, device, part] = locate(*location, type, Kind::pool);
+    if (kind == Kind::pool && part == 0)
+      cuda_of(session).pools.made_current(recorder, pool, device);
   };
   return on_success(call, note, location, type, pool);
 }

@@ -138,14 +138,13 @@ CUresult end_capture_to_graphics(auto& call, CUstream stream) {
 }
 
 inline void added_node(Recorder& recorder, CUgraph graph, CUdeviceptr freed_address) {
-  recorder.cuda.graphs.add_node(recorder, graph, nullptr, freed_address, 0, ledger::no_device);
+  recorder.cuda.graphs.add_node(recorder, graph, nullptr, freed_address);
 }
 
 void added_node(Recorder& recorder, CUgraph graph, const auto* allocation) {
   const auto& pool = allocation->poolProps;
-  const int device = locate(pool.location, pool.allocType, Kind::graph).device;
   recorder.cuda.graphs.add_node(recorder, graph, nullptr, allocation->dptr, allocation->bytesize,
-                                std::max(device, 0));
+                                locate(pool.location, pool.allocType, Kind::graph));
 }
 
 inline void added_node(Recorder& recorder, CUgraph graph, CUgraphNodeParams* node) {

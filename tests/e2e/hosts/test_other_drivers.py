@@ -35,7 +35,9 @@ def test_every_look_up_gives_our_wrapper(lab, real_driver):
 
     result = json.loads(run.stdout)
     assert "cuMemAlloc_v2" in hooks
-    expect(result, wrong=[], absent=[], unreached=[])
+    too_new = ["cuStreamBeginRecaptureToGraph", "cuStreamBeginRecaptureToGraph_ptsz"]  # CUDA 13.3
+    expect(result, wrong=[], unreached=[])
+    assert result["absent"] in ([], too_new)
 
 
 RUNTIME_CALLS = "cudaMalloc cudaGetDeviceCount cudaMallocHost cudaFree cudaDriverGetVersion"

@@ -59,6 +59,7 @@ def test_library_exports_only_its_hooks_and_api(lab):
         "__sysv_signal",
         "sigset",
         "ggml_backend_buft_alloc_buffer",
+        "ggml_backend_buft_alloc_buffer_n",
         "ggml_backend_buffer_set_usage",
         "ggml_backend_tensor_alloc",
         "_ZN18ggml_cuda_pool_leg5allocEmPm",

@@ -57,3 +57,12 @@ def test_without_a_function_buffers_are_plain_allocations_and_a_warning_says_so(
     assert not whole.warnings
     assert "ggml lacks a function" in lacking.warnings
     expect(lacking.device(), allocators=[], peak_bytes=MiB, leaked_bytes=0)
+
+
+@pytest.mark.parametrize("variables", [{}, {"BY_DEFAULT": 1}], ids=["by_itself", "by_default"])
+def test_a_buffer_for_a_list_of_tensors_is_one_block(lab, variables):
+    library = lab.programs / "libsmall_ggml.so"
+    run = lab.scenario("library_with_handle", library, "destroyed", FOR_TENSORS=1, **variables)
+
+    expect(one(run.device()["allocators"]), allocations=1, frees=1, peak_allocated_bytes=2 * MiB)
+    expect(one(run.report["sites"], name="KV cache"), peak_bytes=2 * MiB)

@@ -17,6 +17,11 @@ endforeach()
 target_compile_options(quota_preload PRIVATE -fno-sanitize=all)
 add_executable(weak_host weak_host.c)
 
+foreach(module later_driver later_cupti stalling)
+  add_library(${module} MODULE ${module}.c)
+endforeach()
+target_link_libraries(later_cupti PRIVATE -Wl,--no-as-needed sim_cupti_13)
+
 foreach(plugin array_plugin busy_plugin looking_up_plugin)
   add_library(${plugin} MODULE ${plugin}.c)
   target_link_libraries(${plugin} PRIVATE sim_driver)

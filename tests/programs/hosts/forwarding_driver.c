@@ -14,6 +14,14 @@ FORWARD(cuInit, (unsigned flags), (flags))
 FORWARD(cuCtxGetCurrent, (void** context), (context))
 FORWARD(cuCtxGetDevice, (int* device), (device))
 FORWARD(cuMemAlloc_v2, (uint64_t * address, size_t size_bytes), (address, size_bytes))
+FORWARD(cuMemGetInfo_v2, (size_t * free_bytes, size_t* total_bytes), (free_bytes, total_bytes))
 FORWARD(cuGetProcAddress_v2,
         (const char* name, void** function, int version, uint64_t flags, int* outcome),
         (name, function, version, flags, outcome))
+
+// The device is an integrated one if INTEGRATED is set. Its other attributes are 0.
+int cuDeviceGetAttribute(int* value, int attribute) {
+  enum { integrated = 18 };
+  *value = attribute == integrated && getenv("INTEGRATED") != NULL;
+  return 0;
+}
