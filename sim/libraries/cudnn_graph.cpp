@@ -1,8 +1,11 @@
-// cuDNN's graph API. One engine suits every graph. It needs no workspace and computes nothing.
+// cuDNN's graph API. Its engines compute nothing. Unless a setting offers a convolution several,
+// one engine suits every graph, and it needs no workspace.
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
 #include "common/refusal.h"
+#include "common/text.h"
 #include "libraries/cudnn.h"
 
 using namespace sim;
@@ -36,10 +39,25 @@ enum Attribute {
 // An operation, or something that is built from operations: a graph, an engine or a plan.
 struct Node {
   bool has_convolution = false;
+  int64_t engine = 0;
+  int64_t workspace_bytes = 0;
 };
 
 void inherit(Node* whole, const Node* part) {
-  if (whole != nullptr && part != nullptr && part->has_convolution) whole->has_convolution = true;
+  if (whole != nullptr && part != nullptr && part->has_convolution) *whole = *part;
+}
+
+// The engines that suit a graph, best first. There are none if the setting cannot be read.
+std::vector<Node> engines_for(const Node& graph) {
+  std::string_view sizes = setting("GPUMEMTRACE_SIM_WORKSPACES_MIB");
+  if (!graph.has_convolution || sizes.empty()) return {graph};
+  std::vector<Node> engines;
+  while (!sizes.empty()) {
+    const auto size_mib = parse_count(take_item(sizes, ','));
+    if (!size_mib || *size_mib > INT32_MAX) return {};
+    engines.push_back({true, std::ssize(engines), static_cast<int64_t>(*size_mib << 20)});
+  }
+  return engines;
 }
 
 }  // namespace
@@ -71,15 +89,24 @@ int cudnnBackendGetAttribute(const Node* descriptor, int attribute, int /*type*/
   };
   int64_t available = 1;
   switch (attribute) {
-    case kHeuristicResults:
+    case kHeuristicResults: {
+      const std::vector<Node> engines = engines_for(*descriptor);
+      if (engines.empty())
+        return refuse("this value of GPUMEMTRACE_SIM_WORKSPACES_MIB", kNotSupported);
+      available = std::ssize(engines);
+      if (capacity <= 0 || values == nullptr) break;
+      available = std::min(available, capacity);
+      for (int64_t i = 0; i < available; ++i) inherit(static_cast<Node**>(values)[i], &engines[i]);
+      break;
+    }
     case kPlanConfig:
-    case kConfigEngine:  // The caller's own descriptor now stands for the one engine.
+    case kConfigEngine:  // The caller's own descriptor now stands for the same engine.
       if (capacity > 0 && values != nullptr) inherit(*static_cast<Node**>(values), descriptor);
       break;
-    case kGraphEngineCount: give(int64_t{1}); break;
-    case kEngineIndex:
+    case kGraphEngineCount: give(int64_t{std::ssize(engines_for(*descriptor))}); break;
+    case kEngineIndex: give(descriptor->engine); break;
     case kConfigWorkspaceBytes:
-    case kPlanWorkspaceBytes: give(int64_t{0}); break;
+    case kPlanWorkspaceBytes: give(descriptor->workspace_bytes); break;
     case kConfigSharedBytes: give(int32_t{0}); break;
     case kConfigKnobChoices:
     case kEngineKnobs:

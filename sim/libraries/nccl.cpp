@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "common/text.h"
@@ -14,8 +15,10 @@ using namespace sim::nccl;
 
 namespace {
 
-// Public logs show about this much for each rank of a communicator over eight H100s.
-constexpr size_t kBufferBytes = size_t{990} << 20;
+// Public logs show about 990 MiB for each rank of a communicator over eight H100s. NCCL takes that
+// in many pieces, one for each connection.
+constexpr size_t kBufferCount = 99;
+constexpr size_t kBufferBytes = size_t{10} << 20;
 
 constexpr int kNoColor = -1;
 constexpr int kFirstCustomOperation = 5;
@@ -27,13 +30,26 @@ struct UniqueId {
 // Whether this process stands for a whole job, so that no other rank exists.
 bool is_alone() { return !setting("GPUMEMTRACE_SIM_WORLD_SIZE").empty(); }
 
+// NCCL allocates its connections' buffers on its proxy thread, whose stack has none of the
+// program's frames.
+void serve_as_proxy(Communicator* ranks) {
+  if (cudaSetDevice(ranks->device) != cudaSuccess) return;
+  void* buffer = nullptr;
+  while (ranks->buffers.size() < kBufferCount && cudaMalloc(&buffer, kBufferBytes) == cudaSuccess)
+    ranks->buffers.push_back(buffer);
+}
+
 int make_communicator(Communicator** result, int size, int rank, std::shared_ptr<Mail> mail) {
   auto ranks = std::make_unique<Communicator>(rank, size);
   if (cudaFree(nullptr) != cudaSuccess || cudaGetDevice(&ranks->device) != cudaSuccess)
     return kCudaError;
+  // This is the one block that NCCL is sure to take on the caller's own thread.
+  if (cudaHostAlloc(&ranks->abort_flag, sizeof(uint32_t), cudaHostAllocMapped) != cudaSuccess)
+    return kCudaError;
   if (size > 1) {
     tell(Remark::estimate, "nccl");
-    if (cudaMalloc(&ranks->buffers, kBufferBytes) != cudaSuccess) return kCudaError;
+    std::thread(serve_as_proxy, ranks.get()).join();
+    if (ranks->buffers.size() < kBufferCount) return kCudaError;
     ranks->mail = std::move(mail);
   }
   *result = ranks.release();

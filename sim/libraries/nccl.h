@@ -20,7 +20,8 @@ struct Communicator {
   int rank = 0;
   int size = 0;
   int device = 0;
-  void* buffers = nullptr;
+  void* abort_flag = nullptr;
+  std::vector<void*> buffers;
   /// Null where there is no other process: every peer then holds the same data as this rank.
   std::shared_ptr<Mail> mail;
 
@@ -29,7 +30,8 @@ struct Communicator {
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator() {
     if (mail) mail->abort();
-    if (buffers != nullptr) cudaFree(buffers);
+    for (void* buffer : buffers) cudaFree(buffer);
+    if (abort_flag != nullptr) cudaFreeHost(abort_flag);
   }
 };
 
