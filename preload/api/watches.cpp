@@ -86,6 +86,11 @@ void name_lines(const ledger::StateImage& image, const Watch& watch, const Stret
                 const run::Settings& settings, gpumemtrace_watch& result, std::string& texts) {
   const report::Symbols symbols(image, {});
   const report::Origins origins(image, symbols, settings.wrappers);
+  report::NcclCallers nccl_callers;
+  for (const auto& [id, site] : origins.sites()) {
+    if (site.owner == Owner::nccl && can_leak(site.kind))
+      nccl_callers.add(origins.origin(id), site.live_bytes > 0);
+  }
   std::vector<report::Holding> left;
   std::vector<report::Holding> peaks;
   std::map<ledger::StackId, uint64_t> suppressed;
@@ -95,7 +100,7 @@ void name_lines(const ledger::StateImage& image, const Watch& watch, const Stret
     const bool is_cache = origin.kind == Kind::segment || origin.kind == Kind::host_segment;
     if (is_cache && watch.device == GPUMEMTRACE_ALL_MEMORY) continue;
     const auto gain_bytes = static_cast<uint64_t>(std::max<int64_t>(change.gain_bytes, 0));
-    if (gain_bytes > 0 && !matching_rule(origin, settings.suppressions).empty()) {
+    if (gain_bytes > 0 && !matching_rule(origin, settings.suppressions, nccl_callers).empty()) {
       result.suppressed_bytes += gain_bytes;
       suppressed[image.sites[change.site].stack] += gain_bytes;
       continue;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "report/from_state/moments.h"
 #include "report/query/describe.h"
+#include "report/query/workspaces.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -216,7 +217,8 @@ void add_diagnoses(const Builder& from, const Moments& moments, Report& report) 
   };
   for (const auto& [row, peak, moment] : moments) {
     bool has_blamed_optimizer = false;
-    if (const Failure* failure = failure_at(report, row.device, row.failure)) {
+    if (const Failure* failure = failure_at(report, row.device, row.failure);
+        failure != nullptr && !is_spared_workspace(*failure)) {
       add(fragmentation(moment, *failure));
       add(idle_cache(*failure));
       add(garbage(moment, *failure));

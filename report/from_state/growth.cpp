@@ -8,6 +8,7 @@
 #include "report/from_state/builder.h"
 #include "report/from_state/library_handles.h"
 #include "report/from_state/loops.h"
+#include "report/query/nccl_threads.h"
 #include "report/query/site_keys.h"
 
 namespace gpumemtrace::report {
@@ -55,8 +56,9 @@ std::set<ledger::StackId> model_builders(const ledger::StateImage& image) {
 struct Line {
   Growth growth;
   bool of_handles = false;
-  double rise = 0;         // Over all of growth.calls.
-  double mapped_rise = 0;  // The same for the bytes behind a line's mappings.
+  bool by_nccls_blocks = false;  // Each block that a thread of NCCL's took was counted as a call.
+  double rise = 0;               // Over all of growth.calls.
+  double mapped_rise = 0;        // The same for the bytes behind a line's mappings.
 };
 
 struct Lines {
@@ -110,6 +112,12 @@ std::vector<Growth> join_library_calls(std::vector<Growth> rows) {
 }
 
 std::vector<Growth> rates_of(std::vector<Line> lines) {
+  // NCCL's threads take many blocks in a row for one communicator. They show a loop only if the
+  // blocks that each communicator takes on its caller's thread are rising too.
+  if (std::ranges::none_of(lines, [](const Line& it) {
+        return is_nccls(it.growth) && !is_on_nccls_thread(it.growth);
+      }))
+    std::erase_if(lines, [](const Line& it) { return it.by_nccls_blocks; });
   // A pool whose blocks keep rising has to take more buffers, and the blocks are to blame for both.
   std::set<std::pair<std::string, std::optional<int>>> growing_pools;
   for (const Line& line : lines) growing_pools.emplace(line.growth.allocator, line.growth.device);
@@ -163,6 +171,8 @@ void add_growth(const Builder& from, Report& report) {
                            lines.size());
     if (is_new) lines.push_back({{std::move(origin)}, is_handle(site.kind)});
     Line& line = lines[place->second];
+    line.by_nccls_blocks =
+        trend.pace == TrendRow::Pace::allocations && is_on_nccls_thread(line.growth);
     line.rise += rise->bytes;
     if (site.kind == Kind::ipc_mapping) line.mapped_rise += rise->bytes * mapping_bytes[&trend];
     line.growth.calls = rise->by_range ? rise->calls : line.growth.calls + rise->calls;

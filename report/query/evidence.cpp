@@ -6,7 +6,9 @@
 
 #include "base/sizes.h"
 #include "report/query/figures.h"
+#include "report/query/nccl_threads.h"
 #include "report/query/patterns.h"
+#include "report/query/workspaces.h"
 #include "report/symbols/symbols.h"
 
 namespace gpumemtrace::report {
@@ -38,6 +40,8 @@ const Failure* fatal_shortage(const Report& report) {
   // A report of an earlier release has no exit status.
   const bool ended_badly = process.ended == Ending::killed || process.exit_status;
   const auto found = std::ranges::find_if(report.failures, [&](const Failure& it) {
+    // Where no plan is left, PyTorch raises an exception. That ends no process by a kill.
+    if (process.ended == Ending::killed && is_spared_workspace(it)) return false;
     return it.out_of_memory && (ended_badly || !it.recovered);
   });
   return found != report.failures.end() ? &*found : nullptr;
@@ -85,6 +89,9 @@ std::string Evidence::why_unfinished() const {
 }
 
 std::string Evidence::why_rules_may_miss(const Holding& leak) const {
+  if (is_on_nccls_thread(leak) && std::ranges::any_of(report.suppressed_leaks, is_nccls))
+    return "NCCL allocated it on a thread of its own, perhaps for a communicator that is "
+           "suppressed";
   for (const SuppressionUse& use : report.suppressions) {
     if (use.builtin) continue;
     if (leak.api == ledger::overflow_site_name) return "the leak's site is not listed";

@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
+#include "report/query/workspaces.h"
 #include "report/summary/terminal_text.h"
 
 namespace gpumemtrace::report {
@@ -93,9 +94,19 @@ void add_fatal_failure(TerminalText& out, const Failure& failure) {
 
 void add_other_failures(TerminalText& out, const Report& report) {
   std::vector<const Failure*> listed;
+  uint64_t workspaces = 0;
   for (const Failure& failure : report.failures) {
-    if (&failure != fatal_failure(report) && !is_part_of_another(report, failure))
+    if (is_spared_workspace(failure)) {
+      if (failure.kind == Kind::tensor) add_to(workspaces, failure.count);
+    } else if (&failure != fatal_failure(report) && !is_part_of_another(report, failure)) {
       listed.push_back(&failure);
+    }
+  }
+  if (workspaces > 0) {
+    out.gap();
+    out.paragraph(fmt::format("There was no room for {} of cuDNN's, so PyTorch tried other plans.",
+                              count_of(workspaces, "workspace")),
+                  TerminalText::Tone::quiet);
   }
   if (listed.empty()) return;
   out.heading("Failed calls");

@@ -14,7 +14,6 @@
 #include "report/query/describe.h"
 #include "report/query/patterns.h"
 #include "report/query/user_code.h"
-#include "report/suppress/builtin_suppressions.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -129,7 +128,8 @@ std::vector<std::string> read_suppressions(const std::string& path) {
   return parse_suppressions(read_file(path, most_file_bytes), path);
 }
 
-std::string_view matching_rule(const Origin& leak, const Suppressions& suppressions) {
+std::string_view matching_rule(const Origin& leak, const Suppressions& suppressions,
+                               const NcclCallers& nccl_callers) {
   for (const std::string_view rule : suppressions.rules) {
     const std::string_view pattern = rule.substr(rule.find(':') + 1);
     if (rule.starts_with(leak_prefix) ? matches_leak(FramePattern(pattern), leak)
@@ -137,7 +137,7 @@ std::string_view matching_rule(const Origin& leak, const Suppressions& suppressi
       return rule;
     }
   }
-  return suppressions.builtin.value_or(false) ? builtin_rule_for(leak) : "";
+  return suppressions.builtin.value_or(false) ? builtin_rule_for(leak, nccl_callers) : "";
 }
 
 void add_use(std::vector<SuppressionUse>& uses, const SuppressionUse& use) {
@@ -149,6 +149,11 @@ void add_use(std::vector<SuppressionUse>& uses, const SuppressionUse& use) {
 
 void suppress(Report& report, const Suppressions& suppressions) {
   Totals& totals = report.totals;
+  NcclCallers nccl_callers;
+  for (const Site& site : report.sites) nccl_callers.add(site, false);
+  for (const auto* leaks : {&report.leaks, &report.suppressed_leaks}) {
+    for (const Holding& leak : *leaks) nccl_callers.add(leak, true);
+  }
   std::vector<Holding> open = std::exchange(report.leaks, {});
   if (suppressions.builtin == false) {
     std::erase_if(report.suppressions, [](const SuppressionUse& use) { return use.builtin; });
@@ -164,7 +169,7 @@ void suppress(Report& report, const Suppressions& suppressions) {
   }
   for (const std::string& rule : suppressions.rules) add_use(report.suppressions, {rule});
   for (Holding& leak : open) {
-    leak.suppressed_by = matching_rule(leak, suppressions);
+    leak.suppressed_by = matching_rule(leak, suppressions, nccl_callers);
     const std::string& rule = leak.suppressed_by;
     if (!rule.empty()) {
       totals.leaked_bytes = minus_or_zero(totals.leaked_bytes, leak.bytes);

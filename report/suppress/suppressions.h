@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "report/report.h"
+#include "report/suppress/builtin_suppressions.h"
 
 namespace gpumemtrace::report {
 
@@ -19,7 +20,8 @@ std::vector<std::string> parse_suppressions(std::string_view content, const std:
 std::vector<std::string> read_suppressions(const std::string& path);
 
 // The first rule that covers a leak from this origin, or nothing.
-std::string_view matching_rule(const Origin& leak, const Suppressions& suppressions);
+std::string_view matching_rule(const Origin& leak, const Suppressions& suppressions,
+                               const NcclCallers& nccl_callers);
 
 // Adds to what the report already suppresses, and recounts what each rule matched.
 void suppress(Report& report, const Suppressions& suppressions);

@@ -18,6 +18,19 @@ CUdeviceptr plugin_call(CUdeviceptr (*allocate)(size_t), size_t size_bytes) {
   return allocate(size_bytes);
 }
 
+struct NcclId {
+  char bytes[128];
+};
+
+// Takes ncclCommInitRank, and makes a communicator of two ranks.
+void plugin_join(int (*join)(void**, int, struct NcclId, int)) {
+  void* communicator = NULL;
+  join(&communicator, 2, (struct NcclId){{0}}, 0);
+}
+
+// Stands for NCCL where that is linked into its caller.
+CUdeviceptr ncclProxyService(size_t size_bytes) { return request(size_bytes); }
+
 int plugin_free(CUdeviceptr address) { return cuMemFree(address); }
 
 CUdeviceptr plugin_open(CUipcMemHandle handle) {

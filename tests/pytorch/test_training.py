@@ -123,3 +123,10 @@ def test_plans_that_pytorch_caches_for_cufft_are_no_leak(python, scripts, lab):
 
     assert run.notes["cached_plans"] == 2
     expect(one(run.report["suppressions"], rule="builtin:pytorch-fft-plans"), bytes=2 * MiB)
+
+
+@pytest.mark.sim_only
+def test_a_symmetric_tensor_is_no_more_a_leak_than_any_other(python, scripts):
+    run = python(scripts / "symmetric.py", flags=["--max-leak=0"])
+
+    assert one(run.report["suppressions"], rule="builtin:pytorch-symmetric-memory")["bytes"] > 0

@@ -15,4 +15,5 @@ with torch.device("cuda"):
     table = torch.empty(1 << 28)  # As in a real job, the tensors outweigh NCCL's buffers.
 train(torch.nn.parallel.DistributedDataParallel(model), batch.repeat(1 + 7 * rank, 1))
 print_figures(model, prefix=f"rank{rank}_")
-distributed.destroy_process_group()
+if rank == 0:  # Many scripts leave their group to the end of the process.
+    distributed.destroy_process_group()

@@ -1,0 +1,41 @@
+"""PyTorch catches the refusal of a workspace of cuDNN's, and tries the next plan."""
+
+import json
+
+import pytest
+from harness import expect, line_of, one
+
+pytestmark = pytest.mark.sim_only
+
+
+def test_refused_workspaces_are_no_failure(lab, python, scripts):
+    run = python(scripts / "workspaces.py", "healthy", model="t4", flags=["--fail-on=oom"])
+
+    assert run.notes["refusals"] >= 2 and run.notes["workspace"] in range(1024, 1030)
+    expect(run.report, diagnoses=[], warnings=[])
+    expect(run.report["dry_run"], verdict="fits")
+    assert f"no room for {run.notes['refusals']} workspaces" in run.stderr
+    assert "Out of memory" not in run.stderr and "Failed calls" not in run.stderr
+
+    run.report["process"] |= {"ended": "killed", "exit_status": None}
+    (killed := lab.folder / "killed.json").write_text(json.dumps(run.report))
+    lab.cli("check", killed, "--fail-on=oom", "--max-peak=1TiB")
+
+
+def test_the_real_failure_after_them_gets_its_diagnosis(lab, python, scripts):
+    script = scripts / "workspaces.py"
+    run = python(script, "runs_out_later", model="t4", status=1)
+
+    assert run.notes["refusals"] > 6
+    expect(run.report["dry_run"], verdict="does_not_fit")
+    failure = one(run.report["failures"], kind="tensor", recovered=False)
+    for origin in failure, one(run.report["diagnoses"], id="garbage"):
+        assert line_of(script, "the real failure") in [it.get("line") for it in origin["stack"]]
+    lab.cli("check", run.path, "--fail-on=oom", status=1)
+
+
+def test_a_convolution_with_no_plan_left_has_run_out(lab, python, scripts):
+    run = python(scripts / "workspaces.py", "has_no_plan_left", model="t4", status=1)
+
+    assert "unable to find an engine" in run.stderr and "Out of memory on GPU 0" in run.stderr
+    lab.cli("check", run.path, "--fail-on=oom", status=1)
