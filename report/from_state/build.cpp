@@ -11,6 +11,7 @@
 #include "report/query/doubts.h"
 #include "report/query/in_use.h"
 #include "report/query/regions.h"
+#include "report/query/workspaces.h"
 #include "report/suppress/suppressions.h"
 
 namespace gpumemtrace::report {
@@ -131,7 +132,10 @@ Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
   failure.operation = row.is_free ? Operation::free : Operation::allocate;
   failure.error = from.image.text(row.error);
   failure.out_of_memory = row.out_of_memory != 0;
-  failure.recovered = !row.is_free && allocations > row.account_allocations;
+  // The next plan may need no workspace, and then only the program's success shows that it ran.
+  const bool succeeded = from.exited && from.image.summary.exit_status == 0;
+  failure.recovered = !row.is_free && (allocations > row.account_allocations ||
+                                       (succeeded && is_workspace_request(failure)));
   failure.bytes = row.bytes;
   failure.count = row.count;
   failure.time_s = seconds(row.time_ns);
