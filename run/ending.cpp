@@ -21,7 +21,8 @@ std::string try_to_publish(const report::Report& report, const std::string& path
   for (const std::string& place : {path, spare_path(report.process.pid, ".json")}) {
     try {
       std::string chosen = publish(report, place);
-      if (!cause.empty()) problems += message_line(cause + ", so the report is in " + chosen);
+      if (!cause.empty())
+        problems += message_line(cause.append(", so the report is in ").append(chosen));
       return chosen;
     } catch (const Error& error) {
       cause += (cause.empty() ? "" : "; ") + std::string(error.what());

@@ -88,6 +88,7 @@ class Recorder {
 };
 
 void record(CallInfo& call, auto&& work) {
+  if (only_inherits_cuda() && cleans_up(call.api)) return;
   with_cuda_session([&](Session& session) {
     Recorder recorder(session, call);
     work(recorder);

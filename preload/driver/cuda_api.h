@@ -91,6 +91,14 @@ constexpr bool gives_back(Api api) {
          name == "cudaDestroyTextureObject" || name == "cudaDestroySurfaceObject";
 }
 
+// Whether the function only ends something, or waits for it, as a program's destructors do.
+constexpr bool cleans_up(Api api) {
+  const std::string_view name = base_name(api);
+  return gives_back(api) || ends_context(api) || name.ends_with("Destroy") ||
+         name.ends_with("Unload") || name.ends_with("Synchronize") || name.ends_with("Reset") ||
+         name == "cuIpcCloseMemHandle";
+}
+
 constexpr bool is_ordinal(int device) { return device >= 0 && device < ledger::limits::devices; }
 
 // Pointers, handles and device addresses, as the ledger's keys.

@@ -29,7 +29,7 @@ constinit NextFunction<SetHandler> next_sigset("sigset");
 constinit NextFunction<void()> next_abort("abort");
 
 constinit std::atomic<pid_t> watched_pid;
-constinit std::array<Action, NSIG> programs_actions;  // Where a stand-in has taken their place.
+constinit std::array<Action, NSIG> programs_actions{};  // Where a stand-in has taken their place.
 
 bool is_fault(int signal) { return std::ranges::count(fault_signals, signal) > 0; }
 

@@ -66,7 +66,7 @@ void give_way_to_last_thread() noexcept {
 void stop_other_threads() noexcept {
   handle_stopping_signal();
   const long threads = syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC);
-  alignas(dirent64) static constinit std::array<char, 4096> entries;
+  alignas(dirent64) static constinit std::array<char, 4096> entries{};
   for (long size_bytes = 0;
        (size_bytes = syscall(SYS_getdents64, threads, entries.data(), entries.size())) > 0;) {
     for (long at = 0; at < size_bytes;) {

@@ -129,7 +129,7 @@ report::Outcome run_reporter(Session& session, const LateFacts& facts) noexcept 
   const CancellationOff uncancellable;
   const SignalsBlocked undisturbed;
   // The caller may be on the small stack of a signal handler. It is the only one in its process.
-  alignas(64) static constinit std::array<char, size_t{128} << 10> stack;
+  alignas(64) static constinit std::array<char, size_t{128} << 10> stack{};
   ReporterJob job{session, session.part<ReporterLaunch>(), facts};
   if (job.launch.is_ready) {
     const pid_t supervisor = clone(supervise_reporter, stack.end(), CLONE_VM | CLONE_VFORK, &job);

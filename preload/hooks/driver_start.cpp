@@ -45,7 +45,7 @@ void before_driver_init() { ++inits_in_progress; }
 void after_driver_init(CUresult status) {
   --inits_in_progress;
   Driver::note_init();
-  if (driver_was_initialized()) return;
+  if (driver_was_initialized() || (status != CUDA_SUCCESS && only_inherits_cuda())) return;
   with_cuda_session([&](Session& session) {
     on_driver_ready(session, status == CUDA_SUCCESS);
     if (status == CUDA_SUCCESS) {

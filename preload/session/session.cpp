@@ -136,6 +136,7 @@ bool Session::open_files() {
   attach_state_file(access);
   open_recording_file();
   uses_cuda_.store(true, std::memory_order_release);
+  was_ever_opened = true;
   return true;
 }
 

@@ -43,6 +43,8 @@ class Session : public Setup {
     if (!uses_cuda()) open();
   }
 
+  // Unlike the session, this survives a fork.
+  static inline constinit std::atomic<bool> was_ever_opened{false};
   // Called once in each process, when it has begun to use CUDA.
   static inline constinit std::add_pointer_t<void(Session&)> after_opening = nullptr;
 
@@ -199,6 +201,9 @@ inline bool uses_cuda() {
   const Session* session = Session::existing();
   return session != nullptr && session->uses_cuda();
 }
+
+// Whether this is a forked child of a process that used CUDA, and has not used CUDA itself.
+inline bool only_inherits_cuda() { return !uses_cuda() && Session::was_ever_opened; }
 
 // The session, if this very process has used CUDA. A child of vfork() sees its parent's.
 inline Session* own_session() {

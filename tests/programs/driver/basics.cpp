@@ -47,6 +47,11 @@ SCENARIO(fork_then_exit) {
   const int child = fork();
   if (child == 0) {
     alarm(20);
+    // A helper may ask whether CUDA works, and runs the destructors of what it has inherited.
+    cuInit(0);
+    cuCtxSynchronize();
+    cuMemFree(block);
+    cuDevicePrimaryCtxRelease(0);
     std::exit(0);
   }
   wait_for_success(child);
