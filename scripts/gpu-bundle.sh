@@ -14,10 +14,9 @@ compile "${product_targets[@]}" test_programs
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{build,vendor/lib}
-(cd "$root" && tar -c --exclude=__pycache__ --exclude=test_docs.py \
-  scripts/{common.sh,gpu-check.sh,gpu_probes.py} \
-  pyproject.toml python schema examples tests/{conftest.py,e2e,support,programs,pytorch,sim/books.py}) |
-  tar -x -C "$bundle"
+# Whole folders go in, so that a test finds each file that it reads in a checkout.
+tar -c -C "$root" --exclude=__pycache__ README.md pyproject.toml cmake docs examples packaging \
+  python schema scripts tests | tar -x -C "$bundle"
 # gpu-check.sh builds the programs that link a runtime, with the nvcc of the machine it runs on.
 (cd "$build" && tar -c --exclude=CMakeFiles --exclude='*.cmake' --exclude='*.[od]' \
   --exclude='*_static' --exclude='*_shared' \
@@ -33,7 +32,7 @@ path=$(g++ -print-file-name=libdw.so.1)
 { echo "$path" && ldd "$path" | awk '$3 ~ /^\// && $1 !~ /^libc\.so/ { print $3 }'; } |
   xargs cp --dereference --target-directory="$bundle/vendor/lib"
 
-size_mib=$(du --summarize --apparent-size --block-size=1M "$bundle" | cut -f 1)
-((size_mib < limit_mib)) || die "the bundle takes $size_mib MiB, and must stay under $limit_mib"
 tar -czf "$bundle.tar.gz" -C "$root/dist" gpu-check
-say "Wrote dist/gpu-check ($size_mib MiB) and dist/gpu-check.tar.gz"
+size_mib=$(du --apparent-size --block-size=1M "$bundle.tar.gz" | cut -f 1)
+((size_mib < limit_mib)) || die "the tar file takes $size_mib MiB, and must stay under $limit_mib"
+say "Wrote dist/gpu-check and dist/gpu-check.tar.gz ($size_mib MiB)"

@@ -18,6 +18,13 @@ class Workload:
     def has_convolutions(self):
         return self.command.startswith("convolutional.py")
 
+    @property
+    def packages(self):
+        """What its script imports."""
+        if not self.has_convolutions:
+            return ["torch"]
+        return ["torch", "timm" if "xception" in self.command else "torchvision"]
+
 
 # rasbt/LLMs-from-scratch, ch05/10_llm-training-speed/README.md
 GPT2 = [

@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
+#include <string>
 #include <thread>
 
 #include "cupti_client.h"
@@ -186,16 +188,73 @@ SCENARIO(records_per_context) {
   print_records("allocating with three contexts");
 }
 
-SCENARIO(cost_of_records) {
-  if (argument_is(0, "on")) start_cupti();
-  use_device(0);
-  allocate(KiB);  // Keeps the driver from handing its block back after each pair.
-  constexpr int pairs = 20000;
+// Notes the time of one call of `work`. The first tenth of the calls only warms up.
+static void note_time(const char* key, int calls, const std::function<void()>& work) {
+  for (int i = 0; i <= calls / 10; ++i) work();
+  CHECK(cuCtxSynchronize());
   const auto begin = std::chrono::steady_clock::now();
-  for (int i = 0; i < pairs; ++i) CHECK(cuMemFree(allocate(KiB)));
+  for (int i = 0; i < calls; ++i) work();
+  CHECK(cuCtxSynchronize());
   const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - begin;
-  note("ns_per_allocation_and_free", elapsed.count() / pairs);
+  note(key, elapsed.count() / calls);
+}
+
+// The argument is how often to repeat the slower calls, and is at least 10.
+SCENARIO(costs) {
+  const int calls = number_argument(0);
+  use_device(0);
+  CUstream stream = create_stream();
+  CUmemoryPool pool = create_pool(0, UINT64_MAX);
+  CUmodule module = nullptr;
+  CUfunction kernel = nullptr;
+  CHECK(cuModuleLoadData(&module, module_ptx));
+  CHECK(cuModuleGetFunction(&kernel, module, "idle"));
+  const auto launch = [&] {
+    CHECK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr));
+  };
+  note_time("launch_ns", 10 * calls, launch);
+  note_time("waited_launch_ns", calls, [&] {
+    launch();
+    CHECK(cuStreamSynchronize(stream));
+  });
+  // This keeps the driver from handing its page back after each small pair.
+  const CUdeviceptr neighbour = allocate(KiB);
+  note_time("small_pair_ns", calls, [] { CHECK(cuMemFree(allocate(KiB))); });
+  note_time("large_pair_ns", calls / 10, [] { CHECK(cuMemFree(allocate(64 * MiB))); });
+  note_time("pool_pair_ns", 10 * calls,
+            [&] { CHECK(cuMemFreeAsync(allocate_from(pool, MiB, stream), stream)); });
   note("device_used_bytes", total_bytes(0) - free_bytes());
+  CHECK(cuMemFree(neighbour));
+}
+
+// compute-sanitizer looks for leaks when a context ends, so these two end theirs.
+SCENARIO(leaks_nothing) {
+  CUcontext context = create_context(0);
+  CHECK(cuMemFree(allocate(4 * MiB)));
+  CHECK(cuCtxDestroy(context));
+}
+
+// Leaks 4 MiB of the kind of memory that the argument names.
+SCENARIO(leaks_one) {
+  constexpr size_t size_bytes = 4 * MiB;
+  CUcontext context = create_context(0);
+  CUstream stream = create_stream();
+  CUdeviceptr address = 0;
+  size_t pitch_bytes = 0;
+  void* host = nullptr;
+  const auto from_pool = [&] { allocate_async(size_bytes, stream); };
+  const std::map<std::string, std::function<void()>> kinds = {
+      {"plain", [] { allocate(size_bytes); }},
+      {"pitched", [&] { CHECK(cuMemAllocPitch(&address, &pitch_bytes, 4 * KiB, KiB, 4)); }},
+      {"managed", [&] { CHECK(cuMemAllocManaged(&address, size_bytes, CU_MEM_ATTACH_GLOBAL)); }},
+      {"pinned", [&] { CHECK(cuMemAllocHost(&host, size_bytes)); }},
+      {"pool", from_pool},
+      {"graph", [&] { launch_and_wait(instantiate(capture(stream, from_pool)), stream); }},
+      {"virtual", [] { map_anywhere(create_physical(size_bytes, on_device(0)), size_bytes); }},
+      {"array", [] { create_array(KiB, KiB); }}};
+  kinds.at(argument(0))();
+  CHECK(cuStreamSynchronize(stream));
+  CHECK(cuCtxDestroy(context));
 }
 
 SCENARIO(queries_under_capture) {

@@ -1,22 +1,22 @@
 """Trains a classifier of ImageNet's size in float32 with Adam: convolutional.py NETWORK BATCH."""
 
+import importlib
 import sys
 
-import timm
 import torch
-import torchvision
 from figures import on_device, print_figures
 from torch.nn import functional
 
 NETWORK, BATCH = sys.argv[1], int(sys.argv[2])
 SIDE = 299 if NETWORK == "inception_v3" else 224
+models = importlib.import_module("timm" if NETWORK == "xception" else "torchvision.models")
 
 
 def build():
     if NETWORK == "xception":
-        return timm.create_model("legacy_xception")
+        return models.create_model("legacy_xception")
     options = {"aux_logits": False, "init_weights": False} if NETWORK == "inception_v3" else {}
-    return torchvision.models.get_model(NETWORK, **options)
+    return models.get_model(NETWORK, **options)
 
 
 model = on_device(build)

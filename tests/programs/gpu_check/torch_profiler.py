@@ -1,4 +1,4 @@
-"""For the GPU check: whether torch.profiler still sees the GPU with the profiler preloaded."""
+"""Shows whether torch.profiler still sees the GPU with the profiler preloaded."""
 
 import torch
 
