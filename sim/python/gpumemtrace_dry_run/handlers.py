@@ -242,6 +242,8 @@ def collective(call: Call) -> Any:
     inputs = device_tensors(value for name, value in call.by_name.items() if "output" not in name)
     entries = [contents.entry_of(it) for it in inputs]
     trust = min((it.trust if it and it.constant is None else VOID for it in entries), default=VOID)
+    # Some releases copy into the outputs from a buffer of their own, and do not declare that write.
+    call.written += outputs
     result = run_keeping_blocks(call)
     name = call.operation.name
     if world_size() and name in RECEIVING and call.by_name.get("root_rank") != 0:

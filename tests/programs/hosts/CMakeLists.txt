@@ -88,7 +88,9 @@ endif()
 foreach(variant ${variants})
   add_executable(early_host_${variant} early_host.c)
   target_link_libraries(early_host_${variant} PRIVATE early_library)
-  target_link_options(early_host_${variant} PRIVATE LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  # The GPU check runs it on another machine, so its run path must be relative.
+  set_target_properties(early_host_${variant} PROPERTIES INSTALL_RPATH $ORIGIN
+                        BUILD_WITH_INSTALL_RPATH ON SKIP_BUILD_RPATH OFF)
   if(NOT variant STREQUAL plain)
     target_compile_options(early_host_${variant} PRIVATE -fsanitize=${variant})
     target_link_options(early_host_${variant} PRIVATE -fsanitize=${variant})
