@@ -11,12 +11,6 @@ target_include_directories(gpumemtrace PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(gpumemtrace PRIVATE -Wno-deprecated-declarations)
 target_compile_definitions(gpumemtrace PRIVATE GPUMEMTRACE_VERSION="${PROJECT_VERSION}")
 
-# The library carries the Python code that it runs under PyTorch, so that it works when copied alone.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS torch/agent.py)
-file(READ torch/agent.py agent_source)
-file(CONFIGURE OUTPUT agent.inc CONTENT "R\"agent(@agent_source@)agent\"\n" @ONLY)
-target_include_directories(gpumemtrace PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-
 # The export list comes from the hook table and the allocators' files.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/hook_table.inc)
 file(STRINGS driver/hook_table.inc hooks REGEX "^HOOK\\(")

@@ -38,6 +38,8 @@ struct Frame {
   bool inlined = false;
   bool python = false;
   bool wrapper = false;  // It only passes a request on, so a site is named after its caller.
+  // Whether a Python frame is a library's. It is empty if the interpreter was not asked.
+  std::optional<bool> library;
   std::optional<bool> of_library;  // What is_library_frame() says, kept since it is asked so often.
 };
 

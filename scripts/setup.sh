@@ -148,7 +148,7 @@ optional_from_conda_forge() {
   fi
   CONDA_OVERRIDE_CUDA=13.0 from_conda_forge llama bin/llama-simple --no-deps \
     'llama.cpp=7700=cuda130*' || say "Could not install llama.cpp"
-  for version in 3.10 3.11 3.12 3.13 3.14; do
+  for version in 3.10 3.11 3.12 3.13 3.14 3.15; do
     from_conda_forge "python$version" bin/python "python=$version" ||
       say "Could not install Python $version"
   done

@@ -315,6 +315,9 @@ struct NoteRow {
     suppression = 5,        // A rule that the process was given.
     builtin_suppressions = 6,  // The built-in rules were on. It has no text.
     wrapper = 16,              // A pattern of frames that only pass a request on.
+    library_folder = 32,       // The interpreter says that the files beneath it are libraries'.
+    cut_short = 33,            // A warning about work that was not finished.
+    made_up_for = 34,          // The same text, which withdraws that warning.
   };
   StringId text;
   Type type;

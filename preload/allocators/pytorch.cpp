@@ -1,5 +1,5 @@
 // PyTorch's allocator tells its profiler of every block through two functions in libc10. These
-// stand in front of them, and pass every call on.
+// stand in front of them, and of one that lets the agent in, and pass every call on.
 #include <atomic>
 #include <cerrno>
 
@@ -62,10 +62,27 @@ EXPORTED void reportOutOfMemoryToProfiler(int64_t size_bytes, size_t allocated_b
                                           size_t reserved_bytes, Device device) {
   static constinit std::atomic<void*> real;
   if (device.type == Device::cuda) {
+    find_python_functions();
     block_refused(pytorch, {device.index, static_cast<uint64_t>(size_bytes), GPUMEMTRACE_CALLER()});
+    note_refusal();
+    wake_agent_if_wanted();
   }
   forward(real, STANDS_IN_FOR("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"), size_bytes,
           allocated_bytes, reserved_bytes, device);
 }
 
+class EXPORTED WarningHandler;
+
+namespace WarningUtils {
+
+// Each of PyTorch's Python functions calls this as it starts and as it ends. The thread then holds
+// the GIL and none of the allocator's locks, so this is where the agent can work on any thread.
+EXPORTED void set_warning_handler(WarningHandler* handler) noexcept {
+  static constinit std::atomic<void*> real;
+  forward(real, STANDS_IN_FOR("_ZN3c1012WarningUtils19set_warning_handlerEPNS_14WarningHandlerE"),
+          handler);
+  run_errands();
+}
+
+}  // namespace WarningUtils
 }  // namespace c10

@@ -2,9 +2,11 @@
 #include "preload/stacks/python_frames.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <sys/auxv.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 
@@ -47,6 +49,7 @@ constexpr auto layouts = std::to_array<Layout>({
     {12, 56, 0, 8, 0, 56, 70, 3, 112, 120, 68, 136, 192, 40, 56, 72},
     {13, 72, absent, 8, 0, 56, 70, 3, 112, 120, 68, 136, 200, 40, 56, 72},
     {14, 72, absent, 8, 0, 56, 74, 3, 112, 120, 68, 136, 208, 40, 56, 80},
+    {15, 72, absent, 8, 0, 56, 74, 3, 112, 120, 68, 136, 208, 40, 56, 80},
 });
 
 // A dry run puts functions of its own around PyTorch's kernels. They are no part of the program's
@@ -102,12 +105,18 @@ std::string decode(const Text& text) {
   return (tail >> (8 * (8 - std::min<size_t>(size_bytes, 8)) & 63)) + text.length;
 }
 
+constinit std::atomic<const char*> unknown_interpreter;
+
+bool is_free_threaded(std::string_view version) {
+  return version.find("free-thread") != std::string_view::npos;
+}
+
+// `version` is sys.version. A version's structures are fixed from its first release candidate on.
 const Layout* layout_for(const char* version) {
   unsigned minor = 0;
   char after = 0;
-  // Pre-releases and free-threaded builds have other layouts.
-  if (std::sscanf(version, "3.%u.%*u%c", &minor, &after) != 2 || (after != ' ' && after != '+') ||
-      std::strstr(version, "free-thread") != nullptr) {
+  if (std::sscanf(version, "3.%u.%*u%c", &minor, &after) != 2 ||
+      (after != ' ' && after != '+' && after != 'r') || is_free_threaded(version)) {
     return nullptr;
   }
   for (const Layout& layout : layouts) {
@@ -116,7 +125,20 @@ const Layout* layout_for(const char* version) {
   return nullptr;
 }
 
+void refuse(std::string_view version) {
+  const std::string name = fmt::format("Python {}{}", version.substr(0, version.find(' ')),
+                                       is_free_threaded(version) ? " without the GIL" : "");
+  unknown_interpreter = strdup(name.c_str());
+}
+
 }  // namespace
+
+const char* Interpreter::unknown_one() { return unknown_interpreter; }
+
+std::string Interpreter::known_ones() {
+  return fmt::format("CPython 3.{} to 3.{} with the GIL", layouts.front().minor,
+                     layouts.back().minor);
+}
 
 bool has_python() {
   const DlerrorKeeper keeper;
@@ -136,13 +158,21 @@ const Interpreter* Interpreter::find() {
   void* evaluator = nullptr;
   const bool has_all = load(version, "Py_GetVersion") &&
                        load(found.thread_state_, "PyGILState_GetThisThreadState") &&
+                       (load(found.running_thread_state_, "PyThreadState_GetUnchecked") ||
+                        load(found.running_thread_state_, "_PyThreadState_UncheckedGet")) &&
+                       load(found.is_initialized_, "Py_IsInitialized") &&
+                       load(found.add_pending_call_, "Py_AddPendingCall") &&
                        load(found.line_at_, "PyCode_Addr2Line") &&
                        load(found.code_type_, "PyCode_Type") &&
                        load(evaluator, "_PyEval_EvalFrameDefault") &&
                        (load(found.is_finalizing_, "Py_IsFinalizing") ||
                         load(found.is_finalizing_, "_Py_IsFinalizing"));
   found.layout_ = has_all ? layout_for(version()) : nullptr;
-  if (found.layout_ == nullptr) return nullptr;
+  if (found.layout_ == nullptr) {
+    if (version != nullptr) refuse(version());
+    if (module_named("libpypy")) unknown_interpreter = "PyPy";
+    return nullptr;
+  }
 
   const auto start = reinterpret_cast<uintptr_t>(evaluator);
   Dl_info info{};
@@ -264,11 +294,35 @@ void* Interpreter::symbol(const char* name) const {
   return real_dlsym(scope_, name);
 }
 
-bool PythonCall::file_ends_with(std::string_view ending) const {
+std::string Interpreter::text_of_string(const char* string) const {
+  return decode(text_of(*layout_, string));
+}
+
+bool Interpreter::holds_gil() const {
+  const char* own = is_finalizing_() != 0 ? nullptr : thread_state_();
+  return own != nullptr && own == running_thread_state_();
+}
+
+bool Interpreter::add_pending_call(int (*function)(void*)) const {
+  return is_initialized_() != 0 && is_finalizing_() == 0 &&
+         add_pending_call_(function, nullptr) == 0;
+}
+
+std::string_view PythonCall::file(std::string& storage) const {
   const Layout& layout = *interpreter_->layout_;
   const Text file = text_of(layout, field(code_, layout.code_file));
-  if (file.character_bytes != 1) return decode(file).ends_with(ending);
-  return std::string_view(file.characters, file.length).ends_with(ending);
+  if (file.character_bytes != 1) return storage = decode(file);
+  return {file.characters, file.length};
+}
+
+bool PythonCall::file_ends_with(std::string_view ending) const {
+  std::string storage;
+  return file(storage).ends_with(ending);
+}
+
+bool PythonCall::file_contains(std::string_view part) const {
+  std::string storage;
+  return file(storage).find(part) != std::string_view::npos;
 }
 
 const char* PythonCall::first_argument() const {

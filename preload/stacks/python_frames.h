@@ -1,4 +1,4 @@
-// The calling thread's Python frames, in CPython 3.10 to 3.14.
+// The calling thread's Python frames, in CPython 3.10 to 3.15.
 #pragma once
 
 #include <cstdint>
@@ -24,6 +24,7 @@ class PythonCall {
   // This is empty for a name that has wide characters.
   std::string_view function() const { return function_; }
   bool file_ends_with(std::string_view ending) const;
+  bool file_contains(std::string_view part) const;
 
   // The address of the first argument. The function must have one, and must never rebind it.
   const char* first_argument() const;
@@ -34,6 +35,8 @@ class PythonCall {
   const char* frame_ = nullptr;
   const char* code_ = nullptr;
   std::string_view function_;
+
+  std::string_view file(std::string& storage) const;
 };
 
 const char* type_of_object(const char* object);
@@ -48,6 +51,9 @@ class Interpreter {
  public:
   // Null in a process with no Python, or with one whose structures are not known.
   static const Interpreter* find();
+  // For a message: the Python that find() has refused, or null, and those that it accepts.
+  static const char* unknown_one();
+  static std::string known_ones();
 
   // Tells the present frames apart from any others, without reading their text.
   uint64_t fingerprint(size_t most_frames) const;
@@ -62,6 +68,13 @@ class Interpreter {
 
   // PythonCall::first_argument() of the frame at this depth, where the innermost frame is 0.
   const char* first_argument_at(size_t depth) const;
+
+  std::string text_of_string(const char* string) const;
+
+  // These two are false once the interpreter has begun to shut down.
+  bool holds_gil() const;
+  // Has the main thread call the function between two instructions. It needs no GIL.
+  bool add_pending_call(int (*function)(void*)) const;
 
   // One of the interpreter's exports, or null.
   void* symbol(const char* name) const;
@@ -86,7 +99,10 @@ class Interpreter {
   void* scope_ = nullptr;
   const Layout* layout_ = nullptr;
   const char* (*thread_state_)() = nullptr;
+  const char* (*running_thread_state_)() = nullptr;
+  int (*is_initialized_)() = nullptr;
   int (*is_finalizing_)() = nullptr;
+  int (*add_pending_call_)(int (*function)(void*), void* argument) = nullptr;
   int (*line_at_)(const char* code, int offset_bytes) = nullptr;
   const char* code_type_ = nullptr;
   CodeRange internals_;

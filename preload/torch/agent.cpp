@@ -1,223 +1,257 @@
-// Starts the agent, calls it so that the program cannot tell, and turns its findings into events.
+// Decides when the agent works, and for how long.
 #include "preload/torch/agent.h"
 
-#include <fmt/format.h>
-
 #include "preload/host/loader.h"
+#include "preload/python/library_folders.h"
+#include "preload/python/stop.h"
+#include "preload/torch/inventory.h"
 #include "preload/torch/model.h"
-#include "preload/torch/python_api.h"
+#include "preload/torch/step_ends.h"
+#include "preload/torch/waste.h"
 
 namespace gpumemtrace::preload {
 namespace {
 
-constexpr char agent_source[] =
-#include "agent.inc"
-    ;
+namespace unfinished {
+constexpr std::string_view search =
+    "The search of Python's objects for modules was cut short, so as not to hold the program up. "
+    "The tensors of a module that was never called may count as other.";
+constexpr std::string_view uses =
+    "Looking through the model was cut short, so as not to hold the program up. Some tensors may "
+    "have the wrong kind or module.";
+constexpr std::string_view failure =
+    "The search for garbage at an out-of-memory failure was cut short, so as not to hold the "
+    "program up. Reference cycles or an earlier exception may have held memory there.";
+constexpr std::string_view pinned =
+    "The search for pinned tensors was cut short, so as not to hold the program up. Some may take "
+    "more memory than they need.";
+constexpr std::string_view streams =
+    "The caches of streams were not examined, since PyTorch's snapshot would have held the program "
+    "up.";
+constexpr std::string_view passes =
+    "Forward passes were not counted as steps, since a debugger or another tracer had their "
+    "frames.";
+}  // namespace unfinished
 
 enum class Readiness : uint8_t { not_tried, trying, ready, unusable };
 
-// The GIL guards all of these variables but the first three.
 constinit std::atomic<Readiness> readiness;
-constinit std::atomic<bool> is_woken;
 constinit std::add_pointer_t<uint64_t()> peek_node_number = nullptr;
-constinit PythonApi py;
-constinit PyObject* set_eval_frame = nullptr;
-constinit PyObject* agent_entry = nullptr;
-constinit int running_calls = 0;
+// That of the program's C++ library, which is not ours.
+constinit std::add_pointer_t<int()> count_exceptions_in_flight = nullptr;
 
-void with_model(auto&& work) {
-  with_session([&](Session& session) { work(Access(session), session.part<Model>()); });
-}
-
-void turn_off(std::string_view cause) {
-  with_model([&](const Access& access, Model& model) {
-    if (model.is_off.exchange(true)) return;
-    access.apply(event::UsesLost{});
-    access.apply(event::Warning{fmt::format(
-        "Kinds, modules and steps were turned off, since finding them failed: {}.", cause)});
-  });
-}
-
-// Returns whether that was the last step that the program is to run.
-bool end_step(const Access& access, Model& model, bool by_optimizer) {
-  const bool is_first = by_optimizer && !std::exchange(model.has_optimizer_step, true);
-  model.has_optimizer = model.has_optimizer || by_optimizer;
-  model.is_after_forward = false;
-  const uint64_t last = access.session.settings.steps;
-  const bool is_last = access.apply(event::StepEnd{is_first}) >= last && last != 0;
-  if (is_last) model.errands |= end_program;
-  return is_last;
-}
-
-void end_forward(PyObject*) {
-  with_model([](const Access& access, Model& model) {
-    model.is_forward_watched = false;
-    if (model.has_optimizer || model.is_off) return;
-    if (access->tensors().has_unchecked_moment()) model.errands |= check_uses;
-    end_step(access, model, false);
-  });
-  wake_agent_if_wanted();
-}
-
-// What the agent can tell us. agent.py has the same numbers.
-enum class Message : int {
-  module = 0,
-  tensor = 1,
-  checked = 2,
-  keeper = 3,
-  pinned = 4,
-  streams = 5,
-  optimizer_exists = 6,
-  optimizer_stepped = 7,
-  is_unchecked = 8,
-  failed = 9,
-  call_again = 10,
+// The GIL guards this, and it is never destroyed.
+struct Agent {
+  Torch torch;
+  Inventory inventory{torch};
+  python::Allowance for_model;
+  python::Allowance for_failures;
+  uint64_t optimizer_steps = 0;
+  bool has_optimizer_step = false;
+  bool is_ending = false;
 };
+constinit Agent* agent = nullptr;
 
-uint64_t name_module(const Access& access, Model& model, const Model::ObjectKey& key,
-                     ledger::PartId parent, std::string_view name) {
-  if (!model.parts.contains(key) && model.parts.size() >= ledger::limits::parts) return 0;
-  ledger::PartId& part = model.parts[key];
-  if (part == ledger::PartId::none)
-    part = access.apply(event::Part{name_of_type(reinterpret_cast<const char*>(key[1])), parent});
-  return index(part = access.apply(event::PartName{part, name, parent}));
+bool has_unchecked_moment(Session& session) {
+  return Access(session)->tensors().has_unchecked_moment();
 }
 
-uint64_t hear(const Access& access, Model& model, Message message, std::array<uint64_t, 3> numbers,
-              std::string_view text) {
-  const auto [first, second, third] = numbers;
-  const ledger::PartId part{static_cast<uint32_t>(third)};
-  switch (message) {
-    case Message::module: return name_module(access, model, {first, second}, part, text);
-    case Message::tensor:
-      access.apply(event::TensorUse{first, static_cast<ledger::Use>(second), part});
-      return 0;
-    case Message::checked: access.apply(event::UsesChecked{}); return 0;
-    case Message::keeper:
-      access.apply(event::TensorKeeper{first, static_cast<ledger::Keeper>(second)});
-      return 0;
-    case Message::pinned: access.apply(event::PinnedTensor{first, second}); return 0;
-    case Message::streams:
-      if (first < ledger::limits::devices)
-        access.apply(event::StreamCaches{{static_cast<int>(first)}, second, third});
-      return 0;
-    case Message::optimizer_exists: model.has_optimizer = true; return 0;
-    case Message::optimizer_stepped: return end_step(access, model, true) ? 1 : 0;
-    case Message::call_again: model.errands |= check_uses; return 0;
-    default: return access->tensors().has_unchecked_moment() ? 1 : 0;
-  }
-}
-
-// tell(message, number=0, number=0, number=0, text=b"") gives a number.
-PyObject* tell(PyObject*, PyObject* arguments) {
-  Message message{};
-  std::array<unsigned long long, 3> numbers{};
-  const char* text = "";
-  if (py.PyArg_ParseTuple(arguments, "i|KKKy", &message, numbers.data(), &numbers[1], &numbers[2],
-                          &text) == 0)
-    return nullptr;
-  unsigned long long answer = 0;
-  if (message == Message::failed) turn_off(text);
-  with_model([&](const Access& access, Model& model) {
-    if (!model.is_off)
-      answer = hear(access, model, message, {numbers[0], numbers[1], numbers[2]}, text);
+void find_modules_now(Session& session, python::Deadline deadline) {
+  // The modules that are being called are found even where there is no time for a search.
+  session.interpreter->for_each_call([](const PythonCall& call) {
+    if (is_module_call(call)) {
+      auto* module = reinterpret_cast<python::PyObject*>(const_cast<char*>(call.first_argument()));
+      agent->inventory.add(python::Object::share(module));
+    }
+    return true;
   });
-  return py.Py_BuildValue("K", answer);
+  if (!agent->inventory.search(deadline)) python::cut_short(session, unfinished::search);
+  const Access access(session);
+  session.part<Model>().has_optimizer |= agent->inventory.has_optimizer();
 }
 
-PyObject* do_nothing(PyObject*, PyObject*) { return py.Py_BuildValue(""); }
-
-// Gives an object whose destruction marks the end of a forward pass. It is a function that does
-// nothing.
-PyObject* new_forward_watch(PyObject*, PyObject*) {
-  static constexpr PyMethodDef nothing{"forward_watch", do_nothing};
-  PyObject* capsule = py.PyCapsule_New(&py, nullptr, end_forward);
-  PyObject* watch = capsule != nullptr ? py.PyCFunction_NewEx(&nothing, capsule, nullptr) : nullptr;
-  py.Py_DecRef(capsule);
-  return watch;
+void check_uses_now(Session& session, python::Deadline& deadline) {
+  session.part<Model>().errands &= ~check_uses;
+  if (!agent->inventory.tell_uses(session, deadline)) python::cut_short(session, unfinished::uses);
 }
 
-// While one of these exists, torch.compile leaves Python's frames alone, and no garbage is
-// collected.
-class Unobserved {
- public:
-  Unobserved() { ++running_calls; }
-  ~Unobserved() {
-    std::array<PyObject*, 3> error{};
-    py.PyErr_Fetch(error.data(), &error[1], &error[2]);
-    if (compiler_ != nullptr)
-      py.Py_DecRef(py.PyObject_CallFunction(set_eval_frame, "(N)", compiler_));
-    py.PyErr_Restore(error[0], error[1], error[2]);
-    if (was_collecting_) py.PyGC_Enable();
-    --running_calls;
-  }
-  Unobserved(const Unobserved&) = delete;
-  Unobserved& operator=(const Unobserved&) = delete;
+// `earlier` is the exception that was being handled when the failure came.
+void examine_failure_now(Session& session, const python::Object& earlier,
+                         python::Deadline& deadline) {
+  find_modules_now(session, deadline.earlier());
+  check_uses_now(session, deadline);
+  const bool is_whole = tell_keepers(session, agent->torch, earlier, deadline);
+  session.part<Model>().has_unexamined_failure = !is_whole;
+  if (!is_whole) python::cut_short(session, unfinished::failure);
+}
 
- private:
-  bool was_collecting_ = py.PyGC_Disable() != 0;
-  PyObject* compiler_ = py.PyObject_CallFunction(set_eval_frame, "(O)", py._Py_NoneStruct);
-};
+void visit_as_agent(auto&& work) {
+  python::visit([&](Session& session) {
+    if (session.part<Model>().is_off) return;
+    const NoOverrides no_overrides(agent->torch);
+    work(session);
+  });
+}
 
-// run(function, *arguments). The agent handles its own errors, so one that comes out is the
-// program's, such as KeyboardInterrupt.
-PyObject* run_unobserved(PyObject*, PyObject* arguments) {
-  PyObject* result = nullptr;
+void end_step(Session& session, bool by_optimizer) {
+  const bool is_first = by_optimizer && !std::exchange(agent->has_optimizer_step, true);
+  uint64_t number = 0;
   {
-    const Unobserved unobserved;
-    result = py.PyObject_CallObject(agent_entry, arguments);
+    const Access access(session);
+    Model& model = session.part<Model>();
+    model.has_optimizer |= by_optimizer;
+    model.is_after_forward = false;
+    number = access.apply(event::StepEnd{is_first});
   }
-  wake_agent_if_wanted();
-  if (result != nullptr || py.PyErr_ExceptionMatches(*py.PyExc_RecursionError) == 0) return result;
-  py.PyErr_Clear();
-  return do_nothing(nullptr, nullptr);
+  if (is_first) python::made_up_for(session, unfinished::passes);
+  const uint64_t last = session.settings.steps;
+  if (last != 0 && number >= last && !agent->is_ending) python::stop_program(session);
 }
 
-bool start_agent() {
-  PyObject* modules = py.PySys_GetObject("modules");
-  PyObject* found = modules != nullptr ? py.PyDict_GetItemString(modules, "torch") : nullptr;
-  // PyTorch's modules live as long as the process, so these references are never given up.
-  for (const char* name : {"_C", "_dynamo", "eval_frame", "set_eval_frame"})
-    found = found != nullptr ? py.PyObject_GetAttrString(found, name) : nullptr;
-  if ((set_eval_frame = found) == nullptr) return false;
-
-  static constexpr std::array<PyMethodDef, 3> natives{
-      {{"tell", tell}, {"run", run_unobserved}, {"new_forward_watch", new_forward_watch}}};
-  const auto native = [](size_t at) {
-    return py.PyCFunction_NewEx(&natives.at(at), nullptr, nullptr);
-  };
-  constexpr int whole_file = 257;  // Py_file_input
-  const Unobserved unobserved;
-  PyObject* globals = py.Py_BuildValue("{sO}", "__builtins__", py.PyEval_GetBuiltins());
-  PyObject* code = py.Py_CompileString(agent_source, "<gpumemtrace>", whole_file);
-  if (globals == nullptr || code == nullptr ||
-      py.PyEval_EvalCode(code, globals, globals) == nullptr)
-    return false;
-  agent_entry = py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "start"), "NNN",
-                                         native(0), native(1), native(2));
-  return agent_entry != nullptr;
+void check_uses_in_time(Session& session) {
+  agent->for_model.spend(session, [&](auto& deadline) { check_uses_now(session, deadline); });
 }
 
-int run_errands(void*) {
-  is_woken = false;
-  if (running_calls > 0) return 0;  // The agent is woken again when that call ends.
-  unsigned errands = 0;
-  unsigned long long thread = 0;
-  with_model([&](const Access&, Model& model) {
-    errands = model.is_off ? 0 : model.errands.exchange(0);
-    thread = model.forward_thread;
+void after_optimizer_step(const python::Object& optimizer) {
+  // The sizes of gradients' blocks change while the cache settles, so the first steps are checked.
+  constexpr uint64_t checked_steps = 16;
+  visit_as_agent([&](Session& session) {
+    const bool is_new = agent->inventory.add(optimizer);
+    if (agent->optimizer_steps++ < checked_steps || is_new || has_unchecked_moment(session))
+      check_uses_in_time(session);
+    end_step(session, true);
   });
-  if (errands == 0) return 0;
-  if (agent_entry == nullptr && !start_agent()) {
-    py.PyErr_Clear();
-    turn_off("this PyTorch lacks something that the profiler uses");
-    return 0;
+}
+
+// This may be called during a visit.
+void after_forward_pass(python::PyObject*) {
+  if (!uses_cuda()) return;
+  with_session([](Session& session) {
+    {
+      const Access access(session);
+      Model& model = session.part<Model>();
+      model.is_forward_watched = false;
+      if (model.has_optimizer) return;
+    }
+    const python::Stillness stillness;
+    end_step(session, false);
+  });
+  visit_as_agent([](Session& session) {
+    if (!agent->has_optimizer_step && has_unchecked_moment(session)) check_uses_in_time(session);
+  });
+}
+
+// The out-of-memory error that is ending the program, if one is. Its traceback still holds its
+// frames.
+python::Object fatal_failure() {
+  python::Object error =
+      python::from_sys("ps1") ? python::Object() : python::from_sys("last_value");
+  for (int left = 1000; left > 0 && error; --left, error = context_of(error)) {
+    if (error.is_a(agent->torch.out_of_memory)) return error;
   }
-  PyObject* arguments = py.Py_BuildValue("(sIK)", "errands", errands, thread);
-  PyObject* result = arguments != nullptr ? run_unobserved(nullptr, arguments) : nullptr;
-  py.Py_DecRef(arguments);
-  py.Py_DecRef(result);
-  return result != nullptr ? 0 : -1;
+  return {};
+}
+
+python::PyObject* at_python_exit(python::PyObject*, python::PyObject*) {
+  visit_as_agent([](Session& session) {
+    agent->is_ending = true;
+    python::tell_library_folders(session);
+    const python::Object failure = fatal_failure();
+    if (failure && session.part<Model>().has_unexamined_failure) {
+      auto deadline = python::Deadline::never();
+      examine_failure_now(session, context_of(failure), deadline);
+      python::made_up_for(session, unfinished::search);
+      python::made_up_for(session, unfinished::failure);
+    } else if (has_unchecked_moment(session)) {
+      python::Deadline deadline;
+      find_modules_now(session, deadline.earlier());
+      check_uses_now(session, deadline);
+    }
+  });
+  return python::build("").release();
+}
+
+// This is a handler of its own, so that its pause is not added to the other's.
+python::PyObject* examine_streams(python::PyObject*, python::PyObject*) {
+  visit_as_agent([](Session& session) {
+    if (!tell_stream_caches(session, agent->torch)) python::cut_short(session, unfinished::streams);
+  });
+  return python::build("").release();
+}
+
+bool start_agent(Session& session) {
+  static constexpr python::PyMethodDef last_look{"gpumemtrace", at_python_exit};
+  static constexpr python::PyMethodDef streams{"gpumemtrace", examine_streams};
+  python::tell_library_folders(session);
+  agent = new Agent;
+  const python::Object at_exit = python::imported("atexit").attribute("register");
+  if (agent->torch.is_whole() && at_exit(python::native_function(streams)) &&
+      at_exit(python::native_function(last_look)) && watch_optimizers(after_optimizer_step))
+    return true;
+  const Access access(session);
+  session.part<Model>().is_off = true;
+  access.apply(event::UsesLost{});
+  access.apply(
+      event::Warning{"Kinds, modules and steps were turned off, since this PyTorch lacks something "
+                     "that the profiler uses."});
+  return false;
+}
+
+// Gradients are in their places only once the whole pass is over.
+bool is_just_after_backward(const Session& session) {
+  bool is_so = false;
+  session.interpreter->for_each_call([&](const PythonCall& call) {
+    is_so = is_backward_call(call);
+    return false;
+  });
+  return is_so && this_thread.autograd_node == nullptr;
+}
+
+// PyTorch catches many refusals itself, such as those of cuDNN's workspaces. A failure is examined
+// only as it leaves PyTorch, or when the program is seen to handle it. Returns whether it was.
+bool examine_failure_if_raised(Session& session) {
+  python::Object earlier = python::exception_being_handled();
+  if (count_exceptions_in_flight() == 0) {
+    if (!earlier.is_a(agent->torch.out_of_memory)) return false;
+    earlier = context_of(earlier);
+  }
+  session.part<Model>().errands &= ~(examine_failure | find_modules);
+  agent->for_failures.spend(
+      session, [&](auto& deadline) { examine_failure_now(session, earlier, deadline); });
+  return true;
+}
+
+// One visit does one long errand, and leaves the others to the next.
+void run_due_errands(Session& session) {
+  Model& model = session.part<Model>();
+  if (agent == nullptr && !start_agent(session)) return;
+  const NoOverrides no_overrides(agent->torch);
+  const auto take = [&](Errand errand) { return (model.errands.fetch_and(~errand) & errand) != 0; };
+  if ((model.errands & examine_failure) != 0 && examine_failure_if_raised(session)) return;
+  if (take(find_modules)) {
+    agent->for_model.spend(session, [&](python::Deadline& deadline) {
+      find_modules_now(session, deadline.earlier());
+      check_uses_now(session, deadline);
+    });
+  } else if (is_just_after_backward(session) && take(check_uses)) {
+    check_uses_in_time(session);
+  } else if (take(find_pinned)) {
+    agent->for_model.spend(session, [&](python::Deadline& deadline) {
+      if (!tell_pinned_tensors(session, agent->torch, deadline))
+        python::cut_short(session, unfinished::pinned);
+    });
+  }
+  if (model.forward_thread == pthread_self() && take(watch_forward) &&
+      !watch_forward_pass(after_forward_pass))
+    python::cut_short(session, unfinished::passes);
+}
+
+// The session, if the agent has errands in it.
+Session* session_with_errands() {
+  Session* session = has_python_functions() ? Session::existing() : nullptr;
+  if (session == nullptr || !session->uses_cuda()) return nullptr;
+  const Model& model = session->part<Model>();
+  return model.errands.load(std::memory_order_relaxed) != 0 && !model.is_off ? session : nullptr;
 }
 
 }  // namespace
@@ -231,13 +265,13 @@ void find_python_functions() {
     const DlerrorKeeper keeper;
     const auto torch = module_named("libtorch_cpu.so");
     void* library = torch ? open_if_loaded(torch->path) : nullptr;
-    if (library != nullptr) {
-      peek_node_number =
-          reinterpret_cast<uint64_t (*)()>(real_dlsym(library, "_ZN2at15sequence_number4peekEv"));
-    }
-    const bool is_usable = session.settings.python && session.interpreter != nullptr &&
-                           peek_node_number != nullptr && module_named("libtorch_python.so") &&
-                           py.load(*session.interpreter);
+    const auto load = [&]<class T>(T& into, const char* name) {
+      return (into = reinterpret_cast<T>(real_dlsym(library, name))) != nullptr;
+    };
+    const bool is_usable = library != nullptr && module_named("libtorch_python.so") &&
+                           load(peek_node_number, "_ZN2at15sequence_number4peekEv") &&
+                           load(count_exceptions_in_flight, "_ZSt19uncaught_exceptionsv") &&
+                           python::prepare(session);
     readiness = is_usable ? Readiness::ready : Readiness::unusable;
   });
 }
@@ -248,15 +282,23 @@ bool has_python_functions() {
 
 uint64_t next_node_number() { return peek_node_number(); }
 
+void note_refusal() {
+  if (!has_python_functions() || !uses_cuda()) return;
+  with_session([](Session& session) {
+    Model& model = session.part<Model>();
+    model.refused_thread = pthread_self();
+    model.has_unexamined_failure = true;
+    model.errands |= examine_failure;
+  });
+}
+
+void run_errands() {
+  if (session_with_errands() != nullptr) python::visit(run_due_errands);
+}
+
 void wake_agent_if_wanted() {
-  Session* session = Session::existing();
-  if (session == nullptr || !has_python_functions() || is_woken.load(std::memory_order_relaxed))
-    return;
-  const Model& model = session->part<Model>();
-  if (model.errands.load(std::memory_order_relaxed) == 0 || model.is_off ||
-      py.Py_IsInitialized() == 0 || is_woken.exchange(true))
-    return;
-  if (py.Py_AddPendingCall(run_errands, nullptr) != 0) is_woken = false;
+  if (const Session* session = session_with_errands())
+    python::call_on_main_thread<run_errands>(*session);
 }
 
 }  // namespace gpumemtrace::preload

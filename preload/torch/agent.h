@@ -1,6 +1,6 @@
-// The agent is the Python code of agent.py, which runs inside a PyTorch program. It finds what no
-// frame shows: the names of modules, and which tensors are parameters, gradients and optimizer
-// state.
+// The agent visits the interpreter of a PyTorch program (preload/python/visit.h). It finds what no
+// frame shows: the names of modules, which tensors are parameters, gradients and optimizer state,
+// and where steps end.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +14,14 @@ bool has_python_functions();
 // The number that the thread's next autograd node will have.
 uint64_t next_node_number();
 
-// If the agent has errands, the main thread runs it before its next line of Python. Any thread may
-// call this, with or without the GIL.
+// PyTorch's allocator has refused this thread a tensor.
+void note_refusal();
+
+// Runs the errands that are due on this thread, if it holds the GIL. The caller must be outside
+// PyTorch's allocator.
+void run_errands();
+
+// The same, on the main thread, before its next line of Python. Any thread may call this anywhere.
 void wake_agent_if_wanted();
 
 }  // namespace gpumemtrace::preload

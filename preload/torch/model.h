@@ -1,31 +1,50 @@
-// What is known of the program's model. All of it is under the session's lock.
+// What is known of the program's model. What is not atomic is under the session's lock.
 #pragma once
 
 #include "preload/session/session.h"
 
 namespace gpumemtrace::preload {
 
-// The work that the agent is asked for. agent.py has the same numbers.
+// The work that the agent is asked for.
 enum Errand : unsigned {
   find_modules = 1,
   check_uses = 2,
   watch_forward = 4,
   find_pinned = 8,
-  end_program = 16,
+  examine_failure = 16,
 };
+
+inline constexpr std::string_view module_call_name = "_wrapped_call_impl";
+inline constexpr std::string_view module_call_file = "torch/nn/modules/module.py";
+inline constexpr std::string_view backward_call_name = "_engine_run_backward";
+inline constexpr std::string_view backward_call_file = "torch/autograd/graph.py";
+
+// The module is the call's first argument.
+inline bool is_module_call(const PythonCall& call) {
+  return call.function() == module_call_name && call.file_ends_with(module_call_file);
+}
+
+inline bool is_backward_call(const PythonCall& call) {
+  return call.function() == backward_call_name && call.file_ends_with(backward_call_file);
+}
 
 struct Model {
   // An object's address may be used again, but seldom for an object of the same type.
   using ObjectKey = std::array<uint64_t, 2>;
+  static ObjectKey key_of(const char* object) {
+    return {reinterpret_cast<uintptr_t>(object),
+            reinterpret_cast<uintptr_t>(type_of_object(object))};
+  }
   Map<ObjectKey, ledger::PartId> parts;
 
   std::atomic<unsigned> errands{find_modules};
   std::atomic<bool> is_off{false};
   bool has_optimizer = false;
-  bool has_optimizer_step = false;
   bool is_after_forward = false;  // A forward pass has run, and its backward pass has not.
   bool is_forward_watched = false;
-  pthread_t forward_thread{};
+  std::atomic<pthread_t> forward_thread{};
+  std::atomic<pthread_t> refused_thread{};
+  std::atomic<bool> has_unexamined_failure{false};
 };
 
 }  // namespace gpumemtrace::preload

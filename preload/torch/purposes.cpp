@@ -20,15 +20,14 @@ struct Marker {
   bool is_only_innermost = false;
 };
 
-constexpr Marker module_call{"_wrapped_call_impl", "torch/nn/modules/module.py", Use::activation,
-                             Phase::forward};
+constexpr Marker module_call{module_call_name, module_call_file, Use::activation, Phase::forward};
 constexpr Marker optimizer_step{"wrapper", "torch/optim/optimizer.py", Use::temporary,
                                 Phase::optimizer};
 constexpr std::string_view fsdp_collectives = "/_fsdp_collectives.py";
 constexpr auto markers = std::to_array<Marker>({
     module_call,
     optimizer_step,
-    {"_engine_run_backward", "torch/autograd/graph.py", Use::temporary, Phase::backward},
+    {backward_call_name, backward_call_file, Use::temporary, Phase::backward},
     {"_make_grads", "torch/autograd/__init__.py", Use::temporary, Phase::backward},
     {"recompute_fn", "torch/utils/checkpoint.py", Use::activation, Phase::backward},
     // DDP's buckets stand in for the gradients.
@@ -87,22 +86,18 @@ struct Purposes {
   std::array<Reading, 1024> readings{};  // Of some stacks, by their hashes.
 };
 
-Model::ObjectKey key_of_object(const char* object) {
-  return {reinterpret_cast<uintptr_t>(object), reinterpret_cast<uintptr_t>(type_of_object(object))};
-}
-
 // Adds the innermost module that is being called, and those around it.
 [[gnu::noinline]] PartId add_called_parts(const Access& access, Model& model) {
   if (model.parts.size() >= ledger::limits::parts) return PartId::none;
   std::vector<const char*> callers;
   access.session.interpreter->for_each_call([&](const PythonCall& call) {
-    if (is_marked(call, module_call) && call.first_argument() != nullptr)
+    if (is_module_call(call) && call.first_argument() != nullptr)
       callers.push_back(call.first_argument());
     return true;
   });
   PartId part = PartId::none;
   for (auto at = callers.rbegin(); at != callers.rend(); ++at) {
-    PartId& known = model.parts[key_of_object(*at)];
+    PartId& known = model.parts[Model::key_of(*at)];
     if (known == PartId::none)
       known = access.apply(event::Part{name_of_type(type_of_object(*at)), part});
     part = known;
@@ -112,7 +107,7 @@ Model::ObjectKey key_of_object(const char* object) {
 }
 
 PartId part_of(const Access& access, Model& model, const char* object) {
-  const auto known = model.parts.find(key_of_object(object));
+  const auto known = model.parts.find(Model::key_of(object));
   return known != model.parts.end() ? known->second : add_called_parts(access, model);
 }
 
@@ -194,9 +189,11 @@ event::Purpose purpose_now(const Access& access, const CapturedStack& stack, Mod
 
 void ask_for_errands(const Access& access, Model& model, Purposes& purposes,
                      const event::Purpose& purpose) {
+  // A thread that asks again has got over its refusal.
+  if ((model.errands & examine_failure) != 0 && model.refused_thread == pthread_self())
+    model.errands &= ~examine_failure;
   if (purpose.phase == Phase::backward) {
     model.is_after_forward = false;
-    // The agent runs when the main thread does, which is just after the backward pass.
     if (access->tensors().has_unchecked_moment()) model.errands |= check_uses;
   } else if (purpose.phase == Phase::forward && purpose.part != PartId::none) {
     model.is_after_forward = true;

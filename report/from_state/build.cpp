@@ -239,6 +239,20 @@ Usage Builder::usage(const ledger::AccountRow& account) const {
           account.frees};
 }
 
+namespace {
+
+std::vector<std::string> warnings_of(const ledger::StateImage& image) {
+  using Note = ledger::NoteRow::Type;
+  std::vector<std::string> warnings = notes_of(image, Note::warning);
+  const std::vector<std::string> withdrawn = notes_of(image, Note::made_up_for);
+  for (std::string& text : notes_of(image, Note::cut_short)) {
+    if (std::ranges::find(withdrawn, text) == withdrawn.end()) warnings.push_back(std::move(text));
+  }
+  return warnings;
+}
+
+}  // namespace
+
 Report build_report(ledger::StateImage image, const Progress& progress,
                     const Wrappers& more_wrappers) {
   using Note = ledger::NoteRow::Type;
@@ -254,7 +268,7 @@ Report build_report(ledger::StateImage image, const Progress& progress,
   Report report{.process = process_of(image),
                 .simulated = image.summary.simulated != 0,
                 .complete = image.summary.incomplete == 0,
-                .warnings = notes_of(image, Note::warning),
+                .warnings = warnings_of(image),
                 .sources = {cupti_of(from)},
                 .devices = from.devices(),
                 .pinned = from.usage(from.account(Kind::pinned)),

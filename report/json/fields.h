@@ -52,6 +52,7 @@ concept Is = std::is_same_v<std::remove_const_t<T>, Plain>;
 void fields(Is<Frame> auto& it, auto& visit) {
   FIELD(function), FIELD(file), FIELD(line), FIELD(module), FIELD(offset);
   IF_SET(build_id), IF_SET(signature), IF_SET(inlined), IF_SET(python), IF_SET(wrapper);
+  IF_SET(library);
 }
 
 void origin_fields(auto& it, auto& visit) {

@@ -121,7 +121,8 @@ size_t naming_index(const Stack& stack) {
 
 bool is_library_frame(const Frame& frame) {
   if (frame.of_library) return *frame.of_library;
-  if (frame.python) {
+  if (frame.library) return *frame.library;
+  if (frame.python) {  // The interpreter was not asked, so the path is all that there is to go by.
     return contains_any(frame.file, {"/site-packages/", "/dist-packages/", "/lib/python3",
                                      "/gpumemtrace_dry_run/"}) ||
            frame.file.starts_with("<frozen");

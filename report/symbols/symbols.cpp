@@ -92,7 +92,25 @@ std::vector<std::vector<Frame>> frames_in(const ElfFile* file, bool reads_lines,
   return frames;
 }
 
+namespace {
+
+// Empty if the interpreter named no folders. A frozen module is part of the standard library.
+std::optional<bool> is_in(const std::vector<std::string_view>& library_folders,
+                          std::string_view file) {
+  if (library_folders.empty()) return std::nullopt;
+  return file.starts_with("<frozen ") || std::ranges::any_of(library_folders, [&](auto folder) {
+           return file.starts_with(folder);
+         });
+}
+
+}  // namespace
+
 Symbols::Symbols(const ledger::StateImage& image, const Progress& progress) : image_(image) {
+  std::vector<std::string_view> library_folders;
+  for (const ledger::NoteRow note : image.notes.filled()) {
+    if (note.type == ledger::NoteRow::Type::library_folder)
+      library_folders.emplace_back(image.text(note.text));
+  }
   std::map<uint32_t, std::vector<uint64_t>> offsets;
   for (const FrameRow frame : image.frames.filled()) {
     const auto [slot, is_new] = frames_at_.try_emplace(key_of(frame.module, frame.offset));
@@ -106,7 +124,8 @@ Symbols::Symbols(const ledger::StateImage& image, const Progress& progress) : im
                                   .file = image.text(row.file),
                                   .line = row.line,
                                   .module = "python",
-                                  .python = true}));
+                                  .python = true,
+                                  .library = is_in(library_folders, image.text(row.file))}));
   }
   size_t done = 0;
   for (auto& [module, in_module] : offsets) {

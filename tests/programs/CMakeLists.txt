@@ -102,6 +102,8 @@ foreach(variant bare bare_with_device)
 endforeach()
 target_compile_definitions(bare_with_device PRIVATE KNOWS_DEVICE)
 
+add_library(stepped_clock MODULE stepped_clock.c)
+
 add_subdirectory(hosts)
 add_subdirectory(pools)
 

@@ -71,7 +71,7 @@ def test_gradients_are_looked_for_after_each_of_the_first_steps_only(python, scr
 
     expect(peak_of(run), step=16, phase="forward")
     expect(peak_of(run)["kinds"], gradient=run.notes["gradient"], temporary=0)
-    assert (run.notes["last_look"], run.report["steps"]) == (16, 24)
+    assert (peak_of(run)["kinds"]["buffer"], run.report["steps"]) == (run.notes["buffer"], 24)
 
 
 def test_a_recording_gives_the_same_kinds(lab, small_batch):

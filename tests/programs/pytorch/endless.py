@@ -31,8 +31,7 @@ def passes():
 
 way, rounds = sys.argv[1], range(int(sys.argv[2])) if sys.argv[2:] else itertools.count()
 if way == "broken":
-    odd = nn.Identity()
-    vars(odd)["_modules"] = "no table"
+    del torch._C._data_address
 model = Recurrent().cuda()
 if way != "serve":
     torch.optim.SGD(model.parameters())

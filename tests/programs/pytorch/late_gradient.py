@@ -7,14 +7,6 @@ MiB = 1 << 20
 LATE_STEP, PEAK_STEP, STEPS = 15, 16, 24
 
 
-class Watched(dict):
-    """A module's table of buffers, which notes the steps in which the profiler reads it."""
-
-    def items(self):
-        looks.add(step)
-        return super().items()
-
-
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
@@ -27,12 +19,14 @@ class Net(nn.Module):
         return loss + self.late.cos().sum() if step == LATE_STEP else loss
 
 
-model, looks = Net(), set()
+model = Net()
 optimizer = torch.optim.SGD(model.parameters())
-vars(model)["_buffers"] = Watched(nothing=None)
-for step in range(1, STEPS + 1):  # noqa: B007
+# Each of these is a buffer for one step only, and so shows whether the profiler looked then.
+probes = {14: torch.empty(1024, device="cuda"), 17: torch.empty(2048, device="cuda")}
+for step in range(1, STEPS + 1):
+    model.register_buffer("probe", probes.get(step))
     loss = model()
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
-print(f"gradient={model.usual.nbytes + model.late.nbytes}\nlast_look={max(looks)}")
+print(f"gradient={model.usual.nbytes + model.late.nbytes}\nbuffer={probes[14].nbytes}")

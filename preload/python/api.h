@@ -1,0 +1,89 @@
+// The functions and objects of CPython's C API that we use. They are the same in 3.10 to 3.15.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <type_traits>
+
+namespace gpumemtrace::preload::python {
+
+struct PyObject;
+using PyFunction = PyObject* (*)(PyObject* self, PyObject* arguments);
+
+struct PyMethodDef {
+  static constexpr int takes_a_tuple = 1;
+  const char* name;
+  PyFunction function;
+  int flags = takes_a_tuple;
+  const char* documentation = nullptr;
+};
+
+#define GPUMEMTRACE_PYTHON_API(ENTRY)                                       \
+  ENTRY(Py_BuildValue, PyObject*(const char*, ...))                         \
+  ENTRY(Py_CompileString, PyObject*(const char*, const char*, int))         \
+  ENTRY(Py_DecRef, void(PyObject*))                                         \
+  ENTRY(Py_EnterRecursiveCall, int(const char*))                            \
+  ENTRY(Py_IncRef, void(PyObject*))                                         \
+  ENTRY(Py_LeaveRecursiveCall, void())                                      \
+  ENTRY(PyCapsule_New, PyObject*(void*, const char*, void (*)(PyObject*)))  \
+  ENTRY(PyCFunction_NewEx, PyObject*(const PyMethodDef*, PyObject*, void*)) \
+  ENTRY(PyDict_GetItemString, PyObject*(PyObject*, const char*))            \
+  ENTRY(PyDict_Next, int(PyObject*, ssize_t*, PyObject**, PyObject**))      \
+  ENTRY(PyErr_Clear, void())                                                \
+  ENTRY(PyErr_Fetch, void(PyObject**, PyObject**, PyObject**))              \
+  ENTRY(PyErr_GetExcInfo, void(PyObject**, PyObject**, PyObject**))         \
+  ENTRY(PyErr_Restore, void(PyObject*, PyObject*, PyObject*))               \
+  ENTRY(PyErr_SetObject, void(PyObject*, PyObject*))                        \
+  ENTRY(PyEval_GetBuiltins, PyObject*())                                    \
+  ENTRY(PyEval_GetFrame, PyObject*())                                       \
+  ENTRY(PyException_GetContext, PyObject*(PyObject*))                       \
+  ENTRY(PyException_GetTraceback, PyObject*(PyObject*))                     \
+  ENTRY(PyFrame_GetBack, PyObject*(PyObject*))                              \
+  ENTRY(PyFrame_GetCode, PyObject*(PyObject*))                              \
+  ENTRY(PyFunction_New, PyObject*(PyObject*, PyObject*))                    \
+  ENTRY(PyGC_Disable, int())                                                \
+  ENTRY(PyGC_Enable, int())                                                 \
+  ENTRY(PyList_GetItem, PyObject*(PyObject*, ssize_t))                      \
+  ENTRY(PyList_Size, ssize_t(PyObject*))                                    \
+  ENTRY(PyLong_AsUnsignedLongLong, unsigned long long(PyObject*))           \
+  ENTRY(PyObject_CallFunctionObjArgs, PyObject*(PyObject*, ...))            \
+  ENTRY(PyObject_GenericGetAttr, PyObject*(PyObject*, PyObject*))           \
+  ENTRY(PyObject_GenericSetAttr, int(PyObject*, PyObject*, PyObject*))      \
+  ENTRY(PyObject_SetItem, int(PyObject*, PyObject*, PyObject*))             \
+  ENTRY(PySys_GetObject, PyObject*(const char*))                            \
+  ENTRY(PyThreadState_GetDict, PyObject*())                                 \
+  ENTRY(PyThreadState_SetAsyncExc, int(unsigned long, PyObject*))           \
+  ENTRY(PyTuple_GetItem, PyObject*(PyObject*, ssize_t))                     \
+  ENTRY(PyTuple_Size, ssize_t(PyObject*))                                   \
+  ENTRY(PyType_GetSlot, void*(const PyObject*, int))                        \
+  ENTRY(PyType_IsSubtype, int(const PyObject*, const PyObject*))            \
+  ENTRY(PyUnicode_FromObject, PyObject*(PyObject*))                         \
+  ENTRY(PyWeakref_NewRef, PyObject*(PyObject*, PyObject*))                  \
+  ENTRY(_PyType_Lookup, PyObject*(PyObject*, PyObject*))                    \
+  ENTRY(PyCFunction_Type, PyObject)                                         \
+  ENTRY(PyCode_Type, PyObject)                                              \
+  ENTRY(PyDict_Type, PyObject)                                              \
+  ENTRY(PyGetSetDescr_Type, PyObject)                                       \
+  ENTRY(PyList_Type, PyObject)                                              \
+  ENTRY(PyLong_Type, PyObject)                                              \
+  ENTRY(PyMemberDescr_Type, PyObject)                                       \
+  ENTRY(PyMethodDescr_Type, PyObject)                                       \
+  ENTRY(PyTuple_Type, PyObject)                                             \
+  ENTRY(PyType_Type, PyObject)                                              \
+  ENTRY(PyUnicode_Type, PyObject)                                           \
+  ENTRY(PyExc_BaseException, PyObject*)                                     \
+  ENTRY(PyExc_SystemExit, PyObject*)                                        \
+  ENTRY(_Py_NoneStruct, PyObject)
+
+struct Api {
+#define GPUMEMTRACE_MEMBER(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
+  GPUMEMTRACE_PYTHON_API(GPUMEMTRACE_MEMBER)
+#undef GPUMEMTRACE_MEMBER
+};
+
+// It is set before the first visit, by prepare() in visit.h.
+inline constinit std::atomic<const Api*> loaded_api;
+inline const Api& api() { return *loaded_api.load(std::memory_order_acquire); }
+
+}  // namespace gpumemtrace::preload::python

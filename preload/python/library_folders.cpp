@@ -1,0 +1,101 @@
+#include "preload/python/library_folders.h"
+
+#include <fmt/format.h>
+#include <tsl/robin_set.h>
+
+#include "preload/python/visit.h"
+
+namespace gpumemtrace::preload::python {
+namespace {
+
+// These are libraries wherever they lie. Any other package that was installed with `pip install -e`
+// is one that the user works on.
+constexpr std::array frameworks{"torch", "cupy",       "cupyx",       "jax",
+                                "numba", "tensorflow", "gpumemtrace", "gpumemtrace_dry_run"};
+
+// The GIL guards this. Each path ends in a slash.
+struct Folders {
+  std::vector<std::string> of_libraries;
+  tsl::robin_set<uint64_t> seen;  // Entries of sys.path_importer_cache.
+
+  bool has_library_at(const std::string& path) const {
+    return std::ranges::any_of(of_libraries, [&](auto& it) { return path.starts_with(it); });
+  }
+};
+
+std::string folder_of(const char* module) {
+  const std::string file = imported(module).attribute("__file__").text();
+  return file.substr(0, file.rfind('/') + 1);
+}
+
+// `listing` has the names in a folder, as the import system has read them.
+bool has_installed_package(const Object& listing, Deadline& deadline) {
+  bool is_found = false;
+  listing.for_each_referent([&](const Object& name) {
+    is_found = name.text().ends_with(".dist-info");
+    return !is_found && !deadline.has_passed();
+  });
+  return is_found;
+}
+
+void answer() { visit(tell_library_folders); }
+
+}  // namespace
+
+void tell_library_folders(Session& session) {
+  Folders& folders = session.part<Folders>();
+  const size_t told = folders.of_libraries.size();
+  const auto add = [&](const std::string& path) {
+    if (!path.empty() && !folders.has_library_at(path)) folders.of_libraries.push_back(path);
+  };
+  add(folder_of("os"));
+  if (folders.of_libraries.empty()) return;
+  for (const char* name : frameworks) {
+    // A script of the user's may have the same name as one of these packages.
+    if (imported(name).attribute("__path__")) add(folder_of(name));
+  }
+
+  // This has each folder that an import has ever searched, whether or not it is still in sys.path.
+  Deadline deadline;
+  const std::string script = folder_of("__main__");
+  from_sys("path_importer_cache").for_each_item([&](const Object& key, const Object& finder) {
+    const uint64_t entry = mix(key.id(), finder.id());
+    if (folders.seen.contains(entry)) return true;
+    // Another thread may be reading the folder. Until it has, the time of that reading is the int
+    // -1.
+    if (!finder.attribute("_path_mtime").is_a(api().PyLong_Type)) folders.seen.insert(entry);
+    std::string path = finder.attribute("path").text();
+    if (path.empty()) return true;
+    if (!path.ends_with('/')) path += '/';
+    if (folders.has_library_at(path)) return true;
+    const bool is_site = path.ends_with("/site-packages/") || path.ends_with("/dist-packages/");
+    // `pip install --target` can fill any folder, even the script's own.
+    if (is_site || (!script.starts_with(path) &&
+                    has_installed_package(finder.attribute("_path_cache"), deadline)))
+      add(path);
+    return true;
+  });
+  if (deadline.has_passed()) {
+    cut_short(session,
+              "The search for installed packages was cut short, so as not to hold the program up. "
+              "Some sites may be named after a library's files.");
+  }
+
+  const Access access(session);
+  for (const std::string& path : std::span(folders.of_libraries).subspan(told))
+    access.apply(event::Note{ledger::NoteRow::Type::library_folder, path});
+}
+
+void note_new_site(const Access& access) {
+  const Session& session = access.session;
+  if (session.interpreter != nullptr) {
+    if (session.settings.python) call_on_main_thread<answer>(session);
+  } else if (const char* name = Interpreter::unknown_one()) {
+    access.apply(event::Warning{fmt::format(
+        "Python's lines, and PyTorch's kinds, modules and steps, are missing. They need {}, and "
+        "this is {}.",
+        Interpreter::known_ones(), name)});
+  }
+}
+
+}  // namespace gpumemtrace::preload::python

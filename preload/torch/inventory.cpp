@@ -1,0 +1,182 @@
+#include "preload/torch/inventory.h"
+
+#include "preload/python/heap.h"
+#include "preload/torch/model.h"
+
+namespace gpumemtrace::preload {
+namespace {
+
+using ledger::PartId;
+using ledger::Use;
+using python::Deadline;
+using python::Object;
+using Ids = tsl::robin_set<uintptr_t, MixingHash>;
+
+// Calls visit(name, member) for what is set in one of a module's tables. The module may be half
+// made.
+bool for_each_member(const Object& module, const char* table_name, Deadline& deadline,
+                     auto&& visit) {
+  const auto if_set = [&](const Object& name, const Object& member) {
+    if (member) visit(name, member);
+    return !deadline.has_passed();
+  };
+  const Object table = module.attribute(table_name);
+  if (table.is_a(python::api().PyDict_Type)) return table.for_each_item(if_set);
+  // TorchScript's modules wrap their tables.
+  if (const Object children = table.attribute("_python_modules"))
+    return children.for_each_item(if_set);
+  const Object native = table.attribute("_c");
+  return native.type().definition("items").attribute("__func__")(native).for_each_element(
+      [&](const Object& pair) { return if_set(pair.element(0), pair.element(1)); });
+}
+
+// Removes the modules that lie inside others.
+bool keep_outermost(std::vector<Object>& modules, Deadline& deadline) {
+  Ids inner;
+  for (std::vector<Object> pending = modules; !pending.empty();) {
+    const Object module = std::move(pending.back());
+    pending.pop_back();
+    const auto add = [&](const Object&, const Object& child) {
+      if (inner.insert(child.id()).second) pending.push_back(child);
+    };
+    if (!for_each_member(module, "_modules", deadline, add) || deadline.has_passed()) return false;
+  }
+  std::erase_if(modules, [&](const Object& it) { return inner.contains(it.id()); });
+  return true;
+}
+
+PartId name_module(Session& session, const Object& module, std::string_view name, PartId parent) {
+  const Model::ObjectKey key = Model::key_of(reinterpret_cast<const char*>(module.get()));
+  const Access access(session);
+  Model& model = session.part<Model>();
+  if (!model.parts.contains(key) && model.parts.size() >= ledger::limits::parts) return {};
+  PartId& part = model.parts[key];
+  if (part == PartId::none)
+    part = access.apply(event::Part{name_of_type(reinterpret_cast<const char*>(key[1])), parent});
+  return part = access.apply(event::PartName{part, name, parent});
+}
+
+struct Owned {
+  Object value;
+  PartId part;
+};
+
+struct Members {
+  std::vector<Owned> parameters;
+  std::vector<Owned> buffers;
+  Map<uintptr_t, PartId> parts_of_parameters;
+
+  void add_parameter(const Object& tensor, PartId part) {
+    if (parts_of_parameters.try_emplace(tensor.id(), part).second)
+      parameters.push_back({tensor, part});
+  }
+};
+
+// Names each module as named_modules() does, and collects its tensors.
+bool read_modules(Session& session, const std::vector<Object>& roots, Deadline& deadline,
+                  Members& members) {
+  struct Place {
+    Object module;
+    std::string name;
+    PartId parent;
+  };
+  std::vector<Place> pending;
+  for (auto root = roots.rbegin(); root != roots.rend(); ++root) pending.push_back({*root, "", {}});
+  for (Ids seen; !pending.empty();) {
+    const Place place = std::move(pending.back());
+    pending.pop_back();
+    if (!seen.insert(place.module.id()).second) continue;
+    const PartId part = name_module(session, place.module, place.name, place.parent);
+    const auto add_parameter = [&](auto&, const Object& it) { members.add_parameter(it, part); };
+    const auto add_buffer = [&](auto&, const Object& it) { members.buffers.push_back({it, part}); };
+    const std::string prefix = place.name.empty() ? "" : place.name + '.';
+    const auto add_child = [&](const Object& key, const Object& child) {
+      pending.push_back({child, prefix + key.text(), part});
+    };
+    const auto older = static_cast<ptrdiff_t>(pending.size());
+    if (!for_each_member(place.module, "_parameters", deadline, add_parameter) ||
+        !for_each_member(place.module, "_buffers", deadline, add_buffer) ||
+        !for_each_member(place.module, "_modules", deadline, add_child) || deadline.has_passed())
+      return false;
+    std::reverse(pending.begin() + older, pending.end());
+  }
+  return true;
+}
+
+}  // namespace
+
+// Python gives each object one weak reference without a callback, for as long as that is held.
+bool Inventory::Known::add(const Object& it) {
+  Object reference = it.weak_reference();
+  if (!reference || !ids_.insert(reference.id()).second) return false;
+  references_.push_back(std::move(reference));
+  return true;
+}
+
+std::vector<Object> Inventory::Known::alive() {
+  std::vector<Object> objects;
+  std::erase_if(references_, [&](const Object& reference) {
+    Object it = reference.referent();
+    if (!it) return ids_.erase(reference.id()) != 0;
+    objects.push_back(std::move(it));
+    return false;
+  });
+  return objects;
+}
+
+bool Inventory::add(const Object& it) {
+  if (it.is_a(torch_.module)) return modules_.add(it);
+  return it.is_a(torch_.optimizer) && optimizers_.add(it);
+}
+
+bool Inventory::search(Deadline& deadline) {
+  return python::for_each_instance({torch_.module, torch_.optimizer}, deadline,
+                                   [&](const Object& it) { add(it); });
+}
+
+bool Inventory::tell_uses(Session& session, Deadline& deadline) {
+  if (deadline.has_passed()) return false;
+  std::vector<Object> roots = modules_.alive();
+  Members members;
+  if (!keep_outermost(roots, deadline) || !read_modules(session, roots, deadline, members))
+    return false;
+  const std::vector<Object> optimizers = optimizers_.alive();
+  for (const Object& optimizer : optimizers) {
+    optimizer.attribute("param_groups").for_each_element([&](const Object& group) {
+      return group.item("params").for_each_element([&](const Object& tensor) {
+        members.add_parameter(tensor, PartId::none);
+        return !deadline.has_passed();
+      });
+    });
+  }
+
+  // The first claim on a block stands, since a tensor may be in several places.
+  Ids claimed;
+  const auto claim = [&](const Object& value, Use use, PartId part) {
+    return torch_.for_each_block(value, deadline, [&](uint64_t block) {
+      if (claimed.insert(block).second) Access(session).apply(event::TensorUse{block, use, part});
+    });
+  };
+  for (const auto& [tensor, part] : members.parameters) {
+    if (!claim(tensor, Use::parameter, part)) return false;
+  }
+  for (const auto& [tensor, part] : members.parameters) {
+    // PyTorch warns when any other tensor is asked for its gradient.
+    const bool is_leaf = torch_.get(tensor, "is_leaf").number() != 0;
+    if (is_leaf && !claim(torch_.get(tensor, "grad"), Use::gradient, part)) return false;
+  }
+  const auto claim_state = [&](const Object& tensor, const Object& state) {
+    return claim(state, Use::optimizer, value_or_blank(members.parts_of_parameters, tensor.id()));
+  };
+  for (const Object& optimizer : optimizers) {
+    if (!optimizer.attribute("state").for_each_item(claim_state)) return false;
+  }
+  // torch.compile makes modules of its own, which have an optimizer's state as their buffers.
+  for (const auto& [tensor, part] : members.buffers) {
+    if (!claim(tensor, Use::buffer, part)) return false;
+  }
+  Access(session).apply(event::UsesChecked{});
+  return true;
+}
+
+}  // namespace gpumemtrace::preload

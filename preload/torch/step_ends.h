@@ -1,0 +1,16 @@
+// Notices the ends of optimizers' steps and of forward passes. Both functions are for a visit.
+#pragma once
+
+#include "preload/python/object.h"
+
+namespace gpumemtrace::preload {
+
+// From now on, each outermost step() ends by calling `after_step`, with the GIL and outside any
+// visit. Returns false if this PyTorch has no means for that.
+bool watch_optimizers(void (*after_step)(const python::Object& optimizer));
+
+// Calls `after_pass` when this thread's outermost call of a module returns, or at once if it has.
+// Returns false if a tracer is in the way.
+bool watch_forward_pass(void (*after_pass)(python::PyObject*));
+
+}  // namespace gpumemtrace::preload
