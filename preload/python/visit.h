@@ -72,10 +72,9 @@ class Deadline {
     return is_late;
   }
   uint64_t spent_ns() const { return read_clock(CLOCK_THREAD_CPUTIME_ID) - start_ns_; }
-
- private:
   uint64_t left_ns() const { return allowed_ns_ - std::min(allowed_ns_, spent_ns()); }
 
+ private:
   static constexpr int calls_per_reading = 4096;
   uint64_t allowed_ns_;
   uint64_t start_ns_ = read_clock(CLOCK_THREAD_CPUTIME_ID);
@@ -85,10 +84,11 @@ class Deadline {
 // Bounds the sum of many pauses: they may take two seconds, and then a fiftieth of the run.
 class Allowance {
  public:
-  // Calls work(deadline). Where nothing is left, the deadline has passed already.
-  void spend(const Session& session, auto&& work) {
+  // Calls work(deadline), within what is left of a pause. Where nothing is left of the allowance,
+  // the deadline has passed already.
+  void spend(const Session& session, const Deadline& pause, auto&& work) {
     const bool has_time = spent_ns_ <= free_ns + session.now_ns() / 50;
-    Deadline deadline(has_time ? Deadline::longest_pause_ns : 0);
+    Deadline deadline(has_time ? pause.left_ns() : 0);
     work(deadline);
     spent_ns_ += deadline.spent_ns();
   }

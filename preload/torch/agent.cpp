@@ -20,8 +20,8 @@ constexpr std::string_view uses =
     "Looking through the model was cut short, so as not to hold the program up. Some tensors may "
     "have the wrong kind or module.";
 constexpr std::string_view failure =
-    "The search for garbage at an out-of-memory failure was cut short, so as not to hold the "
-    "program up. Reference cycles or an earlier exception may have held memory there.";
+    "The examination of an out-of-memory failure was cut short, so as not to hold the program up. "
+    "Garbage or an earlier exception may have held memory there, and some kinds may be wrong.";
 constexpr std::string_view pinned =
     "The search for pinned tensors was cut short, so as not to hold the program up. Some may take "
     "more memory than they need.";
@@ -56,7 +56,8 @@ bool has_unchecked_moment(Session& session) {
   return Access(session)->tensors().has_unchecked_moment();
 }
 
-void find_modules_now(Session& session, python::Deadline deadline) {
+// This and the next function return false if the deadline came first.
+bool search_for_modules(Session& session, python::Deadline deadline) {
   // The modules that are being called are found even where there is no time for a search.
   session.interpreter->for_each_call([](const PythonCall& call) {
     if (is_module_call(call)) {
@@ -65,24 +66,29 @@ void find_modules_now(Session& session, python::Deadline deadline) {
     }
     return true;
   });
-  if (!agent->inventory.search(deadline)) python::cut_short(session, unfinished::search);
+  const bool is_whole = agent->inventory.search(deadline);
   const Access access(session);
   session.part<Model>().has_optimizer |= agent->inventory.has_optimizer();
-}
-
-void check_uses_now(Session& session, python::Deadline& deadline) {
-  session.part<Model>().errands &= ~check_uses;
-  if (!agent->inventory.tell_uses(session, deadline)) python::cut_short(session, unfinished::uses);
+  return is_whole;
 }
 
 // `earlier` is the exception that was being handled when the failure came.
-void examine_failure_now(Session& session, const python::Object& earlier,
-                         python::Deadline& deadline) {
-  find_modules_now(session, deadline.earlier());
-  check_uses_now(session, deadline);
-  const bool is_whole = tell_keepers(session, agent->torch, earlier, deadline);
+bool explain_failure(Session& session, const python::Object& earlier, python::Deadline& deadline) {
+  const bool has_all_modules = search_for_modules(session, deadline.earlier());
+  const bool is_whole = agent->inventory.tell_uses(session, deadline) && has_all_modules &&
+                        tell_keepers(session, agent->torch, earlier, deadline);
   session.part<Model>().has_unexamined_failure = !is_whole;
-  if (!is_whole) python::cut_short(session, unfinished::failure);
+  return is_whole;
+}
+
+void look_through_model(Session& session, const python::Deadline& pause, bool with_search) {
+  session.part<Model>().errands &= ~check_uses;
+  agent->for_model.spend(session, pause, [&](python::Deadline& deadline) {
+    if (with_search && !search_for_modules(session, deadline.earlier()))
+      python::cut_short(session, unfinished::search);
+    if (!agent->inventory.tell_uses(session, deadline))
+      python::cut_short(session, unfinished::uses);
+  });
 }
 
 void visit_as_agent(auto&& work) {
@@ -108,17 +114,13 @@ void end_step(Session& session, bool by_optimizer) {
   if (last != 0 && number >= last && !agent->is_ending) python::stop_program(session);
 }
 
-void check_uses_in_time(Session& session) {
-  agent->for_model.spend(session, [&](auto& deadline) { check_uses_now(session, deadline); });
-}
-
 void after_optimizer_step(const python::Object& optimizer) {
   // The sizes of gradients' blocks change while the cache settles, so the first steps are checked.
   constexpr uint64_t checked_steps = 16;
   visit_as_agent([&](Session& session) {
     const bool is_new = agent->inventory.add(optimizer);
     if (agent->optimizer_steps++ < checked_steps || is_new || has_unchecked_moment(session))
-      check_uses_in_time(session);
+      look_through_model(session, python::Deadline(), false);
     end_step(session, true);
   });
 }
@@ -137,7 +139,8 @@ void after_forward_pass(python::PyObject*) {
     end_step(session, false);
   });
   visit_as_agent([](Session& session) {
-    if (!agent->has_optimizer_step && has_unchecked_moment(session)) check_uses_in_time(session);
+    if (!agent->has_optimizer_step && has_unchecked_moment(session))
+      look_through_model(session, python::Deadline(), false);
   });
 }
 
@@ -154,39 +157,31 @@ python::Object fatal_failure() {
 
 python::PyObject* at_python_exit(python::PyObject*, python::PyObject*) {
   visit_as_agent([](Session& session) {
+    const python::Deadline pause;
     agent->is_ending = true;
+    agent->for_model = {};  // The last look is taken, whatever the others have cost.
     python::tell_library_folders(session);
+    if (!tell_stream_caches(session, agent->torch)) python::cut_short(session, unfinished::streams);
     const python::Object failure = fatal_failure();
     if (failure && session.part<Model>().has_unexamined_failure) {
       auto deadline = python::Deadline::never();
-      examine_failure_now(session, context_of(failure), deadline);
+      explain_failure(session, context_of(failure), deadline);
       python::made_up_for(session, unfinished::search);
       python::made_up_for(session, unfinished::failure);
     } else if (has_unchecked_moment(session)) {
-      python::Deadline deadline;
-      find_modules_now(session, deadline.earlier());
-      check_uses_now(session, deadline);
+      look_through_model(session, pause, true);
     }
-  });
-  return python::build("").release();
-}
-
-// This is a handler of its own, so that its pause is not added to the other's.
-python::PyObject* examine_streams(python::PyObject*, python::PyObject*) {
-  visit_as_agent([](Session& session) {
-    if (!tell_stream_caches(session, agent->torch)) python::cut_short(session, unfinished::streams);
   });
   return python::build("").release();
 }
 
 bool start_agent(Session& session) {
   static constexpr python::PyMethodDef last_look{"gpumemtrace", at_python_exit};
-  static constexpr python::PyMethodDef streams{"gpumemtrace", examine_streams};
   python::tell_library_folders(session);
   agent = new Agent;
-  const python::Object at_exit = python::imported("atexit").attribute("register");
-  if (agent->torch.is_whole() && at_exit(python::native_function(streams)) &&
-      at_exit(python::native_function(last_look)) && watch_optimizers(after_optimizer_step))
+  if (agent->torch.is_whole() &&
+      python::imported("atexit").attribute("register")(python::native_function(last_look)) &&
+      watch_optimizers(after_optimizer_step))
     return true;
   const Access access(session);
   session.part<Model>().is_off = true;
@@ -208,35 +203,35 @@ bool is_just_after_backward(const Session& session) {
 }
 
 // PyTorch catches many refusals itself, such as those of cuDNN's workspaces. A failure is examined
-// only as it leaves PyTorch, or when the program is seen to handle it. Returns whether it was.
-bool examine_failure_if_raised(Session& session) {
+// only as it leaves PyTorch, or when the program is seen to handle it.
+void examine_failure_if_raised(Session& session, const python::Deadline& pause) {
   python::Object earlier = python::exception_being_handled();
   if (count_exceptions_in_flight() == 0) {
-    if (!earlier.is_a(agent->torch.out_of_memory)) return false;
+    if (!earlier.is_a(agent->torch.out_of_memory)) return;
     earlier = context_of(earlier);
   }
-  session.part<Model>().errands &= ~(examine_failure | find_modules);
-  agent->for_failures.spend(
-      session, [&](auto& deadline) { examine_failure_now(session, earlier, deadline); });
-  return true;
+  std::atomic<unsigned>& errands = session.part<Model>().errands;
+  errands &= ~examine_failure;
+  agent->for_failures.spend(session, pause, [&](python::Deadline& deadline) {
+    if (!explain_failure(session, earlier, deadline))
+      return python::cut_short(session, unfinished::failure);
+    errands &= ~(find_modules | check_uses);
+  });
 }
 
-// One visit does one long errand, and leaves the others to the next.
 void run_due_errands(Session& session) {
+  const python::Deadline pause;
   Model& model = session.part<Model>();
   if (agent == nullptr && !start_agent(session)) return;
   const NoOverrides no_overrides(agent->torch);
+  const auto is_due = [&](Errand errand) { return (model.errands & errand) != 0; };
   const auto take = [&](Errand errand) { return (model.errands.fetch_and(~errand) & errand) != 0; };
-  if ((model.errands & examine_failure) != 0 && examine_failure_if_raised(session)) return;
-  if (take(find_modules)) {
-    agent->for_model.spend(session, [&](python::Deadline& deadline) {
-      find_modules_now(session, deadline.earlier());
-      check_uses_now(session, deadline);
-    });
-  } else if (is_just_after_backward(session) && take(check_uses)) {
-    check_uses_in_time(session);
-  } else if (take(find_pinned)) {
-    agent->for_model.spend(session, [&](python::Deadline& deadline) {
+  if (is_due(examine_failure)) examine_failure_if_raised(session, pause);
+  const bool with_search = take(find_modules);
+  if (with_search || (is_due(check_uses) && is_just_after_backward(session)))
+    look_through_model(session, pause, with_search);
+  if (take(find_pinned)) {
+    agent->for_model.spend(session, pause, [&](python::Deadline& deadline) {
       if (!tell_pinned_tensors(session, agent->torch, deadline))
         python::cut_short(session, unfinished::pinned);
     });

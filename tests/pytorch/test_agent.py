@@ -17,8 +17,9 @@ def stepped_clock(lab):
 
 
 def test_threads_signals_forks_and_generators_notice_nothing(python, scripts, stepped_clock):
+    script = scripts / "restless.py"
     on, off = (
-        python(scripts / "restless.py", 1, flags=[f"--python={it}"], **stepped_clock)
+        python(script, 1, flags=[f"--python={it}"], sim_values="off", **stepped_clock)
         for it in ("on", "off")
     )
 
@@ -61,8 +62,8 @@ def test_work_that_is_too_long_is_cut_short_and_said(python, scripts, stepped_cl
     assert 200 <= run.notes["first"] <= run.notes["longest"] <= 250
     assert run.notes["least"] < 50, "the allowance for all failures comes to an end"
     assert "for modules was cut short" in run.warnings and run.report["diagnoses"] == []
-    assert "garbage at an out-of-memory failure was cut short" in " ".join(run.stderr.split())
-    expect(one(peak_of(run)["modules"], name="inner")["kinds"], parameter=4 * MiB)
+    assert "examination of an out-of-memory failure was cut short" in " ".join(run.stderr.split())
+    expect(one(peak_of(run)["modules"], name="0")["kinds"], parameter=4 * MiB)
 
 
 def test_a_fatal_failure_is_examined_at_length(python, scripts, stepped_clock):

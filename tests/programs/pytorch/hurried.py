@@ -32,8 +32,7 @@ def fail_and_go_on():
         return
 
 
-model = nn.ModuleDict({"inner": nn.Linear(1024, 1024, bias=False)})
-model.forward = model["inner"]
+model = nn.Sequential(nn.Linear(1024, 1024, bias=False))
 gc.collect()
 newer = [[] for _ in range(600_000)]
 model.cuda()(torch.ones(1024, device="cuda"))

@@ -86,7 +86,9 @@ def step():
 
 
 def new_model():
-    nn.PReLU(device="meta").to_empty(device="cuda")(torch.empty(1, device="cuda"))
+    # A new class, so that no earlier module is taken for this one.
+    body = {"forward": lambda _: torch.empty(1, device="cuda")}
+    type("New", (nn.Module,), body)()()
 
 
 def failure():
@@ -138,7 +140,7 @@ gc.freeze()
 model = nn.Sequential(nn.Linear(256, 256), torch.jit._script.script(nn.Linear(256, 256))).cuda()
 optimizer = torch.optim.SGD(model.parameters(), momentum=0.9)
 signal.signal(signal.SIGALRM, on_alarm)
-helpers = [threading.Thread(target=it) for it in (prefetch, fork)]
+helpers = [threading.Thread(target=it, daemon=True) for it in (prefetch, fork)]
 for helper in helpers:
     helper.start()
 
