@@ -37,6 +37,8 @@ std::array<Link*, 4> rings() {
   return {&first[0].ring, &first[1].ring, &first[2].ring, &frozen->ring};
 }
 
+uintptr_t address_of(const PyObject* object) { return reinterpret_cast<uintptr_t>(object); }
+
 // The upper half of the word holds flags in some versions.
 uint32_t references_to(const PyObject* object) {
   uint32_t count = 0;
@@ -86,10 +88,12 @@ class Marks {
  private:
   static constexpr size_t marks_per_page = 512;
   using Page = std::array<Mark, marks_per_page>;
-  static unsigned word_of(const PyObject* object) { return key_of(object) / 8 % 4; }
-  static size_t place_of(const PyObject* object) { return key_of(object) / 32 % marks_per_page; }
+  static unsigned word_of(const PyObject* object) { return address_of(object) / 8 % 4; }
+  static size_t place_of(const PyObject* object) {
+    return address_of(object) / 32 % marks_per_page;
+  }
   Page* find_page(const PyObject* object) {
-    const uint64_t key = key_of(object) / 32 / marks_per_page;
+    const uint64_t key = address_of(object) / 32 / marks_per_page;
     if (std::exchange(latest_key_, key) == key) return latest_page_;
     const auto found = pages_.find(key);
     return latest_page_ = found != pages_.end() ? found->second.get() : nullptr;
@@ -197,7 +201,7 @@ bool for_each_instance(std::initializer_list<Object> classes, Deadline& deadline
   std::array<const PyObject*, 61> unwanted{};
   return for_each_object(deadline, [&](PyObject* object) {
     const PyObject* type = type_of(object);
-    const PyObject*& known = unwanted[key_of(type) % unwanted.size()];
+    const PyObject*& known = unwanted[address_of(type) % unwanted.size()];
     if (known == type) return true;
     const Object candidate = Object::share(object);
     if (std::ranges::any_of(classes, [&](const Object& it) { return candidate.is_a(it); })) {
