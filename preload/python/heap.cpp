@@ -46,37 +46,65 @@ uint32_t references_to(const PyObject* object) {
   return count;
 }
 
-// Goes on for as long as `visit` returns true. An object that is being destroyed is left out.
+// Returns false if the deadline came first. An object that is being destroyed is left out.
 bool for_each_object(Deadline& deadline, auto&& visit) {
   for (Link* ring : rings()) {
-    for (Link* link = ring->previous(); link != ring; link = link->previous()) {
+    // Each step waits for memory, so the ring is followed from both ends, which wait side by side.
+    std::array ends{ring->previous(), ring->next()};
+    for (size_t turn = 0; ends[0] != ring; turn ^= 1) {
       if (deadline.has_passed()) return false;
-      if (references_to(link->object()) != 0 && !visit(link->object())) return false;
+      Link* link = ends[turn];
+      const bool is_last = ends[0] == ends[1];
+      ends[turn] = turn == 0 ? link->previous() : link->next();
+      __builtin_prefetch(ends[turn]);
+      __builtin_prefetch(ends[turn] + 1);
+      if (references_to(link->object()) != 0) visit(link->object());
+      if (is_last) break;
     }
   }
   return true;
 }
+
+// Passes over most objects by their types alone.
+class InstanceFilter {
+ public:
+  explicit InstanceFilter(std::initializer_list<Object> classes) : classes_(classes) {}
+
+  bool accepts(PyObject* object) {
+    const PyObject* type = type_of(object);
+    const PyObject*& refused = refused_types_[address_of(type) % refused_types_.size()];
+    if (refused == type) return false;
+    const bool is_instance = std::ranges::any_of(
+        classes_, [&](const Object& it) { return api().PyType_IsSubtype(type, it.get()) != 0; });
+    if (!is_instance) refused = type;
+    return is_instance;
+  }
+
+ private:
+  std::vector<Object> classes_;
+  std::array<const PyObject*, 61> refused_types_{};
+};
 
 // Two bytes for each of the collector's objects, found by its address. These objects are at least
 // 32 bytes apart, so the table is a sixteenth of the size of the memory that they lie in.
 class Marks {
  public:
   struct Mark {
-    static constexpr uint16_t most_references = (1 << 11) - 1;
+    static constexpr uint16_t very_many = (1 << 11) - 1;
     uint16_t is_known : 1;
     uint16_t word : 2;  // Where in its 32 bytes the object starts. A smaller one may share them.
     uint16_t is_reached : 1;
     uint16_t is_behind_exception : 1;
-    uint16_t references : 11;  // From other objects of the collector's.
+    uint16_t references : 11;  // Those that are not accounted for yet. very_many never changes.
   };
 
-  Mark& add(const PyObject* object) {
+  void add(const PyObject* object) {
     if (find_page(object) == nullptr)
       latest_page_ = (pages_[latest_key_] = std::make_unique<Page>()).get();
     Mark& mark = (*latest_page_)[place_of(object)];
     mark.is_known = 1;
     mark.word = word_of(object);
-    return mark;
+    mark.references = std::min<uint32_t>(references_to(object), Mark::very_many);
   }
 
   Mark* find(const PyObject* object) {
@@ -85,8 +113,21 @@ class Marks {
     return mark != nullptr && mark->is_known != 0 && mark->word == word_of(object) ? mark : nullptr;
   }
 
+  // Calls visit(object, mark) for as long as it returns true. Each page is in the order of the
+  // addresses, which is far quicker to follow than the collector's lists.
+  bool for_each(auto&& visit) const {
+    for (const auto& [key, page] : pages_) {
+      for (size_t at = 0; at < marks_per_page; ++at) {
+        const Mark mark = (*page)[at];
+        const uintptr_t address = (key * marks_per_page + at) * 32 + uintptr_t{mark.word} * 8;
+        if (mark.is_known != 0 && !visit(reinterpret_cast<PyObject*>(address), mark)) return false;
+      }
+    }
+    return true;
+  }
+
  private:
-  static constexpr size_t marks_per_page = 512;
+  static constexpr size_t marks_per_page = 8192;
   using Page = std::array<Mark, marks_per_page>;
   static unsigned word_of(const PyObject* object) { return address_of(object) / 8 % 4; }
   static size_t place_of(const PyObject* object) {
@@ -110,20 +151,21 @@ class Reachability {
  public:
   explicit Reachability(Deadline& deadline) : deadline_(deadline) {}
 
+  void add(const PyObject* object) { marks_.add(object); }
+
+  // Call this once all objects have been added.
   bool find(const Object& exception) {
-    const auto add = [&](PyObject* object) { return marks_.add(object).is_known != 0; };
-    const auto count = [&](PyObject* object) { return traverse(object, count_one, this) == 0; };
-    if (!for_each_object(deadline_, add) || !for_each_object(deadline_, count)) return false;
+    const auto account_for_referents = [&](PyObject* object, Marks::Mark) {
+      return !deadline_.has_passed() && traverse(object, account_for_one, this) == 0;
+    };
+    if (!marks_.for_each(account_for_referents)) return false;
 
     // These count as reached, so that the walk from the roots stops at them.
     const std::vector<PyObject*> tracebacks = claim_tracebacks(exception);
-    const auto reach_if_root = [&](PyObject* object) {
-      const Marks::Mark* mark = marks_.find(object);
-      const bool is_root = mark != nullptr && (mark->references != references_to(object) ||
-                                               mark->references == Marks::Mark::most_references);
-      return !is_root || (reach_one(object, this) == 0 && reach_pending());
+    const auto reach_if_root = [&](PyObject* object, Marks::Mark mark) {
+      return mark.references == 0 || (reach_one(object, this) == 0 && reach_pending());
     };
-    if (!for_each_object(deadline_, reach_if_root)) return false;
+    if (!marks_.for_each(reach_if_root)) return false;
     is_behind_exception_ = true;
     pending_ = tracebacks;
     return reach_pending();
@@ -137,10 +179,11 @@ class Reachability {
   }
 
  private:
-  static int count_one(PyObject* object, void* state) {
+  static int account_for_one(PyObject* object, void* state) {
     auto& self = *static_cast<Reachability*>(state);
     Marks::Mark* mark = self.marks_.find(object);
-    if (mark != nullptr && mark->references < Marks::Mark::most_references) ++mark->references;
+    // A suspended frame can show a reference that it only borrows. 0 then wraps round to very_many.
+    if (mark != nullptr && mark->references != Marks::Mark::very_many) --mark->references;
     return self.deadline_.has_passed() ? 1 : 0;
   }
 
@@ -197,28 +240,26 @@ class Reachability {
 
 bool for_each_instance(std::initializer_list<Object> classes, Deadline& deadline,
                        const std::function<void(const Object&)>& visit) {
-  // Most objects are of a few types, and these are some that are known to be unwanted.
-  std::array<const PyObject*, 61> unwanted{};
+  InstanceFilter filter(classes);
   return for_each_object(deadline, [&](PyObject* object) {
-    const PyObject* type = type_of(object);
-    const PyObject*& known = unwanted[address_of(type) % unwanted.size()];
-    if (known == type) return true;
-    const Object candidate = Object::share(object);
-    if (std::ranges::any_of(classes, [&](const Object& it) { return candidate.is_a(it); })) {
-      visit(candidate);
-    } else {
-      known = type;
-    }
-    return true;
+    if (filter.accepts(object)) visit(Object::share(object));
   });
 }
 
 bool for_each_keeper(const Object& of_class, const Object& exception, Deadline& deadline,
                      const std::function<void(const Object&, Keeper)>& visit) {
+  InstanceFilter filter({of_class});
   Reachability reachability(deadline);
-  return reachability.find(exception) &&
-         for_each_instance({of_class}, deadline,
-                           [&](const Object& it) { visit(it, reachability.keeper_of(it.get())); });
+  std::vector<PyObject*> instances;
+  const auto add = [&](PyObject* object) {
+    reachability.add(object);
+    if (filter.accepts(object)) instances.push_back(object);
+  };
+  if (!for_each_object(deadline, add) || !reachability.find(exception)) return false;
+  return std::ranges::all_of(instances, [&](PyObject* object) {
+    visit(Object::share(object), reachability.keeper_of(object));
+    return !deadline.has_passed();
+  });
 }
 
 }  // namespace gpumemtrace::preload::python

@@ -5,8 +5,8 @@
 
 namespace gpumemtrace::preload::python {
 
-// Calls `visit` for each instance of any of these classes, the youngest first. Returns false if the
-// deadline came before the end.
+// Calls `visit` for each instance of any of these classes, the youngest generation first. Returns
+// false if the deadline came before the end.
 bool for_each_instance(std::initializer_list<Object> classes, Deadline& deadline,
                        const std::function<void(const Object&)>& visit);
 

@@ -30,18 +30,35 @@ bool for_each_member(const Object& module, const char* table_name, Deadline& dea
       [&](const Object& pair) { return if_set(pair.element(0), pair.element(1)); });
 }
 
-// Removes the modules that lie inside others.
-bool keep_outermost(std::vector<Object>& modules, Deadline& deadline) {
-  Ids inner;
-  for (std::vector<Object> pending = modules; !pending.empty();) {
+// Adds the modules beneath this one to `found`. It goes no deeper at those that are there already.
+bool add_descendants(const Object& top, Deadline& deadline, Ids& found) {
+  for (std::vector<Object> pending{top}; !pending.empty();) {
     const Object module = std::move(pending.back());
     pending.pop_back();
     const auto add = [&](const Object&, const Object& child) {
-      if (inner.insert(child.id()).second) pending.push_back(child);
+      if (found.insert(child.id()).second) pending.push_back(child);
     };
     if (!for_each_member(module, "_modules", deadline, add) || deadline.has_passed()) return false;
   }
+  return true;
+}
+
+// Removes the modules that lie inside others. The largest of the rest come first, and so give their
+// names to whatever they share.
+bool keep_outermost(std::vector<Object>& modules, Deadline& deadline) {
+  Ids inner;
+  for (const Object& module : modules) {
+    if (!inner.contains(module.id()) && !add_descendants(module, deadline, inner)) return false;
+  }
   std::erase_if(modules, [&](const Object& it) { return inner.contains(it.id()); });
+  Map<uintptr_t, size_t> sizes;
+  for (const Object& module : modules) {
+    Ids own;
+    if (!add_descendants(module, deadline, own)) return false;
+    sizes[module.id()] = own.size();
+  }
+  std::ranges::stable_sort(modules, std::greater(),
+                           [&](const Object& it) { return sizes[it.id()]; });
   return true;
 }
 

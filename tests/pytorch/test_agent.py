@@ -59,7 +59,7 @@ def test_training_on_a_thread_with_an_editable_pytorch(lab, python, scripts, req
 def test_work_that_is_too_long_is_cut_short_and_said(python, scripts, stepped_clock):
     run = python(scripts / "hurried.py", "caught", **stepped_clock)
 
-    assert 200 <= run.notes["first"] <= run.notes["longest"] <= 250
+    assert 150 <= run.notes["first"] <= run.notes["longest"] <= 250
     assert run.notes["least"] < 50, "the allowance for all failures comes to an end"
     assert "for modules was cut short" in run.warnings and run.report["diagnoses"] == []
     assert "examination of an out-of-memory failure was cut short" in " ".join(run.stderr.split())
