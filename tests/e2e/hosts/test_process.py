@@ -76,6 +76,7 @@ def test_library_exports_only_its_hooks_and_api(lab):
         "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4Node"
         "ERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE",
         "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
+        "_ZN3c1012WarningUtils19set_warning_handlerEPNS_14WarningHandlerE",
     }
 
 
