@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "preload/host/log.h"
+#include "preload/python/library_folders.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -96,6 +97,7 @@ void Recorder::claim() {
 }
 
 [[gnu::noinline]] ledger::Origin Recorder::origin(const Access& access, Kind kind, int device) {
+  python::note_new_site(access);
   const StackTable::Entry stack = access.stacks().intern(stack_);
   ledger::Origin origin{
       .kind = kind, .device = device, .stack = stack.id, .scope = scope_of_thread(access)};
