@@ -17,6 +17,8 @@ namespace gpumemtrace::preload {
 
 namespace event = ledger::event;
 
+class Access;
+
 // What belongs in the final state, and could not be put there for want of the ledger's lock.
 struct LateFacts {
   std::optional<int> exit_status;

@@ -32,9 +32,11 @@ struct Programs {
   std::map<const void*, Entry> variables;
 };
 
-// Programs register from static constructors, which may run before ours.
+// Programs register from static constructors, which may run before ours. The first call may also
+// be at an exit from a signal handler, where the heap cannot be used.
 Programs& programs() {
-  static auto& state = *new Programs;
+  alignas(Programs) static char storage[sizeof(Programs)];
+  static auto& state = *new (storage) Programs;
   return state;
 }
 

@@ -19,6 +19,9 @@
 namespace {
 
 void hold_memory() {
+  // A shell's background job starts with these ignored.
+  std::signal(SIGINT, SIG_DFL);
+  std::signal(SIGQUIT, SIG_DFL);
   use_device(0);
   CHECK(cuMemFree(allocate(8 * MiB)));
   allocate(3 * MiB);  // Held at the end.
