@@ -16,19 +16,27 @@ constexpr auto secret_words =
     std::to_array<std::string_view>({"password", "passwords", "passwd", "passphrase", "secret",
                                      "secrets", "credential", "credentials", "authorization"});
 // These count as the last word of a name.
-constexpr auto last_words = std::to_array<std::string_view>(
-    {"key", "pass", "pwd", "pw", "auth", "bearer", "cookie", "jwt", "pat", "creds"});
+constexpr auto last_words =
+    std::to_array<std::string_view>({"key", "pass", "pwd", "pw", "auth", "bearer", "cookie", "jwt",
+                                     "pat", "creds", "passcode", "dbpass", "sshkey"});
+// These may follow that word, and say which secret it is.
+constexpr auto naming_words = std::to_array<std::string_view>(
+    {"value", "str", "string", "prod", "dev", "staging", "test", "read", "write"});
 // After one of these, "key" and "token" count anywhere, in the plural, and with no gap.
 constexpr auto access_words = std::to_array<std::string_view>(
-    {"api", "access", "auth", "bearer", "private", "secret", "license", "account", "master",
-     "encryption", "signing", "refresh", "session", "hf", "hub", "huggingface", "github", "wandb"});
+    {"api",     "access",      "auth",       "bearer",  "private", "secret",  "license",
+     "account", "master",      "encryption", "signing", "refresh", "session", "hf",
+     "hub",     "huggingface", "github",     "wandb",   "gitlab",  "openai",  "anthropic",
+     "aws",     "azure",       "ngc",        "comet",   "neptune", "slack"});
 // After one of these, the last word belongs to a model or to its data.
 constexpr auto model_words = std::to_array<std::string_view>(
-    {"bos",     "eos",      "eot",    "pad",    "unk",    "sep",         "cls",   "mask",
-     "stop",    "start",    "end",    "first",  "last",   "next",        "new",   "special",
-     "image",   "per",      "max",    "min",    "num",    "sort",        "text",  "label",
-     "input",   "output",   "prompt", "target", "metric", "cache",       "data",  "dataset",
-     "forward", "backward", "single", "two",    "multi",  "placeholder", "public"});
+    {"bos",   "eos",    "eot",         "pad",    "unk",    "sep",     "cls",      "mask",
+     "stop",  "start",  "end",         "first",  "last",   "next",    "new",      "special",
+     "image", "per",    "max",         "min",    "num",    "sort",    "text",     "label",
+     "input", "output", "prompt",      "target", "metric", "forward", "backward", "single",
+     "two",   "multi",  "placeholder", "public"});
+// After one of these, "key" names a field, but "token" gives access.
+constexpr auto column_words = std::to_array<std::string_view>({"cache", "data", "dataset"});
 // A name that ends in one of these says where a secret is, or what it is like.
 constexpr auto pointing_words = std::to_array<std::string_view>(
     {"file", "path", "dir", "name", "env", "var", "stdin", "type", "length", "py", "sh"});
@@ -76,9 +84,14 @@ bool names_a_secret(std::string_view name) {
     if (std::ranges::any_of(secret_words, ends_word) || grants_access(before(at), words[at]))
       return true;
   }
-  const std::string& last = words.back();
+  // "token_hf" and "slack_token_prod" name a secret. "token_dropout" and "key_dim" do not.
+  size_t noun = words.size() - 1;
+  while (noun > 0 && (is_among(words[noun], access_words) || is_among(words[noun], naming_words)))
+    --noun;
+  const std::string& last = words[noun];
   return (last.ends_with("token") || last.ends_with("apikey") || is_among(last, last_words)) &&
-         !is_among(before(words.size() - 1), model_words);
+         !is_among(before(noun), model_words) &&
+         (last.ends_with("token") || !is_among(before(noun), column_words));
 }
 
 }  // namespace gpumemtrace

@@ -48,6 +48,12 @@ bool starts_with_field(std::string_view text) {
          (!name.empty() && rest.size() > 1 && rest[0] == '=' && rest[1] != '=');
 }
 
+// As "db.password" is. In "secrets.yaml", the last word is a file's suffix.
+bool is_dotted_setting(std::string_view word) {
+  const size_t dot = word.rfind('.');
+  return dot != word.npos && is_secret_name(word.substr(dot + 1));
+}
+
 // Whether the text ends in the flag with which a shell or Python takes a script, as in "-lc".
 bool ends_in_script_flag(std::string_view text) {
   const std::string_view flag = text.substr(text.rfind(' ') + 1);
@@ -185,6 +191,8 @@ std::string_view secret_given_to(std::string_view name, std::string_view text, s
   const bool is_quoted = !quote_at_start(rest).empty();
   const bool is_bare = !is_quoted && quote_at_start(value).empty();
   const std::string_view outer_quote = quote_at_end(text.substr(0, at));
+  // Each field of this header is a cookie.
+  if (starts_argument && at == 0 && name == "Cookie") return value;
   if (starts_argument && at == 0 && is_option) return field_at_start(value, "", true);
   if (is_bare && (starts_argument || !outer_quote.empty()))
     return field_at_start(value, outer_quote, is_option);
@@ -214,11 +222,10 @@ class MaskedCopy {
 
 // `address` is what follows "://". A password may hold a slash or an at sign that is not escaped.
 std::string_view user_info_in(std::string_view address) {
+  // An at sign after a port may be the path's. It is taken for the end of a password all the same.
   const std::string_view authority = address.substr(0, address.find_first_of("/?#"));
-  const size_t colon = authority.find(':');
-  const bool has_password = colon != authority.npos && !authority.starts_with('[') &&
-                            !after_any(authority.substr(colon + 1), "0123456789").empty();
-  const size_t end = (has_password && !is_in('@', authority) ? address : authority).rfind('@');
+  const bool may_have_password = is_in(':', authority) && !authority.starts_with('[');
+  const size_t end = (may_have_password ? address : authority).rfind('@');
   return address.substr(0, end == address.npos ? 0 : end);
 }
 
@@ -242,16 +249,24 @@ class Masker {
   void command(std::vector<std::string>& words) {
     std::string option;  // The one that the next word is the value of, if that is a secret.
     Form form = Form::argument;
+    bool follows_user_option = false;
     for (std::string& word : words) {
       if (!option.empty() && !starts_with_option(word)) {
         if (!word.empty()) secrets.push_back(std::exchange(word, secret_mask));
         if (!option.ends_with("keys") && !option.ends_with("tokens")) option.clear();
         continue;
       }
+      // As in curl's "--user name:password".
+      const size_t colon = word.find(':');
+      if (follows_user_option && colon != word.npos && colon + 1 < word.size()) {
+        secrets.push_back(word.substr(colon + 1));
+        word.replace(colon + 1, word.npos, secret_mask);
+      }
+      follows_user_option = word == "--user" || word == "--proxy-user";
       word = text(word, form);
       // Some programs take a setting and its value with no dashes, as in "WANDB.API_KEY x".
       const bool is_name = &word != words.data() && name_at_start(word) == word &&
-                           (word.starts_with('-') || is_in('_', word));
+                           (word.starts_with('-') || is_in('_', word) || is_dotted_setting(word));
       option = is_name && is_secret_name(word) ? word : "";
       form = ends_in_script_flag(word) ? Form::script : Form::argument;
     }

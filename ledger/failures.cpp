@@ -92,6 +92,7 @@ void Ledger::handle(const event::Failure& failure, uint64_t time_ns) {
     }
   }
   if (!failure.out_of_memory) return;
+  latest_shortage_ = id;
   note_holders(store_, holder_account, row);
   if (origin.device == no_device) return;
   // A cache that is refused a segment empties itself and asks again.
@@ -101,6 +102,20 @@ void Ledger::handle(const event::Failure& failure, uint64_t time_ns) {
   row.framework_reserved_bytes = framework.segment_bytes;
   if (failure.total_bytes != 0)
     handle(event::Balance{{origin.device}, failure.total_bytes - failure.free_bytes}, time_ns);
+}
+
+void Ledger::handle(const event::RefusedThread& it, uint64_t) {
+  if (!it.has_gone_on) {
+    if (latest_shortage_ != 0) store_.failures[latest_shortage_].stalled_thread = it.thread;
+    return;
+  }
+  for (uint32_t id = 1; id < store_.failures.size(); ++id) {
+    FailureRow& row = store_.failures[id];
+    if (row.stalled_thread != it.thread) continue;
+    row.stalled_thread = 0;
+    // What other threads were given in the meantime says nothing about this one.
+    row.account_allocations = allocations_after_failure(store_, store_.sites[row.site]);
+  }
 }
 
 }  // namespace gpumemtrace::ledger

@@ -108,6 +108,7 @@ class Ledger {
     if (const Block* block = find(Space::ipc_mapping, it.key)) sharing_.add(it, *block, time_ns);
   }
   void handle(const event::Reservation& it, uint64_t time_ns);
+  void handle(const event::RefusedThread& it, uint64_t time_ns);
   void handle(const event::ContextEnding& it, uint64_t);
   void handle(const event::ContextEnd& it, uint64_t time_ns);
   void handle(const event::LateEvents& it, uint64_t time_ns);
@@ -196,6 +197,7 @@ class Ledger {
   std::vector<ContextId> ending_contexts_;
   Map<std::array<uint64_t, 2>, uint64_t> displaced_at_;
   Map<std::array<uint64_t, 2>, uint32_t> failures_;
+  uint32_t latest_shortage_ = 0;  // A row of the table of failures.
   Map<std::array<uint64_t, 2>, uint32_t> remarks_;
   alignas(64) std::atomic<uint64_t> displacements_{0};
 };

@@ -15,7 +15,7 @@ target_compile_definitions(gpumemtrace PRIVATE GPUMEMTRACE_VERSION="${PROJECT_VE
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/hook_table.inc)
 file(STRINGS driver/hook_table.inc hooks REGEX "^HOOK\\(")
 list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
-set(exports ${hooks} dlsym dlclose setenv putenv exit _exit _Exit sigaction signal bsd_signal ssignal
+set(exports ${hooks} dlsym dlclose setenv putenv exit _exit _Exit abort kill killpg sigaction signal bsd_signal ssignal
             sysv_signal __sysv_signal sigset InitializeInjection InitializeInjectionNvtx2
             InitializeInjectionNvtxExtension gpumemtrace_version gpumemtrace_api_v1 gpumemtrace_api_v2)
 file(GLOB allocators CONFIGURE_DEPENDS allocators/*.cpp)

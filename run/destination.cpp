@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 
 #include "base/descriptor.h"
 #include "base/environment.h"
@@ -16,6 +17,7 @@
 #include "base/text.h"
 #include "report/compare/launches.h"
 #include "report/json/json.h"
+#include "report/query/describe.h"
 #include "run/neighbours.h"
 
 namespace gpumemtrace::run {
@@ -76,6 +78,23 @@ int move_into_place(const std::string& temporary, const std::string& path, int l
     }
     return rename(temporary.c_str(), path.c_str()) == 0 ? 0 : errno;
   }
+}
+
+int64_t parent_of(int64_t pid) {
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0');
+  // The parent follows the name, which may hold any letter, and the state, which is one letter.
+  return std::atoll(line.c_str() + std::min(line.rfind(')') + 3, line.size()));
+}
+
+// A worker that allocated nothing, or that was killed, leaves the name to a process above it which
+// is running and wants it.
+bool leaves_name_to_ancestor(const report::Report& report, const std::string& path) {
+  if (traced_something(report) && report.process.ended == report::Ending::exit) return false;
+  for (int64_t pid = parent_of(report.process.pid); pid > 0; pid = parent_of(pid)) {
+    if (is_being_written(state_path(path, pid, 1))) return true;
+  }
+  return false;
 }
 
 void open_recording(ledger::Recording& recording, std::string& path,
@@ -181,7 +200,9 @@ std::string publish(const report::Report& report, const std::string& path) {
     return other && is_a_sibling(*other, status, report.process);
   };
   std::string chosen = path;
-  int error = move_into_place(temporary, chosen, LOCK_EX, belongs_to_sibling);
+  int error = leaves_name_to_ancestor(report, path)
+                  ? EEXIST
+                  : move_into_place(temporary, chosen, LOCK_EX, belongs_to_sibling);
   for (int attempt = 1; error == EEXIST; ++attempt) {
     chosen = numbered(path, report.process.pid, attempt) + std::string(json_suffix);
     error = move_into_place(temporary, chosen, LOCK_EX, belongs_to_sibling);

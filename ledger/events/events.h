@@ -523,6 +523,14 @@ struct Reservation {
   GPUMEMTRACE_EVENT(82, key, size_bytes, is_estimate, site, context)
 };
 
+// The latest failure for want of memory was this thread's. Or else the thread has got past its
+// failures, since it is being given memory, or has ended.
+struct RefusedThread {
+  uint32_t thread;
+  bool has_gone_on;
+  GPUMEMTRACE_EVENT(83, thread, has_gone_on)
+};
+
 #undef GPUMEMTRACE_DEFINITION
 #undef GPUMEMTRACE_EVENT
 
@@ -545,6 +553,6 @@ using AnyEvent = std::variant<
     event::Progress, event::Part, event::PartName, event::Purpose, event::TensorUse,
     event::UsesChecked, event::UsesLost, event::TensorKeeper, event::PinnedTensor,
     event::StreamCaches, event::StepEnd, event::Remark, event::RemarksHeard, event::BlockName,
-    event::BlockLost, event::Export, event::Import, event::Reservation>;
+    event::BlockLost, event::Export, event::Import, event::Reservation, event::RefusedThread>;
 
 }  // namespace gpumemtrace::ledger

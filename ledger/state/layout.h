@@ -295,6 +295,8 @@ struct FailureRow {
   // For a free of a block that had been freed already: where it was made, and where it was freed.
   alignas(8) SiteId block_site;
   StackId first_free;
+  // The thread that was refused, until it is given memory or ends.
+  uint32_t stalled_thread;
 };
 
 // The count that FailureRow::account_allocations is compared with. An allocator can also recover by
@@ -506,7 +508,7 @@ static_assert(sizeof(StackRow) == 8 && sizeof(AllocatorRow) == 8 && sizeof(Accou
 static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 88 && sizeof(RegionRow) == 64);
 static_assert(sizeof(FamilyRow) == 8 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
 static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 960);
-static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 512 && sizeof(NoteRow) == 8);
+static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 520 && sizeof(NoteRow) == 8);
 static_assert(sizeof(RemarkRow) == 24 && sizeof(SharedRow) == 40 && sizeof(MappedRow) == 32);
 static_assert(sizeof(RepeatRow) == 24 && sizeof(InnerLeakRow) == 32);
 static_assert(sizeof(Summary) == 144 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);

@@ -115,6 +115,7 @@ void Recorder::claim() {
 }
 
 ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
+  if (this_thread.was_refused && !is_handle(kind)) set_refused(access, false);
   const size_t what =
       index(outermost().api) << 24 | ledger::index(kind) << 16 | static_cast<uint16_t>(device);
   uint64_t facts = pack(scope_of_thread(access), what);
@@ -296,6 +297,7 @@ CapturedStack Recorder::stack_of_free() {
   access.apply(event::Failure{origin(access, kind, device), error, size_bytes,
                               memory ? memory->first : 0, memory ? memory->second : 0, is_free,
                               out_of_memory});
+  if (out_of_memory) set_refused(access, true);
 }
 
 }  // namespace gpumemtrace::preload

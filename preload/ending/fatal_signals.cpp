@@ -27,9 +27,18 @@ constinit NextFunction<SetHandler> next_signal("signal");
 constinit NextFunction<SetHandler> next_sysv_signal("sysv_signal");
 constinit NextFunction<SetHandler> next_sigset("sigset");
 constinit NextFunction<void()> next_abort("abort");
+constinit NextFunction<int(pid_t, int)> next_kill("kill");
 
-constinit std::atomic<pid_t> watched_pid;
+constinit pid_t watched_pid = 0;
 constinit std::array<Action, NSIG> programs_actions{};  // Where a stand-in has taken their place.
+
+// It is true in a forked child too, which inherits the stand-ins.
+UNINSTRUMENTED bool has_stand_ins() { return __atomic_load_n(&watched_pid, __ATOMIC_ACQUIRE) != 0; }
+
+// A child of vfork() shares our memory, and has actions of its own.
+bool is_watched() {
+  return has_stand_ins() && __atomic_load_n(&watched_pid, __ATOMIC_RELAXED) == getpid();
+}
 
 bool is_fault(int signal) { return std::ranges::count(fault_signals, signal) > 0; }
 
@@ -63,8 +72,7 @@ std::optional<Action> stand_in_for(int signal, Action action) {
 }
 
 void stand_in(int signal) {
-  // A child of vfork() shares our memory, and has actions of its own.
-  if (watched_pid == 0 || watched_pid != getpid()) return;
+  if (!is_watched()) return;
   if (!is_fault(signal) && std::ranges::count(other_fatal_signals, signal) == 0) return;
   const Scoped keeps_errno(errno, errno);
   Action present{};
@@ -117,6 +125,41 @@ void around_handler(int signal, siginfo_t* info, void* context) {
   if (signal == SIGABRT && is_in_abort()) report_and_end(signal, nullptr, nullptr);
 }
 
+bool has_action(int signal, sighandler_t handler) {
+  Action present{};
+  return is_watched() && next_sigaction.get()(signal, nullptr, &present) == 0 &&
+         present.sa_handler == handler;
+}
+
+bool has_default_action(int signal) {
+  return has_action(signal,
+                    reinterpret_cast<sighandler_t>(reinterpret_cast<void*>(in_place_of_default)));
+}
+
+// No stand-in runs if SIGABRT is ignored, and none may fit on a handler's own small stack. Rust
+// calls abort() from such a stack when its usual one overflows.
+[[gnu::noinline]] void before_abort() {
+  stack_t stack{};
+  const bool is_on_small_stack = sigaltstack(nullptr, &stack) == 0 && stack.ss_flags == SS_ONSTACK;
+  if (has_action(SIGABRT, SIG_IGN) || (is_on_small_stack && has_default_action(SIGABRT)))
+    report_and_end(SIGABRT, nullptr, nullptr);
+}
+
+// A fatal signal that a process sends itself ends the sender too, before kill() returns. With a
+// stand-in it goes to any one thread, so the sender waits here for that thread to stop it.
+int send_signal(pid_t receiver, int signal) {
+  const int status = next_kill.get()(receiver, signal);
+  const Scoped keeps_errno(errno, errno);
+  sigset_t blocked;
+  if (status == 0 && has_default_action(signal) && getpid() != 1 &&
+      (receiver == getpid() || receiver == 0 || receiver == -getpgrp()) &&
+      pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && sigismember(&blocked, signal) == 0) {
+    // A debugger may keep the signal from coming.
+    for (int naps = 0; naps < 300; ++naps) nap(10'000'000);
+  }
+  return status;
+}
+
 sighandler_t set_handler(NextFunction<SetHandler>& next, int signal, sighandler_t handler) {
   sighandler_t before = next.get()(signal, handler);
   if (is_stand_in(before)) before = programs_actions.at(signal).sa_handler;
@@ -124,9 +167,9 @@ sighandler_t set_handler(NextFunction<SetHandler>& next, int signal, sighandler_
   return before;
 }
 
-int set_action(int signal, const Action* action, Action* before) {
+UNINSTRUMENTED int set_action(int signal, const Action* action, Action* before) {
   const int status = next_sigaction.get()(signal, action, before);
-  if (status != 0) return status;
+  if (status != 0 || !has_stand_ins()) return status;
   if (before != nullptr && is_stand_in(before->sa_handler)) *before = programs_actions.at(signal);
   if (action != nullptr) stand_in(signal);
   return 0;
@@ -140,10 +183,11 @@ void find_signal_functions() {
   next_sysv_signal.get();
   next_sigset.get();
   next_abort.get();
+  next_kill.get();
 }
 
 void watch_fatal_signals() {
-  watched_pid = getpid();
+  __atomic_store_n(&watched_pid, getpid(), __ATOMIC_RELEASE);
   for (int signal = 1; signal < NSIG; ++signal) stand_in(signal);
 }
 
@@ -152,7 +196,8 @@ void watch_fatal_signals() {
 #pragma GCC visibility push(default)
 extern "C" {
 
-int sigaction(int sig, const struct sigaction* act, struct sigaction* oact) noexcept {
+UNINSTRUMENTED int sigaction(int sig, const struct sigaction* act,
+                             struct sigaction* oact) noexcept {
   return gpumemtrace::preload::set_action(sig, act, oact);
 }
 
@@ -169,6 +214,22 @@ sighandler_t sysv_signal(int sig, sighandler_t handler) noexcept {
 sighandler_t sigset(int sig, sighandler_t disp) noexcept {
   using namespace gpumemtrace::preload;
   return set_handler(next_sigset, sig, disp);
+}
+
+int kill(pid_t pid, int sig) noexcept { return gpumemtrace::preload::send_signal(pid, sig); }
+
+int killpg(pid_t pgrp, int sig) noexcept {
+  if (pgrp >= 0) return kill(-pgrp, sig);
+  errno = EINVAL;
+  return -1;
+}
+
+// The compiler is not told that this is abort(), so it ends in a jump, and is in no core file.
+void hooked_abort() asm("abort");
+void hooked_abort() {
+  using namespace gpumemtrace::preload;
+  before_abort();
+  next_abort.get()();
 }
 
 // glibc has other names for these. A strict C program's signal() is the last.

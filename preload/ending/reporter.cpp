@@ -47,20 +47,29 @@ struct ReporterJob {
   int wait_status = -1;
 };
 
-[[noreturn]] UNINSTRUMENTED void become_reporter(const ReporterLaunch& launch) {
+// The host's thread may be on the small stack of a signal handler. Only one runs the reporter.
+using ChildStack = std::array<char, size_t{64} << 10>;
+alignas(64) constinit std::array<ChildStack, 2> child_stacks{};
+
+UNINSTRUMENTED int become_reporter(void* argument) {
+  const auto& launch = *static_cast<const ReporterLaunch*>(argument);
   // A launcher that ends a job sends SIGKILL to each group soon after SIGTERM.
   setpgid(0, 0);
   alarm(reporter_deadline_s);
   std::array<const char*, 3> arguments{launch.loader.c_str(), own_library_path(), nullptr};
   execve(arguments[0], const_cast<char**>(arguments.data()), launch.environment.data());
-  for (;;) syscall(SYS_exit_group, 127);
+  return 127;
 }
 
 // This runs in a process that shares the host's memory, and has descriptors of its own. It stands
 // between the two because it ends with no SIGCHLD, which a process that has called exec cannot.
 UNINSTRUMENTED int supervise_reporter(void* argument) {
   ReporterJob& job = *static_cast<ReporterJob*>(argument);
+  // The host may have used up its descriptors.
+  const auto most_descriptors = static_cast<int>(sysconf(_SC_OPEN_MAX));
+  for (int fd = std::max(3, most_descriptors - 8); fd < most_descriptors; ++fd) close(fd);
   if (!may_write_to_stderr()) dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) fcntl(fd, F_SETFD, 0);  // Keeps them open.
   // The host may have no state file, or may have removed it.
   const Descriptor copy(memfd_create("gpumemtrace", 0));
   if (job.session.state().copy_to(copy) != 0) return 0;
@@ -68,10 +77,9 @@ UNINSTRUMENTED int supervise_reporter(void* argument) {
                  job.facts.exit_status.value_or(-1), job.session.state().file_error() == 0, '\0');
   std::signal(SIGCHLD, SIG_DFL);
   std::ignore = chdir(job.launch.folder.c_str());
-  // NOLINTBEGIN(clang-analyzer-*): fork() would run the host's handlers, and copy its page tables.
-  const pid_t reporter = vfork();
-  if (reporter == 0) become_reporter(job.launch);
-  // NOLINTEND(clang-analyzer-*)
+  // Unlike fork() and vfork(), this runs no handler of the host's, and no sanitizer intercepts it.
+  const pid_t reporter =
+      clone(become_reporter, child_stacks[1].end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &job.launch);
   if (reporter > 0) waitpid(reporter, &job.wait_status, 0);
   return 0;
 }
@@ -128,11 +136,10 @@ void prepare_reporter(Session& session) {
 report::Outcome run_reporter(Session& session, const LateFacts& facts) noexcept {
   const CancellationOff uncancellable;
   const SignalsBlocked undisturbed;
-  // The caller may be on the small stack of a signal handler. It is the only one in its process.
-  alignas(64) static constinit std::array<char, size_t{128} << 10> stack{};
   ReporterJob job{session, session.part<ReporterLaunch>(), facts};
   if (job.launch.is_ready) {
-    const pid_t supervisor = clone(supervise_reporter, stack.end(), CLONE_VM | CLONE_VFORK, &job);
+    const pid_t supervisor =
+        clone(supervise_reporter, child_stacks[0].end(), CLONE_VM | CLONE_VFORK, &job);
     if (supervisor > 0) waitpid(supervisor, nullptr, __WCLONE);
   }
   if (WIFEXITED(job.wait_status)) {

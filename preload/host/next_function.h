@@ -1,7 +1,7 @@
 // A function of the C library that one of our exports stands in front of.
 #pragma once
 
-#include <atomic>
+#include <dlfcn.h>
 
 #include "preload/host/loader.h"
 
@@ -14,14 +14,19 @@ class NextFunction {
  public:
   explicit constexpr NextFunction(const char* name) : name_(name) {}
 
-  Function* get() {
-    if (found_ == nullptr) found_ = next_symbol(name_);
-    return reinterpret_cast<Function*>(found_.load());
+  // A sanitizer may call our exports as it starts, before instrumented code can run.
+  UNINSTRUMENTED Function* get() {
+    void* found = __atomic_load_n(&found_, __ATOMIC_RELAXED);
+    if (found == nullptr) {
+      found = real_dlsym_function()(RTLD_NEXT, name_);
+      __atomic_store_n(&found_, found, __ATOMIC_RELAXED);
+    }
+    return reinterpret_cast<Function*>(found);
   }
 
  private:
   const char* name_;
-  std::atomic<void*> found_{nullptr};
+  void* found_ = nullptr;
 };
 
 }  // namespace gpumemtrace::preload

@@ -26,6 +26,7 @@ struct ThreadState {
   bool busy;         // In a driver wrapper or in the profiler: further hooks only forward.
   bool in_profiler;  // In our own code, which a signal handler must not enter a second time.
   bool holds_ledger;
+  bool was_refused;                   // It has run out of memory, and has been given none since.
   const AutogradNode* autograd_node;  // The innermost that is running, if any.
 };
 

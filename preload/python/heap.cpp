@@ -1,8 +1,6 @@
 // Walks the collector's lists in place. gc.get_objects() would copy them, and cannot be stopped.
 #include "preload/python/heap.h"
 
-#include <cstring>
-
 namespace gpumemtrace::preload::python {
 namespace {
 
@@ -38,13 +36,6 @@ std::array<Link*, 4> rings() {
 }
 
 uintptr_t address_of(const PyObject* object) { return reinterpret_cast<uintptr_t>(object); }
-
-// The upper half of the word holds flags in some versions.
-uint32_t references_to(const PyObject* object) {
-  uint32_t count = 0;
-  std::memcpy(&count, object, sizeof count);
-  return count;
-}
 
 // Returns false if the deadline came first. An object that is being destroyed is left out.
 bool for_each_object(Deadline& deadline, auto&& visit) {

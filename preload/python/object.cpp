@@ -2,6 +2,8 @@
 
 #include "preload/session/session.h"
 
+#include <cstring>
+
 namespace gpumemtrace::preload::python {
 namespace {
 
@@ -24,6 +26,13 @@ bool is_native_descriptor(const Object& it) {
 }
 
 }  // namespace
+
+// The upper half of the word holds flags in some versions.
+uint32_t references_to(const PyObject* object) {
+  uint32_t count = 0;
+  std::memcpy(&count, object, sizeof count);
+  return count;
+}
 
 PyObject* type_of(const PyObject* object) {
   const char* type = type_of_object(reinterpret_cast<const char*>(object));

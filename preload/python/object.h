@@ -104,5 +104,6 @@ Object compile_function(const char* source, const char* file, const Object& glob
 // Calls visit(referent, state) as the garbage collector would, until that returns other than 0.
 int traverse(PyObject* object, int (*visit)(PyObject*, void*), void* state);
 PyObject* type_of(const PyObject* object);
+uint32_t references_to(const PyObject* object);
 
 }  // namespace gpumemtrace::preload::python

@@ -166,7 +166,7 @@ void Session::attach_state_file(const Access& access) {
 }
 
 void Session::give_up(const char* cause) noexcept {
-  if (stopped_early_)
+  if (has_stopped_)
     return;  // Recording has stopped already, so a thread that timed out has lost nothing.
   if (!uses_cuda()) keep_start_failure("%s", cause);
   stop_recording();
@@ -179,7 +179,7 @@ void Session::give_up(const char* cause) noexcept {
 }
 
 void Session::stop_early() noexcept {
-  stopped_early_ = true;
+  has_stopped_ = true;
   stop_recording();
   if (this_thread.holds_ledger) lock_.abandon();
 }
@@ -187,13 +187,16 @@ void Session::stop_early() noexcept {
 LateFacts Session::record_exit(int exit_status) {
   stop_recording();
   try {
-    const Access access(*this);
+    // The lock is never released, so no thread that is about to record a call changes the state.
+    const Access& access = *new Access(*this);
+    const bool stopped_early = has_stopped_.exchange(true);
+    lock_.abandon();
     if (const int error = state().file_error(); error != 0 && !state().path().empty()) {
       access.apply(event::Warning{
           fmt::format("The state file could not grow ({}), so a kill would have lost the rest.",
                       std::strerror(error))});
     }
-    if (stopped_early_) access.apply(event::Note{ledger::NoteRow::Type::stopped_early});
+    if (stopped_early) access.apply(event::Note{ledger::NoteRow::Type::stopped_early});
     access.apply(event::ProcessExit{static_cast<uint8_t>(exit_status)});
     close_recording_file(access);
     return {};
@@ -221,7 +224,7 @@ void leave_interrupted_code() {
   }
   if (this_thread.in_profiler) return session->stop_early();
   // The frees of exit handlers and destructors are the program's, and not part of that call.
-  this_thread = {.data = this_thread.data};
+  this_thread = {.data = this_thread.data, .was_refused = this_thread.was_refused};
 }
 
 }  // namespace gpumemtrace::preload

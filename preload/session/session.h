@@ -57,7 +57,6 @@ class Session : public Setup {
   // Stops recording because a signal handler interrupted our code on this thread, and has called
   // exit().
   void stop_early() noexcept;
-  bool stopped_early() const { return stopped_early_; }
 
   uint64_t now_ns() const;
   bool is_own_process() const;
@@ -104,7 +103,7 @@ class Session : public Setup {
   StackTable stacks_{ledger_};
   std::atomic<bool> uses_cuda_{false};
   std::atomic<bool> recording_{true};
-  std::atomic<bool> stopped_early_{false};
+  std::atomic<bool> has_stopped_{false};  // For an exit, after which a lost event is no fault.
   uint64_t started_ns_;
   alignas(64) BriefLock lock_;
   EventClock clock_;

@@ -60,6 +60,11 @@ Setup Setup::read() {
   if (!setup.settings.record.empty())
     setup.recording_path = place(setup.settings.record, setup.process);
   setup.summary = summary == "stderr" || summary == "off" ? summary : place(summary, setup.process);
+  // GoogleTest matches the stderr of a death test's child against the test's pattern.
+  if (summary == "stderr" && std::ranges::any_of(setup.process.command, [](const std::string& it) {
+        return it.starts_with("--gtest_internal_run_death_test=");
+      }))
+    setup.summary = "off";
   return setup;
 }
 

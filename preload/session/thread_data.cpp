@@ -16,6 +16,8 @@ void end_thread(void*) {
   if (data == nullptr) return;
   if (data->session_of_id != nullptr && data->session_of_id == Session::existing())
     with_session([&](Session& session) { Access(session).apply(event::ThreadEnd{data->id}); });
+  if (this_thread.was_refused && uses_cuda())
+    with_session([](Session& session) { set_refused(Access(session), false); });
   this_thread.data = nullptr;
   --threads_with_data;
   delete data;
@@ -35,6 +37,11 @@ ledger::ThreadId ThreadData::take_id(const Access& access) {
   pthread_setspecific(key, this_thread.data);
   ++threads_with_data;
   return *this_thread.data;
+}
+
+[[gnu::cold]] void set_refused(const Access& access, bool is_refused) {
+  this_thread.was_refused = is_refused;
+  access.apply(event::RefusedThread{static_cast<uint32_t>(syscall(SYS_gettid)), !is_refused});
 }
 
 bool other_threads_use_cuda() { return threads_with_data > (this_thread.data != nullptr ? 1 : 0); }

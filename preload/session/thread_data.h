@@ -35,6 +35,9 @@ inline ThreadData& thread_data() {
   return this_thread.data ? *this_thread.data : make_thread_data();
 }
 
+// Tells the ledger that this thread has just run out of memory, or that it has got past that.
+void set_refused(const Access& access, bool is_refused);
+
 // Whether a thread other than this one has used CUDA or NVTX, and has not ended.
 bool other_threads_use_cuda();
 

@@ -106,7 +106,7 @@ void end_step(Session& session, bool by_optimizer) {
     const Access access(session);
     Model& model = session.part<Model>();
     model.has_optimizer |= by_optimizer;
-    model.is_after_forward = false;
+    model.thread_after_forward = {};
     number = access.apply(event::StepEnd{is_first});
   }
   if (is_first) python::made_up_for(session, unfinished::passes);
@@ -222,6 +222,9 @@ void examine_failure_if_raised(Session& session, const python::Deadline& pause) 
 void run_due_errands(Session& session) {
   const python::Deadline pause;
   Model& model = session.part<Model>();
+  // The wait has an end, since a program may keep a reference of its own to the hooks.
+  static constinit int waits_left = 10'000;
+  if (agent == nullptr && optimizer_hooks_are_running() && waits_left-- > 0) return;
   if (agent == nullptr && !start_agent(session)) return;
   const NoOverrides no_overrides(agent->torch);
   const auto is_due = [&](Errand errand) { return (model.errands & errand) != 0; };

@@ -40,7 +40,7 @@ struct Model {
   std::atomic<unsigned> errands{find_modules};
   std::atomic<bool> is_off{false};
   bool has_optimizer = false;
-  bool is_after_forward = false;  // A forward pass has run, and its backward pass has not.
+  pthread_t thread_after_forward{};  // It has run a forward pass, and no backward pass since.
   bool is_forward_watched = false;
   std::atomic<pthread_t> forward_thread{};
   std::atomic<pthread_t> refused_thread{};

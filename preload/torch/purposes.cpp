@@ -79,12 +79,17 @@ struct Purposes {
   // Each thread numbers its own nodes. A checkpoint makes some on the thread of the backward pass.
   NodeMakers in_forward;
   NodeMakers in_backward;
-  uint64_t latest_sequence = 0;
-  uint64_t latest_loss_line = 0;
   uint64_t pinned_bytes = 0;
   bool has_fsdp = false;
   std::array<Reading, 1024> readings{};  // Of some stacks, by their hashes.
 };
+
+// Autograd numbers each thread's nodes separately.
+struct LatestOnThread {
+  uint64_t sequence;
+  uint64_t loss_line;
+};
+constinit thread_local LatestOnThread latest_on_thread __attribute__((tls_model("initial-exec"))){};
 
 // Adds the innermost module that is being called, and those around it.
 [[gnu::noinline]] PartId add_called_parts(const Access& access, Model& model) {
@@ -148,13 +153,12 @@ std::pair<const Marker*, const char*> read_frames(const Interpreter& interpreter
 }
 
 // Outside any module, a tensor belongs to the loss if autograd records the operation that makes it.
-bool is_part_of_loss(const Access& access, const CapturedStack& stack, Purposes& purposes,
-                     uint64_t sequence) {
+bool is_part_of_loss(const Access& access, const CapturedStack& stack, uint64_t sequence) {
   const uint64_t line =
       stack.depth > 0 ? stack.python_hash : access.session.interpreter->fingerprint(8);
-  if (sequence != purposes.latest_sequence) purposes.latest_loss_line = line;
-  if (purposes.latest_loss_line == line && line != 0) return true;
-  purposes.latest_loss_line = 0;
+  if (sequence != latest_on_thread.sequence) latest_on_thread.loss_line = line;
+  if (latest_on_thread.loss_line == line && line != 0) return true;
+  latest_on_thread.loss_line = 0;
   return false;
 }
 
@@ -180,10 +184,10 @@ event::Purpose purpose_now(const Access& access, const CapturedStack& stack, Mod
     purpose.phase = Phase::backward;
     return purpose;
   }
-  if (marker == nullptr && (is_part_of_loss(access, stack, purposes, sequence) ||
-                            (model.is_after_forward && model.has_optimizer)))
+  if (marker == nullptr && (is_part_of_loss(access, stack, sequence) ||
+                            (model.thread_after_forward == pthread_self() && model.has_optimizer)))
     purpose = {Use::activation, Phase::forward};
-  purposes.latest_sequence = sequence;
+  latest_on_thread.sequence = sequence;
   return purpose;
 }
 
@@ -193,10 +197,10 @@ void ask_for_errands(const Access& access, Model& model, Purposes& purposes,
   if ((model.errands & examine_failure) != 0 && model.refused_thread == pthread_self())
     model.errands &= ~examine_failure;
   if (purpose.phase == Phase::backward) {
-    model.is_after_forward = false;
+    model.thread_after_forward = {};
     if (access->tensors().has_unchecked_moment()) model.errands |= check_uses;
   } else if (purpose.phase == Phase::forward && purpose.part != PartId::none) {
-    model.is_after_forward = true;
+    model.thread_after_forward = pthread_self();
     if (!model.has_optimizer && !std::exchange(model.is_forward_watched, true)) {
       model.forward_thread = pthread_self();
       model.errands |= watch_forward;

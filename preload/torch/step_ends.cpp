@@ -52,12 +52,22 @@ python::PyObject* do_nothing(python::PyObject*, python::PyObject*) {
   return python::build("").release();
 }
 
+python::Object optimizer_hooks() {
+  return python::imported("torch.optim.optimizer").attribute("_global_optimizer_post_hooks");
+}
+
 }  // namespace
+
+bool optimizer_hooks_are_running() {
+  const python::Object hooks = optimizer_hooks();
+  const bool is_empty = hooks.for_each_item([](auto&, auto&) { return false; });
+  // Its module has one reference and we have another. A step has more while it goes through them.
+  return !is_empty && python::references_to(hooks.get()) > 2;
+}
 
 bool watch_optimizers(void (*after_step)(const python::Object&)) {
   using python::Object;
-  const Object hooks =
-      python::imported("torch.optim.optimizer").attribute("_global_optimizer_post_hooks");
+  const Object hooks = optimizer_hooks();
   Object slot = Object::share(python::api().PyType_Type)
                     .make(python::build("s", "StepSlot"), python::build("()"),
                           python::build("{ss}", "__module__", "builtins"))

@@ -13,4 +13,7 @@ bool watch_optimizers(void (*after_step)(const python::Object& optimizer));
 // Returns false if a tracer is in the way.
 bool watch_forward_pass(void (*after_pass)(python::PyObject*));
 
+// Adding a hook then would make the loop over them raise an exception.
+bool optimizer_hooks_are_running();
+
 }  // namespace gpumemtrace::preload

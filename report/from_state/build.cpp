@@ -134,8 +134,10 @@ Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
   failure.out_of_memory = row.out_of_memory != 0;
   // The next plan may need no workspace, and then only the program's success shows that it ran.
   const bool succeeded = from.exited && from.image.summary.exit_status == 0;
-  failure.recovered = !row.is_free && (allocations > row.account_allocations ||
-                                       (succeeded && is_workspace_request(failure)));
+  // A loader's thread may go on allocating while the failure is ending the program.
+  const bool went_on = allocations > row.account_allocations &&
+                       (row.stalled_thread == 0 || succeeded || from.image.running);
+  failure.recovered = !row.is_free && (went_on || (succeeded && is_workspace_request(failure)));
   failure.bytes = row.bytes;
   failure.count = row.count;
   failure.time_s = seconds(row.time_ns);

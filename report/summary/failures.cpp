@@ -21,8 +21,10 @@ bool is_part_of_another(const Report& report, const Failure& failure) {
          });
 }
 
-void add_first_thing_to_try(TerminalText& out, const Contents& contents) {
-  if (!contents.kinds) return;
+void add_first_thing_to_try(TerminalText& out, const Failure& failure) {
+  const Contents& contents = failure.contents;
+  // Where the request is larger than all that was held, none of that is what is in the way.
+  if (!contents.kinds || failure.bytes > contents.tensor_bytes) return;
   const Kinds& kinds = *contents.kinds;
   if (kinds[Use::activation] > contents.tensor_bytes / 2) {
     out.paragraph(
@@ -83,7 +85,7 @@ void add_fatal_failure(TerminalText& out, const Failure& failure) {
   out.paragraph(describe_memory(failure));
   if (contents.tensor_bytes > 0) {
     add_kinds(out, contents);
-    return add_first_thing_to_try(out, contents);
+    return add_first_thing_to_try(out, failure);
   }
   if (!failure.holders.empty()) {
     out.heading("Held at that moment");

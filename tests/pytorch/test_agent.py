@@ -71,3 +71,12 @@ def test_a_fatal_failure_is_examined_at_length(python, scripts, stepped_clock):
 
     expect(one(run.report["diagnoses"]), id="garbage", bytes=1024 * MiB)
     assert run.report["warnings"] == []
+
+
+def test_a_loaders_batches_are_no_activations_and_running_hooks_are_left_alone(python, scripts):
+    run = python(scripts / "beside_a_loader.py", status=1)
+
+    assert "OutOfMemoryError" in run.stderr and "mutated" not in run.stderr
+    kinds = one(run.report["failures"], kind="tensor")["kinds"]
+    assert kinds["other"] >= 72 << 30 and kinds["activation"] < MiB
+    assert run.report["steps"] > 10 and "checkpointing" not in run.stderr

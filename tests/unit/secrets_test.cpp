@@ -33,6 +33,9 @@ const std::vector<Command> commands_with_secrets{
     {"--config", "lr: 1\npassword: @@\nsteps: 2"},
     {"--db", "postgres://@@@host:5432/db", "redis://a:1,redis://@@@b/0"},
     {"https://host/data?part=1&access_token=@@&rows=2"},
+    {"--token_hf", "@@", "--slack_token_prod=@@", "--key_openai", "@@", "--dataset_token", "@@"},
+    {"--set", "db.password", "@@", "--user", "me:@@", "-H", "Cookie: @@", "secrets.yaml", "8"},
+    {"--token_dropout", "0.1", "--key_dim", "8", "--dataset_key", "text", "--openaikey=@@"},
     {"sh", "-c", "get 'https://host/a?key=@@' 8"},
 };
 

@@ -46,6 +46,9 @@ def check_report_of_the_dead(run):
         ("quick_exit", "none", 6),
         ("assert", "handler", -signal.SIGABRT),
         ("abort", "early-handler", -signal.SIGABRT),
+        ("abort", "ignored", -signal.SIGABRT),
+        ("abort", "no-descriptors", -signal.SIGABRT),
+        ("fault", "small-stack", -signal.SIGABRT),
         *[
             (ending, handler, 7 if handler == "_exit" else -number)
             for ending, number in (("abort", 6), ("fault", 11), ("term", 15))
@@ -88,6 +91,33 @@ def test_other_threads_get_no_further_during_the_report(lab, ending, status):
 
     assert run.stdout == ""
     check_report_of_the_dead(run)
+
+
+def test_thread_that_sends_the_signal_gets_no_further(lab):
+    for _ in range(10):
+        run = lab.scenario("die_by_own_thread", program="dying", status=-signal.SIGTERM)
+        assert run.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("then", "recovered"), [("die", False), ("retry", True), ("succeed", True)]
+)
+def test_another_threads_allocation_is_no_recovery_in_a_program_that_dies(lab, then, recovered):
+    options = {"program": "dying", "record": "events.rec", "status": None}
+    run = lab.scenario("run_out_beside_a_loader", then, **options)
+    replayed = lab.cli("report", run.folder / "events.rec", "-o", "out.json")
+
+    for report in (run.report, replayed.report):
+        expect(one(report["failures"]), recovered=recovered)
+    assert ("Out of memory" in run.stderr) != recovered
+
+
+@pytest.mark.parametrize(("helper", "summaries"), [("idle-helper", 2), ("death-test", 1)])
+def test_idle_or_killed_helper_leaves_the_name_to_its_parent(lab, helper, summaries):
+    run = lab.scenario("start_a_helper", helper, program="dying", output="out.json")
+
+    assert (run.path.name, len(run.reports)) == ("out.json", 2)
+    assert run.stderr.count("For stacks") == summaries
 
 
 def test_signals_that_the_program_survives_make_no_report(lab):

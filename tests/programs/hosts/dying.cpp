@@ -1,5 +1,9 @@
 // Programs that end without exit(), and that look at their own signal actions.
 #undef NDEBUG
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,6 +51,29 @@ void raise_again(int signal) {
 
 void fault() { *reinterpret_cast<volatile int*>(uintptr_t{0x40} + (getpid() == 0)) = 1; }
 
+// The stack has room for one signal's frame and the report, but not for a second frame.
+void abort_on_a_small_stack(int signal) {
+  const auto frame_bytes = static_cast<size_t>(sysconf(_SC_MINSIGSTKSZ));
+  const size_t size_bytes = frame_bytes + 3 * KiB;
+  auto* pages = static_cast<char*>(
+      mmap(nullptr, 64 * KiB + size_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  CHECK(mprotect(pages + 64 * KiB, size_bytes, PROT_READ | PROT_WRITE));
+  const stack_t stack{pages + 64 * KiB, 0, size_bytes};
+  CHECK(sigaltstack(&stack, nullptr));
+  // The loader would need more of the stack, to bind a function that is called by its name.
+  static auto* const abort_now = find<void()>(RTLD_DEFAULT, "abort");
+  handle(
+      signal, [](int) { abort_now(); }, SA_ONSTACK);
+}
+
+// It also has stderr closed at an exec, as Node does.
+void use_up_descriptors() {
+  const rlimit few{32, 32};
+  CHECK(setrlimit(RLIMIT_NOFILE, &few));
+  while (open("/dev/null", O_RDONLY) >= 0) continue;
+  CHECK(fcntl(STDERR_FILENO, F_SETFD, FD_CLOEXEC));
+}
+
 void print_actions() {
   for (int signal = 1; signal < 32; ++signal) {
     struct sigaction action {};
@@ -71,6 +98,9 @@ SCENARIO(die) {
     if (argument_is(1, "raise-again")) std::signal(signal, raise_again);
     if (argument_is(1, "_exit")) std::signal(signal, [](int) { _exit(7); });
   }
+  if (argument_is(1, "ignored")) std::signal(SIGABRT, SIG_IGN);
+  if (argument_is(1, "small-stack")) abort_on_a_small_stack(SIGSEGV);
+  if (argument_is(1, "no-descriptors")) use_up_descriptors();
   std::signal(SIGCHLD, [](int) { say("a child has ended\n"); });
   if (argument_is(0, "throw")) std::thread([] { throw std::bad_alloc(); }).join();
   assert(!argument_is(0, "assert"));
@@ -98,6 +128,41 @@ SCENARIO(die_beside_a_thread) {
   std::thread([] { argument_is(0, "abort") ? std::abort() : _exit(5); }).detach();
   while (access("report.json", F_OK) != 0) continue;
   say("went on\n");
+}
+
+SCENARIO(die_by_own_thread) {
+  hold_memory();
+  std::thread([] {
+    kill(getpid(), SIGTERM);
+    say("went on\n");
+    _exit(1);
+  }).join();
+}
+
+// A loader's thread is given memory after the main one was refused.
+SCENARIO(run_out_beside_a_loader) {
+  CUcontext context = use_device(0);
+  CUdeviceptr block = 0;
+  EXPECT(CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc(&block, size_t{1} << 50));
+  std::thread([context] {
+    CHECK(cuCtxSetCurrent(context));
+    allocate(KiB);
+  }).join();
+  if (argument_is(0, "retry")) allocate(KiB);
+  if (!argument_is(0, "succeed")) std::abort();
+}
+
+// The helper is this program again, which only starts CUDA or else dies.
+SCENARIO(start_a_helper) {
+  use_device(0);
+  if (argument_is(0, "idle")) return;
+  allocate(2 * MiB);
+  const pid_t child = fork();
+  if (child == 0 && argument_is(0, "idle-helper"))
+    execl("/proc/self/exe", "helper", "start_a_helper", "idle", nullptr);
+  if (child == 0)
+    execl("/proc/self/exe", "helper", "die", "abort", "--gtest_internal_run_death_test=x", nullptr);
+  waitpid(child, nullptr, 0);
 }
 
 SCENARIO(survive_signals) {
