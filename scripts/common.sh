@@ -5,6 +5,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 deps=$root/.deps
 venv=$deps/venv
 build=${GPUMEMTRACE_BUILD_DIR:-$root/build}
+# Python compiles only those of the installed modules that are imported, and must keep the result.
+unset PYTHONDONTWRITEBYTECODE
 
 say() { printf '==> %s\n' "$*" >&2; }
 

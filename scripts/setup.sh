@@ -87,7 +87,7 @@ install_wheels() {
   cmp -s "$list" "$stamp" && return
   say "Installing scripts/requirements/$1.txt"
   [[ -z ${2:-} ]] || rm -rf "$2"
-  venv_pip install --only-binary :all: -r "$list" ${2:+--no-deps --target "$2"} &&
+  venv_pip install --no-compile --only-binary :all: -r "$list" ${2:+--no-deps --target "$2"} &&
     cp "$list" "$stamp"
 }
 

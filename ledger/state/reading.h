@@ -38,7 +38,8 @@ void read_table(const ReadAt& read, const auto& entry, size_t row_bytes, size_t 
   }
   require(bytes.size() == entry.rows * row_bytes, "a table is longer than its pieces");
   rows.assign(entry.rows, Row{});
-  for (size_t at = 1; at < rows.size(); ++at)
+  // Row 0 stands for "none", and stays blank. The family of no range counts a framework's steps.
+  for (size_t at = std::is_same_v<Row, FamilyRow> ? 0 : 1; at < rows.size(); ++at)
     std::memcpy(&rows.data()[at], &bytes[at * row_bytes], std::min(row_bytes, sizeof(Row)));
 }
 

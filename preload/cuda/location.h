@@ -14,7 +14,7 @@ struct Location {
   int device;
   // The locality domain of a device or the NUMA node of the host, from 1. 0 means the whole.
   int part = 0;
-  auto operator<=>(const Location&) const = default;
+  auto operator<=>(const Location&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // `on_device` is the kind to give to a device's own memory. A location or a type that is not known

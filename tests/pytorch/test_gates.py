@@ -9,7 +9,8 @@ from harness import ROOT, line_of
 @pytest.mark.parametrize("way", ["activations", "gradients", "losses", "graph", "nothing"])
 def test_growth_is_found_with_no_ranges(python, scripts, way):
     script = scripts / "quiet_leaks.py"
-    run = python(script, way, flags=["--max-growth=0"], status=0 if way == "nothing" else 23)
+    options = {"flags": ["--max-growth=0"], "sim_values": "off"}  # Computing them takes long.
+    run = python(script, way, status=0 if way == "nothing" else 23, **options)
 
     if way == "losses":
         assert [it["bytes_per_call"] for it in run.report["growth"]] == [512]
