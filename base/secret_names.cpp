@@ -30,13 +30,13 @@ constexpr auto access_words = std::to_array<std::string_view>(
      "aws",     "azure",       "ngc",        "comet",   "neptune", "slack"});
 // After one of these, the last word belongs to a model or to its data.
 constexpr auto model_words = std::to_array<std::string_view>(
-    {"bos",   "eos",    "eot",         "pad",    "unk",    "sep",     "cls",      "mask",
-     "stop",  "start",  "end",         "first",  "last",   "next",    "new",      "special",
-     "image", "per",    "max",         "min",    "num",    "sort",    "text",     "label",
-     "input", "output", "prompt",      "target", "metric", "forward", "backward", "single",
-     "two",   "multi",  "placeholder", "public"});
+    {"bos",      "eos",    "eot",   "pad",   "unk",         "sep",   "cls",     "mask",   "stop",
+     "start",    "end",    "first", "last",  "next",        "new",   "special", "image",  "per",
+     "max",      "min",    "num",   "sort",  "text",        "label", "prompt",  "metric", "forward",
+     "backward", "single", "two",   "multi", "placeholder", "public"});
 // After one of these, "key" names a field, but "token" gives access.
-constexpr auto column_words = std::to_array<std::string_view>({"cache", "data", "dataset"});
+constexpr auto column_words =
+    std::to_array<std::string_view>({"cache", "data", "dataset", "input", "output", "target"});
 // A name that ends in one of these says where a secret is, or what it is like.
 constexpr auto pointing_words = std::to_array<std::string_view>(
     {"file", "path", "dir", "name", "env", "var", "stdin", "type", "length", "py", "sh"});
@@ -85,13 +85,14 @@ bool names_a_secret(std::string_view name) {
       return true;
   }
   // "token_hf" and "slack_token_prod" name a secret. "token_dropout" and "key_dim" do not.
-  size_t noun = words.size() - 1;
-  while (noun > 0 && (is_among(words[noun], access_words) || is_among(words[noun], naming_words)))
-    --noun;
-  const std::string& last = words[noun];
-  return (last.ends_with("token") || last.ends_with("apikey") || is_among(last, last_words)) &&
-         !is_among(before(noun), model_words) &&
-         (last.ends_with("token") || !is_among(before(noun), column_words));
+  for (size_t at = words.size(); at-- > 0;) {
+    const std::string& word = words[at];
+    if (word.ends_with("token")) return !is_among(before(at), model_words);
+    if (word.ends_with("apikey") || is_among(word, last_words))
+      return !is_among(before(at), model_words) && !is_among(before(at), column_words);
+    if (!is_among(word, access_words) && !is_among(word, naming_words)) break;
+  }
+  return false;
 }
 
 }  // namespace gpumemtrace

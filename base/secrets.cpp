@@ -180,13 +180,23 @@ std::string_view value_after(std::string_view name, std::string_view rest) {
   return starts_with_option(value.substr(quote_at_start(value).size())) ? "" : value;
 }
 
+// The password in an address that has no scheme, as in "user:password@host". `rest` follows the
+// user.
+std::string_view password_at(std::string_view rest) {
+  const size_t end = rest.find_first_of("@/ \t\r\n\"'");
+  const bool is_login = rest.starts_with(':') && end != rest.npos && rest[end] == '@';
+  // A container's image is named as in "image:tag@sha256:digest".
+  return is_login && !rest.substr(end).starts_with("@sha256:") ? rest.substr(1, end - 1) : "";
+}
+
 // The secret that the text gives to the name at `at`, or "".
 std::string_view secret_given_to(std::string_view name, std::string_view text, size_t at,
                                  bool starts_argument) {
   if (name.empty()) return {};
   const std::string_view rest = text.substr(at + name.size());
   const std::string_view value = after_scheme(value_after(name, rest));
-  if (value.empty() || starts_with_mask(value) || !is_secret_name(name)) return {};
+  if (value.empty() || starts_with_mask(value)) return {};
+  if (!is_secret_name(name)) return password_at(rest);
   const bool is_option = name.starts_with('-');
   const bool is_quoted = !quote_at_start(rest).empty();
   const bool is_bare = !is_quoted && quote_at_start(value).empty();
@@ -222,10 +232,12 @@ class MaskedCopy {
 
 // `address` is what follows "://". A password may hold a slash or an at sign that is not escaped.
 std::string_view user_info_in(std::string_view address) {
-  // An at sign after a port may be the path's. It is taken for the end of a password all the same.
   const std::string_view authority = address.substr(0, address.find_first_of("/?#"));
-  const bool may_have_password = is_in(':', authority) && !authority.starts_with('[');
-  const size_t end = (may_have_password ? address : authority).rfind('@');
+  const std::string_view host = authority.substr(authority.rfind('@') + 1);
+  const size_t colon = host.find(':');
+  const bool ends_in_password = colon != host.npos && !host.starts_with('[') &&
+                                !after_any(host.substr(colon + 1), "0123456789").empty();
+  const size_t end = (ends_in_password ? address : authority).rfind('@');
   return address.substr(0, end == address.npos ? 0 : end);
 }
 

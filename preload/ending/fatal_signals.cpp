@@ -61,7 +61,9 @@ std::optional<Action> stand_in_for(int signal, Action action) {
     // The first process of a container ignores what other processes send it, unless it has a
     // handler.
     if (getpid() == 1 && signal != SIGABRT && !is_fault(signal)) return {};
-    action = {.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    // A thread's alternate stack may be too small, so it is used only where the usual one may be
+    // full.
+    action = {.sa_flags = SA_SIGINFO | SA_RESTART | (is_fault(signal) ? SA_ONSTACK : 0)};
     action.sa_sigaction = in_place_of_default;
     sigfillset(&action.sa_mask);
     return action;

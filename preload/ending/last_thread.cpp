@@ -44,7 +44,6 @@ void handle_stopping_signal() {
   std::signal(SIGRTMAX, SIG_IGN);
   syscall(SYS_rt_sigaction, SIGRTMAX, nullptr, &action, sizeof action.mask);
   action.handler = stay_stopped;
-  action.flags |= SA_ONSTACK;
   syscall(SYS_rt_sigaction, stopping_signal, &action, nullptr, sizeof action.mask);
 }
 

@@ -156,9 +156,17 @@ python::Object fatal_failure() {
 }
 
 python::PyObject* at_python_exit(python::PyObject*, python::PyObject*) {
+  agent->is_ending = true;
+  return python::build("").release();
+}
+
+// Python lets go of its exit handlers once all have run, and no other thread runs after that. An
+// earlier pause would leave every daemon thread due to run just as the interpreter ends, and
+// PyTorch aborts if one is then inside a call.
+void after_python_exit(python::PyObject*) {
+  if (!agent->is_ending) return;
   visit_as_agent([](Session& session) {
     const python::Deadline pause;
-    agent->is_ending = true;
     agent->for_model = {};  // The last look is taken, whatever the others have cost.
     python::tell_library_folders(session);
     if (!tell_stream_caches(session, agent->torch)) python::cut_short(session, unfinished::streams);
@@ -172,7 +180,6 @@ python::PyObject* at_python_exit(python::PyObject*, python::PyObject*) {
       look_through_model(session, pause, true);
     }
   });
-  return python::build("").release();
 }
 
 bool start_agent(Session& session) {
@@ -180,7 +187,8 @@ bool start_agent(Session& session) {
   python::tell_library_folders(session);
   agent = new Agent;
   if (agent->torch.is_whole() &&
-      python::imported("atexit").attribute("register")(python::native_function(last_look)) &&
+      python::imported("atexit").attribute("register")(
+          python::native_function(last_look, python::tripwire(after_python_exit))) &&
       watch_optimizers(after_optimizer_step))
     return true;
   const Access access(session);

@@ -71,6 +71,8 @@ def test_a_fatal_failure_is_examined_at_length(python, scripts, stepped_clock):
 
     expect(one(run.report["diagnoses"]), id="garbage", bytes=1024 * MiB)
     assert run.report["warnings"] == []
+    # Daemon threads can run until the last exit handler has, so the pause must come after that.
+    assert run.notes["last_handler"] - run.notes["first_handler"] < 10
 
 
 def test_a_loaders_batches_are_no_activations_and_running_hooks_are_left_alone(python, scripts):

@@ -35,6 +35,7 @@ const std::vector<Command> commands_with_secrets{
     {"https://host/data?part=1&access_token=@@&rows=2"},
     {"--token_hf", "@@", "--slack_token_prod=@@", "--key_openai", "@@", "--dataset_token", "@@"},
     {"--set", "db.password", "@@", "--user", "me:@@", "-H", "Cookie: @@", "secrets.yaml", "8"},
+    {"--basic-auth", "@@", "--db=admin:@@@host/db", "image:1@sha256:ab", "--output_token=@@"},
     {"--token_dropout", "0.1", "--key_dim", "8", "--dataset_key", "text", "--openaikey=@@"},
     {"sh", "-c", "get 'https://host/a?key=@@' 8"},
 };

@@ -3,6 +3,7 @@
 The clock moves so fast that no search of the heap can be finished within one pause.
 """
 
+import atexit
 import ctypes
 import gc
 import sys
@@ -21,6 +22,10 @@ def milliseconds_of(work):
     return (time.thread_time_ns() - start) // 1_000_000
 
 
+def note_time(name):
+    print(f"{name}={time.thread_time_ns() // 1_000_000}")
+
+
 def fail():
     torch.empty(1 << 50, dtype=torch.uint8, device="cuda")
 
@@ -32,6 +37,7 @@ def fail_and_go_on():
         return
 
 
+atexit.register(note_time, "last_handler")
 model = nn.Sequential(nn.Linear(1024, 1024, bias=False))
 gc.collect()
 newer = [[] for _ in range(600_000)]
@@ -42,5 +48,6 @@ del cycle
 
 pauses = [milliseconds_of(fail_and_go_on) for _ in range(60)]
 print(f"first={pauses[0]}\nlongest={max(pauses)}\nleast={min(pauses)}")
+atexit.register(note_time, "first_handler")
 if sys.argv[1] == "fatal":
     fail()
