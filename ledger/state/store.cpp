@@ -99,7 +99,7 @@ int StateStore::attach(const std::string& path) {
 }
 
 int StateStore::copy_to(const Descriptor& file) const {
-  int error = 0;
+  int error = extend(file, file_bytes_);
   const_cast<StateStore&>(*this).for_each_extent(
       [&](const char* address, TableEntry::Extent extent, size_t usable_bytes) {
         if (error == 0) error = write_whole(file, {address, usable_bytes}, extent.offset_bytes);

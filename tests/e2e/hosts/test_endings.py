@@ -46,6 +46,7 @@ def check_report_of_the_dead(run):
         ("quick_exit", "none", 6),
         ("assert", "handler", -signal.SIGABRT),
         ("abort", "early-handler", -signal.SIGABRT),
+        ("abort", "large-state", -signal.SIGABRT),
         ("abort", "ignored", -signal.SIGABRT),
         ("abort", "no-descriptors", -signal.SIGABRT),
         ("fault", "small-stack", -signal.SIGABRT),

@@ -14,6 +14,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <new>
+#include <string>
 #include <string_view>
 #include <thread>
 
@@ -101,6 +102,9 @@ SCENARIO(die) {
   if (argument_is(1, "ignored")) std::signal(SIGABRT, SIG_IGN);
   if (argument_is(1, "small-stack")) abort_on_a_small_stack(SIGSEGV);
   if (argument_is(1, "no-descriptors")) use_up_descriptors();
+  // The state's tables then end in the middle of their last pieces.
+  for (int at = 0; argument_is(1, "large-state") && at < 5000; ++at)
+    stage(("step " + std::to_string(at)).c_str());
   std::signal(SIGCHLD, [](int) { say("a child has ended\n"); });
   if (argument_is(0, "throw")) std::thread([] { throw std::bad_alloc(); }).join();
   assert(!argument_is(0, "assert"));
