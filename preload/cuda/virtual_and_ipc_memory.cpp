@@ -128,8 +128,10 @@ void SharedMemory::warn_of_open_descriptors(const Access& access) const {
 void SharedMemory::imported(Recorder& recorder, uint64_t handle, int descriptor, uint64_t token) {
   recorder.capture_stack();
   const Access access(recorder.session);
-  PhysicalId id = value_or_blank(by_handle_, handle);
-  if (id == PhysicalId::none) id = exported_as(descriptor);
+  // The descriptor comes first. The handle's value may be one that another thread has just
+  // released, and whose release is not recorded yet.
+  PhysicalId id = exported_as(descriptor);
+  if (id == PhysicalId::none) id = value_or_blank(by_handle_, handle);
   if (id != PhysicalId::none) return refer(id, handle);
   // The id serves as the key. Other keys of this space are addresses, which are never so small.
   const uint64_t key = key_of(add(handle, true));
