@@ -42,3 +42,9 @@ def test_location_may_be_another_device(lab, cupti):
     run = lab.scenario("physical_memory_of_other_device", gpus=2, cupti=cupti)
 
     expect(run.leak(), device=1, bytes=4 * MiB)
+
+
+def test_import_whose_handle_has_the_value_of_a_released_one(lab):
+    run = lab.scenario("import_after_a_released_import")
+
+    expect(run.device(), allocations=16, leaked_bytes=32 * MiB)

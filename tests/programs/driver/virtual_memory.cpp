@@ -89,3 +89,13 @@ SCENARIO(export_and_import) {
   CHECK(cuMemRelease(handle));
   stage("gone");
 }
+
+// The driver may give a later import the value of an earlier one's handle.
+SCENARIO(import_after_a_released_import) {
+  use_device(0);
+  SharedPhysical earlier[8];
+  for (SharedPhysical& memory : earlier) memory = create_shared_physical(2 * MiB, 0);
+  for (const SharedPhysical& memory : earlier) CHECK(cuMemRelease(memory.imported));
+  for (int later = 0; later < 8; ++later) create_shared_physical(4 * MiB, 0);
+  for (const SharedPhysical& memory : earlier) CHECK(cuMemRelease(memory.exported));
+}
