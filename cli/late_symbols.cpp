@@ -25,11 +25,6 @@ bool lacks_source(const Frame& frame) {
   return !frame.python && !frame.inlined && frame.file.empty() && frame.line == 0;
 }
 
-std::span<report::Report> processes_in(report::Document& document) {
-  if (auto* job = std::get_if<report::Job>(&document)) return job->ranks;
-  return {&std::get<report::Report>(document), 1};
-}
-
 // Calls visit(origin) for each stack of the document.
 void for_each_stack(report::Document& document, auto&& visit) {
   if (auto* job = std::get_if<report::Job>(&document)) {
@@ -113,9 +108,9 @@ void replace_frames(Origin& origin, const BareModules& modules) {
 
 void drop_nameless_warning(report::Document& document, const std::string& module) {
   for (report::Report& process : processes_in(document)) {
-    std::erase_if(process.warnings, [&](const std::string& it) {
-      return it.ends_with(report::nameless_warning('/' + module, true)) ||
-             it.ends_with(report::nameless_warning('/' + module, false));
+    std::erase_if(process.doubts, [&](const report::Doubt& doubt) {
+      if (doubt.module == module) std::erase(process.warnings, doubt.text);
+      return doubt.module == module;
     });
   }
 }

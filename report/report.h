@@ -249,11 +249,26 @@ struct Allocator {
   std::optional<History> history;
 };
 
+// What is known about a peak that is not exact.
+struct PeakBounds {
+  enum class Why : uint8_t {
+    shared,  // Ranges of several names were counted together.
+    pool,    // Some of the region's memory counts elsewhere, or nowhere.
+    opaque,  // The region made a pool grow whose blocks cannot be seen.
+    late,    // Some blocks were seen too late to be put in their place.
+    thread,  // Some blocks may be in any of several ranges.
+  };
+  uint64_t least_bytes = 0;
+  uint64_t most_bytes = 0;
+  Why why = Why::shared;
+};
+
 // The bytes in use, on a device where allocators make them differ from the live bytes.
 struct InUse {
   Peak peak;
   Timeline timeline;
   bool inferred = false;  // From a file that has no such figures. The peaks are lower bounds.
+  std::optional<PeakBounds> peak_bounds;  // Where they are set, the regions have their own.
 };
 
 struct Device : Usage {
@@ -277,6 +292,7 @@ struct Device : Usage {
   uint64_t peak_in_use_bytes = 0;
   std::vector<Allocator> allocators;
   std::optional<InUse> in_use;
+  std::optional<PeakBounds> peak_bounds;  // Where they are set, the regions have their own.
 };
 
 struct RegionUsage {
@@ -286,18 +302,6 @@ struct RegionUsage {
   uint64_t device_peak_bytes = 0;
   uint64_t before_bytes = 0;
   uint64_t after_bytes = 0;
-};
-
-// What is known about a region's peak of bytes in use, where the figure itself is not exact.
-struct PeakBounds {
-  enum class Why : uint8_t {
-    shared,  // Ranges of several names were counted together.
-    pool,    // Some of the region's memory counts elsewhere, or nowhere.
-    opaque,  // The region made a pool grow whose blocks cannot be seen.
-  };
-  uint64_t least_bytes = 0;
-  uint64_t most_bytes = 0;
-  Why why = Why::shared;
 };
 
 struct RegionDevice : RegionUsage {
@@ -454,11 +458,16 @@ struct Process {
   bool is_snapshot = false;  // The report was made from one of PyTorch's memory snapshots.
 };
 
-// A reason why some figures may be too low. The names are those of ledger/state/doubts.h.
+// A reason why some figures may be higher than was seen. ledger/state/doubts.h names the figures.
 struct Doubt {
   std::string cause;
   std::vector<std::string> figures;
-  std::string text;
+  std::string text;               // It names the way out, if there is one.
+  std::optional<uint64_t> up_by;  // How much higher they may be, if that is known.
+  bool either_way = false;        // They may also be lower.
+  // By ordinal, the peak that each device had reached before the doubt arose. That much stands.
+  std::vector<uint64_t> peaks_before;
+  std::string module;  // The file name of a module whose frames have no names.
 };
 
 struct CuptiSource {

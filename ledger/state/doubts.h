@@ -9,9 +9,22 @@
 namespace gpumemtrace::ledger {
 
 // What a gate judges.
-enum class Figure : uint8_t { leaks, peak, regions, growth, handles, faults, all };
+enum class Figure : uint8_t {
+  leaks,
+  peak,
+  regions,
+  growth,
+  handles,
+  faults,
+  oom,          // That fault alone.
+  left_behind,  // The faults that are judged at exit.
+  in_use,       // The peaks of bytes in use, of devices and of the regions that are listed.
+  need,         // What a dry run needs. A doubt on `peak` touches it too.
+  all,
+};
 inline constexpr std::array figure_names{"leaks",   "peak",   "regions", "growth",
-                                         "handles", "faults", "all"};
+                                         "handles", "faults", "oom",     "left_behind",
+                                         "in_use",  "need",   "all"};
 
 constexpr uint32_t set_of(auto... members) {
   return (0U | ... | (1U << static_cast<unsigned>(members)));
@@ -35,6 +48,7 @@ struct CauseTraits {
   uint32_t figures;
   // An earlier release has only its warnings to say what it lost, so these texts must not change.
   std::string_view warning;
+  std::string_view way_out{};
 };
 
 // The first two causes name no figure, since the regions that they touch carry their own bounds.
@@ -51,11 +65,12 @@ inline constexpr auto cause_traits = std::to_array<CauseTraits>({
     {"ranges_overlapped", set_of(Figure::regions),
      "Ranges overlapped in too many ways: later blocks are charged to one only."},
     {"ranges_taken", set_of(Figure::regions),
-     "Regions are missing: NVTX_INJECTION64_PATH names another tool"},
+     "Regions are missing: NVTX_INJECTION64_PATH names another tool", ". Run without that tool."},
     {"sites_full", set_of(Figure::growth),
      "The limit on sites was reached: the excess is counted as \"(other sites)\"."},
     {"stacks_full", set_of(Figure::growth),
-     "The limit on distinct stacks was reached: later sites have no stack."},
+     "The limit on distinct stacks was reached: later sites have no stack.",
+     " A lower --stack-depth makes fewer stacks."},
     {"trends_full", set_of(Figure::growth),
      "The limit on sites watched for growth was reached: later ones are not watched."},
     {"device_unknown", set_of(Figure::peak, Figure::regions),

@@ -62,8 +62,7 @@ std::vector<StackChange> changes_during(const Watch& watch,
 std::string lines_of(const std::vector<report::Holding>& holdings, const char* lead) {
   const auto line_of = [&](const report::Holding& it) { return lead + holding_line(it); };
   std::string text;
-  for (const std::string& line :
-       blaming({report::Outcome::failed}, join_numbered(holdings), line_of, 10).blame)
+  for (const std::string& line : first_lines(join_numbered(holdings), line_of, 10))
     text += "  " + printable(line) + '\n';
   return text;
 }

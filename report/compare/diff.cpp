@@ -146,10 +146,6 @@ Diff diff(const Job& before, const Job& after) {
   return result;
 }
 
-std::string format_amount(uint64_t amount, Unit unit) {
-  return unit == Unit::bytes ? format_size(amount) : std::to_string(amount);
-}
-
 std::string format_change(const FigureChange& change) {
   if (change.before == change.after) return "0";
   const auto [low, high] = std::minmax(change.before, change.after);

@@ -46,7 +46,6 @@ struct Diff {
 
 Diff diff(const Job& before, const Job& after);
 
-std::string format_amount(uint64_t amount, Unit unit);
 std::string format_change(const FigureChange& change);  // "+4.00 MiB", "-2" or "0"
 
 }  // namespace gpumemtrace::report

@@ -21,17 +21,17 @@ constexpr size_t most_numbered_parts = 64;
 }  // namespace
 
 RunFigures::RunFigures(Reports reports, Run run) : reports_(std::move(reports)), run_(run) {
-  for (const Report* report : reports_) add(Evidence(*report));
+  for (const Report* report : reports_) add(evidence_of(*report, run));
 }
 
 void RunFigures::add(const Evidence& from) {
   const Report& report = from.report;
-  const auto peak = [&](uint64_t bytes) { return Measured{bytes, from.read(Figure::peak, bytes)}; };
+  const auto peak = [&](const Usage& it) { return Measured{it.peak_bytes, from.peak(it)}; };
   whole_[leaked_figure].raise_to({report.totals.leaked_bytes, from.leaked()});
   whole_[handles_figure].raise_to({live_handles(report), from.handles()});
-  whole_[device_peak_figure].raise_to(peak(0));
-  whole_["pinned peak"].raise_to(peak(report.pinned.peak_bytes));
-  whole_["managed peak"].raise_to(peak(report.managed.peak_bytes));
+  whole_[device_peak_figure].raise_to(peak({}));
+  whole_["pinned peak"].raise_to(peak(report.pinned));
+  whole_["managed peak"].raise_to(peak(report.managed));
   for (const Device& device : report.devices) {
     has_in_use_ = has_in_use_ || device.in_use;
     has_inferred_in_use_ = has_inferred_in_use_ || (device.in_use && device.in_use->inferred);
@@ -39,14 +39,14 @@ void RunFigures::add(const Evidence& from) {
     if (device.peak_bytes == 0 && !device.framework) continue;
     device_peaks_[device.ordinal].raise_to({device.peak_bytes, from.peak(device)});
     tensor_peaks_[device.ordinal].raise_to(
-        peak(device.framework ? device.framework->peak_allocated_bytes : 0));
-    peaks_in_use_[device.ordinal].raise_to(peak(device.peak_in_use_bytes));
+        {device.framework ? device.framework->peak_allocated_bytes : 0, from.tensor_peak(device)});
+    peaks_in_use_[device.ordinal].raise_to({device.peak_in_use_bytes, from.peak_in_use(device)});
   }
-  whole_[growth_figure].raise_to({0, from.read(Figure::growth, 0)});
+  whole_[growth_figure].raise_to({0, from.growth()});
   for (const RegionGrowth& region : growth_by_region(report)) {
     const bool is_unnamed = region.label.empty() || region.label.ends_with('*');
     (is_unnamed ? unnamed_growth_ : whole_[growth_figure])
-        .raise_to({region.bytes_per_call, from.read(Figure::growth, region.sure_bytes_per_call)});
+        .raise_to({region.bytes_per_call, from.growth(region)});
   }
   // The first release wrote no exit status.
   if (report.process.ended == Ending::exit && !report.process.exit_status)

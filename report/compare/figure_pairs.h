@@ -8,8 +8,6 @@
 
 namespace gpumemtrace::report {
 
-enum class Unit : uint8_t { bytes, handles };
-
 struct FigurePair {
   std::string name;
   Unit unit = Unit::bytes;

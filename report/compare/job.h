@@ -3,6 +3,7 @@
 #pragma once
 
 #include <set>
+#include <span>
 #include <unordered_map>
 #include <variant>
 
@@ -78,6 +79,11 @@ inline constexpr const char* mixed_ranks_warning = "The ranks do not belong toge
 
 // The contents of a file that a command was given: one process's report, or a merged one.
 using Document = std::variant<Report, Job>;
+
+inline std::span<Report> processes_in(Document& document) {
+  if (Job* job = std::get_if<Job>(&document)) return job->ranks;
+  return {&std::get<Report>(document), 1};
+}
 
 // Builds a job one file at a time, so that the full reports are never all in memory.
 class Merger {

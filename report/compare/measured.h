@@ -10,13 +10,13 @@ namespace gpumemtrace::report {
 
 struct Measured {
   uint64_t value = 0;
-  Reading reading;
+  Bounded bounded;
   bool is_there = true;
 
   // Makes this the higher of two figures.
   void raise_to(const Measured& other) {
     value = std::max(value, other.value);
-    reading.raise_to(other.reading);
+    bounded.raise_to(other.bounded);
     is_there = true;
   }
 };
@@ -26,5 +26,9 @@ using Reports = std::vector<const Report*>;
 
 // Which of the two runs of a comparison some reports belong to.
 enum class Run : uint8_t { before, after };
+
+inline Evidence evidence_of(const Report& report, Run run) {
+  return Evidence(report, run == Run::before ? Stands::for_a_whole_run : Stands::for_itself);
+}
 
 }  // namespace gpumemtrace::report

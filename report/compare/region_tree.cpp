@@ -9,17 +9,16 @@ namespace {
 // No run nests its ranges this deeply. The bound keeps a damaged file from exhausting the stack.
 constexpr size_t deepest_branch = 1024;
 
-Measured measure_region(const Evidence& from, Run run, const RegionPeak& region) {
-  // Bounds that are due to a pool are ignored, since both runs leave that memory out alike.
-  Reading reading = from.region_peak(region.bounds.why == PeakBounds::Why::shared
-                                         ? region.bounds
-                                         : PeakBounds{region.bytes, region.bytes});
+Measured measure_region(const Evidence& from, Run run, RegionPeak region) {
+  // Both runs alike leave out the memory that is a pool's.
+  if (region.bounds.why == PeakBounds::Why::pool) region.bounds = {region.bytes, region.bytes};
+  Bounded peak = from.peak(region);
   const auto hides_parts = [&](const std::string& name) {
     return is_stand_in(from.report, name) && names_a_part(name);
   };
   if (run == Run::after && region.bytes > 0 && std::ranges::any_of(region.path, hides_parts))
-    reading.raise_to({0, unbounded, "there were too many ranges to compare each by its own name"});
-  return {region.bytes, std::move(reading)};
+    peak.or_up_to(unbounded, "there were too many ranges to compare each by its own name");
+  return {region.bytes, std::move(peak)};
 }
 
 void for_each_tensor_peak(const Report& report, auto&& visit) {
@@ -62,7 +61,7 @@ const RegionGroup::Branch& RegionGroup::branch() const {
 
 RegionTree::RegionTree(const Reports& reports, Run run, Peaks peaks) {
   for (const Report* report : reports) {
-    const Evidence from(*report);
+    const Evidence from = evidence_of(*report, run);
     for_each_region_peak(*report, [&](const RegionPeak& region) {
       PathPeaks& own = paths_[region.domain][region.path];
       own.is_listed = true;

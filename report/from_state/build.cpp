@@ -300,6 +300,7 @@ Report build_report(ledger::StateImage image, const Progress& progress,
   add_dry_run(from, report);
   report.warnings.insert(report.warnings.end(), symbols.warnings().begin(),
                          symbols.warnings().end());
+  report.doubts.insert(report.doubts.end(), symbols.doubts().begin(), symbols.doubts().end());
   name_sites(report, wrappers);
   return report;
 }

@@ -10,25 +10,10 @@ namespace {
 
 constexpr size_t most_changes = 20;
 
-uint64_t with_tolerance(uint64_t amount, uint64_t tolerance_ppm) {
-  const __uint128_t allowed = amount + __uint128_t{amount} * tolerance_ppm / 1'000'000;
-  return static_cast<uint64_t>(std::min<__uint128_t>(allowed, UINT64_MAX));
-}
-
-Finding judge_pair(const FigurePair& pair, uint64_t tolerance_ppm) {
-  const Reading& old = pair.before.reading;
-  const std::string check = "baseline " + pair.name;
-  const std::string subject =
-      fmt::format("went from {} to", format_amount(pair.before.value, pair.unit));
-  Finding finding = judge(check, subject, pair.after.reading,
-                          with_tolerance(old.at_least, tolerance_ppm), pair.unit);
-  if (finding.outcome != Outcome::failed || old.at_least == old.at_most) return finding;
-  finding = judge(check, subject, pair.after.reading, with_tolerance(old.at_most, tolerance_ppm),
-                  pair.unit);
-  if (finding.outcome == Outcome::failed) return finding;
-  return {Outcome::cannot_vouch, check,
-          fmt::format("it is {}, and the baseline's is not known exactly: {}",
-                      format_amount(pair.after.value, pair.unit), old.doubt)};
+Judgement judge_pair(const FigurePair& pair, uint64_t tolerance_ppm) {
+  return judge(pair.after.bounded, {pair.before.bounded, tolerance_ppm},
+               fmt::format("went from {} to", format_amount(pair.before.value, pair.unit)),
+               pair.unit);
 }
 
 }  // namespace
@@ -82,12 +67,11 @@ void Baseline::check(const Evidence& from, std::vector<Finding>& into) {
   // Two snapshots are compared on what a snapshot has, which leaves out leaks.
   const bool was_snapshot = old.reports.front()->process.is_snapshot;
   const bool are_snapshots = report.process.is_snapshot && was_snapshot;
-  if (!are_snapshots) add_doubt(from.why_unfinished());
   if (report.process.is_snapshot != was_snapshot)
     return add_doubt("a snapshot and a run's own report do not measure the same things");
   if (report.left_out || old.is_shortened)
     add_doubt("one of the reports was too large for all its regions and sites");
-  if (old.has_regions) add_doubt(from.doubt(Figure::regions));
+  if (old.has_regions) std::ranges::for_each(from.doubts_about(Figure::regions), add_doubt);
   if (old.has_regions && has_doubt(report, ledger::Cause::ranges_full))
     add_doubt("a limit on ranges was reached, so some cannot be compared by their names");
 
@@ -96,12 +80,10 @@ void Baseline::check(const Evidence& from, std::vector<Finding>& into) {
     // A region that the baseline lacks may only have been renamed, and the device's peak covers it.
     if (!pair.after.is_there || (pair.is_region && !pair.before.is_there)) continue;
     if (are_snapshots && (pair.name == leaked_figure || pair.unit == Unit::handles)) continue;
-    Finding finding = judge_pair(pair, tolerance_ppm_);
-    const std::string& why =
-        pair.after.reading.doubt.empty() ? pair.before.reading.doubt : pair.after.reading.doubt;
-    if (finding.outcome == Outcome::failed ||
-        (finding.outcome == Outcome::cannot_vouch && doubts.insert(why).second))
-      into.push_back(std::move(finding));
+    const Judgement result = judge_pair(pair, tolerance_ppm_);
+    if (result.outcome == Outcome::failed ||
+        (result.outcome == Outcome::cannot_vouch && doubts.insert(result.reasons).second))
+      into.push_back(judged("baseline " + pair.name, result));
   }
   if (into.size() == first) {
     into.push_back({Outcome::passed, "baseline",

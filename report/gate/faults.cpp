@@ -15,23 +15,18 @@ struct Cases {
   std::string if_none;
   std::string if_any;
   std::vector<std::string> lines;
-  bool is_judged_at_exit = false;
-  std::string doubt;
 };
 
 Cases shortages_in(const Report& report) {
   Cases cases{"the process did not run out of memory", "the process ran out of memory"};
   for (const Failure& failure : report.failures) {
-    if (!failure.out_of_memory) continue;
-    if (failure.recovered) {
+    if (is_shortage(failure)) {
+      cases.lines.push_back(blame_line("a request for " + format_size(failure.bytes), failure));
+    } else if (failure.out_of_memory) {
       cases.if_none = fmt::format("a request for {} was refused, but the program allocated again",
                                   format_size(failure.bytes));
-      continue;
     }
-    cases.lines.push_back(blame_line("a request for " + format_size(failure.bytes), failure));
   }
-  if (fatal_shortage(report) != nullptr)
-    cases.doubt = "the process ran out of memory, allocated again, and later failed or was killed";
   return cases;
 }
 
@@ -51,9 +46,7 @@ Cases bad_frees_in(const Report& report) {
 
 Cases idle_contexts_in(const Report& report) {
   Cases cases{"no context was made on an unused device",
-              "a context was made on a device where nothing was allocated",
-              {},
-              true};
+              "a context was made on a device where nothing was allocated"};
   for (const Origin& context : report.idle_contexts)
     cases.lines.push_back(blame_line("a context", context));
   return cases;
@@ -72,8 +65,7 @@ Cases left_behind(const Report& report, Kind kind, Cases cases, uint64_t known_b
   // A merged report keeps only a few sites of each process.
   if (known_bytes > bytes)
     cases.lines.push_back(format_size(known_bytes - bytes) + " from other sites");
-  cases.if_any = format_size(std::max(bytes, known_bytes)) + cases.if_any;
-  cases.is_judged_at_exit = true;
+  cases.if_any = format_size(known_bytes) + cases.if_any;
   return cases;
 }
 
@@ -86,32 +78,27 @@ Cases cases_of(const Report& report, Fault fault) {
       return left_behind(
           report, Kind::registered,
           {"no host memory is still registered", " of host memory is still registered"},
-          report.registered.live_bytes);
+          amount_of(report, fault));
     default:
       return left_behind(
           report, Kind::custom,
           {"every announced block was given back", " of announced blocks were never given back"},
-          0);
+          amount_of(report, fault));
   }
 }
 
 }  // namespace
 
 Finding check_fault(const Evidence& from, Fault fault) {
-  const std::string check = fault_names.at(static_cast<size_t>(fault));
   const Cases cases = cases_of(from.report, fault);
-  const Process& process = from.report.process;
-  const bool is_running = process.ended == Ending::running && !process.is_snapshot;
-  // A process that goes on may still recover, or give back what it holds.
-  if ((cases.is_judged_at_exit || (is_running && fault == Fault::oom)) &&
-      !from.why_unfinished().empty())
-    return {Outcome::cannot_vouch, check, from.why_unfinished()};
-  if (!cases.lines.empty())
-    return blaming({Outcome::failed, check, cases.if_any}, cases.lines, std::identity(), 20);
-  for (const std::string& doubt : {cases.doubt, from.doubt(Figure::faults)}) {
-    if (!doubt.empty()) return {Outcome::cannot_vouch, check, doubt};
-  }
-  return {Outcome::passed, check, cases.if_none};
+  const Judgement result = judge(from.faults(fault), 0);
+  const bool was_seen = !cases.lines.empty();
+  const std::string message = result.outcome == Outcome::passed   ? cases.if_none
+                              : result.outcome == Outcome::failed ? cases.if_any
+                              : was_seen ? cases.if_any + ", but " + result.reasons
+                                         : result.reasons;
+  return blaming({result.outcome, fault_names.at(static_cast<size_t>(fault)), message}, cases.lines,
+                 std::identity(), 20);
 }
 
 }  // namespace gpumemtrace::report

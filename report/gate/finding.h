@@ -1,15 +1,12 @@
 // The result of one check.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
-namespace gpumemtrace::report {
+#include "report/query/bounded.h"
 
-// The outcomes are in rising order of severity, so a budget that was surely broken outweighs a
-// doubt. An error is a mistake in what the gate was given.
-enum class Outcome : uint8_t { passed, cannot_vouch, failed, error };
+namespace gpumemtrace::report {
 
 struct Finding {
   Outcome outcome;

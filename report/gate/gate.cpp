@@ -23,19 +23,17 @@ Gate::Gate(Budgets budgets, Suppressions suppressions)
     : budgets_(std::move(budgets)), suppressions_(std::move(suppressions)) {
   if (!budgets_.baseline) return;
   suppress(*budgets_.baseline, suppressions_);
+  if (budgets_.ignores_guesses) std::ranges::for_each(budgets_.baseline->ranks, ignore_guesses);
   baseline_.emplace(*budgets_.baseline, budgets_.tolerance_ppm);
   compared_.emplace();
 }
 
 void Gate::add(const std::string& subject, Document document) {
-  if (Job* job = std::get_if<Job>(&document)) {
-    for (Report& report : job->ranks) {
-      suppress(report, suppressions_);
-      add_process(subject + ", " + describe(report.process), report);
-    }
-  } else {
-    suppress(std::get<Report>(document), suppressions_);
-    add_process(subject, std::get<Report>(document));
+  const bool is_job = std::holds_alternative<Job>(document);
+  for (Report& report : processes_in(document)) {
+    suppress(report, suppressions_);
+    if (budgets_.ignores_guesses) ignore_guesses(report);
+    add_process(is_job ? subject + ", " + describe(report.process) : subject, report);
   }
   if (compared_) compared_->add(std::move(document));
 }
@@ -49,7 +47,7 @@ void Gate::add_process(const std::string& subject, const Report& report) {
     for (const SuppressionUse& use : report.suppressions) add_use(uses_, use);
     check_budgets(from, own);
   } else {
-    const std::string doubt = from.doubt(Figure::peak);
+    const std::string doubt = judge(from.peak(), 0).reasons;
     const std::string why = doubt.empty() ? "" : ", and " + doubt;
     untraced_.push_back({report.process,
                          {Outcome::cannot_vouch,
@@ -61,8 +59,7 @@ void Gate::add_process(const std::string& subject, const Report& report) {
                          doubt.empty()});
   }
   for (const Fault fault : budgets_.faults) {
-    Finding finding = check_fault(from, fault);
-    if (is_traced || finding.outcome == Outcome::failed) own.push_back(std::move(finding));
+    if (is_traced || amount_of(report, fault) > 0) own.push_back(check_fault(from, fault));
   }
   if (!report.complete)
     own.push_back({Outcome::cannot_vouch, "trace", "the report is incomplete", report.warnings});

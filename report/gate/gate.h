@@ -19,10 +19,6 @@ struct RegionBudget {
   uint64_t max_peak_bytes = 0;
 };
 
-enum class Fault : uint8_t { oom, bad_free, idle_context, registered, unreturned };
-inline constexpr std::array fault_names{"oom", "bad-free", "idle-context", "registered",
-                                        "unreturned"};
-
 // Each budget but that of a GPU is for one process, and a figure that equals its budget passes.
 struct Budgets {
   std::optional<uint64_t> max_leak_bytes;
@@ -36,6 +32,8 @@ struct Budgets {
   std::optional<uint64_t> max_gpu_peak_bytes;
   std::set<Fault> faults;
   bool allows_no_gpu = false;
+  bool ignores_guesses = false;
+  std::string step_range;  // Growth is judged from one call of this region to the next.
 
   bool limits_anything() const {
     return max_leak_bytes || max_peak_bytes || !regions.empty() || max_growth_bytes ||

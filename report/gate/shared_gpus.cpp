@@ -19,27 +19,24 @@ void SharedGpus::add(const Evidence& from) {
     card.host = report.process.host;
     card.has_uuid = !device.uuid.empty();
     card.shares.push_back({fmt::format("{}, as GPU {}", describe(report.process), device.ordinal),
-                           from.peak(device), report.managed.peak_bytes, report.pinned.peak_bytes});
+                           from.peak(device), device.peak_bytes, report.managed.peak_bytes,
+                           report.pinned.peak_bytes});
   }
   if (!report.devices.empty()) return;
   cards_[process] = {"no GPU",
                      report.process.host,
                      true,
-                     {{describe(report.process), from.read(Figure::peak, 0),
-                       report.managed.peak_bytes, report.pinned.peak_bytes}}};
+                     {{describe(report.process), from.peak(), 0, report.managed.peak_bytes,
+                       report.pinned.peak_bytes}}};
 }
 
-Reading SharedGpus::sum_of_peaks(const Card& card) const {
-  Reading sum;
-  for (const Share& share : card.shares) {
-    add_to(sum.at_least, share.peak.at_least);
-    add_to(sum.at_most, share.peak.at_most);
-    if (sum.doubt.empty()) sum.doubt = share.peak.doubt;
-  }
+Bounded SharedGpus::sum_of_peaks(const Card& card) const {
+  Bounded sum;
+  for (const Share& share : card.shares) sum.add(share.peak);
   for (const auto& [key, other] : cards_) {
     if (&other == &card || other.host != card.host || (card.has_uuid && other.has_uuid)) continue;
-    for (const Share& share : other.shares) add_to(sum.at_most, share.peak.at_most);
-    if (sum.doubt.empty()) sum.doubt = "a device has no UUID, so it may be the same as another";
+    for (const Share& share : other.shares)
+      sum.or_plus(share.peak, "a device has no UUID, so it may be the same as another");
   }
   return sum;
 }
@@ -48,7 +45,7 @@ std::vector<Finding> SharedGpus::check(uint64_t budget_bytes) const {
   std::vector<Finding> findings;
   for (const auto& [key, card] : cards_) {
     std::vector<Share> shares = card.shares;
-    std::ranges::stable_sort(shares, std::greater(), [](auto& it) { return it.peak.at_least; });
+    std::ranges::stable_sort(shares, std::greater(), &Share::peak_bytes);
     uint64_t managed_bytes = 0;
     uint64_t pinned_bytes = 0;
     for (const Share& share : shares) {
@@ -58,12 +55,12 @@ std::vector<Finding> SharedGpus::check(uint64_t budget_bytes) const {
     const std::string subject =
         shares.size() == 1 ? "its one process peaked at"
                            : fmt::format("the peaks of its {} processes add up to", shares.size());
-    Finding finding = leaving_out(judge(fmt::format("peak of {} on {}", card.name, card.host),
-                                        subject, sum_of_peaks(card), budget_bytes),
+    Finding finding = leaving_out(judged(fmt::format("peak of {} on {}", card.name, card.host),
+                                         judge(sum_of_peaks(card), budget_bytes, subject)),
                                   managed_bytes, pinned_bytes);
     findings.push_back(blaming(
         std::move(finding), shares,
-        [](const Share& it) { return format_size(it.peak.at_least) + " from " + it.process; },
+        [](const Share& it) { return format_size(it.peak_bytes) + " from " + it.process; },
         shares.size()));
   }
   return findings;

@@ -17,7 +17,8 @@ class SharedGpus {
  private:
   struct Share {
     std::string process;
-    Reading peak;
+    Bounded peak;
+    uint64_t peak_bytes = 0;
     uint64_t managed_bytes = 0;
     uint64_t pinned_bytes = 0;
   };
@@ -28,7 +29,7 @@ class SharedGpus {
     std::vector<Share> shares;
   };
 
-  Reading sum_of_peaks(const Card& card) const;
+  Bounded sum_of_peaks(const Card& card) const;
 
   std::map<std::string, Card> cards_;
   std::set<std::string> processes_;

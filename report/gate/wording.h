@@ -1,4 +1,4 @@
-// Turns a reading and a budget into a finding, and names the sites to blame.
+// Turns a judgement into a finding, and names the sites to blame.
 #pragma once
 
 #include <algorithm>
@@ -9,11 +9,10 @@
 
 namespace gpumemtrace::report {
 
-// A reading is a range of possible values. The finding is a pass only if the whole range is within
-// the budget, and a failure only if the whole range is over it. `subject` is the words before the
-// amount, such as "peaked at".
-Finding judge(const std::string& check, const std::string& subject, const Reading& reading,
-              uint64_t budget, Unit unit = Unit::bytes);
+// The finding of the check with this name.
+inline Finding judged(std::string check, Judgement judgement) {
+  return {judgement.outcome, std::move(check), std::move(judgement.message)};
+}
 
 // Adds to the message how much managed and pinned memory the check does not count, if there was
 // any.
@@ -22,15 +21,21 @@ Finding leaving_out(Finding finding, uint64_t managed_bytes, uint64_t pinned_byt
 std::string blame_line(const std::string& amount, const Origin& origin);
 std::string holding_line(const Holding& holding);
 
-// Blames the first rows of a list that is sorted, largest first, if the finding is a failure.
+// A line for each of the first rows of a list that is sorted, largest first.
+template <class Row>
+std::vector<std::string> first_lines(const std::vector<Row>& rows, auto&& line_of, size_t most) {
+  std::vector<std::string> lines;
+  const size_t shown = std::min(rows.size(), most);
+  for (size_t at = 0; at < shown; ++at) lines.push_back(line_of(rows[at]));
+  if (shown < rows.size()) lines.push_back("... and " + count_of(rows.size() - shown, "more site"));
+  return lines;
+}
+
+// Blames those rows if the finding is a failure.
 template <class Row>
 Finding blaming(Finding finding, const std::vector<Row>& rows, auto&& line_of, size_t most = 5) {
-  if (finding.outcome != Outcome::failed) return finding;
-  const size_t shown = std::min(rows.size(), most);
-  for (size_t at = 0; at < shown; ++at) finding.blame.push_back(line_of(rows[at]));
-  if (shown < rows.size()) {
-    finding.blame.push_back("... and " + count_of(rows.size() - shown, "more site"));
-  }
+  if (finding.outcome == Outcome::failed)
+    std::ranges::move(first_lines(rows, line_of, most), std::back_inserter(finding.blame));
   return finding;
 }
 

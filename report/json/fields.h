@@ -29,7 +29,9 @@ constexpr auto names_of(Phase) { return ledger::phase_names; }
 constexpr auto names_of(Ending) { return std::array{"exit", "running", "killed"}; }
 constexpr auto names_of(Verdict) { return std::array{"fits", "does_not_fit", "unsure"}; }
 constexpr auto names_of(Operation) { return std::array{"allocate", "free"}; }
-constexpr auto names_of(PeakBounds::Why) { return std::array{"shared", "pool", "opaque"}; }
+constexpr auto names_of(PeakBounds::Why) {
+  return std::array{"shared", "pool", "opaque", "late", "thread"};
+}
 constexpr auto names_of(Change) { return change_names; }
 constexpr auto names_of(Unit) { return std::array{"bytes", "handles"}; }
 
@@ -160,14 +162,16 @@ void fields(Is<Allocator> auto& it, auto& visit) {
   IF_SET(unplaced_blocks), FIELD(peak), IF_SET(history);
 }
 
-void fields(Is<InUse> auto& it, auto& visit) { IF_SET(inferred), FIELD(peak), FIELD(timeline); }
+void fields(Is<InUse> auto& it, auto& visit) {
+  IF_SET(inferred), FIELD(peak), FIELD(timeline), IF_SET(peak_bounds);
+}
 
 void fields(Is<Device> auto& it, auto& visit) {
   REQUIRED(ordinal), FIELD(uuid), FIELD(name), FIELD(total_bytes), usage_fields(it, visit);
   FIELD(reserved_bytes), FIELD(peak_reserved_bytes), FIELD(static_bytes), FIELD(ballast_bytes);
   FIELD(in_use_bytes), FIELD(peak_in_use_bytes), FIELD(allocators), IF_SET(reservation_bytes);
   FIELD(limit_bytes), FIELD(pools), FIELD(owners), IF_SET(balance), FIELD(peak);
-  IF_SET(framework), FIELD(timeline), IF_SET(in_use);
+  IF_SET(framework), FIELD(timeline), IF_SET(in_use), IF_SET(peak_bounds);
 }
 
 void region_usage_fields(auto& it, auto& visit) {
@@ -249,7 +253,10 @@ void fields(Is<Process> auto& it, auto& visit) {
   FIELD(elapsed_s), FIELD(command), FIELD(exit_status), IF_SET(launch), IF_SET(is_snapshot);
 }
 
-void fields(Is<Doubt> auto& it, auto& visit) { REQUIRED(cause), REQUIRED(figures), FIELD(text); }
+void fields(Is<Doubt> auto& it, auto& visit) {
+  REQUIRED(cause), REQUIRED(figures), FIELD(text);
+  IF_SET(up_by), IF_SET(either_way), IF_SET(peaks_before), IF_SET(module);
+}
 
 void fields(Is<CuptiSource> auto& it, auto& visit) {
   FIELD(state), FIELD(reason), FIELD(records), FIELD(confirmed), FIELD(added), FIELD(dropped);

@@ -9,7 +9,7 @@
 #include "report/json/fields.h"
 #include "report/json/json.h"
 #include "report/json/tape.h"
-#include "report/query/doubts.h"
+#include "report/json/upgrade.h"
 #include "report/query/in_use.h"
 #include "report/query/naming.h"
 

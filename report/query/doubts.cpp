@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/range_names.h"
-#include "report/query/regions.h"
 
 namespace gpumemtrace::report {
 
@@ -22,34 +21,32 @@ void add_doubts(Report& report, uint32_t causes) {
         has_doubt(report, static_cast<ledger::Cause>(cause)))
       continue;
     const ledger::CauseTraits& traits = ledger::cause_traits.at(cause);
-    const auto warning = std::ranges::find_if(
-        report.warnings, [&](const std::string& it) { return it.starts_with(traits.warning); });
     report.doubts.push_back(
-        make_doubt(traits.name, traits.figures,
-                   warning != report.warnings.end() ? *warning : std::string(traits.warning)));
+        make_doubt(traits.name, traits.figures, std::string(traits.warning) += traits.way_out));
   }
 }
 
-void infer_doubts(Report& report) {
-  if (!report.doubts.empty()) return;
-  for (const std::string& warning : report.warnings) add_doubts(report, ledger::causes_in(warning));
-  const auto bound = [&](const RegionPath& path, auto& row) {
-    if (row.peak_in_use_bytes > 0 &&
-        std::ranges::any_of(path, [&](auto& name) { return is_stand_in(report, name); }))
-      row.peak_bounds = {0, bounds_of(row).most_bytes};
-  };
-  for (Region& region : report.regions) {
-    for (RegionDevice& row : region.devices) bound(region.path, row);
-  }
-  for (BriefRegion& row : report.brief_regions) bound(row.name->path, row);
+void ignore_guesses(Report& report) {
+  std::erase_if(report.doubts, [](const Doubt& it) { return it.cause == guessed_cause; });
 }
 
-bool touches(const Doubt& doubt, Figure figure) {
+bool touches(const Doubt& doubt, uint32_t figures) {
   const auto& names = ledger::figure_names;
   return std::ranges::any_of(doubt.figures, [&](const std::string& name) {
-    return name == names.at(static_cast<size_t>(figure)) || name == names.back() ||
-           std::ranges::find(names, name) == names.end();
+    const auto figure = static_cast<Figure>(std::ranges::find(names, name) - names.begin());
+    return figure >= Figure::all || (figures & ledger::set_of(figure)) != 0;
   });
+}
+
+const char* reason_for(PeakBounds::Why why) {
+  constexpr std::array reasons{
+      "there were too many ranges, so some were counted together",
+      "some of its memory is a pool's, and does not count in its bytes in use",
+      "it made a pool grow, and how much of that it used cannot be seen",
+      "some blocks were seen too late to be placed",
+      "a thread with no range of its own allocated while several threads had ranges open. Push "
+      "the range on that thread too"};
+  return reasons.at(static_cast<size_t>(why));
 }
 
 bool has_doubt(const Report& report, ledger::Cause cause) {

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "base/sizes.h"
-#include "report/query/figures.h"
+#include "base/text.h"
 #include "report/query/nccl_threads.h"
+#include "report/query/opaque_pools.h"
 #include "report/query/patterns.h"
 #include "report/query/workspaces.h"
-#include "report/symbols/symbols.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -17,7 +17,8 @@ namespace {
 using ledger::set_of;
 
 // A doubt's text is a sentence, and a finding uses it as a clause.
-std::string as_clause(std::string text) {
+std::string as_clause(const Doubt& doubt) {
+  std::string text = doubt.text.empty() ? "the report has the doubt " + doubt.cause : doubt.text;
   if (text.ends_with('.')) text.pop_back();
   const auto is_capital = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
   if (text.size() > 1 && is_capital(text[0]) && !is_capital(text[1]))
@@ -25,13 +26,35 @@ std::string as_clause(std::string text) {
   return text;
 }
 
-}  // namespace
-
-void Reading::raise_to(const Reading& other) {
-  if (other.at_most > at_most) doubt = other.doubt;
-  at_least = std::max(at_least, other.at_least);
-  at_most = std::max(at_most, other.at_most);
+Bounded& within(Bounded& figure, const PeakBounds& bounds) {
+  if (bounds.least_bytes == bounds.most_bytes) return figure;
+  const std::string reason = reason_for(bounds.why);
+  return figure.or_down_to(bounds.least_bytes, reason).or_up_to(bounds.most_bytes, reason);
 }
+
+// The bounds of a peak that an earlier release only marked as not exact. A free that came late
+// makes the peak too high, and an allocation that came late too low.
+PeakBounds bounds_from_sites(const Report& report, const Device& device) {
+  PeakBounds bounds{std::min(device.live_bytes, device.peak_bytes), device.peak_bytes,
+                    PeakBounds::Why::late};
+  for (const Site& site : report.sites) {
+    if (site.device != device.ordinal || !is_device_memory(site.kind)) continue;
+    if (site.source == Source::cupti) {
+      add_to(bounds.most_bytes, site.peak_bytes);
+    } else {
+      bounds.least_bytes =
+          std::max(bounds.least_bytes, std::min(site.peak_bytes, device.peak_bytes));
+    }
+  }
+  return bounds;
+}
+
+bool lacks_bounds_in_use(const Device& device) {
+  if (!device.in_use || device.in_use->inferred) return !device.peak.exact && !device.peak_bounds;
+  return !device.in_use->peak.exact && !device.in_use->peak_bounds;
+}
+
+}  // namespace
 
 const Failure* fatal_shortage(const Report& report) {
   const Process& process = report.process;
@@ -47,131 +70,213 @@ const Failure* fatal_shortage(const Report& report) {
   return found != report.failures.end() ? &*found : nullptr;
 }
 
-Evidence::Evidence(const Report& report) : report(report), doubts_(report.doubts) {
-  const auto add = [&](std::string_view cause, uint32_t figures, std::string text) {
-    doubts_.push_back(make_doubt(cause, figures, std::move(text)));
-  };
-  if (!report.complete) add("incomplete", set_of(Figure::all), "The report is incomplete.");
-  // A snapshot is all that there will be of its run.
-  if (report.process.ended == Ending::running && !report.process.is_snapshot)
-    add("running", set_of(Figure::all), "The process is still running.");
+Evidence::Evidence(const Report& report, Stands stands) : report(report), doubts_(report.doubts) {
+  if (!report.complete &&
+      std::ranges::none_of(doubts_, [](auto& it) { return touches(it, Figure::all); }))
+    add("incomplete", set_of(Figure::all), "The report is incomplete.");
+  add_ending(stands);
+  add_blind_spots();
+}
+
+Doubt& Evidence::add(std::string_view cause, uint32_t figures, std::string text) {
+  return doubts_.emplace_back(make_doubt(cause, figures, std::move(text)));
+}
+
+void Evidence::add_ending(Stands stands) {
+  constexpr uint32_t so_far = set_of(Figure::peak, Figure::regions, Figure::growth);
+  const Process& process = report.process;
+  if (process.is_snapshot) {
+    // A snapshot is all that there will be of its run.
+    add("snapshot", set_of(Figure::leaks, Figure::handles, Figure::left_behind),
+        "A snapshot does not show the end of its process.")
+        .either_way = true;
+  } else if (process.ended == Ending::running) {
+    const char* text = "The process is still running.";
+    add("running", set_of(Figure::all), text);
+    add("running", set_of(Figure::leaks, Figure::handles, Figure::left_behind, Figure::oom), text)
+        .either_way = true;
+  } else if (process.ended == Ending::killed) {
+    add("killed", set_of(Figure::leaks, Figure::left_behind),
+        "The process was killed before it could free its memory. Let it exit, as close() and "
+        "join() do for the workers of a pool.")
+        .either_way = true;
+    Doubt& handles = add("killed", set_of(Figure::handles),
+                         "The process was killed before it could destroy them.");
+    handles.either_way = true;
+    handles.up_by = 0;
+    if (stands == Stands::for_a_whole_run)
+      add("killed", so_far | set_of(Figure::handles), "The process was killed before its end.");
+  }
   if (const Failure* failure = fatal_shortage(report)) {
-    add("out_of_memory", set_of(Figure::peak, Figure::regions, Figure::growth),
+    add("out_of_memory", so_far | set_of(Figure::oom),
         fmt::format("The process ran out of memory when it asked for {}, and {}.",
                     format_size(failure->bytes),
                     failure->recovered ? "later failed or was killed" : "did not recover"));
   }
+}
+
+void Evidence::add_blind_spots() {
   if (report.sources.cupti.added > report.sources.cupti.unexplained) {
     add("bypassed", set_of(Figure::growth),
         "CUPTI alone saw some of the allocations, and those are not watched for growth.");
+    if (report.process.ended == Ending::killed) {
+      add("bypassed", set_of(Figure::peak, Figure::regions),
+          "CUPTI alone saw some of the allocations, and its last records were lost with the "
+          "process.");
+    }
   }
-}
-
-std::string Evidence::doubt(Figure figure) const {
-  const auto found =
-      std::ranges::find_if(doubts_, [&](const Doubt& it) { return touches(it, figure); });
-  if (found == doubts_.end()) return "";
-  return as_clause(found->text.empty() ? "the report has the doubt " + found->cause : found->text);
-}
-
-Reading Evidence::read(Figure figure, uint64_t value) const {
-  std::string why = doubt(figure);
-  return {value, why.empty() ? value : unbounded, std::move(why)};
-}
-
-std::string Evidence::why_unfinished() const {
-  if (report.process.is_snapshot) return "a snapshot does not show the end of its process";
-  switch (report.process.ended) {
-    case Ending::killed: return "the process was killed before it could free its memory";
-    case Ending::running: return "the process is still running";
-    default: return "";
+  if (const auto& left_out = report.left_out; left_out && left_out->growth_bytes_per_call > 0) {
+    add("left_out", set_of(Figure::growth),
+        fmt::format("The report was too large for sites that add {} per call in all.",
+                    format_size(left_out->growth_bytes_per_call)))
+        .up_by = left_out->growth_bytes_per_call;
   }
+  if (std::ranges::any_of(report.devices, lacks_bounds_in_use)) {
+    add("late", set_of(Figure::in_use), "Some blocks were seen too late to be placed.").either_way =
+        true;
+  }
+  for (Doubt& doubt : doubts_of_opaque_pools(report)) doubts_.push_back(std::move(doubt));
 }
 
-std::string Evidence::why_rules_may_miss(const Holding& leak) const {
-  if (is_on_nccls_thread(leak) && std::ranges::any_of(report.suppressed_leaks, is_nccls))
-    return "NCCL allocated it on a thread of its own, perhaps for a communicator that is "
+std::vector<std::string> Evidence::doubts_about(Figure figure) const {
+  std::vector<std::string> clauses;
+  for (const Doubt& doubt : doubts_) {
+    if (touches(doubt, figure)) clauses.push_back(as_clause(doubt));
+  }
+  return clauses;
+}
+
+Bounded Evidence::read(uint32_t figures, uint64_t seen, std::optional<int> ordinal) const {
+  Bounded figure(seen);
+  for (const Doubt& doubt : doubts_) {
+    if (!touches(doubt, figures)) continue;
+    const std::string reason = as_clause(doubt);
+    figure.or_plus(Bounded(doubt.up_by.value_or(unbounded)), reason);
+    const auto device = static_cast<size_t>(ordinal.value_or(-1));
+    if (doubt.either_way)
+      figure.or_down_to(device < doubt.peaks_before.size() ? doubt.peaks_before[device] : 0,
+                        reason);
+  }
+  return figure;
+}
+
+std::string Evidence::why_not_a_leak(const Holding& leak) const {
+  // CUPTI misses only a free that CUDA refuses, which leaves the block allocated.
+  if (!leak.doubt.empty() && leak.source != Source::cupti) return leak.doubt;
+  const std::string missed = "a suppression may have missed a leak: ";
+  if (is_on_nccls_thread(leak) && std::ranges::any_of(report.suppressed_leaks, is_nccls)) {
+    return missed +
+           "NCCL allocated it on a thread of its own, perhaps for a communicator that is "
            "suppressed";
+  }
   for (const SuppressionUse& use : report.suppressions) {
-    if (use.builtin) continue;
-    if (leak.api == ledger::overflow_site_name) return "the leak's site is not listed";
     constexpr std::string_view by_region = "region:";
+    if (!use.rule.starts_with(by_region) && !use.rule.starts_with("leak:")) continue;
+    if (leak.api == ledger::overflow_site_name) return missed + "the leak's site is not listed";
     if (use.rule.starts_with(by_region)) {
       if (may_be_within(std::string_view(use.rule).substr(by_region.size()), leak))
-        return "the leak's range was counted together with others";
+        return missed + "the leak's range was counted together with others";
       continue;
     }
     if (leak.stack.empty() && has_doubt(report, ledger::Cause::stacks_full))
-      return "the limit on stacks was reached, so the leak has none";
-    for (const std::string& warning : report.warnings) {
-      if (!warning.ends_with(nameless_warning_end)) continue;
-      if (std::ranges::any_of(leak.stack, [&](const auto& frame) {
-            return frame->function.empty() &&
-                   warning.find('/' + frame->module + ' ') != warning.npos;
+      return missed + "the limit on stacks was reached, so the leak has none";
+    for (const Doubt& doubt : doubts_) {
+      if (!doubt.module.empty() && std::ranges::any_of(leak.stack, [&](const auto& frame) {
+            return frame->function.empty() && frame->module == doubt.module;
           }))
-        return as_clause(warning);
+        return missed + as_clause(doubt);
     }
   }
   return "";
 }
 
-Reading Evidence::leaked() const {
-  if (std::string why = why_unfinished(); !why.empty()) return {0, unbounded, std::move(why)};
+Bounded Evidence::leaked() const {
   uint64_t listed_bytes = 0;
   for (const Holding& leak : report.leaks) add_to(listed_bytes, leak.bytes);
-  Reading reading = read(Figure::leaks, std::max(report.totals.leaked_bytes, listed_bytes));
+  uint64_t sure_bytes = std::max(report.totals.leaked_bytes, listed_bytes);
+  Bounded figure = read(set_of(Figure::leaks), sure_bytes);
   for (const Holding& leak : report.leaks) {
-    const std::string why = why_rules_may_miss(leak);
-    if (why.empty()) continue;
-    reading.at_least = minus_or_zero(reading.at_least, leak.bytes);
-    if (reading.doubt.empty()) reading.doubt = "a suppression may have missed a leak: " + why;
+    if (const std::string why = why_not_a_leak(leak); !why.empty())
+      figure.or_down_to(sure_bytes = minus_or_zero(sure_bytes, leak.bytes), why);
   }
-  return reading;
+  return figure;
 }
 
-Reading Evidence::peak(const Device& device) const {
-  Reading reading = read(Figure::peak, device.peak_bytes);
-  if (device.peak.exact) return reading;
-  // A free that came late makes the peak too high, and an allocation that came late too low.
-  reading.at_least = std::min(device.live_bytes, device.peak_bytes);
-  for (const Site& site : report.sites) {
-    if (site.device != device.ordinal || !is_device_memory(site.kind)) continue;
-    if (site.source == Source::cupti) {
-      add_to(reading.at_most, site.peak_bytes);
-    } else {
-      reading.at_least = std::max(reading.at_least, std::min(site.peak_bytes, device.peak_bytes));
-    }
-  }
-  if (reading.doubt.empty()) reading.doubt = "some of CUPTI's records came too late to be placed";
-  return reading;
+Bounded Evidence::handles() const { return read(set_of(Figure::handles), live_handles(report)); }
+
+Bounded Evidence::faults(Fault fault) const {
+  const uint32_t own = fault == Fault::oom        ? set_of(Figure::oom)
+                       : fault == Fault::bad_free ? set_of()
+                                                  : set_of(Figure::left_behind);
+  return read(set_of(Figure::faults) | own, amount_of(report, fault));
 }
 
-Reading Evidence::handles() const {
-  Reading reading = read(Figure::handles, live_handles(report));
-  if (report.process.is_snapshot) return {0, unbounded, "a snapshot has no handles"};
-  if (report.process.ended != Ending::exit) {
-    reading.at_least = 0;
-    if (reading.doubt.empty())
-      reading.doubt = "the process was killed before it could destroy them";
-  }
-  return reading;
+Bounded Evidence::peak(const Device& device) const {
+  Bounded figure = read(set_of(Figure::peak), device.peak_bytes, device.ordinal);
+  if (device.peak_bounds) return within(figure, *device.peak_bounds);
+  return device.peak.exact ? figure : within(figure, bounds_from_sites(report, device));
 }
 
-Reading Evidence::region_peak(const PeakBounds& bounds) const {
-  Reading reading{bounds.least_bytes, bounds.most_bytes};
-  if (bounds.least_bytes < bounds.most_bytes) {
-    constexpr std::array reasons{
-        "there were too many ranges, so some were counted together",
-        "some of its memory is a pool's, and does not count in its bytes in use",
-        "it made a pool grow, and how much of that it used cannot be seen"};
-    reading.doubt = reasons.at(static_cast<size_t>(bounds.why));
-  }
-  Reading whole = read(Figure::peak, 0);
+Bounded Evidence::peak_in_use(const Device& device) const {
+  Bounded figure = read(set_of(Figure::peak, Figure::in_use), device.peak_in_use_bytes);
+  const auto& bounds = device.in_use ? device.in_use->peak_bounds : device.peak_bounds;
+  return bounds ? within(figure, *bounds) : figure;
+}
+
+Bounded Evidence::tensor_peak(const Device& device) const {
+  return read(set_of(Figure::peak), device.framework ? device.framework->peak_allocated_bytes : 0);
+}
+
+Bounded Evidence::peak(const Usage& usage) const {
+  return read(set_of(Figure::peak), usage.peak_bytes);
+}
+
+Bounded Evidence::peak(const RegionPeak& region) const {
+  Bounded figure = read(set_of(Figure::regions, Figure::in_use), region.bytes);
+  // What the doubts add comes on top of the region's own bounds.
+  const uint64_t more_bytes = figure.most_ - figure.seen_;
+  uint64_t most_bytes = region.bounds.most_bytes;
+  add_to(most_bytes, more_bytes);
+  within(figure, region.bounds);
+  // A region can hold no more than its device.
+  if (more_bytes > 0)
+    figure.most_ = std::min(most_bytes, std::max(region.bounds.most_bytes, highest_peak()));
+  return figure;
+}
+
+uint64_t Evidence::highest_peak() const {
+  if (highest_peak_) return *highest_peak_;
+  uint64_t bytes = peak().most_;
   for (const Device& device : report.devices)
-    whole.raise_to(read(Figure::peak, std::max(device.peak_bytes, device.peak_in_use_bytes)));
-  if (std::string why = doubt(Figure::regions); !why.empty())
-    reading.raise_to({0, whole.at_most, std::move(why)});
-  return reading;
+    bytes = std::max({bytes, peak(device).most_, device.peak_in_use_bytes});
+  return highest_peak_.emplace(bytes);
+}
+
+Bounded Evidence::unlisted_region() const {
+  const LeftOut left_out = report.left_out.value_or(LeftOut());
+  return Bounded().or_up_to(
+      left_out.region_peak_bytes,
+      fmt::format("the report was too large for {}, which peaked at up to {}",
+                  count_of(left_out.regions, "region"), format_size(left_out.region_peak_bytes)));
+}
+
+Bounded Evidence::growth(const RegionGrowth& region) const {
+  return read(set_of(Figure::growth), region.sure_bytes_per_call);
+}
+
+Bounded Evidence::growing_handles() const {
+  // A doubt that adds bytes to the growth adds no handles, and growth() reports it.
+  Bounded figure = read(set_of(Figure::growth), handles_that_grow(report).size());
+  figure.most_ = figure.seen_;
+  return figure;
+}
+
+Bounded Evidence::need() const {
+  const DryRun run = report.dry_run.value_or(DryRun());
+  return read(set_of(Figure::peak, Figure::need), run.needed_bytes)
+      .or_plus(Bounded(run.margin_bytes),
+               fmt::format("a GPU may need up to {} more, for what is not modelled",
+                           format_size(run.margin_bytes)));
 }
 
 }  // namespace gpumemtrace::report

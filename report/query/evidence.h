@@ -1,48 +1,60 @@
-// A report's figures, each with what is in doubt about it. Checks read figures only from here.
+// A report's figures, each with its bounds. Every gate reads figures only from here.
 #pragma once
 
+#include "report/query/bounded.h"
 #include "report/query/doubts.h"
+#include "report/query/figures.h"
+#include "report/query/regions.h"
 
 namespace gpumemtrace::report {
 
-inline constexpr uint64_t unbounded = UINT64_MAX;
-
-// The range in which a figure is known to lie.
-struct Reading {
-  uint64_t at_least = 0;
-  uint64_t at_most = 0;
-  std::string doubt;  // Why the two differ.
-
-  // Makes this the reading of the higher of two figures.
-  void raise_to(const Reading& other);
-};
+// A process that was killed is judged on what it did until then. As a baseline it stands for a
+// whole run, of which it may have shown only a part.
+enum class Stands : uint8_t { for_itself, for_a_whole_run };
 
 class Evidence {
  public:
-  explicit Evidence(const Report& report);
+  explicit Evidence(const Report& report, Stands stands = Stands::for_itself);
 
-  // Why the figure may be too low. It is empty if there is no reason.
-  std::string doubt(Figure figure) const;
-  Reading read(Figure figure, uint64_t value) const;
+  Bounded leaked() const;
+  Bounded handles() const;
+  Bounded faults(Fault fault) const;
 
-  Reading leaked() const;
-  Reading peak(const Device& device) const;
-  Reading handles() const;
+  Bounded peak(const Device& device) const;
+  Bounded peak_in_use(const Device& device) const;
+  Bounded tensor_peak(const Device& device) const;
+  // The peak of pinned or managed memory. With no usage, that of a device that was never used.
+  Bounded peak(const Usage& usage = {}) const;
 
-  // The reading of a region's peak, given the region's own bounds. A region can hold no more than
-  // its device.
-  Reading region_peak(const PeakBounds& bounds) const;
+  Bounded peak(const RegionPeak& region) const;
+  // The peak of a region that the report does not list.
+  Bounded unlisted_region() const;
 
-  // Why the program may not have got to free what it still holds. It is empty if it exited.
-  std::string why_unfinished() const;
+  // With no region, the growth of one in which no site was seen to grow.
+  Bounded growth(const RegionGrowth& region = {}) const;
+  Bounded growing_handles() const;
 
-  // Why a suppression that was meant for this leak may have missed it.
-  std::string why_rules_may_miss(const Holding& leak) const;
+  // What a dry run says that the program needs on a GPU.
+  Bounded need() const;
 
+  // The text of each doubt about a figure, as a clause.
+  std::vector<std::string> doubts_about(Figure figure) const;
+
+  // The report is here to name the sites to blame. Its figures have no bounds.
   const Report& report;
 
  private:
+  Doubt& add(std::string_view cause, uint32_t figures, std::string text);
+  void add_ending(Stands stands);
+  void add_blind_spots();
+
+  // Widens a figure by the doubts on any of this set of Figures. A device's peak has its ordinal.
+  Bounded read(uint32_t figures, uint64_t seen, std::optional<int> ordinal = {}) const;
+  uint64_t highest_peak() const;
+  std::string why_not_a_leak(const Holding& leak) const;
+
   std::vector<Doubt> doubts_;
+  mutable std::optional<uint64_t> highest_peak_;
 };
 
 // The out-of-memory failure that the process may have died of, if there is one.

@@ -27,6 +27,14 @@ std::vector<RegionGrowth> growth_by_region(const Report& report) {
   return regions;
 }
 
+std::vector<const Growth*> handles_that_grow(const Report& report) {
+  std::vector<const Growth*> sites;
+  for (const Growth& growth : report.growth) {
+    if (growth.handles_per_call > 0 && is_programs_own(growth)) sites.push_back(&growth);
+  }
+  return sites;
+}
+
 bool is_programs_own(const Origin& handle) {
   const std::string& api = handle.api;
   if (handle.kind == Kind::context)
@@ -68,6 +76,23 @@ bool is_bad_free(const Failure& failure) {
   return failure.block ||
          std::ranges::any_of(std::array{"(1)", "(17)", "(400)", "(713)"},
                              [&](auto code) { return failure.error.ends_with(code); });
+}
+
+uint64_t amount_of(const Report& report, Fault fault) {
+  const auto live_bytes_of = [&](Kind kind) {
+    uint64_t bytes = 0;
+    for (const Site& site : report.sites) add_to(bytes, site.kind == kind ? site.live_bytes : 0);
+    return bytes;
+  };
+  switch (fault) {
+    case Fault::oom: return std::ranges::count_if(report.failures, is_shortage);
+    case Fault::bad_free: return std::ranges::count_if(report.failures, is_bad_free);
+    case Fault::idle_context: return report.idle_contexts.size();
+    // A merged report keeps only a few sites of each process.
+    case Fault::registered:
+      return std::max(report.registered.live_bytes, live_bytes_of(Kind::registered));
+    default: return live_bytes_of(Kind::custom);
+  }
 }
 
 }  // namespace gpumemtrace::report

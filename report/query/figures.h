@@ -23,6 +23,7 @@ struct RegionGrowth {
   std::vector<const Growth*> sites;
 };
 std::vector<RegionGrowth> growth_by_region(const Report& report);
+std::vector<const Growth*> handles_that_grow(const Report& report);
 
 // Primary contexts, and the modules, textures and surfaces of CUDA's runtime or a library, are not
 // the program's to destroy.
@@ -34,6 +35,19 @@ std::vector<Holding> unreturned_blocks(const Report& report);
 
 // Whether CUDA refused a free because it was not given a live block.
 bool is_bad_free(const Failure& failure);
+
+// What --fail-on takes.
+enum class Fault : uint8_t { oom, bad_free, idle_context, registered, unreturned };
+inline constexpr std::array fault_names{"oom", "bad-free", "idle-context", "registered",
+                                        "unreturned"};
+
+// Whether the program was refused memory, and did not get over that.
+inline bool is_shortage(const Failure& failure) {
+  return failure.out_of_memory && !failure.recovered;
+}
+
+// How many cases of the fault were seen, or for memory that was left behind, how many bytes.
+uint64_t amount_of(const Report& report, Fault fault);
 
 // Whether the site holds memory that is no leak, but that the program could have given back.
 inline bool is_left_behind(const Site& site) {

@@ -8,6 +8,8 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "report/query/doubts.h"
+#include "report/query/patterns.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -17,12 +19,14 @@ constexpr auto opaque_pools = std::to_array<OpaquePool>({
     {"tensorflow",
      "TensorFlow's pool",
      true,
+     false,
      "TF_GPU_ALLOCATOR=cuda_malloc_async turns the pool off.",
      {"libtensorflow", "_pywrap_tensorflow"},
      {"tensorflow::BFCAllocator::", "tensorflow::GPUBFCAllocator::"}},
     {"xla",
      "XLA's pool",
      true,
+     false,
      "XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async with XLA_PYTHON_CLIENT_PREALLOCATE=false turns the "
      "pool off, as XLA_PYTHON_CLIENT_ALLOCATOR=platform does in older releases.",
      {"xla_cuda", "xla_extension", "libjax_common", "pjrt_c_api_gpu"},
@@ -30,6 +34,7 @@ constexpr auto opaque_pools = std::to_array<OpaquePool>({
     {"onnxruntime",
      "onnxruntime's arena",
      true,
+     false,
      "The CUDA provider's arena cannot be turned off, but its option "
      "arena_extend_strategy=kSameAsRequested makes it take no more than is asked for.",
      {"libonnxruntime.so", "libonnxruntime_providers_", "onnxruntime_pybind"},
@@ -37,17 +42,20 @@ constexpr auto opaque_pools = std::to_array<OpaquePool>({
     {"cupy",
      "CuPy's pool",
      true,
+     false,
      "cupy.cuda.set_allocator(None) turns the pool off.",
      {"/cupy/cuda/memory.", "/cupy/cuda/pinned_memory."}},
     {"cub",
      "cub::CachingDeviceAllocator",
      false,
+     true,
      "Constructing it with max_cached_bytes = 0 turns the cache off, and each stack is then the "
      "owner's.",
      {},
      {"::CachingDeviceAllocator::"}},
     {"rmm",
      "RMM's pool",
+     false,
      false,
      "Using cuda_memory_resource or cuda_async_memory_resource in its place turns the pool off.",
      {},
@@ -97,6 +105,35 @@ const OpaquePool* opaque_pool_named(std::string_view name) {
   return found != opaque_pools.end() ? found : nullptr;
 }
 
+// The most that each opaque pool held, summed over the devices.
+std::map<std::string, uint64_t> opaque_bytes(const Report& report) {
+  std::map<std::string, uint64_t> sums;
+  for (const Device& device : report.devices) {
+    for (const Allocator& it : device.allocators) {
+      if (!it.sees_blocks) add_to(sums[it.name], it.peak_reserved_bytes);
+    }
+  }
+  return sums;
+}
+
+bool hides_leaks(const OpaquePool* pool) {
+  return pool != nullptr && !pool->is_frameworks && !pool->is_only_a_cache;
+}
+
+bool is_exempt(const Report& report, const std::string& pool, std::string_view prefix) {
+  return std::ranges::any_of(report.suppressions, [&](const SuppressionUse& use) {
+    if (!use.rule.starts_with(prefix)) return false;
+    const FramePattern pattern(std::string_view(use.rule).substr(prefix.size()));
+    bool covers_some = false;
+    for (const Site& site : report.sites) {
+      if (site.segment_of != pool) continue;
+      covers_some = std::ranges::any_of(site.stack, [&](auto& it) { return pattern.matches(*it); });
+      if (!covers_some) break;
+    }
+    return covers_some || pattern.matches(pool);
+  });
+}
+
 }  // namespace
 
 const OpaquePool* opaque_pool_in(const Stack& stack, std::span<const std::string_view> modules) {
@@ -120,20 +157,37 @@ std::string title_of_pool(const std::string& name) {
   return pool != nullptr ? std::string(pool->title) : name.empty() ? "a pool" : name;
 }
 
-std::string describe_opaque_bytes(const Report& report, bool that_can_leak) {
-  std::map<std::string, uint64_t> sums;
-  for (const Device& device : report.devices) {
-    for (const Allocator& it : device.allocators) {
-      const OpaquePool* pool = opaque_pool_named(it.name);
-      if (!it.sees_blocks && (!that_can_leak || (pool != nullptr && !pool->is_frameworks)))
-        add_to(sums[it.name], it.peak_reserved_bytes);
-    }
-  }
+std::string describe_opaque_bytes(const Report& report) {
   std::vector<std::string> parts;
-  parts.reserve(sums.size());
-  for (const auto& [name, bytes] : sums)
-    parts.push_back(fmt::format("{} in {}", format_size(bytes), title_of_pool(name)));
+  for (const auto& [name, bytes] : opaque_bytes(report)) {
+    if (hides_leaks(opaque_pool_named(name)))
+      parts.push_back(fmt::format("{} in {}", format_size(bytes), title_of_pool(name)));
+  }
   return join(parts, " and ");
+}
+
+std::vector<Doubt> doubts_of_opaque_pools(const Report& report) {
+  std::vector<Doubt> doubts;
+  for (const auto& held : opaque_bytes(report)) {
+    const std::string& name = held.first;
+    const OpaquePool* pool = opaque_pool_named(name);
+    const auto add = [&](Figure figure, std::string_view prefix = {}) {
+      if (!prefix.empty() && is_exempt(report, name, prefix)) return;
+      std::string text = fmt::format("This check cannot see inside {} in {}.",
+                                     format_size(held.second), title_of_pool(name));
+      if (pool != nullptr) text += fmt::format(" {}", pool->advice);
+      if (!prefix.empty())
+        text +=
+            fmt::format(" The suppression {}^{}$ exempts the pool from the check.", prefix, name);
+      doubts.push_back(make_doubt("opaque", ledger::set_of(figure), std::move(text)));
+      doubts.back().up_by = held.second;
+    };
+    add(Figure::growth, "growth:");
+    add(Figure::in_use);
+    if (hides_leaks(pool)) add(Figure::leaks, "leak:");
+    if (pool == nullptr || !pool->is_only_a_cache) add(Figure::oom);
+  }
+  return doubts;
 }
 
 }  // namespace gpumemtrace::report

@@ -16,6 +16,8 @@ struct OpaquePool {
   std::string_view name;   // Its name among a device's allocators.
   std::string_view title;  // Its name in a sentence.
   bool is_frameworks;      // Its segments are then never leaks.
+  // Each block is a whole segment, so one that leaks or is refused shows as CUDA's own would.
+  bool is_only_a_cache;
   std::string_view advice;
   Words modules;    // How the file names of the libraries that ask for its segments start.
   Words functions;  // Where the pool is linked in, a function in the stack has one of these.
@@ -27,8 +29,12 @@ const OpaquePool* opaque_pool_in(const Stack& stack, std::span<const std::string
 // The pool's title, also for a name that only a later release knows.
 std::string title_of_pool(const std::string& name);
 
-// "1.0 GiB in RMM's pool", for all the opaque pools of a process. It is empty if there are none.
-// With `that_can_leak`, it leaves out the frameworks', whose blocks would not be leaks either.
-std::string describe_opaque_bytes(const Report& report, bool that_can_leak = false);
+// "1.0 GiB in RMM's pool", for the opaque pools that may hide a leak. It is empty if there are
+// none.
+std::string describe_opaque_bytes(const Report& report);
+
+// What the pools hide from each check. A `leak:` or `growth:` rule that matches a pool's name, or
+// all of its sites, exempts the pool from that check.
+std::vector<Doubt> doubts_of_opaque_pools(const Report& report);
 
 }  // namespace gpumemtrace::report

@@ -55,7 +55,7 @@ void add_verdict(TerminalText& out, const Report& report) {
         fmt::format("Custom pools never got back {} in {}. No leak was seen outside them.",
                     format_size(sum.bytes), count_of(sum.count, "block")),
         Tone::caution);
-  } else if (const std::string hidden = describe_opaque_bytes(report, true); !hidden.empty()) {
+  } else if (const std::string hidden = describe_opaque_bytes(report); !hidden.empty()) {
     out.paragraph(fmt::format("No leak was seen outside the {}.", hidden), Tone::caution);
   } else {
     out.paragraph(

@@ -57,11 +57,6 @@ std::optional<std::string> debug_file_name(const std::string& build_id) {
   return fmt::format("{}/{}.debug", build_id.substr(0, 2), build_id.substr(2));
 }
 
-std::string nameless_warning(std::string_view path, bool has_changed) {
-  return fmt::format("{} {}{}", path, has_changed ? "has changed since the run" : "cannot be read",
-                     nameless_warning_end);
-}
-
 std::vector<std::vector<Frame>> frames_in(const ElfFile* file, bool reads_lines, const Frame& like,
                                           std::span<const uint64_t> offsets) {
   const auto symbols =
@@ -154,7 +149,10 @@ void Symbols::read_module(uint32_t module, const std::vector<uint64_t>& offsets)
   const ElfFile file(is_replaced ? own_program : path);
   const bool usable = holds_module(file);
   if (!usable && path.starts_with('/')) {
-    warnings_.push_back(nameless_warning(path, static_cast<bool>(file)));
+    warnings_.push_back(fmt::format("{} {}, so its frames have no names.", path,
+                                    file ? "has changed since the run" : "cannot be read"));
+    doubts_.push_back(
+        {.cause = "nameless", .text = warnings_.back(), .module = std::string(file_name(path))});
   }
   const bool wants_lines = is_worth_lines(path);
   const bool has_own_lines = usable && !file.section(".debug_info").empty();

@@ -22,10 +22,6 @@ std::string symbols_status(std::string_view path, size_t done, size_t total);
 // name unless it is hexadecimal.
 std::optional<std::string> debug_file_name(const std::string& build_id);
 
-// The warning about a module whose file is missing or is of another build.
-inline constexpr std::string_view nameless_warning_end = ", so its frames have no names.";
-std::string nameless_warning(std::string_view path, bool has_changed);
-
 // For each of the sorted offsets: the inlined calls, innermost first, and then the function that
 // holds them. The frames have the module and the build id of `like`. With no file, they have no
 // names.
@@ -40,6 +36,8 @@ class Symbols {
   // Equal places in the source share one Frame, even when the compiler copied the call.
   Stack stack(ledger::StackId id) const;
   const std::vector<std::string>& warnings() const { return warnings_; }
+  // One for each module whose file is missing or is of another build. Each is also a warning.
+  const std::vector<Doubt>& doubts() const { return doubts_; }
 
  private:
   void read_module(uint32_t module, const std::vector<uint64_t>& offsets);
@@ -49,6 +47,7 @@ class Symbols {
   std::unordered_map<uint64_t, Stack> frames_at_;
   std::unordered_map<std::string, std::shared_ptr<const Frame>> shared_;
   std::vector<std::string> warnings_;
+  std::vector<Doubt> doubts_;
 };
 
 }  // namespace gpumemtrace::report

@@ -261,8 +261,9 @@ TEST(Gate, NeverPassesWhatIsOverNorFailsWhatIsWithin) {
 
 TEST(Gate, BoundsThatWouldReadLikeTheBudgetAreGivenInBytes) {
   constexpr uint64_t mib = 1 << 20;
-  const auto text_up_to = [](uint64_t at_most) {
-    return report::judge("leak", "leaked", {mib, at_most, "why"}, mib, report::Unit::bytes).message;
+  const report::Report leaky{.totals = {.leaked_bytes = mib}};
+  const auto text_up_to = [&](uint64_t most) {
+    return judge(report::Evidence(leaky).leaked().or_up_to(most, "why"), mib).message;
   };
   EXPECT_NE(text_up_to(mib + 1).find("and 1.00 MiB (1048577 bytes)"), std::string::npos);
   EXPECT_NE(text_up_to(2 * mib).find("between 1.00 MiB and 2.00 MiB,"), std::string::npos);
