@@ -108,9 +108,9 @@ void replace_frames(Origin& origin, const BareModules& modules) {
 
 void drop_nameless_warning(report::Document& document, const std::string& module) {
   for (report::Report& process : processes_in(document)) {
-    std::erase_if(process.doubts, [&](const report::Doubt& doubt) {
-      if (doubt.module == module) std::erase(process.warnings, doubt.text);
-      return doubt.module == module;
+    std::erase_if(process.nameless_modules, [&](const report::NamelessModule& it) {
+      if (it.module == module) std::erase(process.warnings, it.warning);
+      return it.module == module;
     });
   }
 }

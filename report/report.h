@@ -467,7 +467,12 @@ struct Doubt {
   bool either_way = false;        // They may also be lower.
   // By ordinal, the peak that each device had reached before the doubt arose. That much stands.
   std::vector<uint64_t> peaks_before;
-  std::string module;  // The file name of a module whose frames have no names.
+};
+
+// A module whose file is missing or is of another build, so that its frames have no names.
+struct NamelessModule {
+  std::string module;
+  std::string warning;
 };
 
 struct CuptiSource {
@@ -514,6 +519,7 @@ struct Report {
   bool complete = true;
   std::vector<std::string> warnings;
   std::vector<Doubt> doubts;
+  std::vector<NamelessModule> nameless_modules;
   Sources sources;
   Totals totals;
   std::vector<Device> devices;

@@ -97,6 +97,20 @@ typedef struct gpumemtrace_watch {
   const char* rise_lines;    /* The same for the lines that held most at any time. */
 } gpumemtrace_watch;
 
+typedef enum gpumemtrace_outcome {
+  GPUMEMTRACE_CANNOT_VOUCH = 0,
+  GPUMEMTRACE_PASSED = 1,
+  GPUMEMTRACE_FAILED = 2
+} gpumemtrace_outcome;
+
+/* A limit on one figure of a watch. The caller sets `max_bytes`, and is given the rest. */
+typedef struct gpumemtrace_limit {
+  uint64_t max_bytes;
+  uint64_t bytes; /* The figure as it was seen. */
+  gpumemtrace_outcome outcome;
+  const char* text; /* The lines to blame for a failure, or why the figure is in doubt. */
+} gpumemtrace_limit;
+
 /* What the library exports. Call the functions below instead. */
 typedef struct gpumemtrace_api {
   const char* (*last_error)(void);
@@ -120,6 +134,10 @@ typedef struct gpumemtrace_api2 {
   gpumemtrace_status (*watch_begin)(uint64_t*, int);
   gpumemtrace_status (*watch_end)(uint64_t, gpumemtrace_watch*);
 } gpumemtrace_api2;
+
+typedef struct gpumemtrace_api3 {
+  gpumemtrace_status (*watch_judge)(uint64_t, gpumemtrace_limit*, gpumemtrace_limit*);
+} gpumemtrace_api3;
 
 #if defined(__linux__) && defined(__GNUC__)
 /* Weak, so that a glibc before 2.34 needs no -ldl. */
@@ -152,6 +170,7 @@ static inline const void* gpumemtrace_table(const char* name, const void** found
 
 GPUMEMTRACE_FINDER(gpumemtrace_find, gpumemtrace_api, "gpumemtrace_api_v1")
 GPUMEMTRACE_FINDER(gpumemtrace_find2, gpumemtrace_api2, "gpumemtrace_api_v2")
+GPUMEMTRACE_FINDER(gpumemtrace_find3, gpumemtrace_api3, "gpumemtrace_api_v3")
 
 #define GPUMEMTRACE_CALL(function, ...) \
   (gpumemtrace_find() ? gpumemtrace_find()->function(__VA_ARGS__) : GPUMEMTRACE_NOT_LOADED)
@@ -234,8 +253,8 @@ static inline gpumemtrace_status gpumemtrace_measure_end(
   return GPUMEMTRACE_CALL(measure_end, measurement, message);
 }
 
-/* These two enclose a test. Watches may overlap, and any thread may end one. Naming the lines can
-   take a second, which a null `result` saves. */
+/* A watch encloses a test. Watches may overlap, and any thread may end one. Naming the lines can
+   take a second, which a null `result` saves. Figures that are in doubt are UNAVAILABLE. */
 static inline gpumemtrace_status gpumemtrace_watch_begin(uint64_t* id, GPUMEMTRACE_DEVICE) {
   if (id) *id = 0;
   return gpumemtrace_find2() ? gpumemtrace_find2()->watch_begin(id, device)
@@ -247,6 +266,13 @@ static inline gpumemtrace_status gpumemtrace_watch_end(uint64_t id, gpumemtrace_
     result->left_lines = result->rise_lines = "";
   }
   return gpumemtrace_find2() ? gpumemtrace_find2()->watch_end(id, result) : GPUMEMTRACE_NOT_LOADED;
+}
+/* Ends a watch with a verdict on what it left behind and on how far it rose. Either may be null.
+   What one device's watch left is its net change, so a test may keep as much as it frees. */
+static inline gpumemtrace_status gpumemtrace_watch_judge(uint64_t id, gpumemtrace_limit* left,
+                                                         gpumemtrace_limit* rise) {
+  return gpumemtrace_find3() ? gpumemtrace_find3()->watch_judge(id, left, rise)
+                             : GPUMEMTRACE_NOT_LOADED;
 }
 
 /* Adds to the device's ballast. Release gives all of it back. */

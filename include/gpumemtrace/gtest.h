@@ -25,19 +25,19 @@ class LeakListener : public testing::EmptyTestEventListener {
   }
 
   void OnTestEnd(const testing::TestInfo& test) override {
-    gpumemtrace_watch found = gpumemtrace_watch();
-    if (status_ == GPUMEMTRACE_OK) status_ = gpumemtrace_watch_end(watch_, &found);
+    gpumemtrace_limit left = {max_leak_bytes_, 0, GPUMEMTRACE_CANNOT_VOUCH, ""};
+    if (status_ == GPUMEMTRACE_OK) status_ = gpumemtrace_watch_judge(watch_, &left, nullptr);
     if (status_ == GPUMEMTRACE_NOT_LOADED) {
       if (unwatched_ == Unwatched::pass) return;
       ADD_FAILURE_AT(test.file(), test.line())
           << "Nothing is watching this test for GPU leaks. Start it with `gpumemtrace run --`.";
-    } else if (status_ != GPUMEMTRACE_OK) {
+    } else if (left.outcome == GPUMEMTRACE_CANNOT_VOUCH) {
       ADD_FAILURE_AT(test.file(), test.line())
-          << "gpumemtrace cannot vouch for this test. " << gpumemtrace_last_error();
-    } else if (found.left_bytes > max_leak_bytes_) {
+          << "gpumemtrace cannot vouch for this test: " << gpumemtrace_last_error() << left.text;
+    } else if (left.outcome == GPUMEMTRACE_FAILED) {
       ADD_FAILURE_AT(test.file(), test.line())
-          << "The test leaked " << found.left_bytes << " bytes of GPU memory:\n"
-          << found.left_lines;
+          << "The test leaked " << left.bytes << " bytes of GPU memory:\n"
+          << left.text;
     }
   }
 

@@ -20,11 +20,12 @@ enum class Figure : uint8_t {
   left_behind,  // The faults that are judged at exit.
   in_use,       // The peaks of bytes in use, of devices and of the regions that are listed.
   need,         // What a dry run needs. A doubt on `peak` touches it too.
+  test,         // What the API watches during one test.
   all,
 };
 inline constexpr std::array figure_names{"leaks",   "peak",   "regions", "growth",
                                          "handles", "faults", "oom",     "left_behind",
-                                         "in_use",  "need",   "all"};
+                                         "in_use",  "need",   "test",    "all"};
 
 constexpr uint32_t set_of(auto... members) {
   return (0U | ... | (1U << static_cast<unsigned>(members)));

@@ -172,6 +172,12 @@ Result watch_end(uint64_t id, gpumemtrace_watch* result) {
   });
 }
 
+Result watch_judge(uint64_t id, gpumemtrace_limit* left, gpumemtrace_limit* rise) {
+  return serve({}, [&](Recorder&, Session& session) {
+    session.part<Watches>().judge(session, id, left, rise, thread_data().api_text);
+  });
+}
+
 Result reserve(uint64_t size_bytes, int device) {
   return serve(GPUMEMTRACE_CALLER(), [&](Recorder& recorder, Session& session) {
     session.part<Ballast>().reserve(recorder, ordinal(device), size_bytes);
@@ -231,6 +237,7 @@ constexpr gpumemtrace_api api{last_error,  stats,          reset_peaks,   mem_ge
                               measure_end, reserve,        release,       set_limit,
                               parse_size,  announce_block, withdraw_block};
 constexpr gpumemtrace_api2 api2{watch_begin, watch_end};
+constexpr gpumemtrace_api3 api3{watch_judge};
 
 }  // namespace
 }  // namespace gpumemtrace::preload
@@ -242,4 +249,8 @@ extern "C" __attribute__((visibility("default"))) const gpumemtrace_api* gpumemt
 
 extern "C" __attribute__((visibility("default"))) const gpumemtrace_api2* gpumemtrace_api_v2() {
   return gpumemtrace::preload::is_preloaded() ? &gpumemtrace::preload::api2 : nullptr;
+}
+
+extern "C" __attribute__((visibility("default"))) const gpumemtrace_api3* gpumemtrace_api_v3() {
+  return gpumemtrace::preload::is_preloaded() ? &gpumemtrace::preload::api3 : nullptr;
 }

@@ -1,127 +1,111 @@
-// A watch copies each site's counters at its start. Symbols are read only if a line has to be
-// named.
+// A watch copies each site's counters at its start. Symbols are read only where they could change
+// a verdict, since that can take a second.
 #include "preload/api/watches.h"
-
-#include <fmt/format.h>
 
 #include <future>
 
 #include "base/sizes.h"
 #include "preload/api/api_error.h"
-#include "report/from_state/origins.h"
-#include "report/gate/wording.h"
-#include "report/query/describe.h"
+#include "preload/cuda/cuda_state.h"
+#include "report/from_state/build.h"
+#include "report/query/evidence.h"
 
 namespace gpumemtrace::preload {
-namespace {
 
-using Watch = Watches::Watch;
-using Stretches = std::vector<ledger::Peaks::Stretch>;
-
-bool is_watched(const ledger::SiteRow& site, int device) {
-  if (site.source != ledger::Source::hooks || site.cached) return false;
-  if (device == GPUMEMTRACE_ALL_MEMORY) return can_leak(site.kind) || is_frameworks(site.kind);
-  return site.device == device && (is_device_memory(site.kind) || is_frameworks(site.kind));
-}
-
-// As in a report, a reset of the device does not make up for a missing free.
-uint64_t held_by(const ledger::SiteRow& site, int device) {
-  return site.live_bytes + (device == GPUMEMTRACE_ALL_MEMORY ? site.reclaimed_bytes : 0);
-}
-
-// What one stack did during a watch, in whatever regions.
-struct StackChange {
-  ledger::SiteId site{};
-  int64_t gain_bytes = 0;
-  uint64_t peak_bytes = 0;
-};
-
-std::vector<StackChange> changes_during(const Watch& watch,
-                                        std::span<const ledger::SiteRow> sites) {
-  std::map<std::array<uint64_t, 2>, StackChange> by_stack;
-  for (uint32_t id = 0; id < sites.size(); ++id) {
-    const ledger::SiteRow& site = sites[id];
-    if (!is_watched(site, watch.device)) continue;
-    const auto before = id < watch.sites.size() ? watch.sites[id] : Watches::Counters();
-    const auto gain_bytes = static_cast<int64_t>(held_by(site, watch.device) - before.held_bytes);
-    const bool has_allocated = site.allocations > before.allocations;
-    if (gain_bytes == 0 && !has_allocated) continue;
-    StackChange& change = by_stack[{pack(site.stack, site.api), pack(site.kind, site.device)}];
-    change.gain_bytes += gain_bytes;
-    if (!has_allocated) continue;
-    change.site = ledger::SiteId{id};
-    change.peak_bytes = std::max(change.peak_bytes, site.peak_bytes);
-  }
-  std::vector<StackChange> changes;
-  for (const auto& [key, change] : by_stack) {
-    if (change.peak_bytes > 0) changes.push_back(change);
-  }
-  return changes;
-}
-
-std::string lines_of(const std::vector<report::Holding>& holdings, const char* lead) {
-  const auto line_of = [&](const report::Holding& it) { return lead + holding_line(it); };
-  std::string text;
-  for (const std::string& line : first_lines(join_numbered(holdings), line_of, 10))
-    text += "  " + printable(line) + '\n';
-  return text;
-}
-
-// The peak during a watch, without suppressed leaks. `suppressed` has the bytes that each
-// suppressed stack kept. They are subtracted from every stretch after that stack's first block.
-uint64_t highest_level(const ledger::StateImage& image, const Stretches& stretches,
-                       std::map<ledger::StackId, uint64_t> suppressed) {
-  uint64_t highest_bytes = 0;
-  uint64_t left_out_bytes = 0;
-  for (const auto& [peak_bytes, next_site] : stretches) {
-    highest_bytes = std::max(highest_bytes, peak_bytes - std::min(peak_bytes, left_out_bytes));
-    if (next_site != ledger::SiteId::none)
-      left_out_bytes += std::exchange(suppressed[image.sites[next_site].stack], 0);
-  }
-  return highest_bytes;
-}
-
-void name_lines(const ledger::StateImage& image, const Watch& watch, const Stretches& stretches,
-                const run::Settings& settings, gpumemtrace_watch& result, std::string& texts) {
-  const report::Symbols symbols(image, {});
-  const report::Origins origins(image, symbols, settings.wrappers);
-  report::NcclCallers nccl_callers;
-  for (const auto& [id, site] : origins.sites()) {
-    if (site.owner == Owner::nccl && can_leak(site.kind))
-      nccl_callers.add(origins.origin(id), site.live_bytes > 0);
-  }
-  std::vector<report::Holding> left;
-  std::vector<report::Holding> peaks;
-  std::map<ledger::StackId, uint64_t> suppressed;
-  for (const StackChange& change : changes_during(watch, image.sites)) {
-    const report::Origin origin = origins.origin(change.site);
-    // A framework's pool keeps what it has taken.
-    const bool is_cache = origin.kind == Kind::segment || origin.kind == Kind::host_segment;
-    if (is_cache && watch.device == GPUMEMTRACE_ALL_MEMORY) continue;
-    const auto gain_bytes = static_cast<uint64_t>(std::max<int64_t>(change.gain_bytes, 0));
-    if (gain_bytes > 0 && !matching_rule(origin, settings.suppressions, nccl_callers).empty()) {
-      result.suppressed_bytes += gain_bytes;
-      suppressed[image.sites[change.site].stack] += gain_bytes;
-      continue;
+// A watch that has ended, with its figures and the doubts about them.
+class Watches::Ended {
+ public:
+  Ended(Watches& watches, Session& session, uint64_t id)
+      : watches_(watches), session_(session), watch_(watches.take(session, id)) {
+    if (const auto look = watches.look_for_bypass.load()) look(session);
+    bool were_bypassed = false;
+    {
+      const Access access(session);
+      watch_.image = access->state().image();
+      were_bypassed = cuda_of(session).hooks_were_bypassed;
     }
-    result.left_bytes += gain_bytes;
-    if (gain_bytes > 0) left.push_back({origin, gain_bytes});
-    peaks.push_back({origin, change.peak_bytes});
+    facts_ = report::build_doubts(watch_.image);
+    if (were_bypassed) {
+      facts_.doubts.push_back(report::make_doubt(
+          "bypassed", ledger::set_of(ledger::Figure::test),
+          "Some code reaches the driver past the hooks, and its blocks cannot be placed in a test. "
+          "A gate on the whole process can judge them through CUPTI."));
+    }
+    figures = figures_of(watch_, nullptr, {});
+    add_opaque_pools();
   }
-  const uint64_t highest_bytes = highest_level(image, stretches, std::move(suppressed));
-  result.rise_bytes = highest_bytes - std::min(highest_bytes, watch.allocated_bytes);
-  std::vector<report::Origin*> listed;
-  for (auto* holdings : {&left, &peaks}) {
-    for (report::Holding& holding : *holdings) listed.push_back(&holding);
-  }
-  tell_apart(listed);
-  const std::string left_lines = lines_of(left, "");
-  texts = left_lines + '\0' + lines_of(peaks, "up to ");
-  result.left_lines = texts.c_str();
-  result.rise_lines = texts.c_str() + left_lines.size() + 1;
-}
 
-}  // namespace
+  // Applies the suppressions, and names the lines.
+  void read_symbols() {
+    if (std::exchange(has_read_symbols_, true)) return;
+    // Reading debug information recurses deeply, and the caller's stack may be small.
+    std::async(std::launch::async, [&] {
+      const Scoped busy(this_thread.busy, true);
+      const report::Symbols symbols(watch_.image, {});
+      const report::Origins origins(watch_.image, symbols, session_.settings.wrappers);
+      figures = figures_of(watch_, &origins, session_.settings.suppressions);
+      std::map<ledger::StackId, const report::OpaquePool*> pools;
+      for (uint32_t id = 0; id < watch_.image.sites.size(); ++id) {
+        const ledger::SiteId site{id};
+        if (may_be_a_pools(watch_.image.sites[id])) {
+          pools[watch_.image.sites[id].stack] =
+              origins.origin(site).opaque ? origins.opaque_pool(site) : nullptr;
+        }
+      }
+      const Access access(session_);
+      watches_.pools_.merge(pools);
+    }).get();
+  }
+
+  uint64_t left_bytes() const {
+    if (watch_.device == GPUMEMTRACE_ALL_MEMORY) return figures.left_bytes;
+    return minus_or_zero(watch_.allocated_after_bytes,
+                         watch_.allocated_bytes + figures.suppressed_bytes);
+  }
+  report::Bounded left() const { return report::Evidence(facts_).left_by_test(left_bytes()); }
+  report::Bounded rise() const { return report::Evidence(facts_).rise_in_test(figures.rise_bytes); }
+
+  Watched figures;
+
+ private:
+  using BytesByPool = std::map<std::string_view, uint64_t>;
+
+  // A pool that held nothing at the end of the watch hides nothing that the test left.
+  bool may_be_a_pools(const ledger::SiteRow& site) const {
+    return site.live_bytes > 0 && is_device_memory(site.kind) && site.cached == 0 &&
+           site.standing == ledger::Standing::in_use &&
+           (watch_.device == GPUMEMTRACE_ALL_MEMORY || site.device == watch_.device);
+  }
+
+  // The bytes that each opaque pool holds. It is empty if some stack has not been searched.
+  std::optional<BytesByPool> bytes_of_pools() const {
+    const Access access(session_);
+    BytesByPool bytes;
+    for (const ledger::SiteRow& site : watch_.image.sites) {
+      if (!may_be_a_pools(site)) continue;
+      const auto known = watches_.pools_.find(site.stack);
+      if (known == watches_.pools_.end()) return {};
+      if (known->second != nullptr) bytes[known->second->name] += site.live_bytes;
+    }
+    return bytes;
+  }
+
+  void add_opaque_pools() {
+    if (!bytes_of_pools()) read_symbols();
+    report::Device& device = facts_.devices.emplace_back();
+    for (const auto& [name, bytes] : bytes_of_pools().value_or(BytesByPool())) {
+      device.allocators.push_back(
+          {.name = std::string(name), .sees_blocks = false, .peak_reserved_bytes = bytes});
+    }
+    suppress(facts_, session_.settings.suppressions);
+  }
+
+  Watches& watches_;
+  Session& session_;
+  Watch watch_;
+  report::Report facts_;  // It has only what Evidence takes doubts from.
+  bool has_read_symbols_ = false;
+};
 
 uint64_t Watches::begin(Session& session, int device) {
   const Access access(session);
@@ -131,40 +115,59 @@ uint64_t Watches::begin(Session& session, int device) {
     watch.allocated_bytes = access->peaks().now(device).allocated_bytes;
   }
   for (const ledger::SiteRow& site : access->state().sites.rows())
-    watch.sites.push_back({held_by(site, device), site.allocations});
+    watch.sites.push_back(Watch::counters_of(site, device));
   return last_id_;
 }
 
-void Watches::end(Session& session, uint64_t id, gpumemtrace_watch* result, std::string& texts) {
-  Watch watch;
-  Stretches stretches;
-  ledger::StateImage image;
-  {
-    const Access access(session);
-    auto found = watches_.extract(id);
-    if (!found) throw ApiError(GPUMEMTRACE_INVALID, "The watch is not under way.");
-    watch = std::move(found.mapped());
-    const bool has_device = watch.device != GPUMEMTRACE_ALL_MEMORY;
-    if (has_device) {
-      stretches = access->peaks().stretches(watch.device, watch.window);
-      access.apply(event::WindowClose{{watch.device}, watch.window});
-    }
-    if (result == nullptr) return;
-    *result = {.left_lines = "", .rise_lines = ""};
-    if (access->state().summary().incomplete != 0) {
-      throw ApiError(GPUMEMTRACE_UNAVAILABLE,
-                     "The profiler has missed some allocations. Its report says why.");
-    }
-    if (!has_device && std::ranges::none_of(changes_during(watch, access->state().sites.rows()),
-                                            [](auto& it) { return it.gain_bytes > 0; }))
-      return;
-    image = access->state().image();
+Watch Watches::take(Session& session, uint64_t id) {
+  const Access access(session);
+  auto found = watches_.extract(id);
+  if (!found) throw ApiError(GPUMEMTRACE_INVALID, "The watch is not under way.");
+  Watch& watch = found.mapped();
+  if (watch.device != GPUMEMTRACE_ALL_MEMORY) {
+    watch.allocated_after_bytes = access->peaks().now(watch.device).allocated_bytes;
+    watch.stretches = access->peaks().stretches(watch.device, watch.window);
+    access.apply(event::WindowClose{{watch.device}, watch.window});
   }
-  // Reading debug information recurses deeply, and the caller's stack may be small.
-  std::async(std::launch::async, [&] {
-    const Scoped busy(this_thread.busy, true);
-    name_lines(image, watch, stretches, session.settings, *result, texts);
-  }).get();
+  return std::move(watch);
+}
+
+void Watches::end(Session& session, uint64_t id, gpumemtrace_watch* result, std::string& texts) {
+  if (result == nullptr) return static_cast<void>(take(session, id));
+  Ended ended(*this, session, id);
+  const Watched& figures = ended.figures;
+  if (figures.left_bytes > 0 || figures.rise_bytes > 0) ended.read_symbols();
+  const report::Judgement exactness = report::judge(ended.left(), ended.left_bytes());
+  if (exactness.outcome != report::Outcome::passed)
+    throw ApiError(GPUMEMTRACE_UNAVAILABLE, "The figures are in doubt: " + exactness.reasons + '.');
+  texts = figures.left_lines + '\0' + figures.rise_lines;
+  *result = {figures.left_bytes, figures.suppressed_bytes, figures.rise_bytes, texts.c_str(),
+             texts.c_str() + figures.left_lines.size() + 1};
+}
+
+void Watches::judge(Session& session, uint64_t id, gpumemtrace_limit* left, gpumemtrace_limit* rise,
+                    std::string& texts) {
+  using report::Outcome;
+  Ended ended(*this, session, id);
+  const Watched& figures = ended.figures;
+  if ((left != nullptr && ended.left_bytes() > left->max_bytes) ||
+      (rise != nullptr && figures.rise_bytes > rise->max_bytes))
+    ended.read_symbols();
+  const auto fill = [](gpumemtrace_limit* limit, const report::Bounded& figure, uint64_t bytes,
+                       const std::string& lines) -> std::string {
+    if (limit == nullptr) return "";
+    const report::Judgement result = report::judge(figure, limit->max_bytes);
+    limit->bytes = bytes;
+    limit->outcome = result.outcome == Outcome::passed   ? GPUMEMTRACE_PASSED
+                     : result.outcome == Outcome::failed ? GPUMEMTRACE_FAILED
+                                                         : GPUMEMTRACE_CANNOT_VOUCH;
+    if (result.outcome == Outcome::passed) return "";
+    return result.outcome == Outcome::failed ? lines : result.reasons + ".\n" + lines;
+  };
+  const std::string first = fill(left, ended.left(), ended.left_bytes(), figures.left_lines);
+  texts = first + '\0' + fill(rise, ended.rise(), figures.rise_bytes, figures.rise_lines);
+  if (left != nullptr) left->text = texts.c_str();
+  if (rise != nullptr) rise->text = texts.c_str() + first.size() + 1;
 }
 
 }  // namespace gpumemtrace::preload

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "gpumemtrace/gpumemtrace.h"
+#include "preload/api/watched.h"
 #include "preload/session/session.h"
 
 namespace gpumemtrace::preload {
@@ -13,24 +14,25 @@ class Watches {
   // `device` is an ordinal or GPUMEMTRACE_ALL_MEMORY.
   uint64_t begin(Session& session, int device);
 
-  // Fills in the result, if there is one. `texts` holds the text that the result points to.
+  // Each of these ends a watch, and fills in the results that are not null. `texts` holds the text
+  // that they point to.
   void end(Session& session, uint64_t id, gpumemtrace_watch* result, std::string& texts);
+  void judge(Session& session, uint64_t id, gpumemtrace_limit* left, gpumemtrace_limit* rise,
+             std::string& texts);
 
-  struct Counters {
-    uint64_t held_bytes = 0;
-    uint64_t allocations = 0;
-  };
-  struct Watch {
-    int device = 0;
-    ledger::WindowId window{};
-    uint64_t allocated_bytes = 0;
-    std::vector<Counters> sites;
-  };
+  // The hooks set this once CUDA has started.
+  std::atomic<void (*)(Session&)> look_for_bypass = nullptr;
 
  private:
+  class Ended;
+
+  Watch take(Session& session, uint64_t id);
+
   // These are under the session's lock.
   std::map<uint64_t, Watch> watches_;
   uint64_t last_id_ = 0;
+  // The stacks that have been searched for an opaque pool, each with its pool or null.
+  std::map<ledger::StackId, const report::OpaquePool*> pools_;
 };
 
 }  // namespace gpumemtrace::preload

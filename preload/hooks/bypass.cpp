@@ -7,6 +7,7 @@
 #include <cstring>
 #include <set>
 
+#include "preload/api/watches.h"
 #include "preload/cuda/cuda_state.h"
 #include "preload/driver/driver.h"
 #include "preload/hooks/loader_hooks.h"
@@ -118,6 +119,10 @@ void check_modules(Session& session, auto&& is_candidate) {
       culprit + " can make arrays or virtual memory that way, which CUPTI may not report."});
 }
 
+void check_all_modules(Session& session) {
+  check_modules(session, [](const Module&) { return true; });
+}
+
 bool hooks_saw_memory(const Access& access) {
   return std::ranges::any_of(access->state().sites.rows(), [](const ledger::SiteRow& site) {
     return site.source == ledger::Source::hooks && can_leak(site.kind) && site.allocations > 0;
@@ -152,6 +157,7 @@ std::string preload_ahead() {
 }
 
 void check_at_start(Session& session) {
+  session.part<Watches>().look_for_bypass = check_all_modules;
   report_unknown_function(session);
   const std::string ahead = preload_ahead();
   if (!ahead.empty() && (unseen_init || !look_ups_reach_us())) {
@@ -181,7 +187,7 @@ void check_before_closing(Session& session, void* library_handle) {
 
 void check_at_exit(Session& session) {
   check_at_start(session);
-  check_modules(session, [](const Module&) { return true; });
+  check_all_modules(session);
   const std::string ahead = preload_ahead();
   const Access access(session);
   const ledger::Summary& summary = access->state().summary();

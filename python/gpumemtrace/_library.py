@@ -13,11 +13,13 @@ from ctypes import (
     c_size_t,
     c_uint,
     c_uint64,
+    c_void_p,
 )
 from functools import cache
 
 PEAK_ALLOCATED, PEAK_RESERVED = 1, 2
 SYNCHRONIZE = 1
+CANNOT_VOUCH, PASSED, FAILED = range(3)
 
 
 class Error(RuntimeError):
@@ -67,12 +69,8 @@ class Measurement(Structure):
     ]
 
 
-class Watch(Structure):
-    _fields_ = [
-        *_counts("left_bytes suppressed_bytes rise_bytes"),
-        ("left_lines", c_char_p),
-        ("rise_lines", c_char_p),
-    ]
+class Limit(Structure):
+    _fields_ = [*_counts("max_bytes bytes"), ("outcome", c_int), ("text", c_char_p)]
 
 
 class _Table(Structure):
@@ -98,14 +96,21 @@ class _Table(Structure):
 class _SecondTable(Structure):
     _fields_ = [
         ("watch_begin", CFUNCTYPE(c_int, POINTER(c_uint64), c_int)),
-        ("watch_end", CFUNCTYPE(c_int, c_uint64, POINTER(Watch))),
+        ("watch_end", CFUNCTYPE(c_int, c_uint64, c_void_p)),
     ]
+
+
+class _ThirdTable(Structure):
+    _fields_ = [("watch_judge", CFUNCTYPE(c_int, c_uint64, POINTER(Limit), POINTER(Limit)))]
+
+
+_TABLES = _Table, _SecondTable, _ThirdTable
 
 
 @cache
 def _table(layout: type[Structure] = _Table) -> Structure | None:
     try:
-        find = getattr(ctypes.CDLL(None), f"gpumemtrace_api_v{1 if layout is _Table else 2}")
+        find = getattr(ctypes.CDLL(None), f"gpumemtrace_api_v{_TABLES.index(layout) + 1}")
     except (AttributeError, TypeError):  # Windows has no such handle.
         return None
     find.restype = POINTER(layout)
@@ -121,7 +126,7 @@ def is_loaded() -> bool:
 def call(function: str, *arguments: object) -> bool:
     """Calls the library's function, or returns False if no preloaded library has it."""
     first = _table()
-    table = first if hasattr(_Table, function) else _table(_SecondTable)
+    table = _table(next(layout for layout in _TABLES if hasattr(layout, function)))
     if first is None or table is None:
         return False
     if status := getattr(table, function)(*arguments):

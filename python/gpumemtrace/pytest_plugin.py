@@ -7,7 +7,7 @@ from ctypes import c_uint64
 import pytest
 
 from ._devices import Device, ordinal
-from ._library import Error, Watch, call, is_loaded, size_bytes
+from ._library import FAILED, PASSED, Error, Limit, call, is_loaded, size_bytes
 from ._measure import Measure, measure
 
 _MARKERS = {
@@ -54,24 +54,24 @@ def _discard(watch: c_uint64) -> None:
 
 
 def _faults(done: Measure, watch: c_uint64, limits: dict[str, int]) -> list[str]:
-    """A message for each limit that the test exceeded."""
-    rise, left = done.peak_bytes - done.before_bytes, done.delta_bytes
-    # Naming lines and matching suppressions is slow, so it is done only for a test that is over.
-    found = Watch(left_lines=b"", rise_lines=b"")
-    if rise > limits.get("gpu_peak_limit", rise) or left > limits.get("gpu_leak_limit", left):
-        with suppress(Error):  # The figures are over, even if no line can be named.
-            call("watch_end", watch, found)
-    if found.suppressed_bytes:
-        rise, left = min(rise, found.rise_bytes), left - found.suppressed_bytes
-    figures = {
-        "gpu_peak_limit": ("rose by", rise, found.rise_lines),
-        "gpu_leak_limit": ("was left higher by", left, found.left_lines),
-    }
+    """A message for each limit that the test exceeded, or may have."""
+    unjudged = b"the preloaded library is older than this plug-in.\n"
+    judged = {name: Limit(size, text=unjudged) for name, size in limits.items()}
+    try:
+        call("watch_judge", watch, judged.get("gpu_leak_limit"), judged.get("gpu_peak_limit"))
+    except Error as error:
+        return [f"gpumemtrace cannot vouch for this test. {error}"]
+    verbs = {"gpu_peak_limit": "rose by", "gpu_leak_limit": "was left higher by"}
     return [
-        f"{name}: GPU memory {verb} {actual:,} bytes, over the limit of {limit:,}.\n"
-        f"{lines.decode(errors='replace')}{done}"
-        for name, (verb, actual, lines) in figures.items()
-        if (limit := limits.get(name)) is not None and actual > limit
+        (
+            f"{name}: GPU memory {verbs[name]} {limit.bytes:,} bytes, "
+            f"over the limit of {limit.max_bytes:,}.\n"
+            if limit.outcome == FAILED
+            else f"{name}: gpumemtrace cannot vouch for this test: "
+        )
+        + f"{limit.text.decode(errors='replace')}{done}"
+        for name, limit in judged.items()
+        if limit.outcome != PASSED
     ]
 
 

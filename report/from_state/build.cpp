@@ -255,6 +255,12 @@ std::vector<std::string> warnings_of(const ledger::StateImage& image) {
 
 }  // namespace
 
+Report build_doubts(const ledger::StateImage& image) {
+  Report report{.complete = image.summary.incomplete == 0, .warnings = warnings_of(image)};
+  add_doubts(report, image.summary.doubts);
+  return report;
+}
+
 Report build_report(ledger::StateImage image, const Progress& progress,
                     const Wrappers& more_wrappers) {
   using Note = ledger::NoteRow::Type;
@@ -297,10 +303,17 @@ Report build_report(ledger::StateImage image, const Progress& progress,
   add_sharing(from, report);
   add_warnings(from, report);
   add_doubts(report, image.summary.doubts);
+  if (!notes_of(image, Note::stopped_early).empty()) {
+    report.doubts.push_back(make_doubt(
+        "stopped_early", ledger::set_of(Figure::leaks, Figure::handles, Figure::left_behind),
+        "Recording stopped in a signal handler, so the frees of exit handlers and destructors were "
+        "not seen. Call exit() outside the handler."));
+    report.doubts.back().either_way = true;
+  }
   add_dry_run(from, report);
   report.warnings.insert(report.warnings.end(), symbols.warnings().begin(),
                          symbols.warnings().end());
-  report.doubts.insert(report.doubts.end(), symbols.doubts().begin(), symbols.doubts().end());
+  report.nameless_modules = symbols.nameless_modules();
   name_sites(report, wrappers);
   return report;
 }

@@ -16,4 +16,7 @@ Report build_report(ledger::StateImage image, const Progress& progress = {},
 // Only the part of that report which describes the process. This reads no symbols.
 Process process_of(const ledger::StateImage& image);
 
+// A report that has only the state's doubts. Making it reads no symbols.
+Report build_doubts(const ledger::StateImage& image);
+
 }  // namespace gpumemtrace::report

@@ -255,8 +255,10 @@ void fields(Is<Process> auto& it, auto& visit) {
 
 void fields(Is<Doubt> auto& it, auto& visit) {
   REQUIRED(cause), REQUIRED(figures), FIELD(text);
-  IF_SET(up_by), IF_SET(either_way), IF_SET(peaks_before), IF_SET(module);
+  IF_SET(up_by), IF_SET(either_way), IF_SET(peaks_before);
 }
+
+void fields(Is<NamelessModule> auto& it, auto& visit) { FIELD(module), FIELD(warning); }
 
 void fields(Is<CuptiSource> auto& it, auto& visit) {
   FIELD(state), FIELD(reason), FIELD(records), FIELD(confirmed), FIELD(added), FIELD(dropped);
@@ -282,7 +284,7 @@ void fields(Is<Report> auto& it, auto& visit) {
   FIELD(idle_contexts), FIELD(failures), FIELD(growth), IF_SET(set_up), FIELD(steps),
       FIELD(diagnoses), FIELD(sites);
   IF_SET(brief_regions), IF_SET(left_out), IF_SET(dry_run), IF_SET(sharing);
-  IF_SET(wrappers);
+  IF_SET(wrappers), IF_SET(nameless_modules);
 }
 
 void fields(Is<Gpu> auto& it, auto& visit) {

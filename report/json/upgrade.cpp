@@ -14,11 +14,9 @@ void infer_nameless_modules(Report& report) {
   for (const std::string& warning : report.warnings) {
     for (const std::string_view end : {" has changed since the run, so its frames have no names.",
                                        " cannot be read, so its frames have no names."}) {
-      if (!warning.ends_with(end) || std::ranges::count(report.doubts, warning, &Doubt::text) > 0)
-        continue;
+      if (!warning.ends_with(end)) continue;
       const auto path = std::string_view(warning).substr(0, warning.size() - end.size());
-      report.doubts.push_back(
-          {.cause = "nameless", .text = warning, .module = std::string(file_name(path))});
+      report.nameless_modules.push_back({std::string(file_name(path)), warning});
     }
   }
 }
@@ -41,7 +39,7 @@ void infer_losses(Report& report) {
 
 void infer_doubts(Report& report) {
   if (report.doubts.empty()) infer_losses(report);
-  infer_nameless_modules(report);
+  if (report.nameless_modules.empty()) infer_nameless_modules(report);
 }
 
 }  // namespace gpumemtrace::report

@@ -73,7 +73,7 @@ const Failure* fatal_shortage(const Report& report) {
 Evidence::Evidence(const Report& report, Stands stands) : report(report), doubts_(report.doubts) {
   if (!report.complete &&
       std::ranges::none_of(doubts_, [](auto& it) { return touches(it, Figure::all); }))
-    add("incomplete", set_of(Figure::all), "The report is incomplete.");
+    add("incomplete", set_of(Figure::all), "The report is incomplete, as its warnings explain.");
   add_ending(stands);
   add_blind_spots();
 }
@@ -160,9 +160,7 @@ Bounded Evidence::read(uint32_t figures, uint64_t seen, std::optional<int> ordin
   return figure;
 }
 
-std::string Evidence::why_not_a_leak(const Holding& leak) const {
-  // CUPTI misses only a free that CUDA refuses, which leaves the block allocated.
-  if (!leak.doubt.empty() && leak.source != Source::cupti) return leak.doubt;
+std::string Evidence::why_rules_may_miss(const Holding& leak) const {
   const std::string missed = "a suppression may have missed a leak: ";
   if (is_on_nccls_thread(leak) && std::ranges::any_of(report.suppressed_leaks, is_nccls)) {
     return missed +
@@ -180,23 +178,24 @@ std::string Evidence::why_not_a_leak(const Holding& leak) const {
     }
     if (leak.stack.empty() && has_doubt(report, ledger::Cause::stacks_full))
       return missed + "the limit on stacks was reached, so the leak has none";
-    for (const Doubt& doubt : doubts_) {
-      if (!doubt.module.empty() && std::ranges::any_of(leak.stack, [&](const auto& frame) {
-            return frame->function.empty() && frame->module == doubt.module;
+    for (const NamelessModule& file : report.nameless_modules) {
+      if (std::ranges::any_of(leak.stack, [&](const auto& frame) {
+            return frame->function.empty() && frame->module == file.module;
           }))
-        return missed + as_clause(doubt);
+        return missed + as_clause({.text = file.warning});
     }
   }
   return "";
 }
 
+// A leak's own `doubt` is about a free that CUDA would have refused, and so does not lower this.
 Bounded Evidence::leaked() const {
   uint64_t listed_bytes = 0;
   for (const Holding& leak : report.leaks) add_to(listed_bytes, leak.bytes);
   uint64_t sure_bytes = std::max(report.totals.leaked_bytes, listed_bytes);
   Bounded figure = read(set_of(Figure::leaks), sure_bytes);
   for (const Holding& leak : report.leaks) {
-    if (const std::string why = why_not_a_leak(leak); !why.empty())
+    if (const std::string why = why_rules_may_miss(leak); !why.empty())
       figure.or_down_to(sure_bytes = minus_or_zero(sure_bytes, leak.bytes), why);
   }
   return figure;
@@ -269,6 +268,14 @@ Bounded Evidence::growing_handles() const {
   Bounded figure = read(set_of(Figure::growth), handles_that_grow(report).size());
   figure.most_ = figure.seen_;
   return figure;
+}
+
+Bounded Evidence::left_by_test(uint64_t bytes) const {
+  return read(set_of(Figure::leaks, Figure::test), bytes);
+}
+
+Bounded Evidence::rise_in_test(uint64_t bytes) const {
+  return read(set_of(Figure::peak, Figure::test), bytes);
 }
 
 Bounded Evidence::need() const {

@@ -34,6 +34,10 @@ class Evidence {
   Bounded growth(const RegionGrowth& region = {}) const;
   Bounded growing_handles() const;
 
+  // The figures of one test, which the API watched. The report has the doubts that arose by then.
+  Bounded left_by_test(uint64_t bytes) const;
+  Bounded rise_in_test(uint64_t bytes) const;
+
   // What a dry run says that the program needs on a GPU.
   Bounded need() const;
 
@@ -51,7 +55,7 @@ class Evidence {
   // Widens a figure by the doubts on any of this set of Figures. A device's peak has its ordinal.
   Bounded read(uint32_t figures, uint64_t seen, std::optional<int> ordinal = {}) const;
   uint64_t highest_peak() const;
-  std::string why_not_a_leak(const Holding& leak) const;
+  std::string why_rules_may_miss(const Holding& leak) const;
 
   std::vector<Doubt> doubts_;
   mutable std::optional<uint64_t> highest_peak_;

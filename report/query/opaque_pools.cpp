@@ -184,6 +184,7 @@ std::vector<Doubt> doubts_of_opaque_pools(const Report& report) {
     };
     add(Figure::growth, "growth:");
     add(Figure::in_use);
+    add(Figure::test, "leak:");
     if (hides_leaks(pool)) add(Figure::leaks, "leak:");
     if (pool == nullptr || !pool->is_only_a_cache) add(Figure::oom);
   }

@@ -151,8 +151,7 @@ void Symbols::read_module(uint32_t module, const std::vector<uint64_t>& offsets)
   if (!usable && path.starts_with('/')) {
     warnings_.push_back(fmt::format("{} {}, so its frames have no names.", path,
                                     file ? "has changed since the run" : "cannot be read"));
-    doubts_.push_back(
-        {.cause = "nameless", .text = warnings_.back(), .module = std::string(file_name(path))});
+    nameless_.push_back({std::string(file_name(path)), warnings_.back()});
   }
   const bool wants_lines = is_worth_lines(path);
   const bool has_own_lines = usable && !file.section(".debug_info").empty();

@@ -36,8 +36,7 @@ class Symbols {
   // Equal places in the source share one Frame, even when the compiler copied the call.
   Stack stack(ledger::StackId id) const;
   const std::vector<std::string>& warnings() const { return warnings_; }
-  // One for each module whose file is missing or is of another build. Each is also a warning.
-  const std::vector<Doubt>& doubts() const { return doubts_; }
+  const std::vector<NamelessModule>& nameless_modules() const { return nameless_; }
 
  private:
   void read_module(uint32_t module, const std::vector<uint64_t>& offsets);
@@ -47,7 +46,7 @@ class Symbols {
   std::unordered_map<uint64_t, Stack> frames_at_;
   std::unordered_map<std::string, std::shared_ptr<const Frame>> shared_;
   std::vector<std::string> warnings_;
-  std::vector<Doubt> doubts_;
+  std::vector<NamelessModule> nameless_;
 };
 
 }  // namespace gpumemtrace::report

@@ -72,3 +72,26 @@ def test_marked_tests_do_not_pass_unmeasured_unless_asked(lab):
     assert set(outcomes(run).values()) == {"FAILED"}
     assert "nothing is measuring it" in run.stdout
     run_pytest(lab.on_gpu, "marker_cases.py", "--no-gpu-limits")
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize(
+    ("spot", "options", "reason"),
+    [
+        ("bypass", {"cupti": "off"}, "the report is incomplete"),
+        ("bypass", {"cupti": "on"}, "past the hooks"),
+        ("xla_cuda_plugin.so", {}, "cannot see inside 64.0 MiB in XLA's pool"),
+        ("xla_cuda_plugin.so", {"suppressions": "leak:^xla$"}, None),
+        ("libother.so", {}, None),
+    ],
+)
+def test_a_marker_that_is_blind_does_not_pass(lab, spot, options, reason):
+    if "suppressions" in options:
+        (lab.folder / "rules").write_text(options["suppressions"])
+        options = {"suppressions": lab.folder / "rules"}
+    spot = lab.plugin_named(spot) if spot.endswith(".so") else spot
+    run = run_pytest(lab.trace, "blind_cases.py", BLIND_SPOT=spot, status=1, **options)
+
+    assert outcomes(run) == {"quiet": "FAILED" if reason else "PASSED", "seen_to_leak": "FAILED"}
+    assert "was left higher by 1,048,576 bytes" in run.stdout
+    assert (reason in run.stdout) if reason else ("cannot vouch" not in run.stdout)

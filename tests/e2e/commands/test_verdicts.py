@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import ROOT, SOURCES, line_of, one
-from steps import check, gate, trace
+from steps import check, command_line, gate, trace
 
 pytestmark = pytest.mark.sim_only
 
@@ -196,3 +196,21 @@ def test_a_baseline_holds_across_the_folding_of_names(lab):
     short, long = (trace(lab, f"gpu=0 requests={count}").path for count in (50, 12_000))
     check(lab, long, "--baseline", short, status=0)
     check(lab, short, "--baseline", long, status=0)
+
+
+def test_a_baseline_that_was_killed_fails_nothing(lab):
+    whole, larger = (trace(lab, f"gpu=0 push=a use={size} pop").path for size in (100, 200))
+    (killed,) = trace(lab, "gpu=0 push=a use=100 kill", status=-9).folder.iterdir()
+
+    check(lab, larger, "--baseline", whole, status=1)
+    text = check(lab, larger, "--baseline", killed, status=3)
+    assert "in the baseline, the process was killed" in text
+
+
+@pytest.mark.parametrize(
+    ("worker", "status"), [("gpu=0", 23), ("gpu=0 kill", 24), ("count kill", 0)]
+)
+def test_a_killed_workers_idle_context_is_not_dropped(lab, worker, status):
+    script = f"{command_line(lab, worker)}; {command_line(lab, 'gpu=0 use=1')}"
+    text = gate(lab, ["--fail-on=idle-context"], script, status=status)
+    assert ("where nothing was allocated" in text) == (status != 0)

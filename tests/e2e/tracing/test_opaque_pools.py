@@ -1,9 +1,11 @@
 """Pools whose blocks cannot be seen: real CUB and RMM, and stand-ins with the frameworks' names."""
 
+import re
 import sys
 
 import pytest
 from harness import GiB, MiB, expect, functions, one, unavailable
+from steps import check
 
 pytestmark = [pytest.mark.sim_only, pytest.mark.no_sanitizer]
 
@@ -18,6 +20,7 @@ library = ctypes.CDLL(sys.argv[1])
 library.plugin_push(None, b"first")
 for _ in range(int(sys.argv[2])):
     library.plugin_allocate(ctypes.c_size_t(1 << 30))
+library.plugin_push(None, b"later")
 """
 
 
@@ -61,17 +64,30 @@ def test_memory_outside_a_pool_still_leaks(lab, file):
     assert not run.report["diagnoses"]
 
 
-def test_checks_say_what_they_could_not_look_into_and_blame_nobody_for_asking_first(lab):
-    run = ask(lab, "xla_cuda_plugin.so")
-    blind = "cannot see inside 1.00 GiB in XLA's pool"
-    assert blind in flat(lab.cli("check", run.path, "--max-growth", "0").stdout)
-    assert blind in flat(lab.cli("check", run.path, "--max-region-peak", "first=1GiB").stdout)
-    assert blind in flat(
-        lab.cli("check", run.path, "--max-region-peak", "first=1", status=3).stdout
-    )
-    other = ask(lab, "libother.so")
-    assert "see inside" not in flat(lab.cli("check", other.path, "--max-growth", "0").stdout)
-    lab.cli("check", other.path, "--max-region-peak", "first=1", status=1)
+def test_a_check_that_cannot_look_into_a_pool_does_not_pass(lab):
+    pooled, plain = ask(lab, "xla_cuda_plugin.so").path, ask(lab, "libother.so").path
+    for flag in ("--max-growth=0", "--fail-on=oom", "--baseline"):
+        baseline = [pooled] if flag == "--baseline" else []
+        text = check(lab, pooled, flag, *baseline, status=3)
+        assert "cannot see inside 1.00 GiB in XLA's pool" in text and "cuda_async" in text
+        check(lab, plain, flag, *[plain for _ in baseline], status=0)
+    check(lab, pooled, "--max-peak=1GiB", "--max-leak=0", "--fail-on=bad-free", status=0)
+
+    rules = lab.folder / "rules"
+    offered = re.search(r"growth:\S+", check(lab, pooled, "--max-growth=0", status=3))[0]
+    for rule, status in {offered: 0, "growth:xla_cuda_plugin": 0, "growth:other": 3}.items():
+        rules.write_text(rule)
+        check(lab, pooled, "--max-growth=0", "--suppressions", rules, status=status)
+
+
+def test_a_region_may_use_all_of_a_pool_and_is_not_blamed_for_asking_first(lab):
+    pooled, plain = ask(lab, "xla_cuda_plugin.so").path, ask(lab, "libother.so").path
+    check(lab, pooled, "--max-region-peak=first=1GiB", status=0)
+    assert "made a pool grow" in check(lab, pooled, "--max-region-peak=first=1", status=3)
+    assert "cannot see inside" in check(lab, pooled, "--max-region-peak=*/later=1", status=3)
+    check(lab, pooled, "--max-region-peak=misspelt=1GiB", status=2)
+    check(lab, plain, "--max-region-peak=first=1", status=1)
+    check(lab, plain, "--max-region-peak=*/later=0", status=0)
 
 
 def test_a_pool_that_cannot_grow_is_exhausted(lab):
@@ -101,7 +117,8 @@ def test_rmms_pool_is_not_declared_free_of_leaks(lab):
     run = lab.trace(program)
     expect(one(run.device()["allocators"]), name="rmm", sees_blocks=False)
     assert "No leaks" not in run.stderr
-    assert "in RMM's pool" in flat(lab.cli("check", run.path).stdout)
+    (lab.folder / "rules").write_text(re.search(r"leak:\S+", check(lab, run.path, status=3))[0])
+    check(lab, run.path, "--suppressions", lab.folder / "rules", status=0)
     without_pool = lab.trace(program, "plain")
     expect(without_pool.leak(), bytes=MiB)
     assert not without_pool.device()["allocators"]
