@@ -4,6 +4,7 @@
 #include "cli/leftovers.h"
 #include "cli/naming_flags.h"
 #include "cli/output.h"
+#include "cli/own_reports.h"
 #include "cli/surroundings.h"
 
 namespace gpumemtrace::cli {
@@ -21,8 +22,12 @@ struct CheckOptions {
 };
 
 int check(CheckOptions& options) {
-  refuse_to_overwrite(options.gate, options.files);
-  refuse_to_overwrite(options.gate, options.rule_files);
+  const report::Process self = process_of_command({"gpumemtrace"}, getpid());
+  const FindingsFiles files = options.gate.files.named_for(self);
+  files.refuse_to_overwrite(options.files);
+  files.refuse_to_overwrite(options.rule_files);
+  files.refuse_to_overwrite({options.gate.baseline_path});
+  files.withdraw_earlier();
   point_to_leftover_states(options.files);
   Surroundings surroundings(options.files);
   report::Budgets& budgets = options.gate.budgets;
@@ -46,13 +51,13 @@ int check(CheckOptions& options) {
   }
   show_progress("working out the verdict");
   std::vector<Finding> findings = std::move(gate).finish();
-  write_findings(options.gate, findings);
+  files.write(findings);
   std::string errors;
   std::erase_if(findings, [&](const Finding& finding) {
     if (finding.outcome == Outcome::error) errors += (errors.empty() ? "" : "; ") + finding.message;
     return finding.outcome == Outcome::error;
   });
-  if (options.gate.junit_path != "-" && options.gate.markdown_path != "-") {
+  if (files.junit_path != "-" && files.markdown_path != "-") {
     write_output("", to_text(findings));
   }
   if (!errors.empty()) throw Error(errors);

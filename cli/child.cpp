@@ -190,7 +190,8 @@ bool ChildEnding::was_asked_to_end() const {
 // A hang-up does not count, since a blocked signal is pending even where nohup has it ignored.
 bool is_asked_to_end() { return is_pending(SIGINT) || is_pending(SIGTERM); }
 
-ChildEnding run_and_wait(const std::vector<std::string>& command) {
+ChildEnding run_and_wait(const std::vector<std::string>& command,
+                         const std::function<void(int)>& before_start) {
   sigset_t watched = forwarded_signals();
   sigaddset(&watched, SIGCHLD);
   // The signal settings are saved once, before we change them, so that each of the children that
@@ -202,6 +203,7 @@ ChildEnding run_and_wait(const std::vector<std::string>& command) {
   }();
   const HeldChild held(command, inheritance);
   const pid_t child = held.pid();
+  if (before_start) before_start(child);
   const Witness witness(forwarded_signals(), child, command);
   held.release();
   ChildEnding ending;

@@ -2,6 +2,7 @@
 // and `run` ends in the same way as the child.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,9 @@ struct ChildEnding {
 };
 
 // Signals stay blocked afterwards, so that a second one does not cost the job its reports.
-ChildEnding run_and_wait(const std::vector<std::string>& command);
+// `before_start` is given the pid that the program is about to have.
+ChildEnding run_and_wait(const std::vector<std::string>& command,
+                         const std::function<void(int)>& before_start = {});
 
 // Whether SIGINT or SIGTERM has come since run_and_wait() returned.
 bool is_asked_to_end();

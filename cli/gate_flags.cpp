@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "cli/output.h"
-#include "formats/findings.h"
+#include "run/destination.h"
 #include "run/settings.h"
 
 namespace gpumemtrace::cli {
@@ -43,8 +43,10 @@ void add_count(CLI::App& command, const std::string& flag, std::optional<uint64_
 }
 
 void add_path(CLI::App& command, const std::string& flag, std::string& into, const char* help) {
-  add_flag(command, flag, "PATH", help, "a path",
-           [&into](const std::string& text) { return !(into = text).empty(); });
+  add_flag(command, flag, "PATH", help, "a path, in which %p, %h, %e, %r, %q{VAR} and %% may stand",
+           [&into](const std::string& text) {
+             return !(into = text).empty() && run::expand_path(text, {});
+           });
 }
 
 bool parse_region(const std::string& text, std::vector<report::RegionBudget>& into) {
@@ -91,6 +93,9 @@ void add_gate_flags(CLI::App& command, GateOptions& options) {
       ->take_all();
   add_size(command, "--max-growth", budgets.max_growth_bytes,
            "Most bytes that a region may gain per call; rising handles always fail");
+  add_flag(command, "--step-range", "PATH", "Judge growth from one call of this region to the next",
+           "the path of a region, as in train/step",
+           [&budgets](const std::string& text) { return !(budgets.step_range = text).empty(); });
   add_count(command, "--max-handles", budgets.max_handles,
             "Most streams, events, modules and other handles left live");
   add_size(command, "--max-gpu-peak", budgets.max_gpu_peak_bytes,
@@ -102,6 +107,10 @@ void add_gate_flags(CLI::App& command, GateOptions& options) {
       ->take_all();
   command.add_flag("--allow-no-gpu", budgets.allows_no_gpu, "Pass a run that allocated nothing")
       ->group("Gate");
+  command
+      .add_flag("--ignore-guesses", budgets.ignores_guesses,
+                "Vouch that no size or branch depends on values that a dry run did not compute")
+      ->group("Gate");
   CLI::Option* baseline = add_flag(
       command, "--baseline", "FILE", "An earlier report, whose figures must not be exceeded",
       "a report",
@@ -112,8 +121,10 @@ void add_gate_flags(CLI::App& command, GateOptions& options) {
       [&budgets](const std::string& text) { return parse_tolerance(text, budgets.tolerance_ppm); })
       ->needs(baseline);
   add_count(command, "--ranks", budgets.ranks, "Ranks 0 to N-1 must each have been traced");
-  add_path(command, "--junit", options.junit_path, "Write the findings as JUnit XML");
-  add_path(command, "--markdown", options.markdown_path, "Append the findings as Markdown");
+  add_path(command, "--junit", options.files.junit_path,
+           "Write the findings as JUnit XML; %r is the rank");
+  add_path(command, "--markdown", options.files.markdown_path,
+           "Append the findings as Markdown; %r is the rank");
 }
 
 void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions,
@@ -132,22 +143,6 @@ void add_suppression_flags(CLI::App& command, report::Suppressions& suppressions
            [&suppressions](const std::string& text) {
              return run::parse_switch(text, suppressions.builtin.emplace());
            });
-}
-
-void refuse_to_overwrite(const GateOptions& options, std::vector<std::string> inputs) {
-  inputs.push_back(options.baseline_path);
-  refuse_to_overwrite("--junit", options.junit_path, inputs);
-  refuse_to_overwrite("--markdown", options.markdown_path, inputs);
-  if (is_same_file(options.junit_path, options.markdown_path))
-    throw Error("--junit and --markdown both name " + options.junit_path);
-}
-
-void write_findings(const GateOptions& options, const std::vector<report::Finding>& findings) {
-  if (!options.junit_path.empty()) write_output(options.junit_path, formats::to_junit(findings));
-  if (options.markdown_path.empty()) return;
-  // A job summary is one file that every step adds to.
-  if (is_stdout(options.markdown_path)) return write_output("", formats::to_markdown(findings));
-  append_file(options.markdown_path, formats::to_markdown(findings));
 }
 
 }  // namespace gpumemtrace::cli

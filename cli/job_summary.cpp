@@ -4,10 +4,11 @@
 
 #include "base/sizes.h"
 #include "cli/output.h"
+#include "cli/own_reports.h"
 #include "report/compare/freed_while_mapped.h"
-#include "report/json/load.h"
 #include "report/query/describe.h"
 #include "report/summary/terminal_text.h"
+#include "run/ending.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -57,7 +58,7 @@ void print_left_summaries(const std::vector<run::ManifestEntry>& entries) {
     if (!entry.is_summary_left) continue;
     show_progress("reading", {entry.report_path}, 0);
     try {
-      report::Report report = report::load_report(entry.report_path);
+      report::Report report = own_report(entry);
       if (report.process.rank && traced_something(report))
         ranks.emplace(*report.process.rank, row_of(report));
       if (report.sharing)
@@ -70,7 +71,7 @@ void print_left_summaries(const std::vector<run::ManifestEntry>& entries) {
     }
   }
   if (!worst || (has_other_summary && !traced_something(*worst) && !worst->process.rank)) return;
-  write_stderr(to_table(*worst, options));
+  write_stderr(run::summary_of(*worst, options));
   print_freed_while_mapped(sharers, options);
   if (ranks.size() < 2) return;
   std::vector<std::vector<std::string>> rows{

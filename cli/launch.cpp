@@ -9,16 +9,25 @@
 
 #include "base/environment.h"
 #include "report/report.h"
+#include "run/manifest.h"
 
 namespace gpumemtrace::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-void add_to_list(const char* variable, const std::string& entry, bool first) {
+void extend_list(const char* variable, const std::string& entry, bool first) {
   const std::string rest = value_of_variable(variable);
   const std::string list = rest.empty() ? entry : first ? entry + ':' + rest : rest + ':' + entry;
   setenv(variable, list.c_str(), 1);
+}
+
+// The library puts the entry back for a descendant that is started without it.
+void add_to_list(const char* variable, const std::string& entry, bool first) {
+  extend_list(variable, entry, first);
+  const std::string note =
+      std::string(first ? run::put_first_prefix : run::put_last_prefix) + variable;
+  extend_list(note.c_str(), entry, first);
 }
 
 // The loader splits its lists at spaces and colons, and has no way to quote them.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstring>
 
 #include "base/environment.h"
@@ -17,8 +16,10 @@
 #include "cli/leftovers.h"
 #include "cli/naming_flags.h"
 #include "cli/output.h"
+#include "cli/own_reports.h"
 #include "cli/rescue.h"
 #include "report/json/load.h"
+#include "report/query/describe.h"
 #include "run/destination.h"
 
 namespace gpumemtrace::cli {
@@ -33,6 +34,7 @@ struct RunOptions {
   std::string gpus;
   uint32_t world_size = 0;
   GateOptions gate;
+  bool ignores_status = false;
 };
 
 void add_setting(CLI::App& command, const run::SettingSpec& spec) {
@@ -71,13 +73,12 @@ void set_output_path(const char* variable, const std::string& pattern) {
 std::vector<Finding> judge(const std::vector<run::ManifestEntry>& entries, report::Gate gate) {
   if (entries.empty()) say("no process used CUDA, so there is no report");
   for (const run::ManifestEntry& entry : entries) {
-    const std::string subject = entries.size() > 1 ? fmt::format("pid {}", entry.pid) : "";
+    std::string subject = entries.size() > 1 ? fmt::format("pid {}", entry.pid) : "";
     try {
-      const std::string& path = entry.finished ? entry.report_path : entry.state_path;
-      if (path.empty()) throw Error("it left no report");
-      if (entry.is_guest && is_stream(path)) throw Error("its report cannot be read back");
-      show_progress("checking", {path}, 0);
-      gate.add(subject, report::load_document(path, {}, show_status));
+      show_progress("checking", {entry.report_path}, 0);
+      report::Report report = own_report(entry);
+      if (report.process.rank) subject = describe(report.process);
+      gate.add(subject, std::move(report));
     } catch (const Error& error) {
       gate.add({Outcome::cannot_vouch, "trace", error.what(), {}, {}, subject});
     }
@@ -92,7 +93,7 @@ Outcome apply_gate(GateOptions& gate, const std::vector<run::ManifestEntry>& ent
       judge(entries, report::Gate(std::move(gate.budgets), settings.suppressions));
   findings.insert(findings.end(), unjudged.begin(), unjudged.end());
   try {
-    write_findings(gate, findings);
+    gate.files.write(findings);
   } catch (const Error& error) {
     findings.push_back({Outcome::cannot_vouch, "output", error.what()});
   }
@@ -107,47 +108,40 @@ void reserve_standard_descriptors() {
   }
 }
 
-// Sets an earlier run's report aside now, in case the program ends before it uses CUDA. If the name
-// depends on the process, as with %p, the process has to do that itself.
-void retire_earlier_report(const std::string& pattern, const std::vector<std::string>& command) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  report::Process process{.job = std::getenv(run::job_variable),
-                          .rank = run::rank_from_environment(),
-                          .host = host.data(),
-                          .started_unix_s = std::chrono::duration<double>(now).count(),
-                          .command = command};
-  process.launch = run::launch_from_environment(process.job);
-  report::Process other = process;
-  other.pid = 1;
-  other.rank = process.rank.value_or(1);
-  const auto path = run::expand_path(pattern, process);
-  if (path && path == run::expand_path(pattern, other)) run::retire_earlier_report(*path, process);
-}
-
-void refuse_to_overwrite(const RunOptions& options, const run::Settings& settings) {
+std::vector<std::string> inputs_of(const RunOptions& options) {
   std::vector<std::string> inputs{value_of_variable(run::suppressions_variable)};
   if (options.command.front().find('/') != std::string::npos)
     inputs.push_back(options.command.front());
-  refuse_to_overwrite(options.gate, inputs);
-  // The new report may replace the baseline, which is read before the program starts.
+  return inputs;
+}
+
+void refuse_to_overwrite(const RunOptions& options, const run::Settings& settings) {
+  std::vector<std::string> inputs = inputs_of(options);
+  // The report of a run that passes may replace the baseline.
   cli::refuse_to_overwrite("-o", settings.output, inputs);
   inputs.push_back(options.gate.baseline_path);
   cli::refuse_to_overwrite("--record", settings.record, inputs);
   if (run::is_summary_file(settings.summary))
     cli::refuse_to_overwrite("--summary", settings.summary, inputs);
-  for (const std::string& path : {options.gate.junit_path, options.gate.markdown_path}) {
-    if (is_same_file(path, settings.output))
+}
+
+// Names the gate's files, and sees to it that an earlier verdict does not outlast this run.
+void claim_findings_files(RunOptions& options, const run::Settings& settings, int pid) {
+  const report::Process program = process_of_command(options.command, pid);
+  const FindingsFiles& files = options.gate.files = options.gate.files.named_for(program);
+  files.refuse_to_overwrite(inputs_of(options));
+  files.refuse_to_overwrite({options.gate.baseline_path});
+  for (const std::string& path : {files.junit_path, files.markdown_path}) {
+    if (is_same_file(path, run::expand_path(settings.output, program).value_or("")))
       throw Error("the report and the gate's findings would both go to " + path);
   }
+  files.withdraw_earlier();
 }
 
 // Returns how the program ended, and the gate's verdict.
 std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings& settings) {
   const ScratchFolder scratch;
   run::Manifest manifest(scratch.path());
-  setenv(run::job_variable, run::new_job_id().c_str(), 0);
   // Where each rank has a `run` of its own, none of them sees the whole job.
   if (!run::rank_from_environment())
     setenv(run::summary_by_run_variable, "1", 1);
@@ -157,19 +151,23 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings
   if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
   if (options.world_size > 0) play_lone_rank(options.world_size, options.gpus);
 
-  retire_earlier_report(settings.output, options.command);
-
   const bool is_gated = options.gate.budgets.any();
   const auto descendants = is_gated ? std::optional(Descendants()) : std::nullopt;
-  const ChildEnding ending = run_and_wait(options.command);
+  const ChildEnding ending = run_and_wait(options.command, [&](int pid) {
+    if (options.gate.files.needs_pid()) claim_findings_files(options, settings, pid);
+    retire_earlier_reports(settings.output, process_of_command(options.command, pid));
+  });
   // From here on, no trouble of ours may replace the program's status with that of bad usage.
   try {
     if (descendants && !ending.job_is_ending) descendants->wait(manifest);
-    const auto entries = rescue_unfinished(manifest, settings, ending.job_is_ending);
+    auto entries = rescue_unfinished(manifest, settings, ending.job_is_ending);
     print_left_summaries(entries);
+    const Outcome outcome =
+        descendants ? apply_gate(options.gate, entries, settings, *descendants) : Outcome::passed;
+    settle_baseline(options.gate.baseline_path, entries,
+                    outcome == Outcome::passed && ending.exit_status() == 0);
     manifest.pass_on(entries);
-    if (!descendants) return {ending, Outcome::passed};
-    return {ending, apply_gate(options.gate, entries, settings, *descendants)};
+    return {ending, outcome};
   } catch (const std::exception& error) {
     say(error.what());
     return {ending, is_gated ? Outcome::cannot_vouch : Outcome::passed};
@@ -178,7 +176,9 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings
 
 int run(RunOptions& options) {
   reserve_standard_descriptors();
+  setenv(run::job_variable, run::new_job_id().c_str(), 0);
   const run::Settings settings = run::settings_from_environment();
+  if (!options.gate.files.needs_pid()) claim_findings_files(options, settings, 0);
   if (!settings.complaints.empty()) throw Error(settings.complaints.front());
   if (settings.steps > 0 && !settings.python) throw Error("--steps needs --python on");
   if (options.world_size > 0 && options.gpus.empty()) throw Error("--world-size needs --sim");
@@ -187,6 +187,7 @@ int run(RunOptions& options) {
     show_progress("reading the baseline");
     options.gate.budgets.baseline = as_job(report::load_document(path, {}, show_status));
     end_progress();
+    run::protect_baseline(path);
   }
   set_output_path("GPUMEMTRACE_OUTPUT", settings.output);
   if (run::is_summary_file(settings.summary))
@@ -206,12 +207,19 @@ int run(RunOptions& options) {
   // would see a status that its child never returned.
   report::Budgets& budgets = options.gate.budgets;
   const bool implies_no_leak =
-      settings.fail_on_leak || (options.gate.is_asked_for() && !budgets.limits_anything());
+      settings.fail_on_leak ||
+      ((options.gate.is_asked_for() || options.ignores_status) && !budgets.limits_anything());
   if (implies_no_leak && !budgets.max_leak_bytes) budgets.max_leak_bytes = 0;
   unsetenv("GPUMEMTRACE_FAIL_ON_LEAK");
+  if (budgets.ignores_guesses) setenv(run::ignore_guesses_variable, "1", 1);
 
   point_to_leftover_states({settings.output});
   const auto [ending, outcome] = profile(options, settings);
+  // A job that was told to end has not run its course, and Ctrl-C must still stop a shell's loop.
+  if (options.ignores_status && !ending.was_asked_to_end()) {
+    end_progress();
+    return traced_exit_status(outcome, 0);
+  }
   end_by_same_signal(ending);
   return traced_exit_status(outcome, ending.exit_status());
 }
@@ -242,6 +250,10 @@ Action add_run(CLI::App& command) {
   add_world_size_flag(command, options->world_size);
   for (const run::SettingSpec& spec : run::setting_specs()) add_setting(command, spec);
   add_gate_flags(command, options->gate);
+  command
+      .add_flag("--ignore-status", options->ignores_status,
+                "Exit with the gate's status alone, even if the program fails")
+      ->group("Gate");
   command.footer(
       "Usage: gpumemtrace run [OPTIONS] -- PROGRAM [ARGUMENTS...]\n"
       "Exit status: the program's own, or else 23 if a gate failed, or 24 if it cannot vouch.\n\n"

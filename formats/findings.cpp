@@ -43,20 +43,61 @@ std::string test_case(const Finding& finding) {
                                        label_of(finding.outcome), message, body));
 }
 
+constexpr std::string_view suite_start = R"(  <testsuite name="gpumemtrace" )";
+constexpr std::string_view suite_end = "  </testsuite>\n";
+
+std::string opening_of_job(const JunitOwner& owner) {
+  return fmt::format(R"({}package="{}" )", suite_start, xml(printable(owner.job)));
+}
+
+std::string opening_of(const JunitOwner& owner) {
+  return owner.rank ? fmt::format(R"({}id="{}" )", opening_of_job(owner), *owner.rank)
+                    : std::string(suite_start);
+}
+
+// Names and messages hold no "<", so each tag that is found is an element.
+std::string counts_in(std::string_view elements) {
+  const auto count = [&](std::string_view tag) {
+    size_t found = 0;
+    for (size_t at = 0; (at = elements.find(tag, at)) != elements.npos; ++at) ++found;
+    return found;
+  };
+  return fmt::format(R"(tests="{}" failures="{}" errors="{}")", count("<testcase "),
+                     count("<failure "), count("<error "));
+}
+
 }  // namespace
 
-std::string to_junit(const std::vector<Finding>& findings) {
-  const auto count = [&](Outcome outcome) {
-    return std::ranges::count(findings, outcome, &Finding::outcome);
-  };
-  const std::string attributes =
-      fmt::format(R"(name="gpumemtrace" tests="{}" failures="{}" errors="{}")", findings.size(),
-                  count(Outcome::failed), count(Outcome::cannot_vouch) + count(Outcome::error));
-  std::string text = fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0}>\n",
-      attributes);
-  for (const Finding& finding : findings) text += test_case(finding);
-  return text + "  </testsuite>\n</testsuites>\n";
+std::string to_junit_suite(const std::vector<Finding>& findings, const JunitOwner& owner) {
+  std::string cases;
+  for (const Finding& finding : findings) cases += test_case(finding);
+  return fmt::format("{}{}>\n{}{}", opening_of(owner), counts_in(cases), cases, suite_end);
+}
+
+std::vector<std::string> junit_suites_in(std::string_view text) {
+  std::vector<std::string> suites;
+  for (size_t start = 0; (start = text.find(suite_start, start)) != text.npos;) {
+    const size_t end = text.find(suite_end, start);
+    if (end == text.npos) break;
+    start += suites.emplace_back(text.substr(start, end + suite_end.size() - start)).size();
+  }
+  return suites;
+}
+
+bool is_of_another_rank(std::string_view suite, const JunitOwner& owner) {
+  return owner.rank && suite.starts_with(opening_of_job(owner)) &&
+         !suite.starts_with(opening_of(owner));
+}
+
+std::string to_junit(std::vector<std::string> suites) {
+  std::ranges::stable_sort(suites, std::greater(), [](const std::string& suite) {
+    return std::pair(suite.find("<failure ") != suite.npos, suite.find("<error ") != suite.npos);
+  });
+  const std::string body = join(suites, "");
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"gpumemtrace\" "
+      "{}>\n{}</testsuites>\n",
+      counts_in(body), body);
 }
 
 std::string to_markdown(const std::vector<Finding>& findings) {

@@ -8,10 +8,12 @@
 #include "preload/ending/reporter.h"
 #include "preload/hooks/bypass.h"
 #include "preload/hooks/loader_hooks.h"
+#include "preload/host/first_environment.h"
 #include "preload/host/loader.h"
 #include "preload/host/log.h"
 #include "preload/host/next_function.h"
 #include "preload/host/own_library.h"
+#include "preload/session/following.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -54,6 +56,7 @@ __attribute__((constructor)) void on_load() {
   next_exit.get();
   next_abrupt_exit.get();
   find_signal_functions();
+  find_starting_functions();
   pid_at_load = getpid();
   if (!is_preloaded()) return;
   note_process_start();
@@ -62,6 +65,7 @@ __attribute__((constructor)) void on_load() {
   as_profiler(offer_kokkos_tool);
   if (std::getenv(run::job_variable) == nullptr)
     set_variable(run::job_variable, run::new_job_id().c_str());
+  remember_environment();
   if (!preload_ahead().empty()) pid_behind_a_preload = getpid();
   register_fork_handlers();
   on_exit(at_exit, nullptr);

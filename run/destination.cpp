@@ -16,7 +16,6 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "report/compare/launches.h"
-#include "report/json/json.h"
 #include "report/query/describe.h"
 #include "run/neighbours.h"
 
@@ -26,6 +25,20 @@ namespace {
 constexpr std::string_view json_suffix = ".json";
 
 constexpr int read_plainly = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
+
+// It has a line for each `run` above this process that has a baseline.
+constexpr const char* baselines_variable = "GPUMEMTRACE_MANIFEST_BASELINES";
+
+std::string baseline_line(const std::string& path) {
+  std::error_code missing;
+  return '\n' + std::filesystem::canonical(path, missing).string() + '\n';
+}
+
+bool is_baseline(const std::string& path) {
+  const std::string baselines = value_of_variable(baselines_variable);
+  return !baselines.empty() && access(path.c_str(), F_OK) == 0 &&
+         baselines.find(baseline_line(path)) != baselines.npos;
+}
 
 std::string retired_path(const std::string& path) { return path + ".previous"; }
 
@@ -65,6 +78,7 @@ bool is_still_named(const std::string& path, const struct stat& opened) {
 // Returns 0, EEXIST if the name belongs to a sibling, or another errno.
 int move_into_place(const std::string& temporary, const std::string& path, int lock,
                     auto&& belongs_to_sibling) {
+  if (is_baseline(path)) return EEXIST;
   for (;;) {
     if (link(temporary.c_str(), path.c_str()) == 0) return 0;
     const Descriptor old(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
@@ -168,7 +182,7 @@ std::string spare_path(int64_t pid, std::string_view suffix) {
 }
 
 void retire_earlier_report(const std::string& path, const report::Process& process) {
-  if (is_stream(path)) return;
+  if (is_stream(path) || is_baseline(path)) return;
   const Descriptor file(open(path.c_str(), read_plainly));
   // Whoever holds the lock is about to replace the file, or to retire it.
   if (!file || (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) return;
@@ -188,8 +202,12 @@ bool is_displaced_from(std::string_view path, const std::string& report_path, in
   return path == json_suffix || path == ".state";
 }
 
-std::string publish(const report::Report& report, const std::string& path) {
-  const std::string json = to_json(report);
+void protect_baseline(const std::string& path) {
+  setenv(baselines_variable, (value_of_variable(baselines_variable) + baseline_line(path)).c_str(),
+         1);
+}
+
+std::string publish(const report::Report& report, std::string_view json, const std::string& path) {
   if (is_stream(path)) {
     append_file(path, json);
     return path;
@@ -210,7 +228,7 @@ std::string publish(const report::Report& report, const std::string& path) {
   unlink(temporary.c_str());
   if (error != 0) throw_cannot_write(chosen, error);
   if (const Descriptor retired(open(retired_path(path).c_str(), read_plainly));
-      retired && process_of_report(retired.get()))
+      retired && process_of_report(retired.get()) && !is_baseline(retired_path(path)))
     unlink(retired_path(path).c_str());
   return chosen;
 }

@@ -26,9 +26,13 @@ bool is_displaced_from(std::string_view path, const std::string& report_path, in
 // publish() removes it from there.
 void retire_earlier_report(const std::string& path, const report::Process& process);
 
-// Writes the JSON atomically and returns its path. That is `path`, replacing an earlier run's
-// report, unless another process of this job has put its own there: then the pid is added.
-std::string publish(const report::Report& report, const std::string& path);
+// Keeps every process that this one starts from moving or replacing the file.
+void protect_baseline(const std::string& path);
+
+// Writes the report's JSON atomically and returns its path. That is `path`, replacing an earlier
+// run's report. If the file is a baseline, or another process of this job has put its own report
+// there, the pid is added.
+std::string publish(const report::Report& report, std::string_view json, const std::string& path);
 
 // Opens the recording's file under the same rule, and sets `path` to the name that it got. It
 // throws no Error: the recording keeps the cause of a failure. Returns a line for the user if the

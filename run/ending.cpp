@@ -5,8 +5,10 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "report/json/json.h"
 #include "report/query/describe.h"
-#include "report/summary/summary.h"
+#include "report/query/doubts.h"
+#include "report/query/dry_run.h"
 #include "run/destination.h"
 #include "run/manifest.h"
 #include "run/settings.h"
@@ -15,12 +17,12 @@ namespace gpumemtrace::run {
 namespace {
 
 // Returns the path that the report got, or "". Any trouble adds one line to `problems`.
-std::string try_to_publish(const report::Report& report, const std::string& path,
-                           std::string& problems) {
+std::string try_to_publish(const report::Report& report, std::string_view json,
+                           const std::string& path, std::string& problems) {
   std::string cause;
   for (const std::string& place : {path, spare_path(report.process.pid, ".json")}) {
     try {
-      std::string chosen = publish(report, place);
+      std::string chosen = publish(report, json, place);
       if (!cause.empty())
         problems += message_line(cause.append(", so the report is in ").append(chosen));
       return chosen;
@@ -43,28 +45,39 @@ bool suits_a_summary_by_run(const report::Report& report) {
 // `run` will print that.
 std::string save(const report::Report& report, const Destinations& to, std::string& problems,
                  bool& prints_summary) {
-  const std::string run_folder = manifest_folder();
-  std::string path = try_to_publish(report, to.report_path, problems);
+  const std::string json = to_json(report);
+  std::string path = try_to_publish(report, json, to.report_path, problems);
   const bool is_saved = !path.empty();
   const bool went_to_stream = is_saved && is_stream(path);
   if (!is_saved && to.state_is_whole && access(to.state_path.c_str(), F_OK) == 0) {
     path = to.state_path;
     problems += message_line("the figures are kept in the state file " + path);
   }
-  // The gate of `run` cannot read a stream back, so it gets a copy of its own.
-  std::string for_gate = went_to_stream ? "" : path;
-  if (went_to_stream && !run_folder.empty())
-    for_gate = try_to_publish(report, run_folder + "/copy.json", problems);
+  if (went_to_stream) path.clear();
   const bool leaves_summary =
       prints_summary && is_saved && !went_to_stream && suits_a_summary_by_run(report);
-  if (add_to_manifest({report.process.pid, to.state_path, for_gate, true, leaves_summary}) &&
+  if (add_to_manifest({.pid = report.process.pid,
+                       .state_path = to.state_path,
+                       .report_path = path,
+                       .finished = true,
+                       .is_summary_left = leaves_summary,
+                       .copy_path = copy_for_run(json)}) &&
       leaves_summary)
     prints_summary = false;
   if (is_saved && !to.state_path.empty()) unlink(to.state_path.c_str());
-  return went_to_stream ? "" : path;
+  return path;
 }
 
 }  // namespace
+
+std::string summary_of(const report::Report& report, const report::TableOptions& options) {
+  if (std::getenv(ignore_guesses_variable) == nullptr) return to_table(report, options);
+  report::Report vouched = report;
+  ignore_guesses(vouched);
+  if (vouched.dry_run) vouched.dry_run->guesses.clear();
+  judge_dry_run(vouched);
+  return to_table(vouched, options);
+}
 
 void deliver(const report::Report& report, const Destinations& to,
              bool (*write_stderr)(std::string_view)) {
@@ -73,14 +86,14 @@ void deliver(const report::Report& report, const Destinations& to,
   const std::string path = save(report, to, problems, on_stderr);
   if (is_summary_file(to.summary)) {
     try {
-      append_file(to.summary, to_table(report, {.path = path}));
+      append_file(to.summary, summary_of(report, {.path = path}));
     } catch (const Error& error) {
       problems += message_line(error.what());
       on_stderr = true;
     }
   }
   if (on_stderr)
-    write_stderr(to_table(report, {.colour = report::wants_colour(STDERR_FILENO), .path = path}));
+    write_stderr(summary_of(report, {.colour = report::wants_colour(STDERR_FILENO), .path = path}));
   write_stderr(problems);
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "report/report.h"
+#include "report/summary/summary.h"
 
 namespace gpumemtrace::run {
 
@@ -15,6 +15,9 @@ struct Destinations {
   std::string state_path;      // Empty if the process has no state file.
   bool state_is_whole = true;  // The state file holds all that the report does.
 };
+
+// The summary, with the verdict of a dry run as `run` was asked to give it.
+std::string summary_of(const report::Report& report, const report::TableOptions& options);
 
 // Saves the report, tells `run` where it is, and prints the summary and any problem. The state
 // file is removed only once the report is safe somewhere else.

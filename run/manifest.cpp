@@ -1,4 +1,4 @@
-// Each entry is five NUL-terminated fields, appended in one write.
+// Each entry is six NUL-terminated fields, appended in one write.
 #include "run/manifest.h"
 
 #include <fcntl.h>
@@ -14,9 +14,9 @@
 namespace gpumemtrace::run {
 namespace {
 
-constexpr const char* manifest_variable = "GPUMEMTRACE_MANIFEST";
-// The same file, as the link under /proc to the descriptor that `run` has for it.
+// The manifest, as the link under /proc to the descriptor that `run` has for it.
 constexpr const char* manifest_link_variable = "GPUMEMTRACE_MANIFEST_LINK";
+constexpr size_t most_file_bytes = size_t{1} << 30;
 
 // The link's text is checked, since another process may have the pid of a `run` that has ended.
 std::string reachable_path(const std::string& manifest) {
@@ -39,10 +39,15 @@ std::vector<std::pair<const char*, std::optional<std::string>>> present_variable
 
 void add_entries(std::vector<ManifestEntry>& entries, const std::string& content, bool are_guests) {
   const std::vector<std::string> fields = split_at_nul(content);
-  for (size_t at = 0; at + 5 <= fields.size(); at += 5) {
-    const ManifestEntry entry{
-        std::atoll(fields[at].c_str()),       fields[at + 1], fields[at + 2], fields[at + 3] != "0",
-        fields[at + 3] == "2" && !are_guests, are_guests,     fields[at + 4]};
+  for (size_t at = 0; at + 6 <= fields.size(); at += 6) {
+    ManifestEntry entry{.pid = std::atoll(fields[at].c_str()),
+                        .state_path = fields[at + 1],
+                        .report_path = fields[at + 2],
+                        .finished = fields[at + 3] != "0",
+                        .is_summary_left = fields[at + 3] == "2" && !are_guests,
+                        .is_guest = are_guests,
+                        .summary = fields[at + 4],
+                        .copy_path = are_guests ? "" : fields[at + 5]};
     const auto started =
         std::find_if(entries.rbegin(), entries.rend(), [&](const ManifestEntry& earlier) {
           return entry.finished && !earlier.finished && earlier.pid == entry.pid &&
@@ -51,6 +56,7 @@ void add_entries(std::vector<ManifestEntry>& entries, const std::string& content
     if (started == entries.rend()) {
       entries.push_back(entry);
     } else {
+      entry.wanted_path = started->report_path;
       *started = entry;
     }
   }
@@ -62,8 +68,9 @@ bool add_to_manifest(const ManifestEntry& entry) {
   const char* manifest = std::getenv(manifest_variable);
   if (manifest == nullptr) return false;
   const std::string fields =
-      fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}{5}{0}", '\0', entry.pid, entry.state_path,
-                  entry.report_path, entry.is_summary_left ? 2 : entry.finished, entry.summary);
+      fmt::format("{1}{0}{2}{0}{3}{0}{4:d}{0}{5}{0}{6}{0}", '\0', entry.pid, entry.state_path,
+                  entry.report_path, entry.is_summary_left ? 2 : entry.finished, entry.summary,
+                  entry.copy_path);
   try {
     append_file(reachable_path(manifest), fields);
     return true;
@@ -77,9 +84,13 @@ bool is_child_of_run() {
   return value_of_variable(manifest_link_variable).starts_with(fmt::format("/proc/{}/", getppid()));
 }
 
-std::string manifest_folder() {
+std::string copy_for_run(std::string_view json) {
   const std::string manifest = value_of_variable(manifest_variable);
-  return manifest.substr(0, manifest.rfind('/'));
+  try {
+    return manifest.empty() ? "" : write_temporary(manifest, json);
+  } catch (const Error&) {
+    return "";
+  }
 }
 
 Manifest::Manifest(const std::string& folder)
@@ -94,16 +105,21 @@ Manifest::Manifest(const std::string& folder)
 void Manifest::pass_on(const std::vector<ManifestEntry>& entries) const {
   for (const auto& [name, value] : outer_variables_)
     value ? setenv(name, value->c_str(), 1) : unsetenv(name);
+  if (std::getenv(manifest_variable) == nullptr) return;
   for (ManifestEntry entry : entries) {
     // An entry of another user's must not become one that the outer `run` acts on.
     if (entry.is_guest && !entry.finished) entry = {entry.pid, "", entry.state_path, true};
     entry.is_summary_left = false;
+    // Our folder ends with this process.
+    entry.copy_path = access(entry.copy_path.c_str(), R_OK) == 0
+                          ? copy_for_run(read_file(entry.copy_path, most_file_bytes))
+                          : "";
     add_to_manifest(entry);
   }
 }
 
 std::vector<ManifestEntry> Manifest::entries() {
-  std::string content = read_file(fmt::format("/proc/self/fd/{}", file_.get()), size_t{1} << 30);
+  std::string content = read_file(fmt::format("/proc/self/fd/{}", file_.get()), most_file_bytes);
   content.resize(content.rfind('\0') + 1);  // A process may be in the middle of its write.
   from_guests_ += door_.take_messages();
   std::vector<ManifestEntry> entries;

@@ -2,11 +2,11 @@
 // files and reports are.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/descriptor.h"
-#include "report/report.h"
 #include "run/guest_door.h"
 
 namespace gpumemtrace::run {
@@ -21,18 +21,28 @@ struct ManifestEntry {
   // The entry came from another user, so `run` writes to no path that it names.
   bool is_guest = false;
   std::string summary;  // Where that is to go, while the entry is not `finished`.
+  // The report's copy in the folder of `run`, which no other run can replace. Empty if none.
+  std::string copy_path;
+  std::string wanted_path;  // What `report_path` was at first. Only `run` has this.
 };
 
 // Returns whether the entry reached the file. It does nothing outside `run`, and throws no Error.
 bool add_to_manifest(const ManifestEntry& entry);
 
-// Whether the `run` above this process prints one summary for all its ranks.
+// These variables are how `run` speaks to its processes.
+inline constexpr const char* manifest_variable = "GPUMEMTRACE_MANIFEST";
+// Set if `run` prints one summary for all its ranks.
 inline constexpr const char* summary_by_run_variable = "GPUMEMTRACE_MANIFEST_SUMMARY";
+inline constexpr const char* ignore_guesses_variable = "GPUMEMTRACE_MANIFEST_IGNORE_GUESSES";
+// With the name of a list such as LD_PRELOAD after it, each gives what `run` put at that end of it.
+inline constexpr std::string_view put_first_prefix = "GPUMEMTRACE_MANIFEST_FIRST_";
+inline constexpr std::string_view put_last_prefix = "GPUMEMTRACE_MANIFEST_LAST_";
 
 bool is_child_of_run();
 
-// The scratch folder of the `run` above this process, or "".
-std::string manifest_folder();
+// Puts a report in the folder of the `run` above this process. Returns its path there, or "" if
+// there is no such folder that can be written.
+std::string copy_for_run(std::string_view json);
 
 // The manifest as `run` holds it. It keeps the file open, so that the manifest still works after
 // the program has cleaned the folder for temporary files.

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@
 #include "preload/host/log.h"
 #include "preload/host/own_library.h"
 #include "preload/host/signals_blocked.h"
+#include "preload/session/following.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -57,7 +59,8 @@ UNINSTRUMENTED int become_reporter(void* argument) {
   setpgid(0, 0);
   alarm(reporter_deadline_s);
   std::array<const char*, 3> arguments{launch.loader.c_str(), own_library_path(), nullptr};
-  execve(arguments[0], const_cast<char**>(arguments.data()), launch.environment.data());
+  // Our own execve() would give the reporter the preload.
+  syscall(SYS_execve, arguments[0], arguments.data(), launch.environment.data());
   return 127;
 }
 
@@ -122,8 +125,7 @@ void prepare_reporter(Session& session) {
   launch.variables = {fmt::format("{}={}", report_path_variable, to.report_path),
                       fmt::format("{}={}", summary_variable, to.summary),
                       fmt::format("{}={}", state_path_variable, to.state_path)};
-  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
-    const std::string_view text = *variable;
+  for (const std::string& text : restored_variables()) {
     if (!text.starts_with("LD_") || text.starts_with("LD_LIBRARY_PATH="))
       launch.variables.emplace_back(text);
   }

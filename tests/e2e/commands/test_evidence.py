@@ -33,17 +33,6 @@ def test_a_killed_run_takes_the_earlier_report_out_of_play(lab):
     assert not (lab.folder / "r.json.previous").exists()
 
 
-def test_run_reads_a_baseline_of_its_outputs_name_and_then_retires_it(lab):
-    path = lab.folder / "r.json"
-    flags = ["-o", path, "--baseline", path]
-    trace(lab, "gpu=0 use=100", output=path)
-
-    gate(lab, flags, command_line(lab, "gpu=0 use=101"), status=23)
-    gate(lab, flags, command_line(lab, "gpu=0 use=101"), status=0)
-    gate(lab, ["-o", path], "true", status=0)
-    assert not path.exists()
-
-
 @pytest.mark.parametrize(("second", "verdict"), [("gpu=0 keep=1", 3), ("count", 0)])
 def test_check_notices_the_report_of_a_second_process(lab, second, verdict):
     path = lab.folder / "r.json"

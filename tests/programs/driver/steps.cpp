@@ -65,6 +65,7 @@ const std::map<std::string, void (*)(Text)> step_words{
     {"outlive", [](Text it) { outlive(std::stoi(it)); }},
     {"user", [](Text it) { CHECK(setuid(static_cast<uid_t>(size_in(it)))); }},
     {"system", [](Text it) { note("status", static_cast<uint64_t>(std::system(it.c_str()))); }},
+    {"clearenv", [](Text) { clearenv(); }},
     {"kill", [](Text) { raise(SIGKILL); }},
     {"exit", [](Text it) { std::exit(std::stoi(it)); }},
     {"_exit", [](Text it) { _exit(std::stoi(it)); }},

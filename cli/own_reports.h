@@ -1,0 +1,24 @@
+// Keeps the reports of one `run` apart from those of other runs, and from its baseline.
+#pragma once
+
+#include "report/report.h"
+#include "run/manifest.h"
+
+namespace gpumemtrace::cli {
+
+// What a process with this command and pid would say of itself, if it were started now.
+report::Process process_of_command(const std::vector<std::string>& command, int pid);
+
+// Sets aside the earlier reports that the program or its ranks would replace, in case it ends
+// before they use CUDA.
+void retire_earlier_reports(const std::string& pattern, const report::Process& program);
+
+// The report of this very process, whatever has become of its path. Throws Error if there is none.
+report::Report own_report(const run::ManifestEntry& entry);
+
+// Where a report wanted the baseline's name, this gives it that name if the run was good, and
+// otherwise says where the report is.
+void settle_baseline(const std::string& baseline, std::vector<run::ManifestEntry>& entries,
+                     bool was_good);
+
+}  // namespace gpumemtrace::cli
