@@ -54,7 +54,9 @@ Sides sites_of(const Job& job, WrapperMarker& marker) {
     SiteFigures& figures = at(site);
     add_to(figures.at_peak_bytes,
            counts_in_use(site) ? site.highest_at_peak_in_use_bytes : site.highest_at_peak_bytes);
-    figures.peak_bytes = std::max(figures.peak_bytes, site.highest_peak_bytes);
+    // The lines' own peaks may come at different times, but their parts in one peak add up.
+    figures.peak_bytes =
+        std::max({figures.peak_bytes, site.highest_peak_bytes, figures.at_peak_bytes});
   }
   for (const Report& report : job.ranks) {
     for (const Handles& handles : report.handles) {

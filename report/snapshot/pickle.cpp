@@ -69,16 +69,25 @@ enum class Key : uint8_t {
 };
 
 Key key_named(std::string_view name) {
-  static const std::unordered_map<std::string_view, Key> keys{
-      {"addr", Key::address},        {"address", Key::address},
-      {"size", Key::size},           {"total_size", Key::size},
-      {"line", Key::size},           {"time_us", Key::detail},
-      {"action", Key::word},         {"requested_size", Key::detail},
-      {"state", Key::word},          {"name", Key::word},
-      {"filename", Key::file},       {"device", Key::device},
-      {"frames", Key::frames},       {"blocks", Key::members},
-      {"segments", Key::members},    {"device_free", Key::free},
-      {"device_traces", Key::traces}};
+  static const std::unordered_map<std::string_view, Key> keys{{"addr", Key::address},
+                                                              {"address", Key::address},
+                                                              {"size", Key::size},
+                                                              {"total_size", Key::size},
+                                                              {"line", Key::size},
+                                                              {"time_us", Key::detail},
+                                                              {"action", Key::word},
+                                                              {"requested_size", Key::detail},
+                                                              {"state", Key::word},
+                                                              {"name", Key::word},
+                                                              {"filename", Key::file},
+                                                              {"device", Key::device},
+                                                              {"frames", Key::frames},
+                                                              {"blocks", Key::members},
+                                                              {"segments", Key::members},
+                                                              {"device_free", Key::free},
+                                                              {"device_traces", Key::traces},
+                                                              {"history", Key::members},
+                                                              {"real_size", Key::detail}};
   const auto found = keys.find(name);
   return found != keys.end() ? found->second : Key::other;
 }

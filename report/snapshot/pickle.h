@@ -26,7 +26,7 @@ struct Record {
   TextId word = 0;      // An event's action, a block's state or a frame's function.
   uint32_t extra = 0;   // A frame's file as a TextId, or a segment's device.
   FramesId frames = 0;
-  ListId members = 0;  // A segment's blocks, or the snapshot's segments.
+  ListId members = 0;  // The snapshot's segments, a segment's blocks or a block's history.
 };
 
 struct Pickle {

@@ -10,6 +10,8 @@
 #include "ledger/ledger.h"
 #include "report/from_state/build.h"
 #include "report/from_state/masking.h"
+#include "report/query/doubts.h"
+#include "report/snapshot/growth_filter.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -82,7 +84,8 @@ Stretches cut_out(Stretches& stretches, uint64_t start, uint64_t end, auto&& rem
 
 class SnapshotPlayer {
  public:
-  explicit SnapshotPlayer(const Pickle& pickle) : pickle_(pickle), stacks_(pickle.frames.size()) {
+  explicit SnapshotPlayer(const Pickle& pickle)
+      : pickle_(pickle), rounds_(pickle), stacks_(pickle.frames.size()) {
     for (const std::string& text : pickle.texts) actions_.push_back(action_named(text));
     has_mappings_ =
         std::ranges::count(actions_, Action::map) + std::ranges::count(actions_, Action::unmap) > 0;
@@ -102,15 +105,14 @@ class SnapshotPlayer {
                               .stack_depth = ledger::limits::stack_depth});
     apply(event::CuptiChange{ledger::CuptiState::off, "a snapshot has only PyTorch's allocator"});
     apply(event::Note{ledger::NoteRow::Type::argument, "PyTorch memory snapshot"});
-    apply(
-        event::Warning{"A snapshot has only PyTorch's own allocator, with the sizes that were "
-                       "asked for. Its peaks are those of the time that its trace covers."});
+    apply(event::Warning{
+        "A snapshot has only PyTorch's own allocator, with the sizes that were asked for."});
+    older_ = apply(event::Text{"before the trace"});
     allocator_ = apply(event::Allocator{"pytorch", Kind::tensor});
     for (size_t device = 0; device < traces.size(); ++device)
       start(static_cast<int>(device), traces[device]);
-    if (events == 0) {
-      apply(event::Loss{"The snapshot has no trace, so it shows one moment and not the peak."});
-    }
+    // Where PyTorch keeps only the state, it still has room for one event.
+    if (std::ranges::all_of(traces, [](auto& it) { return it.size() <= 1; })) gap_ = Gap::no_trace;
     // The devices' traces are played together, in the order of their times.
     std::vector<std::pair<int, std::span<const uint32_t>>> rest;
     for (size_t device = 0; device < traces.size(); ++device) {
@@ -124,10 +126,46 @@ class SnapshotPlayer {
       if (progress && done % 65'536 == 0)
         progress(std::to_string(100 * done / events) + "% replayed");
     }
-    return ledger_.state().image();
+    if (has_steps_) apply(event::StepEnd{});
+    ledger::StateImage image = ledger_.state().image();
+    growth_.apply_to(image, older_, rounds_.has_seen_model());
+    return image;
+  }
+
+  void add_doubts(Report& report) const {
+    using ledger::set_of;
+    const auto add = [&](const char* cause, uint32_t figures, std::string text) {
+      report.doubts.push_back(
+          make_doubt(cause, figures, report.warnings.emplace_back(std::move(text))));
+    };
+    const std::string call = "torch.cuda.memory._record_memory_history()";
+    if (gap_ == Gap::no_trace) {
+      report.complete = false;
+      add("no_trace", set_of(Figure::all),
+          "The snapshot has no trace of events, so it shows one moment. Call " + call +
+              " with its default arguments before the first tensor is made.");
+    } else if (gap_ == Gap::wrapped) {
+      add("trace_wrapped", set_of(Figure::peak, Figure::growth),
+          "The snapshot's trace has lost its oldest events. Give " + call +
+              " a larger max_entries.");
+    } else if (gap_ == Gap::began_late) {
+      add("trace_began_late", set_of(Figure::peak),
+          "The snapshot's trace starts in the middle of the run, so an earlier peak may be "
+          "missing. Call " +
+              call +
+              " before the first tensor is made, with a max_entries that holds every event.");
+    }
+    if (gap_ != Gap::no_trace && !has_steps_ && growth_.is_blind()) {
+      add("rounds_unseen", set_of(Figure::growth),
+          "Tensors pile up, and the snapshot's stacks cannot tell the layers of one pass from the "
+          "rounds of a loop. Use `gpumemtrace run`, which sees the rounds.");
+    }
   }
 
  private:
+  // What the trace lacks, in rising order.
+  enum class Gap : uint8_t { none, began_late, wrapped, no_trace };
+
   struct State {
     Stretches segments;
     Stretches tensors;
@@ -147,9 +185,12 @@ class SnapshotPlayer {
       uint64_t address = segment.address;
       for (const uint32_t member : pickle_.lists[segment.members]) {
         const Record& block = pickle_.records[member];
+        // Before PyTorch 2.1, a block's request is the first entry of its history.
+        const std::vector<uint32_t>& history = pickle_.lists[block.members];
+        const Record& request = history.empty() ? block : pickle_.records[history.front()];
         if (actions_[block.word] == Action::in_use)
-          state.tensors[address] = {plausible(block.detail != 0 ? block.detail : block.size),
-                                    block.frames};
+          state.tensors[address] = {plausible(request.detail != 0 ? request.detail : block.size),
+                                    request.frames};
         address += block.size;
       }
     }
@@ -174,10 +215,19 @@ class SnapshotPlayer {
   void start(int device, std::span<const uint32_t> trace) {
     State& state = devices_[device];
     for (size_t at = trace.size(); at-- > 0;) undo(state, pickle_.records[trace[at]]);
-    for (const auto& [address, segment] : std::exchange(state.segments, {}))
+    // Whatever has a stack was made while PyTorch was recording, so the trace once had its event.
+    const auto note_gap = [&](const Stretch& older) {
+      gap_ = std::max(gap_, pickle_.frames[older.frames].empty() ? Gap::began_late : Gap::wrapped);
+    };
+    for (const auto& [address, segment] : std::exchange(state.segments, {})) {
+      note_gap(segment);
       add_segment(device, address, segment);
-    for (const auto& [address, tensor] : std::exchange(state.tensors, {}))
-      add_tensor(device, address, tensor);
+    }
+    for (const auto& [address, tensor] : std::exchange(state.tensors, {})) {
+      note_gap(tensor);
+      add_tensor(device, address, tensor, older_);
+      growth_.add_older(tensor.size_bytes);
+    }
   }
 
   // PyTorch's native frames have no modules, and would only bury the program's own.
@@ -189,14 +239,12 @@ class SnapshotPlayer {
     for (const snapshot::RecordId member : pickle_.frames[id]) {
       const Record& frame = pickle_.records[member];
       const std::string_view function = pickle_.texts[frame.word];
-      const std::string_view file =
-          pickle_.texts[frame.extra < pickle_.texts.size() ? frame.extra : 0];
+      const std::string_view file = file_of(pickle_, frame);
       constexpr std::string_view nodes = "torch::autograd::generated::";
       if (const size_t end = function.find("::apply");
           function.starts_with(nodes) && end != function.npos && end > nodes.size())
         node = function.substr(nodes.size(), end - nodes.size());
-      const bool is_python = file.ends_with(".py") || file.starts_with('<');
-      if (is_python && stack.frames.size() < ledger::limits::stack_depth)
+      if (snapshot::is_python_file(file) && stack.frames.size() < ledger::limits::stack_depth)
         stack.frames.push_back(
             apply(event::TextFrame{function, file, static_cast<uint32_t>(frame.size)}));
     }
@@ -210,19 +258,31 @@ class SnapshotPlayer {
         .kind = Kind::tensor, .device = device, .stack = stack_of(frames), .allocator = allocator_};
   }
 
-  void add_tensor(int device, uint64_t address, const Stretch& tensor) {
+  void add_tensor(int device, uint64_t address, const Stretch& tensor, ledger::StringId api = {}) {
+    ledger::Origin origin = origin_of_tensor(device, tensor.frames);
+    origin.api = api;
     apply(event::Allocation{space_of(allocator_), address, tensor.size_bytes,
-                            apply(event::Site{origin_of_tensor(device, tensor.frames)})});
+                            apply(event::Site{origin})});
   }
 
-  // In a snapshot with expandable segments, every segment counts as a mapping.
+  void play_allocation(int device, const Record& it) {
+    const auto [role, starts_round] = rounds_.add(it);
+    if (starts_round) apply(event::StepEnd{});
+    has_steps_ = has_steps_ || starts_round;
+    add_tensor(device, it.address, {it.size, it.frames});
+    growth_.add(it, stack_of(it.frames), role);
+  }
+
+  // In a snapshot with expandable segments, every segment counts as a mapping. Each is known to be
+  // the cache's, even one in which no tensor is ever seen.
   void add_segment(int device, uint64_t address, const Stretch& segment) {
     devices_[device].segments[address] = segment;
     const ledger::SiteId site =
         apply(event::Site{{.kind = has_mappings_ ? Kind::virtual_memory : Kind::device,
                            .device = device,
                            .stack = stack_of(segment.frames),
-                           .segment_of = allocator_}});
+                           .segment_of = allocator_,
+                           .standing = ledger::Standing::carved}});
     apply(event::Allocation{space_of_segments(), address, segment.size_bytes, site});
     if (has_mappings_) apply(event::Mapping{address, segment.size_bytes, address});
   }
@@ -247,8 +307,9 @@ class SnapshotPlayer {
     now_ns_ = std::max(now_ns_ + 1,
                        std::min(it.detail - std::min(it.detail, start_us_), longest_us) * 1000);
     switch (actions_[it.word]) {
-      case Action::alloc: return add_tensor(device, it.address, {it.size, it.frames});
+      case Action::alloc: return play_allocation(device, it);
       case Action::free:
+        growth_.remove(it);
         return static_cast<void>(apply(event::Free{space_of(allocator_), it.address}));
       case Action::segment_alloc:
       case Action::map: return add_segment(device, it.address, {it.size, it.frames});
@@ -268,11 +329,16 @@ class SnapshotPlayer {
   }
 
   const Pickle& pickle_;
+  snapshot::Rounds rounds_;
+  snapshot::GrowthFilter growth_;
   std::vector<Action> actions_;  // By TextId.
   std::vector<std::optional<ledger::StackId>> stacks_;
   std::vector<State> devices_{ledger::limits::devices};
   ledger::Ledger ledger_;
   ledger::AllocatorId allocator_{};
+  ledger::StringId older_{};  // As their call, it keeps the blocks from before the trace apart.
+  Gap gap_ = Gap::none;
+  bool has_steps_ = false;
   bool has_mappings_ = false;
   uint64_t start_us_ = UINT64_MAX;
   uint64_t now_ns_ = 0;
@@ -282,9 +348,11 @@ class SnapshotPlayer {
 
 Report report_from_snapshot(const Pickle& pickle, const Progress& progress,
                             const Wrappers& wrappers) {
-  ledger::StateImage image = std::make_unique<SnapshotPlayer>(pickle)->play(progress);
+  const auto player = std::make_unique<SnapshotPlayer>(pickle);
+  ledger::StateImage image = player->play(progress);
   mask_secrets(image);
   Report report = build_report(std::move(image), progress, wrappers);
+  player->add_doubts(report);
   report.process.is_snapshot = true;
   report.process.ended = Ending::running;
   return report;

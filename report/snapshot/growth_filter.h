@@ -1,0 +1,44 @@
+// Chooses the sites of a snapshot whose growth can be judged. A snapshot has no ranges, and its
+// older blocks have no times, so many sites only seem to rise.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "ledger/state/image.h"
+#include "report/snapshot/rounds.h"
+
+namespace gpumemtrace::report::snapshot {
+
+class GrowthFilter {
+ public:
+  // A block from before the trace.
+  void add_older(uint64_t size_bytes) { live_bytes_ += size_bytes; }
+
+  // These take the trace's events in order.
+  void add(const Record& allocation, ledger::StackId stack, Rounds::Role role);
+  void remove(const Record& free);
+
+  // Clears the trends of the other sites. Those whose call is `older` lose that mark too.
+  void apply_to(ledger::StateImage& image, ledger::StringId older, bool has_model) const;
+
+  // Whether blocks pile up where the rounds cannot be told apart.
+  bool is_blind() const;
+
+ private:
+  struct Block {
+    ledger::StackId stack;
+    Rounds::Role role;
+    uint64_t size_bytes;
+  };
+
+  bool has_level_floor() const;
+
+  std::unordered_map<uint64_t, Block> blocks_;  // The live ones that the trace made, by address.
+  std::vector<uint64_t> levels_;                // The live bytes before each allocation.
+  uint64_t live_bytes_ = 0;
+  uint64_t freed_older_bytes_ = 0;
+  bool has_stacks_ = false;
+};
+
+}  // namespace gpumemtrace::report::snapshot
