@@ -1,13 +1,17 @@
 #include "report/snapshot/growth_filter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/sizes.h"
 
 namespace gpumemtrace::report::snapshot {
 
-void GrowthFilter::add(const Record& allocation, ledger::StackId stack, Rounds::Role role) {
-  blocks_[allocation.address] = {stack, role, allocation.size};
+void GrowthFilter::add(const Record& allocation, ledger::StackId stack, Rounds::Step step) {
+  blocks_[allocation.address] = {stack, step.role, allocation.size};
+  round_ += step.starts_round ? 1 : 0;
+  if (Tally& tally = tallies_[stack]; std::exchange(tally.latest_round, round_) != round_)
+    ++tally.rounds;
   levels_.push_back(live_bytes_);
   add_to(live_bytes_, allocation.size);
   has_stacks_ = has_stacks_ || stack != ledger::StackId::none;
@@ -26,6 +30,7 @@ bool GrowthFilter::has_level_floor() const {
 
 void GrowthFilter::apply_to(ledger::StateImage& image, ledger::StringId older,
                             bool has_model) const {
+  constexpr uint64_t fewest_rounds = 5;
   struct Kept {
     uint64_t bytes = 0;
     uint64_t count = 0;
@@ -47,7 +52,7 @@ void GrowthFilter::apply_to(ledger::StateImage& image, ledger::StringId older,
     // The layers of a pass repeat too, so their sites count only from one round to the next.
     const bool can_be_judged =
         site.api != older && found != kept.end() &&
-        (!found->second.walks_model || trend.pace == ledger::TrendRow::Pace::calls) &&
+        (!found->second.walks_model || tallies_.at(site.stack).rounds >= fewest_rounds) &&
         found->second.bytes > replaced_bytes;
     if (!can_be_judged) trend = {.site = trend.site};
   }

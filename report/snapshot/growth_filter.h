@@ -16,7 +16,7 @@ class GrowthFilter {
   void add_older(uint64_t size_bytes) { live_bytes_ += size_bytes; }
 
   // These take the trace's events in order.
-  void add(const Record& allocation, ledger::StackId stack, Rounds::Role role);
+  void add(const Record& allocation, ledger::StackId stack, Rounds::Step step);
   void remove(const Record& free);
 
   // Clears the trends of the other sites. Those whose call is `older` lose that mark too.
@@ -32,10 +32,17 @@ class GrowthFilter {
     uint64_t size_bytes;
   };
 
+  struct Tally {
+    uint64_t rounds = 0;
+    uint64_t latest_round = 0;
+  };
+
   bool has_level_floor() const;
 
   std::unordered_map<uint64_t, Block> blocks_;  // The live ones that the trace made, by address.
-  std::vector<uint64_t> levels_;                // The live bytes before each allocation.
+  std::map<ledger::StackId, Tally> tallies_;
+  uint64_t round_ = 1;
+  std::vector<uint64_t> levels_;  // The live bytes before each allocation.
   uint64_t live_bytes_ = 0;
   uint64_t freed_older_bytes_ = 0;
   bool has_stacks_ = false;

@@ -266,11 +266,11 @@ class SnapshotPlayer {
   }
 
   void play_allocation(int device, const Record& it) {
-    const auto [role, starts_round] = rounds_.add(it);
-    if (starts_round) apply(event::StepEnd{});
-    has_steps_ = has_steps_ || starts_round;
+    const snapshot::Rounds::Step step = rounds_.add(it);
+    if (step.starts_round) apply(event::StepEnd{});
+    has_steps_ = has_steps_ || step.starts_round;
     add_tensor(device, it.address, {it.size, it.frames});
-    growth_.add(it, stack_of(it.frames), role);
+    growth_.add(it, stack_of(it.frames), step);
   }
 
   // In a snapshot with expandable segments, every segment counts as a mapping. Each is known to be
