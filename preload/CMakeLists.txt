@@ -16,6 +16,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/hook_table
 file(STRINGS driver/hook_table.inc hooks REGEX "^HOOK\\(")
 list(TRANSFORM hooks REPLACE "^HOOK\\(([A-Za-z0-9_]+),.*" "\\1")
 set(exports ${hooks} dlsym dlclose setenv putenv exit _exit _Exit abort kill killpg sigaction signal bsd_signal ssignal
+            getenv execve execvpe fexecve execv execvp execl execlp execle posix_spawn posix_spawnp system popen
             sysv_signal __sysv_signal sigset InitializeInjection InitializeInjectionNvtx2
             InitializeInjectionNvtxExtension gpumemtrace_version gpumemtrace_api_v1 gpumemtrace_api_v2
             gpumemtrace_api_v3)

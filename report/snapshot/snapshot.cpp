@@ -106,7 +106,8 @@ class SnapshotPlayer {
     apply(event::CuptiChange{ledger::CuptiState::off, "a snapshot has only PyTorch's allocator"});
     apply(event::Note{ledger::NoteRow::Type::argument, "PyTorch memory snapshot"});
     apply(event::Warning{
-        "A snapshot has only PyTorch's own allocator, with the sizes that were asked for."});
+        "A snapshot has only PyTorch's own allocator, with the sizes that were asked for. "
+        "Its peaks are those of the time since the program began to record."});
     older_ = apply(event::Text{"before the trace"});
     allocator_ = apply(event::Allocator{"pytorch", Kind::tensor});
     for (size_t device = 0; device < traces.size(); ++device)
@@ -148,12 +149,6 @@ class SnapshotPlayer {
       add("trace_wrapped", set_of(Figure::peak, Figure::growth),
           "The snapshot's trace has lost its oldest events. Give " + call +
               " a larger max_entries.");
-    } else if (gap_ == Gap::began_late) {
-      add("trace_began_late", set_of(Figure::peak),
-          "The snapshot's trace starts in the middle of the run, so an earlier peak may be "
-          "missing. Call " +
-              call +
-              " before the first tensor is made, with a max_entries that holds every event.");
     }
     if (gap_ != Gap::no_trace && !has_steps_ && growth_.is_blind()) {
       add("rounds_unseen", set_of(Figure::growth),
@@ -164,7 +159,7 @@ class SnapshotPlayer {
 
  private:
   // What the trace lacks, in rising order.
-  enum class Gap : uint8_t { none, began_late, wrapped, no_trace };
+  enum class Gap : uint8_t { none, wrapped, no_trace };
 
   struct State {
     Stretches segments;
@@ -217,7 +212,7 @@ class SnapshotPlayer {
     for (size_t at = trace.size(); at-- > 0;) undo(state, pickle_.records[trace[at]]);
     // Whatever has a stack was made while PyTorch was recording, so the trace once had its event.
     const auto note_gap = [&](const Stretch& older) {
-      gap_ = std::max(gap_, pickle_.frames[older.frames].empty() ? Gap::began_late : Gap::wrapped);
+      if (!pickle_.frames[older.frames].empty()) gap_ = std::max(gap_, Gap::wrapped);
     };
     for (const auto& [address, segment] : std::exchange(state.segments, {})) {
       note_gap(segment);

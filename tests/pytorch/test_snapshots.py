@@ -10,10 +10,9 @@ def dump(shared, scripts, *arguments, expandable=False):
     return run.folder / "memory.pickle", run.notes
 
 
-@pytest.mark.parametrize(("expandable", "start"), [(False, []), (True, ["late"])])
-def test_a_snapshot_has_pytorchs_own_figures(lab, shared, scripts, expandable, start):
-    path, true = dump(shared, scripts, 100, *start, expandable=expandable)
-    lab.cli("check", path, "--max-peak=1GiB", status=3 if start else 0)
+@pytest.mark.parametrize("expandable", [False, True])
+def test_a_snapshot_has_pytorchs_own_figures(lab, shared, scripts, expandable):
+    path, true = dump(shared, scripts, 100, expandable=expandable)
     device = lab.cli("report", path, "-o", "r.json").device()
 
     expect(

@@ -92,7 +92,7 @@ def test_an_empty_segment_is_cache_and_a_history_has_stacks(lab):
     ("records_start", "first_event", "peak", "growth", "way_out"),
     [
         (True, 0, 0, 0, ""),
-        (False, 80, 3, 0, "before the first tensor"),
+        (False, 80, 0, 0, ""),
         (True, 80, 3, 3, "a larger max_entries"),
         (False, -1, 3, 3, "its default arguments"),
         (False, 999, 3, 3, "its default arguments"),

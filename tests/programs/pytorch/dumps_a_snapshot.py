@@ -1,4 +1,4 @@
-"""Writes a snapshot, and prints the true figures. A `late` trace starts in mid-run."""
+"""Writes a snapshot whose trace starts in the middle of the run, and prints the true figures."""
 
 import contextlib
 import sys
@@ -12,11 +12,8 @@ def raw(size_bytes):
     return torch.empty(size_bytes, dtype=torch.uint8, device="cuda")
 
 
-if "late" not in sys.argv:
-    torch.cuda.memory._record_memory_history(stacks="python")
 early, freed_later = raw(30 * MiB + 1), raw(50 * MiB)
-if "late" in sys.argv:
-    torch.cuda.memory._record_memory_history(stacks="python")
+torch.cuda.memory._record_memory_history(stacks="python")
 torch.cuda.reset_peak_memory_stats()
 large = raw(int(sys.argv[2]) * MiB + 7)
 del freed_later, large
