@@ -20,6 +20,11 @@ std::span<LevelRow> levels_of(StateStore& store, const TensorsRow& row) {
   std::fill(levels.begin() + level_rows / 2, levels.end(), LevelRow{});
 }
 
+// The device among whose events a piece counts.
+int device_of(const StateStore& store, const PieceRow& piece) {
+  return piece.type == PieceType::paged ? no_device : store.sites[piece.site].device;
+}
+
 }  // namespace
 
 Tensors::Device& Tensors::device(int ordinal) {
@@ -95,7 +100,7 @@ void Tensors::add_piece(PieceIndex& pieces, PieceRow piece, uint64_t time_ns) {
         "them.");
   }
   if (piece.type != PieceType::tensor) end_piece(pieces, piece.address);
-  const int ordinal = store_.sites[piece.site].device;
+  const int ordinal = device_of(store_, piece);
   if (ordinal != no_device) piece.born_tick = ++store_.tensors[device(ordinal).row].ticks;
   store_.pieces[id] = piece;
   pieces.add(id);
@@ -114,7 +119,7 @@ void Tensors::end_piece(PieceIndex& pieces, uint64_t address) {
   const uint32_t id = pieces.remove(address);
   if (id == 0) return;
   PieceRow& piece = store_.pieces[id];
-  const int ordinal = store_.sites[piece.site].device;
+  const int ordinal = device_of(store_, piece);
   if (ordinal == no_device) {
     piece.type = PieceType::none;
     return free_rows_.push(next_, id);
@@ -240,6 +245,17 @@ void Tensors::handle(const event::PinnedTensor& it) {
   if (id == 0) return;
   PieceRow& piece = store_.pieces[id];
   piece.asked_bytes = std::min(std::max(piece.asked_bytes, it.size_bytes), piece.size_bytes);
+}
+
+void Tensors::handle(const event::PagedState& it) {
+  if (store_.sites[it.site].kind != Kind::managed) return;
+  add_piece(segments_,
+            {.address = it.address,
+             .size_bytes = it.size_bytes,
+             .site = it.site,
+             .type = PieceType::paged,
+             .use = Use::optimizer},
+            store_.summary().latest_ns);
 }
 
 void Tensors::handle(const event::StreamCaches& it) {

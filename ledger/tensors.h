@@ -18,7 +18,9 @@ class Tensors {
   Tensors(StateStore& store, Catalog& catalog, const Accounts& accounts)
       : store_(store), catalog_(catalog), accounts_(accounts) {}
 
-  static bool keeps(const SiteRow& site) { return is_frameworks(site.kind) || site.cached != 0; }
+  static bool keeps(const SiteRow& site) {
+    return is_frameworks(site.kind) || site.cached != 0 || site.kind == Kind::managed;
+  }
 
   // These are called only for the blocks of sites for which keeps() is true.
   void add(Space space, uint64_t key, const Block& block, uint64_t time_ns);
@@ -39,6 +41,7 @@ class Tensors {
   void handle(const event::UsesLost&) { store_.summary().knows_uses = 0; }
   void handle(const event::TensorKeeper& it);
   void handle(const event::PinnedTensor& it);
+  void handle(const event::PagedState& it);
   void handle(const event::StreamCaches& it);
   uint64_t handle(const event::StepEnd& it);
 

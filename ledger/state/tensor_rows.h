@@ -43,7 +43,14 @@ struct PartRow {
 // the peak or at the latest failure. Each device counts the events of its pieces, and a *tick* is
 // one value of that count.
 struct PieceRow {
-  enum class Type : uint8_t { none = 0, tensor = 1, segment = 2, mapping = 3, pinned = 4 };
+  enum class Type : uint8_t {
+    none = 0,
+    tensor = 1,
+    segment = 2,
+    mapping = 3,
+    pinned = 4,
+    paged = 5,  // A block of managed memory that is an optimizer's state.
+  };
   uint64_t address;
   uint64_t size_bytes;
   uint64_t born_tick;

@@ -28,6 +28,7 @@ class PythonCall {
 
   // The address of the first argument. The function must have one, and must never rebind it.
   const char* first_argument() const;
+  const char* code() const { return code_; }
 
  private:
   friend class Interpreter;

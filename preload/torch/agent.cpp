@@ -6,7 +6,9 @@
 #include "preload/python/stop.h"
 #include "preload/torch/inventory.h"
 #include "preload/torch/model.h"
+#include "preload/torch/rounds.h"
 #include "preload/torch/step_ends.h"
+#include "preload/torch/unseen.h"
 #include "preload/torch/waste.h"
 
 namespace gpumemtrace::preload {
@@ -33,10 +35,24 @@ constexpr std::string_view passes =
     "frames.";
 }  // namespace unfinished
 
+// Why a run that --steps ended has not been through a whole round.
+namespace too_early {
+constexpr std::string_view training =
+    "The run was cut short before any optimizer had stepped, and the script has code that trains. "
+    "Make the optimizer before the first forward pass, or leave out --steps.";
+constexpr std::string_view optimizer =
+    "The run was cut short before one of its optimizers had stepped. Raise --steps until it has, "
+    "or leave out --steps.";
+constexpr std::string_view state =
+    "The run was cut short before any pass had run beside the optimizer's state, which the first "
+    "step makes. Use --steps 2 or more.";
+}  // namespace too_early
+
 enum class Readiness : uint8_t { not_tried, trying, ready, unusable };
 
 constinit std::atomic<Readiness> readiness;
 constinit std::add_pointer_t<uint64_t()> peek_node_number = nullptr;
+constinit std::add_pointer_t<bool()> is_grad_enabled = nullptr;
 // That of the program's C++ library, which is not ours.
 constinit std::add_pointer_t<int()> count_exceptions_in_flight = nullptr;
 
@@ -47,7 +63,8 @@ struct Agent {
   python::Allowance for_model;
   python::Allowance for_failures;
   uint64_t optimizer_steps = 0;
-  bool has_optimizer_step = false;
+  Rounds rounds;
+  StepSizes sizes;
   bool is_ending = false;
 };
 constinit Agent* agent = nullptr;
@@ -67,6 +84,7 @@ bool search_for_modules(Session& session, python::Deadline deadline) {
     return true;
   });
   const bool is_whole = agent->inventory.search(deadline);
+  for (const python::Object& it : agent->inventory.optimizers()) agent->rounds.add(it);
   const Access access(session);
   session.part<Model>().has_optimizer |= agent->inventory.has_optimizer();
   return is_whole;
@@ -99,29 +117,68 @@ void visit_as_agent(auto&& work) {
   });
 }
 
-void end_step(Session& session, bool by_optimizer) {
-  const bool is_first = by_optimizer && !std::exchange(agent->has_optimizer_step, true);
-  uint64_t number = 0;
-  {
-    const Access access(session);
-    Model& model = session.part<Model>();
-    model.has_optimizer |= by_optimizer;
-    model.thread_after_forward = {};
-    number = access.apply(event::StepEnd{is_first});
-  }
-  if (is_first) python::made_up_for(session, unfinished::passes);
-  const uint64_t last = session.settings.steps;
-  if (last != 0 && number >= last && !agent->is_ending) python::stop_program(session);
+// Returns the step's number.
+uint64_t end_step(Session& session, bool is_first) {
+  const Access access(session);
+  session.part<Model>().thread_after_forward = {};
+  if (is_first) agent->sizes = {};
+  if (session.settings.steps != 0) agent->sizes.end_step(access);
+  return access.apply(event::StepEnd{is_first});
 }
 
-void after_optimizer_step(const python::Object& optimizer) {
+bool is_last_step(const Session& session, uint64_t number) {
+  return session.settings.steps != 0 && number >= session.settings.steps && !agent->is_ending;
+}
+
+void stop_at_step(Session& session, std::string_view why_too_early) {
+  {
+    using Type = ledger::NoteRow::Type;
+    const Access access(session);
+    access.apply(event::Note{Type::last_step, why_too_early});
+    if (agent->sizes.have_differed()) access.apply(event::Note{Type::steps_differed, ""});
+  }
+  python::stop_program(session);
+}
+
+void stop_after_pass(Session& session) {
+  // An optimizer may have been made since the last search, and passes are then no steps.
+  python::Deadline deadline;
+  search_for_modules(session, deadline);
+  if (agent->inventory.has_optimizer()) return;
+  const bool has_trained = session.part<Model>().has_run_backward;
+  stop_at_step(session, !has_trained && has_code_that_trains() ? too_early::training : "");
+}
+
+void stop_after_round(Session& session, uint64_t number) {
+  if (agent->rounds.has_unused_optimizer()) {
+    if (number >= Rounds::longest_wait) stop_at_step(session, too_early::optimizer);
+    return;
+  }
+  stop_at_step(session, number == 1 && agent->rounds.has_state() ? too_early::state : "");
+}
+
+void after_optimizer_step(const python::Object& optimizer, bool is_inner) {
   // The sizes of gradients' blocks change while the cache settles, so the first steps are checked.
   constexpr uint64_t checked_steps = 16;
   visit_as_agent([&](Session& session) {
+    if (is_inner) return agent->rounds.add_inner(optimizer);
     const bool is_new = agent->inventory.add(optimizer);
-    if (agent->optimizer_steps++ < checked_steps || is_new || has_unchecked_moment(session))
-      look_through_model(session, python::Deadline(), false);
-    end_step(session, true);
+    // The first step looks for the other optimizers, which may be younger than the last search.
+    const bool is_first = agent->optimizer_steps++ == 0;
+    if (agent->optimizer_steps <= checked_steps || is_new || has_unchecked_moment(session))
+      look_through_model(session, python::Deadline(), is_first);
+    if (is_first) python::made_up_for(session, unfinished::passes);
+    Model& model = session.part<Model>();
+    {
+      const Access access(session);
+      model.has_optimizer = true;
+      model.thread_after_forward = {};
+    }
+    const Rounds::Ends ends = agent->rounds.step(optimizer, model.has_run_backward.exchange(false));
+    uint64_t number = 0;
+    for (unsigned at = 0; at < ends.count; ++at)
+      number = end_step(session, ends.is_first && at == 0);
+    if (is_last_step(session, number)) stop_after_round(session, number);
   });
 }
 
@@ -136,10 +193,10 @@ void after_forward_pass(python::PyObject*) {
       if (model.has_optimizer) return;
     }
     const python::Stillness stillness;
-    end_step(session, false);
+    if (is_last_step(session, end_step(session, false))) stop_after_pass(session);
   });
   visit_as_agent([](Session& session) {
-    if (!agent->has_optimizer_step && has_unchecked_moment(session))
+    if (agent->optimizer_steps == 0 && has_unchecked_moment(session))
       look_through_model(session, python::Deadline(), false);
   });
 }
@@ -252,6 +309,17 @@ void run_due_errands(Session& session) {
     python::cut_short(session, unfinished::passes);
 }
 
+// The forward() of an autograd function runs with recording off, as one node of the graph.
+bool records_gradients(const Session& session) {
+  bool is_so = is_grad_enabled();
+  session.interpreter->for_each_call([&](const PythonCall& call) {
+    is_so =
+        is_so || (call.function() == "apply" && call.file_ends_with("torch/autograd/function.py"));
+    return !is_so;
+  });
+  return is_so;
+}
+
 // The session, if the agent has errands in it.
 Session* session_with_errands() {
   Session* session = has_python_functions() ? Session::existing() : nullptr;
@@ -276,6 +344,7 @@ void find_python_functions() {
     };
     const bool is_usable = library != nullptr && module_named("libtorch_python.so") &&
                            load(peek_node_number, "_ZN2at15sequence_number4peekEv") &&
+                           load(is_grad_enabled, "_ZN3c108GradMode10is_enabledEv") &&
                            load(count_exceptions_in_flight, "_ZSt19uncaught_exceptionsv") &&
                            python::prepare(session);
     readiness = is_usable ? Readiness::ready : Readiness::unusable;
@@ -295,6 +364,7 @@ void note_refusal() {
     model.refused_thread = pthread_self();
     model.has_unexamined_failure = true;
     model.errands |= examine_failure;
+    if (!records_gradients(session)) Access(session).apply(event::RefusedWithoutGradients{});
   });
 }
 

@@ -120,6 +120,18 @@ bool read_modules(Session& session, const std::vector<Object>& roots, Deadline& 
   return true;
 }
 
+// A paged optimizer shows its managed memory to PyTorch as tensors on the CPU.
+void tell_paged_state(Session& session, const Torch& torch, const Object& state) {
+  state.for_each_item([&](const Object&, const Object& value) {
+    const uint64_t address = value.is_a(torch.tensor) ? torch.block_of(value) : 0;
+    const Access access(session);
+    const ledger::Block* block = access->find(ledger::Space::address, address);
+    if (block != nullptr && access->state().sites[block->site].kind == ledger::Kind::managed)
+      access.apply(event::PagedState{address, block->size_bytes, block->site});
+    return true;
+  });
+}
+
 }  // namespace
 
 // Python gives each object one weak reference without a callback, for as long as that is held.
@@ -182,7 +194,10 @@ bool Inventory::tell_uses(Session& session, Deadline& deadline) {
     const bool is_leaf = torch_.get(tensor, "is_leaf").number() != 0;
     if (is_leaf && !claim(torch_.get(tensor, "grad"), Use::gradient, part)) return false;
   }
+  const bool has_managed =
+      Access(session)->accounts().find(ledger::Kind::managed, ledger::no_device).live_bytes > 0;
   const auto claim_state = [&](const Object& tensor, const Object& state) {
+    if (has_managed) tell_paged_state(session, torch_, state);
     return claim(state, Use::optimizer, value_or_blank(members.parts_of_parameters, tensor.id()));
   };
   for (const Object& optimizer : optimizers) {

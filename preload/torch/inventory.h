@@ -16,6 +16,7 @@ class Inventory {
   // Adds all that the heap has.
   bool search(python::Deadline& deadline);
   bool has_optimizer() const { return !optimizers_.empty(); }
+  std::vector<python::Object> optimizers() { return optimizers_.alive(); }
 
   // Names the modules, and gives each parameter, gradient, buffer and optimizer's tensor its kind.
   bool tell_uses(Session& session, python::Deadline& deadline);

@@ -42,6 +42,7 @@ struct Model {
   bool has_optimizer = false;
   pthread_t thread_after_forward{};  // It has run a forward pass, and no backward pass since.
   bool is_forward_watched = false;
+  std::atomic<bool> has_run_backward{false};  // Since an optimizer last stepped.
   std::atomic<pthread_t> forward_thread{};
   std::atomic<pthread_t> refused_thread{};
   std::atomic<bool> has_unexamined_failure{false};

@@ -198,6 +198,7 @@ void ask_for_errands(const Access& access, Model& model, Purposes& purposes,
     model.errands &= ~examine_failure;
   if (purpose.phase == Phase::backward) {
     model.thread_after_forward = {};
+    model.has_run_backward.store(true, std::memory_order_relaxed);
     if (access->tensors().has_unchecked_moment()) model.errands |= check_uses;
   } else if (purpose.phase == Phase::forward && purpose.part != PartId::none) {
     model.thread_after_forward = pthread_self();

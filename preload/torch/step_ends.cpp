@@ -17,7 +17,7 @@ constexpr const char* hook_file = "<gpumemtrace>";
 
 // The GIL guards these.
 constinit python::PyObject* step_slot = nullptr;
-constinit std::add_pointer_t<void(const python::Object&)> step_listener = nullptr;
+constinit std::add_pointer_t<void(const python::Object&, bool)> step_listener = nullptr;
 
 // One optimizer may step another, or call the step of its own base class.
 bool is_in_outer_step(const Interpreter& interpreter) {
@@ -45,7 +45,7 @@ void on_assignment(python::PyObject*) {
     optimizer = slot.attribute("content");
     slot.set_attribute("content", python::tripwire(on_assignment));
   }
-  if (uses_cuda() && !is_in_outer_step(*Session::existing()->interpreter)) step_listener(optimizer);
+  if (uses_cuda()) step_listener(optimizer, is_in_outer_step(*Session::existing()->interpreter));
 }
 
 python::PyObject* do_nothing(python::PyObject*, python::PyObject*) {
@@ -54,6 +54,35 @@ python::PyObject* do_nothing(python::PyObject*, python::PyObject*) {
 
 python::Object optimizer_hooks() {
   return python::imported("torch.optim.optimizer").attribute("_global_optimizer_post_hooks");
+}
+
+python::Object object_at(const char* address) {
+  return python::Object::share(reinterpret_cast<python::PyObject*>(const_cast<char*>(address)));
+}
+
+// Whether the call's first argument has a class of this name among its bases.
+bool is_called_on(const PythonCall& call, std::string_view class_name) {
+  if (object_at(call.code()).attribute("co_argcount").number() == 0) return false;
+  const auto name_of = [](const python::Object& type) {
+    return type ? name_of_type(reinterpret_cast<const char*>(type.get())) : "";
+  };
+  python::Object self = object_at(call.first_argument());
+  // An argument that an inner function uses is kept in a cell.
+  if (name_of(self.type()) == "cell") self = self.attribute("cell_contents");
+  return !self.type().attribute("__mro__").for_each_element(
+      [&](const python::Object& base) { return name_of(base) != class_name; });
+}
+
+// One call of generate() or of a pipeline runs its modules many times.
+bool is_one_pass(const PythonCall& call) {
+  const std::string_view name = call.function();
+  if (name == "generate")
+    return call.file_contains("/transformers/") || is_called_on(call, "Module");
+  // A pipeline that is given a data set returns at once, and runs forward() for each batch.
+  if (name != "__call__" && name != "forward") return name == module_call_name;
+  return call.file_contains("/transformers/pipelines/") ||
+         call.file_contains("/diffusers/pipelines/") || is_called_on(call, "DiffusionPipeline") ||
+         is_called_on(call, "ModularPipeline");
 }
 
 }  // namespace
@@ -65,7 +94,7 @@ bool optimizer_hooks_are_running() {
   return !is_empty && python::references_to(hooks.get()) > 2;
 }
 
-bool watch_optimizers(void (*after_step)(const python::Object&)) {
+bool watch_optimizers(void (*after_step)(const python::Object&, bool)) {
   using python::Object;
   const Object hooks = optimizer_hooks();
   Object slot = Object::share(python::api().PyType_Type)
@@ -85,11 +114,16 @@ bool watch_optimizers(void (*after_step)(const python::Object&)) {
 // The watch is left as the frame's trace function, and the frame lets go of that when it returns.
 bool watch_forward_pass(void (*after_pass)(python::PyObject*)) {
   using python::Object;
+  Object outermost_code;
+  Session::existing()->interpreter->for_each_call([&](const PythonCall& call) {
+    if (is_one_pass(call)) outermost_code = object_at(call.code());
+    return true;
+  });
   Object outermost;
   for (Object frame = Object::share(python::api().PyEval_GetFrame()); frame;
        frame = Object::own(python::api().PyFrame_GetBack(frame.get()))) {
-    const Object code = Object::own(python::api().PyFrame_GetCode(frame.get()));
-    if (code.attribute("co_name").text() == module_call_name) outermost = frame;
+    if (Object::own(python::api().PyFrame_GetCode(frame.get())) == outermost_code)
+      outermost = frame;
   }
   if (outermost.attribute("f_trace")) return false;
   static constexpr python::PyMethodDef nothing{"forward_watch", do_nothing};

@@ -19,13 +19,27 @@ const Origins::Joined& joined_site(const Builder& from, ledger::SiteId site) {
   return from.origins.sites()[from.origins.joined_index(site)];
 }
 
+// A paged optimizer keeps its state in managed memory until the process ends.
+Holding paged_state_of(const Builder& from, const Origins::Joined& site) {
+  Holding state;
+  if (site.sum.kind != Kind::managed) return state;
+  for (const ledger::PieceRow& piece : from.image.pieces.filled()) {
+    if (piece.type != ledger::PieceRow::Type::paged || &joined_site(from, piece.site) != &site)
+      continue;
+    add_to(state.bytes, piece.size_bytes);
+    ++state.count;
+  }
+  return state;
+}
+
 }  // namespace
 
 uint64_t Builder::leaked_bytes(const Origins::Joined& site) const {
   const ledger::SiteRow& sum = site.sum;
   const bool is_programs = sum.source == ledger::Source::hooks || cupti_alone_can_leak;
   const bool counts = can_leak(sum.kind) ? !origins.is_cached(site.first) : is_owed(sum.kind);
-  return exited && is_programs && counts ? sum.live_bytes + sum.reclaimed_bytes : 0;
+  if (!exited || !is_programs || !counts) return 0;
+  return minus_or_zero(sum.live_bytes + sum.reclaimed_bytes, paged_state_of(*this, site).bytes);
 }
 
 uint64_t Builder::leaked_bytes_in(const ledger::AccountRow& account) const {
@@ -65,7 +79,8 @@ void add_leaks(const Builder& from, Report& report) {
     inside.emplace(&joined_site(from, row.holder), &row);
   for (const Origins::Joined& site : from.origins.sites()) {
     uint64_t bytes = from.leaked_bytes(site);
-    uint64_t count = site.sum.live_count + site.sum.reclaimed_count;
+    uint64_t count = minus_or_zero(site.sum.live_count + site.sum.reclaimed_count,
+                                   paged_state_of(from, site).count);
     for (auto [at, last] = inside.equal_range(&site); at != last; ++at) {
       bytes = minus_or_zero(bytes, at->second->block_bytes + at->second->header_bytes);
       count = minus_or_zero(count, at->second->filled_count);

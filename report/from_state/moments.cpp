@@ -117,8 +117,8 @@ Moment::Moment(const Builder& from, int device, const ledger::MomentRow& row)
     : from(from), row(row), knows_uses(from.image.summary.knows_uses != 0) {
   if (row.tick == 0 || from.image.summary.lost_pieces != 0) return;
   for (const PieceRow& piece : from.image.pieces.filled()) {
-    if (piece.type == PieceRow::Type::none || from.image.sites[piece.site].device != device ||
-        !row.has(piece))
+    if (piece.type == PieceRow::Type::none || piece.type == PieceRow::Type::paged ||
+        from.image.sites[piece.site].device != device || !row.has(piece))
       continue;
     (piece.type == PieceRow::Type::tensor ? tensors : segments).push_back(&piece);
   }
