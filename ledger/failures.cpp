@@ -93,6 +93,7 @@ void Ledger::handle(const event::Failure& failure, uint64_t time_ns) {
   }
   if (!failure.out_of_memory) return;
   latest_shortage_ = id;
+  row.without_gradients = 0;
   note_holders(store_, holder_account, row);
   if (origin.device == no_device) return;
   // A cache that is refused a segment empties itself and asks again.
@@ -104,11 +105,17 @@ void Ledger::handle(const event::Failure& failure, uint64_t time_ns) {
     handle(event::Balance{{origin.device}, failure.total_bytes - failure.free_bytes}, time_ns);
 }
 
+void Ledger::handle(const event::RefusedWithoutGradients&, uint64_t) {
+  if (latest_shortage_ != 0) store_.failures[latest_shortage_].without_gradients = 1;
+}
+
 void Ledger::handle(const event::RefusedThread& it, uint64_t) {
   if (!it.has_gone_on) {
-    if (latest_shortage_ != 0) store_.failures[latest_shortage_].stalled_thread = it.thread;
-    return;
+    if (latest_shortage_ == 0) return;
+    store_.failures[latest_shortage_].stalled_thread = it.thread;
+    return refusals_.add(latest_shortage_, it.thread);
   }
+  refusals_.go_on(it.thread);
   for (uint32_t id = 1; id < store_.failures.size(); ++id) {
     FailureRow& row = store_.failures[id];
     if (row.stalled_thread != it.thread) continue;

@@ -21,14 +21,33 @@ bool is_part_of_another(const Report& report, const Failure& failure) {
          });
 }
 
+// What the transformers library keeps of the tokens so far.
+uint64_t key_value_bytes(const Contents& contents) {
+  uint64_t bytes = 0;
+  for (const TensorGroup& group : contents.tensors) {
+    if (std::ranges::any_of(group.stack, [](auto& it) {
+          return it->file.ends_with("/transformers/cache_utils.py");
+        }))
+      add_to(bytes, group.bytes);
+  }
+  return bytes;
+}
+
 void add_first_thing_to_try(TerminalText& out, const Failure& failure) {
   const Contents& contents = failure.contents;
   // Where the request is larger than all that was held, none of that is what is in the way.
   if (!contents.kinds || failure.bytes > contents.tensor_bytes) return;
   const Kinds& kinds = *contents.kinds;
-  if (kinds[Use::activation] > contents.tensor_bytes / 2) {
+  const bool is_inference = failure.without_gradients && contents.phase != Phase::backward &&
+                            contents.phase != Phase::optimizer;
+  if (const uint64_t bytes = key_value_bytes(contents); bytes > contents.tensor_bytes / 2) {
     out.paragraph(
-        "  Activations are most of it. A smaller batch or checkpointing would shrink them.");
+        fmt::format("  The cache of keys and values (KV cache) holds {}. A smaller batch or fewer "
+                    "tokens would shrink it.",
+                    format_size(bytes)));
+  } else if (kinds[Use::activation] > contents.tensor_bytes / 2) {
+    out.paragraph(fmt::format("  Activations are most of it. A smaller batch {}would shrink them.",
+                              is_inference ? "" : "or checkpointing "));
   } else if (kinds[Use::parameter] + kinds[Use::gradient] + kinds[Use::optimizer] >
              contents.tensor_bytes / 10 * 9) {
     out.paragraph(
@@ -75,10 +94,13 @@ void add_fatal_failure(TerminalText& out, const Failure& failure) {
       failure.bytes ? format_size(failure.bytes) : std::string(name_of(failure.kind));
   const Contents& contents = failure.contents;
   if (contents.tensor_bytes == 0) {
-    out.line("Out of memory, with no sign that the program recovered:", TerminalText::Tone::bad);
+    out.line(failure.went_without ? "Out of memory, and the program went on without it:"
+                                  : "Out of memory, with no sign that the program recovered:",
+             TerminalText::Tone::bad);
   } else {
-    out.line(fmt::format("Out of memory on GPU {}{}:", failure.device.value_or(0),
-                         describe_moment(contents)),
+    out.line(fmt::format("Out of memory on GPU {}{}{}:", failure.device.value_or(0),
+                         describe_moment(contents),
+                         failure.went_without ? ", and the program went on" : ""),
              TerminalText::Tone::bad);
   }
   out.site(amount, describe_request(failure), failure, first_origins(failure.holders, out.most(4)));
@@ -115,11 +137,13 @@ void add_other_failures(TerminalText& out, const Report& report) {
   const size_t shown = std::min(listed.size(), out.most(3));
   for (size_t at = 0; at < shown; ++at) {
     const Failure& failure = *listed[at];
-    out.site(
-        count_of(failure.count, "time"),
-        fmt::format("{}{}: {}{}", failure.bytes ? format_size(failure.bytes) + ", " : "",
-                    describe_call(failure), failure.error, failure.recovered ? ", recovered" : ""),
-        failure, first_origins(listed, shown));
+    out.site(count_of(failure.count, "time"),
+             fmt::format("{}{}: {}{}", failure.bytes ? format_size(failure.bytes) + ", " : "",
+                         describe_call(failure), failure.error,
+                         failure.recovered      ? ", recovered"
+                         : failure.went_without ? ", never served"
+                                                : ""),
+             failure, first_origins(listed, shown));
     if (failure.block) out.paragraph("  " + describe_double_free(failure) + '.');
   }
   out.more(listed.size() - shown, "failure");

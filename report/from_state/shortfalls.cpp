@@ -1,0 +1,77 @@
+#include "report/from_state/shortfalls.h"
+
+#include <fmt/format.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "report/query/describe.h"
+#include "report/query/doubts.h"
+#include "report/query/dry_run.h"
+#include "report/query/workspaces.h"
+
+namespace gpumemtrace::report {
+namespace {
+
+void doubt_what_was_refused(Report& report) {
+  using ledger::set_of;
+  // The failures that the program did not recover from come first.
+  const auto failure = std::ranges::find_if(report.failures, &Failure::went_without);
+  if (failure == report.failures.end()) return;
+  // A program that made do with less has shown its peak on this card, but not what it needs.
+  const uint32_t figures = failure->recovered ? set_of(Figure::need)
+                                              : set_of(Figure::peak, Figure::regions, Figure::oom);
+  if (failure->recovered && !report.dry_run) return;
+  report.doubts.push_back(make_doubt(
+      need_cause::skipped, figures,
+      fmt::format("The program was refused {}{} ({}) and went on without it, so it may have "
+                  "skipped work. Give it a larger GPU or a smaller batch.",
+                  failure->bytes > 0 ? format_size(failure->bytes) : "memory",
+                  failure->count > 1 ? fmt::format(" {} times", failure->count) : "",
+                  describe_line(*failure))));
+}
+
+}  // namespace
+
+void add_sequel(const Builder& from, const ledger::FailureRow& row, Failure& failure) {
+  if (row.is_free != 0) return;
+  const ledger::SiteRow& site = from.image.sites[row.site];
+  const bool succeeded = from.exited && from.image.summary.exit_status == 0;
+  // A loader's thread may go on allocating while the failure is ending the program.
+  const bool went_on = allocations_after_failure(from.image, site) > row.account_allocations &&
+                       (row.stalled_thread == 0 || succeeded || from.image.running);
+  if (is_workspace_request(failure)) {
+    // The next plan may need no workspace, and then only the program's success shows that it ran.
+    failure.recovered = went_on || succeeded;
+    return;
+  }
+  // A framework's cache that cannot do without a segment refuses a tensor, which has its own row.
+  const bool is_caches_own =
+      site.cached != 0 && from.image.accounts[site.segment_account].allocations > 0;
+  const bool is_unserved = row.unserved > 0 && !is_caches_own;
+  // No GPU has this much, so a program asks CUDA for it only to see the answer.
+  const bool is_probe = !is_block(site.kind) && row.bytes >= uint64_t{1} << 40;
+  failure.went_without = went_on && (is_unserved || (row.took_less != 0 && !is_caches_own));
+  failure.recovered = went_on && (!is_unserved || is_probe);
+}
+
+void add_shortfalls(const Builder& from, Report& report) {
+  using Note = ledger::NoteRow::Type;
+  doubt_what_was_refused(report);
+  // A program that catches SystemExit is stopped again at each later step.
+  const std::vector<std::string> stops = notes_of(from.image, Note::last_step);
+  if (!stops.empty() && !stops.back().empty()) {
+    report.doubts.push_back(make_doubt(
+        need_cause::too_early, ledger::set_of(Figure::peak, Figure::regions), stops.back()));
+  }
+  if (!report.dry_run) return;
+  report.dry_run->cut_short = !stops.empty();
+  report.dry_run->steps_differed = !notes_of(from.image, Note::steps_differed).empty();
+  for (const ledger::DeviceRow& row : from.image.devices.filled()) {
+    const auto device = std::ranges::find(report.devices, row.ordinal, &Device::ordinal);
+    device->context_bytes = std::max(row.peak_context_bytes, row.context_bytes);
+  }
+  add_need(report);
+  judge_dry_run(report);
+}
+
+}  // namespace gpumemtrace::report
