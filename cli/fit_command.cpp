@@ -12,7 +12,7 @@
 #include "report/json/fields.h"
 #include "report/json/json.h"
 #include "report/query/dry_run.h"
-#include "report/summary/terminal_text.h"
+#include "report/summary/dry_run.h"
 
 namespace gpumemtrace::cli {
 namespace {
@@ -43,15 +43,17 @@ std::pair<int64_t, int64_t> parse_bounds(const std::string& text) {
 }
 
 std::string describe_need(const DryTrial& trial) {
-  return trial.needed_bytes == 0
+  return trial.need.needed_bytes == 0
              ? "?"
-             : (trial.is_lower_bound ? "at least " : "") + format_size(trial.needed_bytes);
+             : (trial.is_lower_bound ? "at least " : "") + format_size(trial.need.needed_bytes);
 }
 
 std::string describe_result(const DryTrial& trial) {
-  if (!trial.fits && !trial.ran_out) return "cannot tell";
-  return std::string(trial.fits ? "fits" : "does not fit") +
-         (trial.verdict == Verdict::unsure ? ", unsure" : "");
+  if (trial.need.verdict == Verdict::fits) return "fits";
+  if (trial.need.verdict == Verdict::does_not_fit) return "does not fit";
+  if (trial.ran_out) return "does not fit, unsure";
+  if (!trial.finished) return "cannot tell";
+  return trial.fits() ? "ran, unsure" : "too close to tell";
 }
 
 // Halves the gap between a value that fits and one that does not.
@@ -60,7 +62,7 @@ Trials search(const TrialSetup& setup, int64_t low, int64_t high) {
   const auto fits = [&](int64_t value) {
     const DryTrial& trial = trials[value] = run_trial(setup, value);
     say(fmt::format("tried {}: {}, needs {}", value, describe_result(trial), describe_need(trial)));
-    return trial.fits;
+    return trial.fits();
   };
   const bool low_fits = fits(low);
   if (high == low || fits(high) || !low_fits) return trials;
@@ -74,7 +76,7 @@ Trials search(const TrialSetup& setup, int64_t low, int64_t high) {
 // The largest that fits, or else the smallest, which comes closest.
 const DryTrial& answer_of(const Trials& trials) {
   const auto found =
-      std::find_if(trials.rbegin(), trials.rend(), [](auto& it) { return it.second.fits; });
+      std::find_if(trials.rbegin(), trials.rend(), [](auto& it) { return it.second.fits(); });
   return found != trials.rend() ? found->second : trials.begin()->second;
 }
 
@@ -82,7 +84,8 @@ std::vector<std::string> cards_that_fit(const DryTrial& trial, const std::vector
                                         uint64_t margin_bytes) {
   std::vector<std::string> keys;
   for (const Card& card : cards) {
-    const uint64_t needed_bytes = trial.needed_bytes - trial.context_bytes + card.context_bytes;
+    const uint64_t needed_bytes =
+        trial.need.needed_bytes - trial.need.context_bytes + trial.processes * card.context_bytes;
     if (!trial.is_lower_bound && needed_bytes + margin_bytes <= card.total_bytes)
       keys.push_back(card.key);
   }
@@ -91,13 +94,14 @@ std::vector<std::string> cards_that_fit(const DryTrial& trial, const std::vector
 
 std::string trial_fields(const DryTrial& trial) {
   return fmt::format(
-      R"("fits": {}, "verdict": "{}", "needed_bytes": {}, "is_lower_bound": {}, "doubt": {})",
-      trial.fits, report::json_name(trial.verdict), trial.needed_bytes, trial.is_lower_bound,
-      report::json_string(trial.doubt));
+      R"("fits": {}, "verdict": "{}", "needed_bytes": {}, "is_lower_bound": {}, "cut_short": {}, "doubt": {})",
+      trial.fits(), report::json_name(trial.need.verdict), trial.need.needed_bytes,
+      trial.is_lower_bound, trial.need.cut_short, report::json_string(trial.doubt));
 }
 
 std::string fit_as_json(const Trials& trials, const std::vector<Card>& cards) {
   const DryTrial& answer = answer_of(trials);
+  const report::DryRun& need = answer.need;
   const auto number = [](std::optional<int64_t> it) { return it ? std::to_string(*it) : "null"; };
   std::vector<std::string> keys = cards_that_fit(answer, cards, 0);
   for (std::string& key : keys) key = report::json_string(key);
@@ -105,47 +109,72 @@ std::string fit_as_json(const Trials& trials, const std::vector<Card>& cards) {
   for (const auto& [value, trial] : trials)
     tried.push_back(
         fmt::format(R"({{"value": {}, {}}})", number(trial.value), trial_fields(trial)));
-  return fmt::format(R"({{"largest": {}, {}, "margin_bytes": {}, "fits_on": [{}], "tried": [{}]}})"
-                     "\n",
-                     number(answer.fits ? answer.value : std::nullopt), trial_fields(answer),
-                     answer.margin_bytes, join(keys, ", "), join(tried, ", "));
+  return fmt::format(
+      R"({{"largest": {}, {}, "margin_bytes": {}, "idle_bytes": {}, "managed_bytes": {}, )"
+      R"("paged_bytes": {}, "steps_differed": {}, "full_at_step": {}, )"
+      R"("fits_on": [{}], "tried": [{}]}})"
+      "\n",
+      number(answer.fits() ? answer.value : std::nullopt), trial_fields(answer), need.margin_bytes,
+      need.idle_bytes, need.managed_bytes, need.paged_bytes, need.steps_differed, need.full_at_step,
+      join(keys, ", "), join(tried, ", "));
 }
 
 std::string headline(const DryTrial& trial, const std::string& gpus) {
+  const report::DryRun& run = trial.need;
   const std::string need =
-      "It needs " +
-      report::describe_need(trial.needed_bytes, trial.total_bytes, trial.is_lower_bound);
+      run.needed_bytes == 0
+          ? ""
+          : fmt::format(
+                " {} {}.",
+                trial.processes > 1
+                    ? fmt::format("Its {} processes on one GPU need", trial.processes)
+                    : "It needs",
+                report::describe_need(run.needed_bytes, run.total_bytes, trial.is_lower_bound));
   const std::string subject = trial.value ? fmt::format("At {}, it", *trial.value) : "It";
-  if (trial.ran_out) return fmt::format("{} does not fit on {}. {}.", subject, gpus, need);
-  if (!trial.fits) return fmt::format("Cannot tell whether it fits on {}.", gpus);
-  const std::string spare = format_size(trial.total_bytes - trial.needed_bytes);
-  if (!trial.value) return fmt::format("It fits on {}, with {} to spare. {}.", gpus, spare, need);
-  return fmt::format("The largest value that was seen to fit on {} is {}, with {} to spare. {}.",
-                     gpus, *trial.value, spare, need);
+  if (run.verdict == Verdict::does_not_fit)
+    return fmt::format("{} does not fit on {}.{}", subject, gpus, need);
+  if (run.verdict == Verdict::unsure) {
+    return fmt::format("Cannot tell whether it fits on {}{}, so the verdict is unsure.{}", gpus,
+                       trial.value ? fmt::format(" at {}", *trial.value) : "", need);
+  }
+  const std::string spare = report::describe_spare(run);
+  if (!trial.value) return fmt::format("It fits on {}, {}.{}", gpus, spare, need);
+  return fmt::format("The largest value that was seen to fit on {} is {}, {}.{}", gpus,
+                     *trial.value, spare, need);
+}
+
+void add_cards(report::TerminalText& out, const DryTrial& answer, const std::vector<Card>& cards) {
+  const report::DryRun& need = answer.need;
+  out.paragraph("  " + report::describe_margin(need, answer.has_pytorch));
+  const std::vector<std::string> safe = cards_that_fit(answer, cards, need.margin_bytes);
+  const auto add = [&](const std::string& label, std::vector<std::string> keys,
+                       const std::vector<std::string>& without) {
+    std::erase_if(keys, [&](auto& key) { return std::ranges::count(without, key) > 0; });
+    if (!keys.empty()) out.paragraph(fmt::format("  {}: {}.", label, join(keys, ", ")));
+  };
+  out.paragraph("  Cards that would do: " + (safe.empty() ? "none" : join(safe, ", ")) + ".");
+  add("Of those, managed memory would page on", safe,
+      cards_that_fit(answer, cards, need.managed_bytes));
+  add("With less than the margin to spare", cards_that_fit(answer, cards, 0), safe);
+  DryTrial without_cache = answer;
+  without_cache.need.needed_bytes -= need.idle_bytes;
+  add(fmt::format("Up to {} of the need is cache, so these are worth a run of their own",
+                  format_size(need.idle_bytes)),
+      cards_that_fit(without_cache, cards, 0), cards_that_fit(answer, cards, 0));
 }
 
 std::string fit_as_table(const Trials& trials, const std::vector<Card>& cards,
                          const std::string& gpus) {
   using Tone = report::TerminalText::Tone;
   const DryTrial& answer = answer_of(trials);
+  const Verdict verdict = answer.need.verdict;
   report::TerminalText out({.colour = report::wants_colour(STDOUT_FILENO)});
-  const bool is_unsure = answer.verdict == Verdict::unsure;
-  out.paragraph((is_unsure && (answer.fits || answer.ran_out) ? "Unsure. As it ran here: " : "") +
-                    headline(answer, gpus),
-                is_unsure     ? Tone::caution
-                : answer.fits ? Tone::good
-                              : Tone::bad);
+  out.paragraph(headline(answer, gpus), verdict == Verdict::unsure ? Tone::caution
+                                        : verdict == Verdict::fits ? Tone::good
+                                                                   : Tone::bad);
   if (!answer.doubt.empty()) out.paragraph("  In doubt: " + answer.doubt + ".");
-  if (!answer.is_lower_bound) {
-    out.paragraph("  " + report::describe_margin(answer.margin_bytes, {}) +
-                  (answer.has_pytorch ? report::pytorch_version_hint : ""));
-    const std::vector<std::string> safe = cards_that_fit(answer, cards, answer.margin_bytes);
-    std::vector<std::string> close = cards_that_fit(answer, cards, 0);
-    std::erase_if(close, [&](auto& key) { return std::ranges::count(safe, key) > 0; });
-    out.paragraph("  Cards that would do: " + (safe.empty() ? "none" : join(safe, ", ")) + ".");
-    if (!close.empty())
-      out.paragraph("  With less than the margin to spare: " + join(close, ", ") + ".");
-  }
+  add_dry_run_notes(out, answer.need, answer.report.steps);
+  if (!answer.is_lower_bound) add_cards(out, answer, cards);
   if (!answer.value) return out.take();
   std::vector<std::vector<std::string>> rows{{"Tried", "Needs", "Result"}};
   for (const auto& [value, trial] : trials)
@@ -183,7 +212,7 @@ int fit(FitOptions& options) {
   }
   write_output("", options.format == "json" ? fit_as_json(trials, cards)
                                             : fit_as_table(trials, cards, setup.gpus));
-  const Verdict verdict = answer_of(trials).verdict;
+  const Verdict verdict = answer_of(trials).need.verdict;
   return verdict == Verdict::fits ? 0 : verdict == Verdict::does_not_fit ? 1 : 3;
 }
 
@@ -200,6 +229,8 @@ Action add_fit(CLI::App& command) {
   command.add_option("--steps", options->steps, "End each run after this many steps")
       ->type_name("N")
       ->check(CLI::Range(1, 1'000'000'000).description(""));
+  command.add_flag("--ignore-guesses", options->setup.ignores_guesses,
+                   "Vouch that no size or branch depends on what kernels compute");
   add_world_size_flag(command, options->world_size);
   command.add_option("--format", options->format, "table or json")
       ->check(CLI::IsMember({"table", "json"}));

@@ -15,7 +15,7 @@
 #include "cli/launch.h"
 #include "cli/progress.h"
 #include "report/json/load.h"
-#include "report/query/describe.h"
+#include "report/query/doubts.h"
 #include "report/query/dry_run.h"
 
 namespace gpumemtrace::cli {
@@ -65,18 +65,16 @@ std::string quoted_output(const std::vector<std::string>& lines,
   return text;
 }
 
-// A job needs what its fullest process needs, and is only as sure as its least sure one.
-void add_process(DryTrial& trial, const report::Report& report) {
-  if (!report.dry_run) return;
-  const report::DryRun& run = *report.dry_run;
-  trial.ran_out = trial.ran_out || ran_out_of_gpu_memory(report);
-  if (trial.doubt.empty()) trial.doubt = why_unsure(report, report::Scope::one_process);
-  if (run.needed_bytes < trial.needed_bytes || !(trial.ran_out || traced_something(report))) return;
-  trial.needed_bytes = run.needed_bytes;
-  trial.total_bytes = run.total_bytes;
-  trial.context_bytes = run.context_bytes;
-  trial.margin_bytes = run.margin_bytes;
-  trial.has_pytorch = has_framework(report);
+bool has_cause(const DryTrial& trial, std::string_view cause) {
+  return std::ranges::count(trial.report.doubts, cause, &report::Doubt::cause) > 0;
+}
+
+// Gives the trial this need, and the verdict that follows from it.
+void judge_trial(DryTrial& trial, const report::DryRun& need) {
+  trial.report.dry_run = need;
+  judge_dry_run(trial.report);
+  trial.need = trial.report.dry_run.value_or(need);
+  trial.doubt = judge_need(trial.report).reasons;
 }
 
 DryTrial run_on(const std::string& gpus, const TrialSetup& setup,
@@ -98,27 +96,65 @@ DryTrial run_on(const std::string& gpus, const TrialSetup& setup,
   }();
   if (ending.was_asked_to_end()) throw Interrupted{ending};
 
-  DryTrial trial;
-  for (const auto& file : std::filesystem::directory_iterator(scratch.path())) {
-    if (file.path().extension() == ".json") add_process(trial, report::load_report(file.path()));
-  }
   // A program may exit with the status of bad usage too, so the words must be those of `run`.
   const std::vector<std::string> output = last_lines(log);
   if (ending.exit_status() == 2 && !output.empty() &&
       output.front().starts_with("gpumemtrace: cannot run "))
     throw Error(output.front().substr(output.front().find(' ') + 1));
-  trial.fits = !trial.ran_out && ending.exit_status() == 0 && trial.needed_bytes > 0;
-  if (!trial.fits && !trial.ran_out) {
-    trial.last_output = quoted_output(output, program);
-    const std::string cause = ending.exit_status() == 0 ? "the program allocated no GPU memory"
-                                                        : "the program failed with status " +
-                                                              std::to_string(ending.exit_status());
-    trial.doubt = trial.doubt.empty() ? cause : cause + ", and " + trial.doubt;
+  report::DryJob job;
+  for (const auto& file : std::filesystem::directory_iterator(scratch.path())) {
+    if (file.path().extension() == ".json") job.add(report::load_report(file.path()));
   }
-  trial.is_lower_bound = !trial.fits;
-  if (trial.doubt.empty())
-    trial.verdict = trial.fits ? report::Verdict::fits : report::Verdict::does_not_fit;
+  DryTrial trial{std::move(job).finish(ending.exit_status())};
+  if (setup.ignores_guesses) ignore_guesses(trial.report);
+  namespace cause = report::need_cause;
+  const bool has_failed = has_cause(trial, cause::failed);
+  if (has_failed) trial.last_output = quoted_output(output, program);
+  trial.finished = !trial.ran_out && !has_failed && !has_cause(trial, cause::skipped);
+  trial.is_lower_bound = !trial.finished || has_cause(trial, cause::too_early) ||
+                         has_cause(trial, cause::grows) || has_cause(trial, cause::preallocated);
+  judge_trial(trial, trial.report.dry_run.value_or(report::DryRun()));
+  // What a pool takes beforehand depends on the card, and says nothing of the program.
+  if (has_cause(trial, cause::preallocated)) trial.need.needed_bytes = 0;
   return trial;
+}
+
+std::string with_size(const std::string& gpus, uint64_t size_bytes) {
+  return fmt::format("{}:{}MiB", gpus.substr(0, gpus.find(':')), size_bytes >> 20);
+}
+
+void try_larger_card(DryTrial& trial, const TrialSetup& setup,
+                     const std::vector<std::string>& program) {
+  show_status("it ran out of memory, so it runs again on a larger GPU");
+  const DryTrial roomy = run_on(with_size(setup.gpus, uint64_t{4096} << 30), setup, program);
+  const uint64_t total_bytes = trial.need.total_bytes;
+  const bool needs_less = roomy.need.needed_bytes <= total_bytes;
+  const bool fills_any_card = roomy.need.needed_bytes > roomy.need.total_bytes / 2;
+  if (trial.doubt.empty() && ((roomy.finished && needs_less) || fills_any_card))
+    trial.doubt = "the program seems to adapt its memory use, or its own limit, to the GPU's size";
+  if (needs_less || fills_any_card) return;
+  // The larger card gives the figures, and any doubt from it is about them and not the verdict.
+  const report::Verdict verdict = trial.need.verdict;
+  trial.need = roomy.need;
+  trial.need.verdict = verdict;
+  trial.need.total_bytes = total_bytes;
+  trial.need.paged_bytes = roomy.need.managed_bytes;
+  trial.need.full_at_step = 0;
+  trial.report.steps = roomy.report.steps;
+  trial.processes = roomy.processes;
+  trial.is_lower_bound = roomy.is_lower_bound;
+  if (trial.doubt.empty()) trial.doubt = roomy.doubt;
+}
+
+// A program that finishes there needs no more than that card has.
+void try_smaller_card(DryTrial& trial, const TrialSetup& setup,
+                      const std::vector<std::string>& program) {
+  show_status("its cache filled the GPU, so it runs again on one that is smaller by the margin");
+  DryTrial tight = run_on(with_size(setup.gpus, room_bytes(trial.need)), setup, program);
+  if (!tight.finished || tight.is_lower_bound) return;
+  tight.need.total_bytes = trial.need.total_bytes;
+  judge_trial(tight, tight.need);
+  trial = std::move(tight);
 }
 
 std::string with_value(std::string word, const std::string& value) {
@@ -136,23 +172,16 @@ DryTrial run_trial(const TrialSetup& setup, std::optional<int64_t> value) {
   }
   show_progress(value ? fmt::format("trying {}", *value) : "running the program");
   DryTrial trial = run_on(setup.gpus, setup, program);
+  const bool was_short = trial.ran_out || has_cause(trial, report::need_cause::skipped);
+  if (was_short && trial.need.needed_bytes > 0) {
+    try_larger_card(trial, setup, program);
+  } else if (!trial.is_lower_bound && trial.processes == 1 && may_be_only_cache(trial.need)) {
+    try_smaller_card(trial, setup, program);
+  }
   trial.value = value;
-  if (!trial.ran_out) return trial;
-  const std::string model = setup.gpus.substr(0, setup.gpus.find(':'));
-  show_status("it ran out of memory, so it runs again on a larger GPU");
-  const DryTrial roomy = run_on(model + ":4096GiB", setup, program);
-  const bool has_own_limit = roomy.fits && roomy.needed_bytes <= trial.total_bytes;
-  const bool fills_any_card = roomy.needed_bytes > roomy.total_bytes / 2;
-  if (trial.doubt.empty() && (has_own_limit || fills_any_card))
-    trial.doubt = "the program seems to adapt its memory use, or its own limit, to the GPU's size";
-  if (roomy.needed_bytes <= trial.total_bytes || fills_any_card) return trial;
-  trial.needed_bytes = roomy.needed_bytes;
-  trial.context_bytes = roomy.context_bytes;
-  trial.margin_bytes = roomy.margin_bytes;
-  trial.is_lower_bound = !roomy.fits;
-  // A doubt from the larger card affects the bytes needed, and not the verdict.
-  if (trial.doubt.empty()) trial.doubt = roomy.doubt;
   return trial;
 }
+
+bool DryTrial::fits() const { return finished && has_margin_to_spare(need); }
 
 }  // namespace gpumemtrace::cli

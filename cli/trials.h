@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/child.h"
-#include "report/report.h"
+#include "report/query/dry_job.h"
 
 namespace gpumemtrace::cli {
 
@@ -14,21 +14,21 @@ struct TrialSetup {
   std::string gpus = "h100";
   std::vector<std::string> run_flags;
   std::vector<std::string> command;
+  bool ignores_guesses = false;
 };
 
-struct DryTrial {
+struct DryTrial : report::DryJob::Sum {
   std::optional<int64_t> value;
-  bool fits = false;  // The program ran to its end. The verdict says whether to trust that.
-  bool ran_out = false;
-  report::Verdict verdict = report::Verdict::unsure;
-  uint64_t needed_bytes = 0;
-  bool is_lower_bound = false;  // The program did not get to its end on any size of card.
-  uint64_t total_bytes = 0;
-  uint64_t context_bytes = 0;
-  uint64_t margin_bytes = 0;
-  bool has_pytorch = false;
-  std::string doubt;        // Why the verdict is unsure.
-  std::string last_output;  // Of a program that failed for another cause than memory.
+  // The program ran to its end, and was given all that it asked for.
+  bool finished = false;
+  bool is_lower_bound = false;  // No run has shown all that the program needs.
+  std::string doubt;            // Why the verdict is unsure, or else what is unsure of the need.
+  std::string last_output;      // Of a program that failed for another cause than memory.
+
+  report::DryRun need;  // The verdict, and the figures of the run that showed most.
+
+  // The verdict says whether to trust this.
+  bool fits() const;
 };
 
 // Thrown when a signal has asked the command to end.
@@ -36,8 +36,9 @@ struct Interrupted {
   ChildEnding ending;
 };
 
-// Runs the program with each {} in its arguments replaced by the value. If it runs out of memory,
-// it is run again on a card of the same model with far more, to see how much it needs.
+// Runs the program with each {} in its arguments replaced by the value. If it is short of memory,
+// it is run again on a card of the same model with far more, to see how much it needs. If a cache
+// took the margin's room, it is run again on a card that is smaller by the margin.
 DryTrial run_trial(const TrialSetup& setup, std::optional<int64_t> value);
 
 }  // namespace gpumemtrace::cli

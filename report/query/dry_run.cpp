@@ -3,10 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
+#include "report/query/evidence.h"
+#include "report/query/opaque_pools.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -18,47 +22,81 @@ constexpr uint64_t plain_margin_percent = 2;
 constexpr uint64_t workspace_margin_percent = 50;
 constexpr uint64_t nccl_margin_bytes = uint64_t{1} << 30;
 
-bool ends_the_run(const Failure& failure) {
-  return failure.out_of_memory && failure.device && !failure.recovered;
+struct Margin {
+  uint64_t fixed_bytes;
+  uint64_t percent;
+};
+
+Margin margin_of(const DryRun& run) {
+  const size_t with_nccl = std::ranges::count(run.estimated, "nccl");
+  return {context_margin_bytes + with_nccl * nccl_margin_bytes,
+          run.estimated.size() > with_nccl ? workspace_margin_percent : plain_margin_percent};
 }
 
-DryRun need_of(const Report& report, const Device& device) {
-  DryRun need{.total_bytes = device.total_bytes};
-  // The simulated device has nothing in use that is neither the program's nor its context's.
-  if (const auto& balance = device.balance) {
-    need.context_bytes = balance->context_estimate_bytes.value_or(0);
-    need.needed_bytes = need.context_bytes + balance->reservation_bytes +
-                        balance->untracked_or_other_processes_bytes;
+bool ends_the_run(const Failure& failure) { return is_shortage(failure) && failure.device; }
+
+Doubt& doubt_need(Report& report, std::string_view cause, std::string text) {
+  return report.doubts.emplace_back(
+      make_doubt(cause, ledger::set_of(Figure::need), std::move(text)));
+}
+
+uint64_t growth_per_step(const Report& report, const Device& device) {
+  double bytes = 0;
+  for (const Growth& it : report.growth) {
+    if (it.device != device.ordinal || it.unplaced ||
+        !(is_device_memory(it.kind) || is_block(it.kind)))
+      continue;
+    // A range may be entered many times in a step, or once in many.
+    const double calls =
+        it.region.empty() ? 1 : static_cast<double>(it.calls) / static_cast<double>(report.steps);
+    bytes += static_cast<double>(it.bytes_per_call) * (calls < 0.5 ? calls : std::round(calls));
   }
-  if (device.limit_bytes != 0)
-    need.total_bytes = std::min(need.total_bytes, device.limit_bytes + need.needed_bytes);
-  need.needed_bytes +=
-      std::max(device.peak_bytes, device.peak_reserved_bytes) + device.ballast_bytes;
-  const auto last = std::ranges::find_if(report.failures, [&](const Failure& it) {
-    return it.device == device.ordinal && ends_the_run(it);
+  return static_cast<uint64_t>(std::min(bytes, 1e18));
+}
+
+void add_filling(Report& report, DryRun& run) {
+  if (!run.cut_short || report.steps == 0 || ran_out_of_gpu_memory(report)) return;
+  for (const Device& device : report.devices) {
+    const uint64_t step_bytes = growth_per_step(report, device);
+    if (step_bytes == 0) continue;
+    const DryRun need = need_of(report, device);
+    const uint64_t free_bytes = need.total_bytes - need.needed_bytes + need.idle_bytes;
+    const uint64_t step = report.steps + free_bytes / step_bytes + 1;
+    if (run.full_at_step != 0 && run.full_at_step <= step) continue;
+    run.full_at_step = step;
+    run.growth_bytes_per_step = step_bytes;
+  }
+  if (run.full_at_step == 0 || run.full_at_step > longest_run_steps) return;
+  doubt_need(report, need_cause::grows,
+             fmt::format("It grows by about {} a step, and would fill the GPU near step {}. Stop "
+                         "the growth, or leave out --steps.",
+                         format_size(run.growth_bytes_per_step), run.full_at_step));
+}
+
+// The name of the pool that took this site's memory before it was asked for any, or "".
+std::string preallocating_pool(const Site& site) {
+  if (!site.device || site.allocations != 1) return "";
+  // A pool that grows on demand takes powers of two, and otherwise one share of the GPU.
+  if (site.opaque) return std::has_single_bit(site.allocated_bytes) ? "" : site.segment_of;
+  const auto frame = std::ranges::find_if(site.stack, [](const auto& it) {
+    return it->function.ends_with("GpuCudaMallocAsyncAllocator::SetStreamAndPreallocateMemory");
   });
-  if (last == report.failures.end()) {
-    need.needed_bytes = std::min(need.needed_bytes, need.total_bytes);
-    return need;
-  }
-  const uint64_t held_bytes = minus_or_zero(need.total_bytes, last->free_bytes.value_or(0));
-  const uint64_t asked_bytes = std::min(last->bytes, UINT64_MAX / 2);
-  need.needed_bytes = std::max(held_bytes + asked_bytes, need.total_bytes + 1);
-  return need;
+  if (frame == site.stack.end()) return "";
+  return (*frame)->module.find("tensorflow") != std::string::npos ? "tensorflow" : "xla";
 }
 
-// Why the run may not have shown all that the program needs. One that got as far as running out of
-// memory has shown enough.
-std::string why_cut_short(const Report& report, Scope scope) {
-  const Process& process = report.process;
-  if (ran_out_of_gpu_memory(report) || (scope == Scope::one_process && !traced_something(report)))
-    return "";
-  if (process.ended == Ending::running) return "the program is still running";
-  if (process.ended == Ending::killed) return "the program was killed";
-  if (scope == Scope::one_process) return "";
-  if (process.exit_status.value_or(0) != 0)
-    return fmt::format("the program failed with status {}", process.exit_status.value_or(0));
-  return traced_something(report) ? "" : "the program allocated no GPU memory";
+void doubt_preallocation(Report& report) {
+  for (const Site& site : report.sites) {
+    const std::string pool = preallocating_pool(site);
+    if (pool != "xla" && pool != "tensorflow") continue;
+    doubt_need(report, need_cause::preallocated,
+               fmt::format("The program preallocated {} for {}, and how much of that it needs "
+                           "cannot be told. Set {} to turn that off.",
+                           format_size(site.allocated_bytes), title_of_pool(pool),
+                           pool == "xla" ? "XLA_PYTHON_CLIENT_PREALLOCATE=false"
+                                         : "TF_FORCE_GPU_ALLOW_GROWTH=true"));
+    return;
+  }
 }
 
 }  // namespace
@@ -67,42 +105,48 @@ bool ran_out_of_gpu_memory(const Report& report) {
   return std::ranges::any_of(report.failures, ends_the_run);
 }
 
-std::string why_unsure(const Report& report, Scope scope) {
-  if (!report.dry_run) return "";
-  const DryRun& run = *report.dry_run;
-  if (!run.refused.empty()) return "the simulated GPU refused " + join(run.refused, ", ");
-  if (std::string why = why_cut_short(report, scope); !why.empty()) return why;
-  if (!run.guesses.empty()) {
-    return "the program used a value that the dry run did not compute, at " +
-           describe_line({.stack = run.guesses.front().stack});
+bool used_a_gpu(const Report& report) {
+  return traced_something(report) || ran_out_of_gpu_memory(report);
+}
+
+DryRun need_of(const Report& report, const Device& device) {
+  // The simulated device has nothing in use that is neither the program's nor its context's.
+  const Balance balance = device.balance.value_or(Balance());
+  DryRun need{.total_bytes = device.total_bytes};
+  need.context_bytes = std::max(device.context_bytes, balance.context_estimate_bytes.value_or(0));
+  need.needed_bytes = need.context_bytes +
+                      std::max(device.reservation_bytes, balance.reservation_bytes) +
+                      balance.untracked_or_other_processes_bytes;
+  if (device.limit_bytes != 0)
+    need.total_bytes = std::min(need.total_bytes, device.limit_bytes + need.needed_bytes);
+  const uint64_t taken_bytes = std::max(device.peak_bytes, device.peak_reserved_bytes);
+  need.needed_bytes += taken_bytes + device.ballast_bytes;
+  const auto last = std::ranges::find_if(report.failures, [&](const Failure& it) {
+    return it.device == device.ordinal && ends_the_run(it);
+  });
+  if (last == report.failures.end()) {
+    need.needed_bytes = std::min(need.needed_bytes, need.total_bytes);
+    if (device.framework)
+      need.idle_bytes = minus_or_zero(device.peak_bytes, device.peak_in_use_bytes);
+    return need;
   }
-  return report.complete ? "" : "the report is incomplete";
+  const uint64_t held_bytes = minus_or_zero(need.total_bytes, last->free_bytes.value_or(0));
+  const uint64_t asked_bytes = std::min(last->bytes, UINT64_MAX / 2);
+  need.needed_bytes = std::max(held_bytes + asked_bytes, need.total_bytes + 1);
+  return need;
 }
 
-std::string describe_need(uint64_t needed_bytes, uint64_t total_bytes, bool is_lower_bound) {
-  const std::string needed = format_size(needed_bytes);
-  const std::string total = format_size(total_bytes);
-  const char* bound = is_lower_bound ? "at least " : "";
-  if (needed_bytes <= total_bytes) return fmt::format("{}{} of the GPU's {}", bound, needed, total);
-  if (needed == total) return "more than the GPU's " + total;
-  return fmt::format("{}{}, and the GPU has {}", bound, needed, total);
+uint64_t margin_for(const DryRun& run) {
+  const Margin margin = margin_of(run);
+  return margin.fixed_bytes + run.needed_bytes / 100 * margin.percent;
 }
 
-std::string describe_margin(uint64_t margin_bytes, const std::vector<std::string>& estimated) {
-  std::vector<std::string> causes;
-  for (const std::string& work : estimated) {
-    const bool is_workspace = work == "convolution" || work == "recurrent" || work == "solver";
-    causes.push_back(work == "nccl"  ? "NCCL's buffers"
-                     : work == "fft" ? "FFT workspaces"
-                     : is_workspace  ? work + " workspaces"
-                                     : work);
-  }
-  return fmt::format(
-      "Allow a margin of {} for what is not modelled{}.", format_size(margin_bytes),
-      causes.empty() ? "" : ", such as " + join(causes, causes.size() > 2 ? ", " : " and "));
+uint64_t room_bytes(const DryRun& run) {
+  const Margin margin = margin_of(run);
+  return minus_or_zero(run.total_bytes, margin.fixed_bytes) / (100 + margin.percent) * 100;
 }
 
-void judge_dry_run(Report& report) {
+void add_need(Report& report) {
   if (!report.dry_run) return;
   DryRun& run = *report.dry_run;
   for (const Device& device : report.devices) {
@@ -111,15 +155,41 @@ void judge_dry_run(Report& report) {
     run.needed_bytes = need.needed_bytes;
     run.total_bytes = need.total_bytes;
     run.context_bytes = need.context_bytes;
+    run.idle_bytes = need.idle_bytes;
   }
-  const size_t with_nccl = std::ranges::count(run.estimated, "nccl");
-  const bool has_workspaces = run.estimated.size() > with_nccl;
-  run.margin_bytes =
-      context_margin_bytes + with_nccl * nccl_margin_bytes +
-      run.needed_bytes / 100 * (has_workspaces ? workspace_margin_percent : plain_margin_percent);
-  run.verdict = !why_unsure(report).empty()     ? Verdict::unsure
-                : ran_out_of_gpu_memory(report) ? Verdict::does_not_fit
-                                                : Verdict::fits;
+  run.margin_bytes = margin_for(run);
+  run.managed_bytes = report.managed.peak_bytes;
+  add_filling(report, run);
+  doubt_preallocation(report);
+  if (ran_out_of_gpu_memory(report)) return;
+  if (report.process.ended == Ending::killed && traced_something(report)) {
+    doubt_need(report, need_cause::unfinished, "The program was killed.");
+  } else {
+    doubt_the_ending(report, report.process.exit_status.value_or(0), traced_something(report));
+  }
+}
+
+void doubt_the_ending(Report& report, int exit_status, bool has_used_a_gpu) {
+  if (exit_status == 0 && has_used_a_gpu) return;
+  doubt_need(report, need_cause::failed,
+             exit_status != 0 ? fmt::format("The program failed with status {}.", exit_status)
+                              : "The program allocated no GPU memory.");
+}
+
+Judgement judge_need(const Report& report) {
+  return judge(Evidence(report).need(), report.dry_run ? report.dry_run->total_bytes : 0);
+}
+
+void judge_dry_run(Report& report) {
+  if (!report.dry_run) return;
+  const Outcome outcome = judge_need(report).outcome;
+  DryRun& run = *report.dry_run;
+  run.verdict = outcome == Outcome::passed   ? Verdict::fits
+                : outcome == Outcome::failed ? Verdict::does_not_fit
+                                             : Verdict::unsure;
+  // Managed memory that finds no room on the GPU moves to the host's RAM and back.
+  run.paged_bytes =
+      minus_or_zero(run.managed_bytes, minus_or_zero(run.total_bytes, run.needed_bytes));
 }
 
 }  // namespace gpumemtrace::report

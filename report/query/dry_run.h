@@ -1,28 +1,57 @@
 // What a run on the simulated GPU says about one on a real GPU.
 #pragma once
 
+#include "report/query/bounded.h"
 #include "report/report.h"
 
 namespace gpumemtrace::report {
 
-// Whether a GPU's memory ran out, and the program did not get over that.
+// The causes of doubt about what a program needs.
+namespace need_cause {
+inline constexpr std::string_view skipped = "skipped";
+inline constexpr std::string_view too_early = "cut_short";
+inline constexpr std::string_view grows = "grows";
+inline constexpr std::string_view preallocated = "preallocated";
+inline constexpr std::string_view failed = "failed";  // It also stands for a run that did nothing.
+inline constexpr std::string_view unfinished = "unfinished";
+inline constexpr std::string_view shared = "shared_gpu";
+}  // namespace need_cause
+
+// The length of the whole run is not known. Growth that takes longer than this to fill the GPU, as
+// a list of losses does, is mentioned but raises no doubt.
+inline constexpr uint64_t longest_run_steps = 1'000'000;
+
+// Whether a GPU's memory ran out, and the program got no further.
 bool ran_out_of_gpu_memory(const Report& report);
 
-// A job is judged by the exit status and the memory of the whole, so one of its processes may well
-// fail or allocate nothing.
-enum class Scope : uint8_t { whole_program, one_process };
+// Whether there is anything to give a verdict on.
+bool used_a_gpu(const Report& report);
 
-// Why the verdict of a dry run cannot be trusted, as a clause. It is empty if it can.
-std::string why_unsure(const Report& report, Scope scope = Scope::whole_program);
+// The figures of one device. Of the margin and the guesses, it has nothing.
+DryRun need_of(const Report& report, const Device& device);
 
-// "3.28 GiB of the GPU's 79.2 GiB", or "more than the GPU's 22.0 GiB"
-std::string describe_need(uint64_t needed_bytes, uint64_t total_bytes, bool is_lower_bound);
+// How much more a real GPU may need.
+uint64_t margin_for(const DryRun& run);
+// The largest need that leaves room for its own margin on the run's GPU.
+uint64_t room_bytes(const DryRun& run);
 
-// A sentence, with the kinds of work from DryRun::estimated as its examples.
-std::string describe_margin(uint64_t margin_bytes, const std::vector<std::string>& estimated);
-inline constexpr const char* pytorch_version_hint = " Other versions of PyTorch may need more.";
+inline bool has_margin_to_spare(const DryRun& run) {
+  return run.needed_bytes + run.margin_bytes <= run.total_bytes;
+}
 
-// Fills in the figures and the verdict, given the guesses, the refusals and the rest of the report.
+// Whether the run would have had its margin to spare, but for what a cache held idle.
+inline bool may_be_only_cache(const DryRun& run) {
+  return !has_margin_to_spare(run) && run.needed_bytes <= room_bytes(run) + run.idle_bytes;
+}
+
+// Fills in the figures of the fullest device, and adds the doubts about them.
+void add_need(Report& report);
+// Adds the doubt about a program that failed, or did nothing on a GPU.
+void doubt_the_ending(Report& report, int exit_status, bool has_used_a_gpu);
+
+// Its reasons say why the verdict is unsure.
+Judgement judge_need(const Report& report);
+// Sets the verdict, which must be done again after any change to the need or the doubts.
 void judge_dry_run(Report& report);
 
 }  // namespace gpumemtrace::report

@@ -1,5 +1,4 @@
-// The verdict with which the summary of a dry run opens.
-#include "report/query/dry_run.h"
+#include "report/summary/dry_run.h"
 
 #include <fmt/format.h>
 
@@ -8,8 +7,8 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
+#include "report/query/dry_run.h"
 #include "report/query/user_code.h"
-#include "report/summary/terminal_text.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -31,34 +30,97 @@ void add_guesses(TerminalText& out, const DryRun& run) {
   out.more(lines.size() - shown, "line");
 }
 
+std::string describe_cut(const DryRun& run, uint64_t steps) {
+  std::string text = fmt::format(
+      "  It was cut short by --steps after {}, so it did not show what comes later, such as an "
+      "evaluation{} longer batches{}.",
+      count_of(steps, "step"), run.full_at_step == 0 ? "," : " or",
+      run.full_at_step == 0 ? " or slow growth" : "");
+  if (run.steps_differed) text += " Its steps differed in size, so a later one may need more.";
+  if (run.full_at_step > longest_run_steps) {
+    text += fmt::format(" It grows by about {} a step, and would fill the GPU near step {}.",
+                        format_size(run.growth_bytes_per_step), run.full_at_step);
+  }
+  return text;
+}
+
+std::string describe_paging(const DryRun& run) {
+  return fmt::format(
+      "  It also has {} of managed memory, which makes {} in all. {}",
+      format_size(run.managed_bytes), format_size(run.needed_bytes + run.managed_bytes),
+      run.paged_bytes == 0
+          ? "None of it must page to the host's RAM."
+          : format_size(run.paged_bytes) + " of that must page to the host's RAM, which is slow.");
+}
+
 }  // namespace
 
+std::string describe_need(uint64_t needed_bytes, uint64_t total_bytes, bool is_lower_bound) {
+  const std::string needed = format_size(needed_bytes);
+  const std::string total = format_size(total_bytes);
+  const char* bound = is_lower_bound ? "at least " : "";
+  if (needed_bytes <= total_bytes) return fmt::format("{}{} of the GPU's {}", bound, needed, total);
+  if (needed == total) return "more than the GPU's " + total;
+  return fmt::format("{}{}, and the GPU has {}", bound, needed, total);
+}
+
+std::string describe_spare(const DryRun& run) {
+  return fmt::format("with {} to spare{}",
+                     format_size(minus_or_zero(run.total_bytes, run.needed_bytes)),
+                     run.cut_short ? ", as far as it ran" : "");
+}
+
+std::string describe_margin(const DryRun& run, bool has_pytorch) {
+  std::vector<std::string> causes;
+  for (const std::string& work : run.estimated) {
+    const bool is_workspace = work == "convolution" || work == "recurrent" || work == "solver";
+    causes.push_back(work == "nccl"  ? "NCCL's buffers"
+                     : work == "fft" ? "FFT workspaces"
+                     : is_workspace  ? work + " workspaces"
+                                     : work);
+  }
+  return fmt::format(
+      "Allow a margin of {} for what is not modelled{}.{}", format_size(run.margin_bytes),
+      causes.empty() ? "" : ", such as " + join(causes, causes.size() > 2 ? ", " : " and "),
+      has_pytorch ? " Other versions of PyTorch may need more." : "");
+}
+
+void add_dry_run_notes(TerminalText& out, const DryRun& run, uint64_t steps) {
+  if (run.cut_short) out.paragraph(describe_cut(run, steps));
+  if (run.managed_bytes > 0) out.paragraph(describe_paging(run));
+}
+
 void add_dry_run_verdict(TerminalText& out, const Report& report) {
-  if (!report.dry_run || !(traced_something(report) || ran_out_of_gpu_memory(report))) return;
+  if (!report.dry_run || !used_a_gpu(report)) return;
   using Tone = TerminalText::Tone;
   const DryRun& run = *report.dry_run;
   const bool is_over = run.needed_bytes > run.total_bytes;
   const std::string need = describe_need(run.needed_bytes, run.total_bytes, is_over);
-  const bool is_close = run.needed_bytes + run.margin_bytes > run.total_bytes;
   if (run.verdict == Verdict::fits) {
-    out.paragraph(fmt::format("Dry run: it fits, with {} to spare. With its context, it needs {}.",
-                              format_size(run.total_bytes - run.needed_bytes), need),
-                  is_close ? Tone::caution : Tone::good);
+    out.paragraph(fmt::format("Dry run: it fits, {}. With its context, it needs {}.",
+                              describe_spare(run), need),
+                  Tone::good);
   } else if (run.verdict == Verdict::does_not_fit) {
     out.paragraph(
         fmt::format("Dry run: it does not fit. It needs {}. `gpumemtrace fit` finds how much.",
                     need),
         Tone::bad);
   } else {
-    out.paragraph(fmt::format("Dry run: unsure, since {}. As it ran here, it needed {}.",
-                              why_unsure(report), need),
-                  Tone::caution);
+    // A report of an earlier release does not list all its doubts.
+    const std::string reasons = judge_need(report).reasons;
+    out.paragraph(
+        fmt::format("Dry run: unsure{}. As it ran here, it {} {}.",
+                    reasons.empty() ? "" : ", since " + reasons, is_over ? "needed" : "took", need),
+        Tone::caution);
   }
   add_guesses(out, run);
-  if (!is_over) {
-    out.paragraph("  " + describe_margin(run.margin_bytes, run.estimated) +
-                  (is_close ? " That is more than there is to spare." : "") +
-                  (has_framework(report) ? pytorch_version_hint : ""));
+  add_dry_run_notes(out, run, report.steps);
+  if (!is_over) out.paragraph("  " + describe_margin(run, has_framework(report)));
+  if (may_be_only_cache(run)) {
+    out.paragraph(
+        fmt::format("  Up to {} of it is cache, which PyTorch gives back when it must. "
+                    "`gpumemtrace fit` tries that.",
+                    format_size(run.idle_bytes)));
   }
   out.gap();
 }

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from harness import SOURCES, GiB, MiB, expect, one
+from steps import command_line, program, words
 
 pytestmark = [pytest.mark.sim_only, pytest.mark.no_sanitizer]
 NEEDS = (sys.executable, SOURCES / "python/needs.py")
@@ -90,6 +91,66 @@ def test_fit_finds_the_largest_value_and_says_what_it_tried(lab):
     assert fit(lab, "--vary", "20:21", "--", *NEEDS, "{}", status=1)["largest"] is None
     run = lab.cli("fit", "--sim=t4", "--vary", "14:15", "--", *NEEDS, "{}")
     assert "fit on t4 is 14" in run.stdout and "tried 15: does not fit" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("way", "verdict", "gate"),
+    [("retry", "fits", 0), ("halve", "unsure", 0), ("skip", "unsure", 3)],
+)
+def test_only_a_refused_request_that_was_served_later_fits(lab, way, verdict, gate):
+    run = lab.scenario("meet_a_refusal", way, record="r.rec")
+    replayed = lab.cli("report", run.folder / "r.rec", "-o", "out.json")
+
+    for report in run.report, replayed.report:
+        expect(report["dry_run"], verdict=verdict)
+        expect(one(report["failures"]), recovered=gate == 0)
+    for flag in "--fail-on=oom", "--max-peak=1TiB":
+        lab.cli("check", run.path, flag, status=gate)
+
+
+def test_a_need_within_the_margin_is_unsure(lab):
+    close = program(lab, f"gpu=0 use={T4_BYTES - 400 * MiB}")
+    answer = fit(lab, "--", *close, status=3)
+
+    expect(answer, verdict="unsure", fits=False, cut_short=False)
+    assert "not modelled" in answer["doubt"] and "t4" in answer["fits_on"]
+    assert "Dry run: unsure" in lab.cli("run", "--sim=t4", "--", *close).stderr
+    # The search stops at a value that leaves the margin, and not at the largest that runs.
+    varied = program(lab, "gpu=0 use={}00000000")
+    answer = fit(lab, "--vary", "150:160", "--", *varied)
+    assert 0 <= T4_BYTES - answer["needed_bytes"] - answer["margin_bytes"] < 103_000_000
+
+
+@pytest.mark.parametrize(
+    ("scenario", "own_bytes"),
+    [
+        (("allocate_only_in_a_graph",), 64 * MiB),
+        (("allocate_only_pinned",), 0),
+        (("steps", "gpu=0", f"managed={20 * GiB}"), 0),
+    ],
+)
+def test_the_context_counts_whatever_was_allocated(lab, scenario, own_bytes):
+    context_bytes = fit(lab, "--", *program(lab, f"gpu=0 use={2 * MiB}"))["needed_bytes"] - 2 * MiB
+    answer = fit(lab, "--", lab.programs / "driver", *scenario)
+
+    expect(answer, needed_bytes=context_bytes + own_bytes)
+    paged_bytes = 20 * GiB + context_bytes - T4_BYTES if "steps" in scenario else 0
+    expect(answer, paged_bytes=paged_bytes)
+
+
+def test_processes_count_together_while_they_share_a_card(lab):
+    def nested(size_gib, inner_gpu=0):
+        inner = command_line(lab, f"gpu={inner_gpu} use={size_gib * GiB}")
+        return "--", *program(lab, f"gpu=0 keep={size_gib * GiB}"), f"system={inner}"
+
+    answer = fit(lab, *nested(9), status=3)
+    assert answer["needed_bytes"] > 18 * GiB and "2 processes" in answer["doubt"]
+    assert "t4" not in answer["fits_on"] and "l4" in answer["fits_on"]
+    assert "whole job: unsure" in words(lab.cli("run", "--sim=t4", *nested(9)).stderr)
+    assert 10 * GiB < fit(lab, *nested(5))["needed_bytes"] < 11 * GiB
+    assert "whole job" not in lab.cli("run", "--sim=2xt4", *nested(9, inner_gpu=1)).stderr
+    alone = command_line(lab, f"gpu=0 use={9 * GiB}")
+    assert fit(lab, "--", "sh", "-c", f"{alone}; {alone}")["needed_bytes"] < 10 * GiB
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,20 @@
+// The words of a dry run's verdict, which opens the summary and is also what `fit` prints.
+#pragma once
+
+#include "report/summary/terminal_text.h"
+
+namespace gpumemtrace::report {
+
+// "3.28 GiB of the GPU's 79.2 GiB", or "more than the GPU's 22.0 GiB"
+std::string describe_need(uint64_t needed_bytes, uint64_t total_bytes, bool is_lower_bound);
+
+// "with 75.9 GiB to spare"
+std::string describe_spare(const DryRun& run);
+
+// Whole sentences, with the kinds of work from DryRun::estimated as their examples.
+std::string describe_margin(const DryRun& run, bool has_pytorch);
+
+// Says what a run that was cut short did not show, and how much managed memory must page.
+void add_dry_run_notes(TerminalText& out, const DryRun& run, uint64_t steps);
+
+}  // namespace gpumemtrace::report

@@ -1,0 +1,190 @@
+"""What a step is, and what a dry run's verdict makes of work that was left out."""
+
+import json
+
+import pytest
+from harness import MiB, expect, one
+
+pytestmark = pytest.mark.sim_only
+
+SET_UP = """
+import atexit, ctypes, pathlib, torch
+MiB = 1 << 20
+a, b = (torch.nn.Linear(256, 256, device="cuda") for _ in range(2))
+rounds = 0
+atexit.register(lambda: print(f"{pathlib.Path(NAME).stem}_rounds={rounds}", flush=True))
+NAME = __file__
+def batch(rows=8): return torch.ones(rows, 256, device="cuda")
+def raw(size_mib): return torch.empty(size_mib * MiB, dtype=torch.uint8, device="cuda")
+"""
+TRAINS = """
+def sgd(parameters): return torch.optim.SGD(parameters, momentum=0.9)
+def passes(rows=8): b(a(batch(rows))).sum().backward()
+"""
+CUT = {
+    "two": TRAINS
+    + """
+both = sgd(a.parameters()), sgd(b.parameters())
+for rounds in range(1, 30):
+    passes()
+    for it in both: it.step()
+""",
+    "gan": TRAINS
+    + """
+critic, generator = sgd(a.parameters()), sgd(b.parameters())
+for rounds in range(1, 30):
+    for _ in range(3): passes(), critic.step()
+    passes(), generator.step()
+""",
+    "in_backward": TRAINS
+    + """
+own = {it: sgd([it]) for it in (*a.parameters(), *b.parameters())}
+for it in own: it.register_post_accumulate_grad_hook(lambda it: own[it].step())
+for rounds in range(1, 30): passes()
+""",
+    "in_shares": TRAINS
+    + """
+only = sgd([a.weight])
+for rounds in range(1, 30):
+    passes()
+    for share in a.weight, b.weight:
+        only.param_groups[0]["params"] = [share]
+        only.step()
+""",
+    "longer": TRAINS
+    + """
+only = sgd(a.parameters())
+for rounds in range(1, 30): passes(8 * rounds), only.step()
+""",
+    "generates": """
+class Model(torch.nn.Module):
+    def generate(self): return [a(batch()) for _ in range(5) if self]
+for rounds in range(1, 30): Model().generate()
+""",
+    "pipeline": """
+class DiffusionPipeline: pass
+class Own(DiffusionPipeline):
+    def __call__(self): return b(a(a(batch())))
+for rounds in range(1, 30): Own()()
+""",
+    "generates_in_a_step": TRAINS
+    + """
+class Model(torch.nn.Module):
+    def generate(self): return a(batch())
+only = sgd(a.parameters())
+for rounds in range(1, 30): Model().generate(), Model().generate(), passes(), only.step()
+""",
+    "late_optimizer": """
+a(batch())
+only = torch.optim.SGD(a.parameters())
+for rounds in range(1, 30):
+    for _ in range(4): a(batch()).sum().backward()
+    only.step()
+""",
+}
+TOO_EARLY = {
+    "evaluates_first": TRAINS
+    + """
+for _ in range(9): a(batch())
+only = sgd(a.parameters())
+""",
+    "unused_optimizer": TRAINS
+    + """
+used, unused = sgd(a.parameters()), sgd(b.parameters())
+for rounds in range(1, 30): passes(), used.step()
+""",
+}
+SHORT = {
+    "skips": """
+for rounds in range(3):
+    try: kept = raw(600), raw(600), raw(600), raw(600)
+    except torch.OutOfMemoryError: pass
+raw(600)
+""",
+    "skips_one": """
+def work(size): return raw(size), raw(800)
+for size in 1500, 100:
+    try: work(size)
+    except torch.OutOfMemoryError: pass
+""",
+    "tries_again": """
+def work(): return raw(100), raw(800)
+hog = raw(1300)
+for _ in range(2):
+    try: work()
+    except torch.OutOfMemoryError: hog = torch.cuda.empty_cache()
+""",
+    "empties_cache": "raw(900), raw(100)\nraw(1200)",
+    "no_grad": """
+with torch.no_grad(): kept = [a(batch(50_000)) for _ in range(99)]
+""",
+    "paged": TRAINS
+    + """
+def managed(size):
+    address = ctypes.c_void_p()
+    ctypes.CDLL(None).cudaMallocManaged(ctypes.byref(address), ctypes.c_size_t(size), 1)
+    return torch.frombuffer((ctypes.c_char * size).from_address(address.value), dtype=torch.uint8)
+only = sgd(a.parameters())
+only.state[a.weight]["paged"], lost = managed(4096 * MiB), managed(MiB)
+passes(), only.step()
+""",
+}
+
+
+def run_each(lab, python, scripts, programs, **options):
+    for name, text in programs.items():
+        (lab.folder / f"{name}.py").write_text(SET_UP + text)
+    paths = [lab.folder / f"{name}.py" for name in programs]
+    run = python(scripts / "each_in_a_child.py", *paths, sim_values="off", **options)
+    by_pid = {report["process"]["pid"]: report for report in run.reports.values()}
+    for name in programs:
+        (lab.folder / f"{name}.json").write_text(json.dumps(by_pid[run.notes[name]]))
+    return run, {name: by_pid[run.notes[name]] for name in programs}
+
+
+def summary_of(lab, name):
+    return " ".join(lab.cli("report", lab.folder / f"{name}.json").stdout.split())
+
+
+def test_steps_ends_a_run_after_whole_rounds_or_raises_a_doubt(lab, python, scripts):
+    run, reports = run_each(lab, python, scripts, CUT | TOO_EARLY, flags=["--steps=3"])
+
+    for name in CUT:
+        seen = run.notes[f"{name}_rounds"], reports[name]["steps"], run.notes[f"{name}_status"]
+        assert (name, *seen) == (name, 3, 3, 0)
+        expect(reports[name]["dry_run"], verdict="fits", cut_short=True)
+        assert reports[name]["dry_run"].get("steps_differed", False) == (name == "longer")
+    assert "cut short by --steps after 3 steps" in summary_of(lab, "two")
+    assert "differed in size" in summary_of(lab, "longer")
+    lab.cli("check", lab.folder / "two.json", "--max-peak=1GiB")
+    for name in TOO_EARLY:
+        expect(reports[name]["dry_run"], verdict="unsure", cut_short=True)
+        gate = lab.cli("check", lab.folder / f"{name}.json", "--max-peak=1GiB", status=3)
+        assert "--steps" in gate.stdout
+
+
+def test_skipped_work_is_told_from_a_refusal_that_was_made_up_for(lab, python, scripts):
+    _, reports = run_each(lab, python, scripts, SHORT, model="t4:2GiB")
+
+    for name, status in ("skips", 3), ("skips_one", 3), ("tries_again", 0), ("empties_cache", 0):
+        assert reports[name]["failures"]
+        for flag in "--fail-on=oom", "--max-peak=2GiB":
+            lab.cli("check", lab.folder / f"{name}.json", flag, status=status)
+        expect(reports[name]["dry_run"], verdict="unsure" if status else "fits", cut_short=False)
+    assert "A smaller batch would shrink them" in summary_of(lab, "no_grad")
+    expect(one(reports["paged"]["leaks"]), kind="managed", bytes=MiB)
+    dry_run = reports["paged"]["dry_run"]
+    assert dry_run["paged_bytes"] == dry_run["needed_bytes"] + 4097 * MiB - 2048 * MiB
+    assert "must page to the host's RAM, which is slow" in summary_of(lab, "paged")
+
+
+def test_a_run_that_grows_says_when_the_card_fills(lab, python, scripts):
+    grows = """
+only, kept = sgd(a.parameters()), []
+for rounds in range(1, 999): passes(), only.step(), kept.append(raw(32))
+"""
+    programs = {"grows": TRAINS + grows, "fills": TRAINS + grows.replace(" only.step(),", "")}
+    run, reports = run_each(lab, python, scripts, programs, model="t4:2GiB", flags=["--steps=24"])
+
+    expect(reports["grows"]["dry_run"], verdict="unsure", growth_bytes_per_step=32 * MiB)
+    assert abs(reports["grows"]["dry_run"]["full_at_step"] - run.notes["fills_rounds"]) <= 2
