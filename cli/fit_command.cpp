@@ -156,11 +156,13 @@ void add_cards(report::TerminalText& out, const DryTrial& answer, const std::vec
   add("Of those, managed memory would page on", safe,
       cards_that_fit(answer, cards, need.managed_bytes));
   add("With less than the margin to spare", cards_that_fit(answer, cards, 0), safe);
+  if (need.idle_bytes < need.needed_bytes / 10) return;
+  out.paragraph(fmt::format("  Up to {} of the need is cache, which shrinks on a smaller card.",
+                            format_size(need.idle_bytes)));
   DryTrial without_cache = answer;
   without_cache.need.needed_bytes -= need.idle_bytes;
-  add(fmt::format("Up to {} of the need is cache, so these are worth a run of their own",
-                  format_size(need.idle_bytes)),
-      cards_that_fit(without_cache, cards, 0), cards_that_fit(answer, cards, 0));
+  add("Worth a run of their own", cards_that_fit(without_cache, cards, 0),
+      cards_that_fit(answer, cards, 0));
 }
 
 std::string fit_as_table(const Trials& trials, const std::vector<Card>& cards,

@@ -131,23 +131,42 @@ passes(), only.step()
 }
 
 
-def run_each(lab, python, scripts, programs, **options):
-    for name, text in programs.items():
-        (lab.folder / f"{name}.py").write_text(SET_UP + text)
-    paths = [lab.folder / f"{name}.py" for name in programs]
-    run = python(scripts / "each_in_a_child.py", *paths, sim_values="off", **options)
+GROWS = """
+only, kept = sgd(a.parameters()), []
+for rounds in range(1, 999): passes(), only.step(), kept.append(raw(32))
+"""
+PROGRAMS = {name: (3, text) for name, text in (CUT | TOO_EARLY).items()}
+PROGRAMS |= {name: (999, text) for name, text in SHORT.items()}
+PROGRAMS |= {
+    "one_step": (1, CUT["two"]),
+    "grows": (24, TRAINS + GROWS),
+    "fills": (999, TRAINS + GROWS),
+}
+
+
+@pytest.fixture
+def runs(lab, python, scripts, finished_runs):
+    """Runs all the programs once, each with its own --steps, and saves each NAME.json."""
+    if __name__ not in finished_runs:
+        for name, (steps, text) in PROGRAMS.items():
+            setting = f"import os; os.environ['GPUMEMTRACE_STEPS'] = '{steps}'"
+            (lab.folder / f"{name}.py").write_text(setting + SET_UP + text)
+        paths = [lab.folder / f"{name}.py" for name in PROGRAMS]
+        options = {"model": "t4:2GiB", "flags": ["--summary=off"], "sim_values": "off"}
+        finished_runs[__name__] = python(scripts / "each_in_a_child.py", *paths, **options)
+    run = finished_runs[__name__]
     by_pid = {report["process"]["pid"]: report for report in run.reports.values()}
-    for name in programs:
+    for name in PROGRAMS:
         (lab.folder / f"{name}.json").write_text(json.dumps(by_pid[run.notes[name]]))
-    return run, {name: by_pid[run.notes[name]] for name in programs}
+    return run, {name: by_pid[run.notes[name]] for name in PROGRAMS}
 
 
 def summary_of(lab, name):
     return " ".join(lab.cli("report", lab.folder / f"{name}.json").stdout.split())
 
 
-def test_steps_ends_a_run_after_whole_rounds_or_raises_a_doubt(lab, python, scripts):
-    run, reports = run_each(lab, python, scripts, CUT | TOO_EARLY, flags=["--steps=3"])
+def test_steps_ends_a_run_after_whole_rounds_or_raises_a_doubt(lab, runs):
+    run, reports = runs
 
     for name in CUT:
         seen = run.notes[f"{name}_rounds"], reports[name]["steps"], run.notes[f"{name}_status"]
@@ -157,14 +176,14 @@ def test_steps_ends_a_run_after_whole_rounds_or_raises_a_doubt(lab, python, scri
     assert "cut short by --steps after 3 steps" in summary_of(lab, "two")
     assert "differed in size" in summary_of(lab, "longer")
     lab.cli("check", lab.folder / "two.json", "--max-peak=1GiB")
-    for name in TOO_EARLY:
+    for name in *TOO_EARLY, "one_step":
         expect(reports[name]["dry_run"], verdict="unsure", cut_short=True)
         gate = lab.cli("check", lab.folder / f"{name}.json", "--max-peak=1GiB", status=3)
         assert "--steps" in gate.stdout
 
 
-def test_skipped_work_is_told_from_a_refusal_that_was_made_up_for(lab, python, scripts):
-    _, reports = run_each(lab, python, scripts, SHORT, model="t4:2GiB")
+def test_skipped_work_is_told_from_a_refusal_that_was_made_up_for(lab, runs):
+    _, reports = runs
 
     for name, status in ("skips", 3), ("skips_one", 3), ("tries_again", 0), ("empties_cache", 0):
         assert reports[name]["failures"]
@@ -178,13 +197,8 @@ def test_skipped_work_is_told_from_a_refusal_that_was_made_up_for(lab, python, s
     assert "must page to the host's RAM, which is slow" in summary_of(lab, "paged")
 
 
-def test_a_run_that_grows_says_when_the_card_fills(lab, python, scripts):
-    grows = """
-only, kept = sgd(a.parameters()), []
-for rounds in range(1, 999): passes(), only.step(), kept.append(raw(32))
-"""
-    programs = {"grows": TRAINS + grows, "fills": TRAINS + grows.replace(" only.step(),", "")}
-    run, reports = run_each(lab, python, scripts, programs, model="t4:2GiB", flags=["--steps=24"])
+def test_a_run_that_grows_says_when_the_card_fills(runs):
+    run, reports = runs
 
     expect(reports["grows"]["dry_run"], verdict="unsure", growth_bytes_per_step=32 * MiB)
     assert abs(reports["grows"]["dry_run"]["full_at_step"] - run.notes["fills_rounds"]) <= 2
