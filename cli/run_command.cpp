@@ -18,6 +18,7 @@
 #include "cli/output.h"
 #include "cli/own_reports.h"
 #include "cli/rescue.h"
+#include "cli/shared_gpu.h"
 #include "report/json/load.h"
 #include "report/query/describe.h"
 #include "run/destination.h"
@@ -162,6 +163,8 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings
     if (descendants && !ending.job_is_ending) descendants->wait(manifest);
     auto entries = rescue_unfinished(manifest, settings, ending.job_is_ending);
     print_left_summaries(entries);
+    if (!options.gpus.empty() && settings.summary == "stderr")
+      print_shared_gpu_verdict(entries, ending.exit_status());
     const Outcome outcome =
         descendants ? apply_gate(options.gate, entries, settings, *descendants) : Outcome::passed;
     settle_baseline(options.gate.baseline_path, entries,

@@ -57,7 +57,9 @@ void Ledger::handle(const event::DeviceLimit& it, uint64_t) {
 }
 
 void Ledger::handle(const event::ContextCost& it, uint64_t) {
-  accounts_.device(it.device.value).context_bytes += it.is_taken ? it.size_bytes : -it.size_bytes;
+  DeviceRow& device = accounts_.device(it.device.value);
+  device.context_bytes += it.is_taken ? it.size_bytes : -it.size_bytes;
+  device.peak_context_bytes = std::max(device.peak_context_bytes, device.context_bytes);
 }
 
 void Ledger::handle(const event::Balance& it, uint64_t time_ns) {

@@ -38,6 +38,7 @@ AllocatorId Ledger::handle(const event::Allocator& it, uint64_t) {
   }
   if (peaks_.has_windows()) note_first_block(block.site);
   if (is_library(store_.sites[block.site].owner)) note_library_block(block.site, it.size_bytes);
+  if (refusals_.any()) refusals_.see(block.site, it.size_bytes);
   sites_.count_allocation(block.site, it.size_bytes);
   sites_.rise(block.site, it.size_bytes, time_ns);
   in_use_.add({time_ns, it.key, it.size_bytes, block.site, ChangeRow::Type::rise});

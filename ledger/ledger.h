@@ -8,6 +8,7 @@
 #include "ledger/events/recording.h"
 #include "ledger/inner_leaks.h"
 #include "ledger/peaks.h"
+#include "ledger/refusals.h"
 #include "ledger/sharing.h"
 #include "ledger/tensors.h"
 
@@ -109,6 +110,7 @@ class Ledger {
   }
   void handle(const event::Reservation& it, uint64_t time_ns);
   void handle(const event::RefusedThread& it, uint64_t time_ns);
+  void handle(const event::RefusedWithoutGradients& it, uint64_t);
   void handle(const event::ContextEnding& it, uint64_t);
   void handle(const event::ContextEnd& it, uint64_t time_ns);
   void handle(const event::LateEvents& it, uint64_t time_ns);
@@ -192,6 +194,7 @@ class Ledger {
   InnerLeaks inner_leaks_{store_, segments_, blocks_};
   Tensors tensors_{store_, catalog_, accounts_};
   Sharing sharing_{store_};
+  Refusals refusals_{store_};
   Map<uint64_t, uint32_t> repeats_;
   std::unique_ptr<RecentFree[]> recent_frees_;  // It is large, so it is made on first use.
   std::vector<ContextId> ending_contexts_;

@@ -281,6 +281,7 @@ struct Device : Usage {
   uint64_t static_bytes = 0;
   uint64_t ballast_bytes = 0;
   uint64_t reservation_bytes = 0;  // The most that its contexts' limits reserved at once.
+  uint64_t context_bytes = 0;      // The most that its contexts took at once, in a dry run.
   uint64_t limit_bytes = 0;        // 0: no limit.
   Peak peak;
   std::vector<Pool> pools;
@@ -404,7 +405,9 @@ struct Failure : Origin {
   Operation operation = Operation::allocate;
   std::string error;
   bool out_of_memory = false;
-  bool recovered = false;  // A later allocation in the same place succeeded.
+  bool recovered = false;     // The request was served later, or the program made do with less.
+  bool went_without = false;  // The program went on, and was never given what it had asked for.
+  bool without_gradients = false;  // PyTorch was recording none.
   uint64_t bytes = 0;
   uint64_t count = 0;
   double time_s = 0;
@@ -511,6 +514,13 @@ struct DryRun {
   std::vector<Guess> guesses;  // Those that steer first.
   std::vector<std::string> refused;
   std::vector<std::string> estimated;  // The kinds of work whose memory on a GPU is not known.
+  uint64_t idle_bytes = 0;     // The part of the need by which a cache exceeded the bytes in use.
+  uint64_t managed_bytes = 0;  // It is no part of the need.
+  uint64_t paged_bytes = 0;    // The part of the managed memory for which the GPU has no room.
+  bool cut_short = false;      // --steps ended the run. The rest is set only for such a run.
+  bool steps_differed = false;
+  uint64_t growth_bytes_per_step = 0;
+  uint64_t full_at_step = 0;  // Where that growth would fill the GPU.
 };
 
 struct Report {

@@ -531,6 +531,19 @@ struct RefusedThread {
   GPUMEMTRACE_EVENT(83, thread, has_gone_on)
 };
 
+// A live block of managed memory holds an optimizer's state.
+struct PagedState {
+  uint64_t address;
+  uint64_t size_bytes;
+  SiteId site;
+  GPUMEMTRACE_EVENT(95, address, size_bytes, site)
+};
+
+// PyTorch was recording no gradients at the latest failure for want of memory.
+struct RefusedWithoutGradients {
+  GPUMEMTRACE_EVENT(96)
+};
+
 #undef GPUMEMTRACE_DEFINITION
 #undef GPUMEMTRACE_EVENT
 
@@ -553,6 +566,7 @@ using AnyEvent = std::variant<
     event::Progress, event::Part, event::PartName, event::Purpose, event::TensorUse,
     event::UsesChecked, event::UsesLost, event::TensorKeeper, event::PinnedTensor,
     event::StreamCaches, event::StepEnd, event::Remark, event::RemarksHeard, event::BlockName,
-    event::BlockLost, event::Export, event::Import, event::Reservation, event::RefusedThread>;
+    event::BlockLost, event::Export, event::Import, event::Reservation, event::RefusedThread,
+    event::PagedState, event::RefusedWithoutGradients>;
 
 }  // namespace gpumemtrace::ledger

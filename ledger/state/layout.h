@@ -105,6 +105,7 @@ struct DeviceRow {
   StringId name;
   int32_t ordinal;
   alignas(8) uint64_t balance_reservation_bytes;
+  uint64_t peak_context_bytes;
 };
 
 struct RegionRow {
@@ -284,7 +285,7 @@ struct FailureRow {
   uint64_t total_bytes;  // 0: the device was not asked.
   uint64_t framework_allocated_bytes;
   uint64_t framework_reserved_bytes;
-  // If the count has risen above this by the end, the program recovered.
+  // If the count has risen above this by the end, the program went on.
   uint64_t account_allocations;
   std::array<Holder, 8> holders;
   std::array<PoolRow, 4> pools;
@@ -297,6 +298,10 @@ struct FailureRow {
   StackId first_free;
   // The thread that was refused, until it is given memory or ends.
   uint32_t stalled_thread;
+  // The refusals whose requests were not served later. See ledger/refusals.h.
+  alignas(8) uint32_t unserved;
+  uint8_t took_less;          // The same call at once asked for less, and was served.
+  uint8_t without_gradients;  // PyTorch was recording no gradients at the latest refusal.
 };
 
 // The count that FailureRow::account_allocations is compared with. An allocator can also recover by
@@ -320,6 +325,8 @@ struct NoteRow {
     library_folder = 32,       // The interpreter says that the files beneath it are libraries'.
     cut_short = 33,            // A warning about work that was not finished.
     made_up_for = 34,          // The same text, which withdraws that warning.
+    last_step = 48,       // --steps ended the run. A text says why that was before a whole round.
+    steps_differed = 49,  // Its steps made tensors of different sizes. It has no text.
   };
   StringId text;
   Type type;
@@ -505,10 +512,10 @@ struct Header {
 // Fields may only be added to a row, so any of these sizes may rise and none may fall.
 static_assert(sizeof(ModuleRow) == 8 && sizeof(FrameRow) == 8 && sizeof(TextFrameRow) == 12);
 static_assert(sizeof(StackRow) == 8 && sizeof(AllocatorRow) == 8 && sizeof(AccountRow) == 128);
-static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 88 && sizeof(RegionRow) == 64);
+static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 96 && sizeof(RegionRow) == 64);
 static_assert(sizeof(FamilyRow) == 8 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
 static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 960);
-static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 520 && sizeof(NoteRow) == 8);
+static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 528 && sizeof(NoteRow) == 8);
 static_assert(sizeof(RemarkRow) == 24 && sizeof(SharedRow) == 40 && sizeof(MappedRow) == 32);
 static_assert(sizeof(RepeatRow) == 24 && sizeof(InnerLeakRow) == 32);
 static_assert(sizeof(Summary) == 144 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);

@@ -7,11 +7,11 @@
 #include "base/sizes.h"
 #include "report/from_state/library_handles.h"
 #include "report/from_state/moments.h"
+#include "report/from_state/shortfalls.h"
 #include "report/query/describe.h"
 #include "report/query/doubts.h"
 #include "report/query/in_use.h"
 #include "report/query/regions.h"
-#include "report/query/workspaces.h"
 #include "report/suppress/suppressions.h"
 
 namespace gpumemtrace::report {
@@ -128,16 +128,11 @@ std::vector<Origin> idle_contexts_of(const Builder& from) {
 Failure failure_of(const Builder& from, const ledger::FailureRow& row) {
   Failure failure{from.origins.origin(row.site)};
   const ledger::SiteRow& site = from.image.sites[row.site];
-  const uint64_t allocations = allocations_after_failure(from.image, site);
   failure.operation = row.is_free ? Operation::free : Operation::allocate;
   failure.error = from.image.text(row.error);
   failure.out_of_memory = row.out_of_memory != 0;
-  // The next plan may need no workspace, and then only the program's success shows that it ran.
-  const bool succeeded = from.exited && from.image.summary.exit_status == 0;
-  // A loader's thread may go on allocating while the failure is ending the program.
-  const bool went_on = allocations > row.account_allocations &&
-                       (row.stalled_thread == 0 || succeeded || from.image.running);
-  failure.recovered = !row.is_free && (went_on || (succeeded && is_workspace_request(failure)));
+  failure.without_gradients = row.without_gradients != 0;
+  add_sequel(from, row, failure);
   failure.bytes = row.bytes;
   failure.count = row.count;
   failure.time_s = seconds(row.time_ns);
@@ -178,8 +173,12 @@ std::vector<Failure> failures_of(const Builder& from) {
   for (ledger::FailureRow row : from.image.failures.filled()) {
     auto& latest = joined[{from.origins.joined_index(row.site), row.error, row.is_free}];
     const uint64_t count = latest.count + row.count;
+    const uint32_t unserved = latest.unserved + row.unserved;
+    const uint8_t took_less = latest.took_less | row.took_less;
     if (row.time_ns >= latest.time_ns) latest = row;
     latest.count = count;
+    latest.unserved = unserved;
+    latest.took_less = took_less;
   }
   std::vector<Failure> failures;
   failures.reserve(joined.size());
@@ -315,6 +314,7 @@ Report build_report(ledger::StateImage image, const Progress& progress,
                          symbols.warnings().end());
   report.nameless_modules = symbols.nameless_modules();
   name_sites(report, wrappers);
+  add_shortfalls(from, report);
   return report;
 }
 

@@ -5,7 +5,6 @@
 #include "report/from_state/builder.h"
 #include "report/query/describe.h"
 #include "report/query/doubts.h"
-#include "report/query/dry_run.h"
 #include "report/query/user_code.h"
 
 namespace gpumemtrace::report {
@@ -67,7 +66,6 @@ void add_dry_run(const Builder& from, Report& report) {
   }
   sort_largest_first(run.guesses, &Guess::steers);
   add_dry_run_doubts(run, report);
-  judge_dry_run(report);
 }
 
 }  // namespace gpumemtrace::report

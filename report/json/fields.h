@@ -170,6 +170,7 @@ void fields(Is<Device> auto& it, auto& visit) {
   REQUIRED(ordinal), FIELD(uuid), FIELD(name), FIELD(total_bytes), usage_fields(it, visit);
   FIELD(reserved_bytes), FIELD(peak_reserved_bytes), FIELD(static_bytes), FIELD(ballast_bytes);
   FIELD(in_use_bytes), FIELD(peak_in_use_bytes), FIELD(allocators), IF_SET(reservation_bytes);
+  IF_SET(context_bytes);
   FIELD(limit_bytes), FIELD(pools), FIELD(owners), IF_SET(balance), FIELD(peak);
   IF_SET(framework), FIELD(timeline), IF_SET(in_use), IF_SET(peak_bounds);
 }
@@ -232,6 +233,7 @@ void fields(Is<Failure> auto& it, auto& visit) {
   FIELD(count), FIELD(time_s), FIELD(live_bytes), IF_SET(free_bytes), IF_SET(total_bytes);
   IF_SET(framework_allocated_bytes), IF_SET(framework_reserved_bytes);
   origin_fields(it, visit), FIELD(stack), FIELD(pools), FIELD(holders);
+  IF_SET(went_without), IF_SET(without_gradients);
   IF_SET(block), IF_SET(first_free), contents_fields(it.contents, visit);
 }
 
@@ -274,6 +276,8 @@ void fields(Is<Guess> auto& it, auto& visit) { FIELD(count), FIELD(steers), FIEL
 void fields(Is<DryRun> auto& it, auto& visit) {
   REQUIRED(verdict), FIELD(needed_bytes), FIELD(total_bytes), FIELD(context_bytes);
   FIELD(margin_bytes), FIELD(guesses), FIELD(refused), FIELD(estimated);
+  IF_SET(idle_bytes), IF_SET(managed_bytes), IF_SET(paged_bytes), FIELD(cut_short);
+  IF_SET(steps_differed), IF_SET(growth_bytes_per_step), IF_SET(full_at_step);
 }
 
 void fields(Is<Report> auto& it, auto& visit) {

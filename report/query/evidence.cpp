@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "report/query/dry_run.h"
 #include "report/query/nccl_threads.h"
 #include "report/query/opaque_pools.h"
 #include "report/query/patterns.h"
@@ -280,10 +281,15 @@ Bounded Evidence::rise_in_test(uint64_t bytes) const {
 
 Bounded Evidence::need() const {
   const DryRun run = report.dry_run.value_or(DryRun());
-  return read(set_of(Figure::peak, Figure::need), run.needed_bytes)
-      .or_plus(Bounded(run.margin_bytes),
-               fmt::format("a GPU may need up to {} more, for what is not modelled",
-                           format_size(run.margin_bytes)));
+  Bounded figure = read(set_of(Figure::peak, Figure::need), run.needed_bytes);
+  // The margin is named as a reason only where it decides the verdict.
+  if (has_margin_to_spare(run) || figure.most_ == unbounded) {
+    add_to(figure.most_, run.margin_bytes);
+    return figure;
+  }
+  return figure.or_plus(Bounded(run.margin_bytes),
+                        fmt::format("a GPU may need up to {} more, for what is not modelled",
+                                    format_size(run.margin_bytes)));
 }
 
 }  // namespace gpumemtrace::report

@@ -41,9 +41,9 @@ enum class Fault : uint8_t { oom, bad_free, idle_context, registered, unreturned
 inline constexpr std::array fault_names{"oom", "bad-free", "idle-context", "registered",
                                         "unreturned"};
 
-// Whether the program was refused memory, and did not get over that.
+// Whether the program was refused memory, and got no further.
 inline bool is_shortage(const Failure& failure) {
-  return failure.out_of_memory && !failure.recovered;
+  return failure.out_of_memory && !failure.recovered && !failure.went_without;
 }
 
 // How many cases of the fault were seen, or for memory that was left behind, how many bytes.
