@@ -14,6 +14,7 @@ enum class Remark : int {
   guess = 1,      // The host is steered by a value that nothing computed.
   read_back = 2,  // The host has read such a value, and may or may not be steered by it.
   estimate = 3,   // On a GPU, the library that the text names takes an unknown amount of memory.
+  went_on = 4,    // The first launch or request for memory, and the first after each guess or read.
 };
 
 /// One thread's state, from gpumemtrace_sim_watch. While a thread is watched, the driver makes no
@@ -41,6 +42,12 @@ inline void tell(Remark remark, const char* text) {
 /// A library calls this where the real one would have launched a kernel.
 inline void skip_work() {
   static auto* const function = find_in_driver<void()>("gpumemtrace_sim_skip_work");
+  if (function != nullptr) function();
+}
+
+/// The runtime calls this for a request for no bytes, which it does not pass to the driver.
+inline void ask_for_nothing() {
+  static auto* const function = find_in_driver<void()>("gpumemtrace_sim_ask_for_nothing");
   if (function != nullptr) function();
 }
 

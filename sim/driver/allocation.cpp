@@ -87,6 +87,7 @@ Tally& tally_for(Place place, const Device* device) {
 Allocation& add_allocation(Allocation block, uint32_t stream_id) {
   static uint64_t last_id = 0;
   const size_t size_bytes = block.size_bytes;
+  note_request(size_bytes);
   require(size_bytes != 0);
   require(block.place == Place::device || size_bytes <= kLargestHostBlockBytes,
           CUDA_ERROR_OUT_OF_MEMORY);
@@ -98,6 +99,7 @@ Allocation& add_allocation(Allocation block, uint32_t stream_id) {
   if (block.bytes.file == kHostMemory) block.bytes.offset = block.address;
   block.id = ++last_id;
   note_filled(block);
+  if (block.place == Place::managed) share_with_host(block);
   if (occupies_device(block)) block.device->occupy(size_bytes);
   if (is_pooled(block)) lend(*block.pool, size_bytes);
   if (Tally* tally = tally_of(block)) tally->add(size_bytes);
@@ -114,6 +116,7 @@ void remove_allocation(Allocation& block, Cause cause, uint32_t stream_id) {
     if (block.written && size_bytes >= kWorthClearingBytes) forget_bytes(block.bytes, size_bytes);
     give_back_storage(block.bytes, size_bytes);
   }
+  stop_sharing(block);
   if (block.heap != nullptr) block.heap->give_back(block.address, size_bytes);
   if (occupies_device(block)) block.device->vacate(size_bytes);
   if (is_pooled(block)) take_back(*block.pool, size_bytes);

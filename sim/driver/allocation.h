@@ -44,6 +44,7 @@ struct Allocation {
   unsigned flags = 0;
   unsigned references = 1;
   bool written = false;
+  bool is_shared_with_host = false;  // see driver/results.h
   uint64_t id = 0;
   uint64_t kernels_before_fill = 0;  // see driver/results.h
 };

@@ -85,6 +85,7 @@ CUresult run_call(bool per_thread_stream, void (*body)(const void*), const void*
   Thread& thread = this_thread();
   if (thread.in_host_function) return CUDA_ERROR_NOT_PERMITTED;
   thread.per_thread_stream = per_thread_stream;
+  thread.look_ups = 0;
   const CUresult status = run_and_notify(thread, body, closure);
   if (!thread.remarks.empty()) deliver_remarks();
   if (!thread.host_functions.empty()) run_host_functions(std::exchange(thread.host_functions, {}));

@@ -44,6 +44,7 @@ struct Thread {
   std::vector<Context*> contexts;
   CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   bool in_host_function = false;
+  unsigned look_ups = 0;  // calls of cuGetProcAddress since the thread last used the driver
 
   // These belong to the call in progress.
   bool per_thread_stream = false;  // it came through a _ptsz or _ptds export

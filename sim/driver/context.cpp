@@ -8,6 +8,7 @@
 #include "driver/module.h"
 #include "driver/pool.h"
 #include "driver/registry.h"
+#include "driver/results.h"
 #include "driver/texture.h"
 #include "driver/tools.h"
 
@@ -145,6 +146,7 @@ void get_api_version(CUcontext handle, unsigned* version) {
 
 void synchronize(CUcontext handle) {
   forbid_if_capturing_in(given_or_current(handle));
+  note_wait();
   release_idle_pool_memory();
 }
 

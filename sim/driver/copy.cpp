@@ -82,7 +82,7 @@ void copy_now(CUdeviceptr to, CUdeviceptr from, size_t size_bytes) {
     if (source.is_on_device() && target.is_on_device()) {
       note_copied(*target.block, *source.block);
     } else if (source.is_on_device()) {
-      note_read(*source.block, target.bytes, target.size_bytes);
+      note_read(*source.block, target.bytes, target.size_bytes, target.block != nullptr);
     }
     done += target.size_bytes;
   }

@@ -1,6 +1,7 @@
 // The many forms in which a program asks for a copy or a memset.
 #include "driver/copy.h"
 #include "driver/heap.h"
+#include "driver/results.h"
 #include "driver/stream.h"
 
 namespace sim {
@@ -9,15 +10,24 @@ namespace {
 CUdeviceptr address_of(CUdeviceptr address) { return address; }
 CUdeviceptr address_of(const void* pointer) { return as_address(pointer); }
 
+// A copy with no stream returns only when the device has done it.
+void submit_copy(const CUDA_MEMCPY3D& box) {
+  submit(nullptr, copy_step(box));
+  note_wait();
+}
+
+void submit_copy(const CUDA_MEMCPY3D& box, CUstream stream) { submit(stream, copy_step(box)); }
+
 // Addresses are unified, so one function serves every direction.
-constexpr auto copy = [](auto to, auto from, size_t size_bytes, CUstream stream = nullptr) {
-  submit(stream, copy_step({.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
-                            .srcDevice = address_of(from),
-                            .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
-                            .dstDevice = address_of(to),
-                            .WidthInBytes = size_bytes,
-                            .Height = 1,
-                            .Depth = 1}));
+constexpr auto copy = [](auto to, auto from, size_t size_bytes, auto... stream) {
+  submit_copy({.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+               .srcDevice = address_of(from),
+               .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+               .dstDevice = address_of(to),
+               .WidthInBytes = size_bytes,
+               .Height = 1,
+               .Depth = 1},
+              stream...);
 };
 
 constexpr auto copy_peer = [](CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
@@ -28,7 +38,7 @@ constexpr auto copy_peer = [](CUdeviceptr to, CUcontext to_context, CUdeviceptr 
 };
 
 // Takes the requests of two and of three dimensions, in either ABI.
-constexpr auto copy_rows = [](const auto* request, CUstream stream = nullptr) {
+constexpr auto copy_rows = [](const auto* request, auto... stream) {
   const auto& r = deref(request);
   CUDA_MEMCPY3D box{.srcXInBytes = r.srcXInBytes,
                     .srcY = r.srcY,
@@ -54,7 +64,7 @@ constexpr auto copy_rows = [](const auto* request, CUstream stream = nullptr) {
     box.dstHeight = r.dstHeight;
     box.Depth = r.Depth;
   }
-  submit(stream, copy_step(box));
+  submit_copy(box, stream...);
 };
 
 // A batch's attributes are hints about order and place.

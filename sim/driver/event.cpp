@@ -7,6 +7,7 @@
 #include "driver/capture.h"
 #include "driver/pool.h"
 #include "driver/registry.h"
+#include "driver/results.h"
 
 namespace sim {
 namespace {
@@ -54,6 +55,7 @@ void query(CUevent handle) {
     invalidate(*capture, CUDA_ERROR_CAPTURED_EVENT);
   }
   forbid_during_capture();
+  note_wait();
 }
 
 void synchronize(CUevent handle) {

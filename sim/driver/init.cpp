@@ -57,6 +57,7 @@ CUresult init(unsigned flags) {
   static CUresult status = CUDA_ERROR_NOT_INITIALIZED;
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
   const SignalsHeld held;
+  this_thread().look_ups = 0;
   const std::lock_guard lock{mutex};
   if (!started) {
     started = true;

@@ -13,6 +13,7 @@ void launch_configured(const CUlaunchConfig* config, CUfunction function, void**
                        void**) {
   const CUlaunchConfig& shape = deref(config);
   Step step = kernel_step(function, arguments);
+  if (shape.gridDimX == 0) note_request();
   const double threads = 1.0 * shape.blockDimX * shape.blockDimY * shape.blockDimZ;
   require(threads >= 1 && threads <= 1024);
   require(shape.gridDimX != 0 && shape.gridDimY != 0 && shape.gridDimZ != 0);
@@ -34,20 +35,27 @@ void launch_host_function(CUstream stream, CUhostFn function, void* data) {
 void add_callback(CUstream stream, CUstreamCallback callback, void* data, unsigned flags) {
   require(callback != nullptr && flags == 0);
   require(use_stream(stream).capture == nullptr, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  note_wait();
   this_thread().host_functions.emplace_back([=] { callback(stream, CUDA_SUCCESS, data); });
 }
 
 }  // namespace
 
 Step kernel_step(CUfunction function, void** arguments) {
-  std::function<void()> probe = probe_action(check_function(function), arguments);
-  return {CU_GRAPH_NODE_TYPE_KERNEL, probe ? std::move(probe) : skip_kernel};
+  const auto& name = check_function(function);
+  std::function<void()> action = probe_action(name, arguments);
+  if (!action) action = [counts = counts_its_output(name)] { skip_kernel(counts); };
+  return {CU_GRAPH_NODE_TYPE_KERNEL, std::move(action)};
 }
 
 Step host_step(CUhostFn function, void* data) {
   require(function != nullptr);
   return {.type = CU_GRAPH_NODE_TYPE_HOST,
-          .action = [=] { this_thread().host_functions.emplace_back([=] { function(data); }); },
+          .action =
+              [=] {
+                note_wait();
+                this_thread().host_functions.emplace_back([=] { function(data); });
+              },
           .parameters = CUDA_HOST_NODE_PARAMS{function, data}};
 }
 

@@ -7,6 +7,7 @@
 #include "common/error_text.h"
 #include "common/machine.h"
 #include "driver/call.h"
+#include "driver/remarks.h"
 
 namespace sim {
 namespace {
@@ -24,6 +25,7 @@ CUresult get_proc_address(const char* name, void** address, int version, cuuint6
                           CUdriverProcAddressQueryResult* result) {
   if (name == nullptr || address == nullptr) return CUDA_ERROR_INVALID_VALUE;
   *address = nullptr;
+  ++this_thread().look_ups;
   if (version > kDriverVersion || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) {
     return CUDA_ERROR_INVALID_VALUE;
   }
@@ -71,15 +73,21 @@ CUresult get_error_string(CUresult code, const char** text) {
   return status;
 }
 
+// NVIDIA's runtime asks for a table straight after it has looked up all the driver's functions, and
+// fails every call without it. Other callers, such as NVRTC, go on unharmed.
 CUresult refuse_export_table(const void** table, const CUuuid*) {
-  static std::once_flag explained;
-  std::call_once(explained, [] {
-    std::fputs(
-        "simulated GPU: cuGetExportTable is not simulated, so code with NVIDIA's runtime linked "
-        "into it cannot use this GPU. Link your own code with `nvcc -cudart shared`; a ready-made "
-        "package of this kind, such as CuPy's wheel, needs a real GPU.\n",
-        stderr);
-  });
+  constexpr unsigned kWholeDriver = 100;  // CUDA 12.4 looks up 409 functions, and 13.0 looks up 440
+  if (std::exchange(this_thread().look_ups, 0) >= kWholeDriver) {
+    make_remark(Remark::refusal, "cuGetExportTable");
+    static std::once_flag explained;
+    std::call_once(explained, [] {
+      std::fputs(
+          "simulated GPU: code with NVIDIA's runtime linked into it cannot use this GPU. Link your "
+          "own code with `nvcc -cudart shared`; a ready-made package of this kind, such as CuPy's "
+          "wheel, needs a real GPU.\n",
+          stderr);
+    });
+  }
   set_if_given(table, nullptr);
   return CUDA_ERROR_NOT_SUPPORTED;
 }

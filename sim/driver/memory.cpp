@@ -1,6 +1,7 @@
 // Plain, pitched, managed, pinned and registered memory. The first ABI has 32-bit addresses.
 #include "driver/allocation.h"
 #include "driver/capture.h"
+#include "driver/results.h"
 
 namespace sim {
 namespace {
@@ -49,6 +50,7 @@ void free_device(CUdeviceptr address) {
   if (address == 0) return;
   forbid_during_capture();
   remove_allocation(freeable_at(address));
+  note_wait();
 }
 
 void allocate_pinned(void** pointer, size_t size_bytes, unsigned flags) {

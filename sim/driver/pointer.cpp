@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "driver/pool.h"
+#include "driver/results.h"
 #include "driver/stream.h"
 
 namespace sim {
@@ -65,6 +66,7 @@ void get_device_pointer(Address* address, void* pointer, unsigned flags) {
   require(flags == 0 && holding(as_address(pointer)).place != Place::device);
   require(as_address(pointer) <= ~Address{0});
   deref(address) = as_address(pointer);
+  share_with_host(*allocation_holding(as_address(pointer)));
 }
 
 void get_host_flags(unsigned* flags, void* pointer) {

@@ -14,7 +14,25 @@ constexpr std::string_view kArchitectureProbes[] = {
     "22query_cuda_kernel_archEPi",  // Kokkos
 };
 
+// Each is a part of the name of a kernel of CUB or Thrust.
+constexpr std::string_view kCountingKernels[] = {"DeviceSelectSweepKernel",
+                                                 "DeviceUniqueByKeySweepKernel",
+                                                 "DeviceReduceByKeyKernel",
+                                                 "DeviceRleSweepKernel",
+                                                 "DeviceThreeWayPartitionKernel",
+                                                 "CopyIfAgent",
+                                                 "UniqueAgent",
+                                                 "UniqueByKeyAgent",
+                                                 "__partition14PartitionAgent",
+                                                 "ReduceByKeyAgent",
+                                                 "SetOpAgent"};
+
 }  // namespace
+
+bool counts_its_output(std::string_view kernel) {
+  const auto has = [&](std::string_view part) { return kernel.find(part) != kernel.npos; };
+  return has("cub") && std::ranges::any_of(kCountingKernels, has);
+}
 
 std::function<void()> probe_action(std::string_view kernel, void** arguments) {
   const auto matches = [&](std::string_view ending) { return kernel.ends_with(ending); };

@@ -1,6 +1,7 @@
 // A listener hears each remark on the thread that caused it, so that it can take that stack.
 #include "driver/remarks.h"
 
+#include <atomic>
 #include <cstdio>
 #include <mutex>
 #include <set>
@@ -26,19 +27,28 @@ Remarks& remarks() {
   return all;
 }
 
+std::atomic<bool> any_guess{false};
+std::atomic<bool> is_awaiting{true};
+
+}  // namespace
+
+bool has_guessed() { return any_guess; }
+bool awaits_more_work() { return is_awaiting; }
+
 void make_remark(Remark remark, const char* text) {
+  const bool is_guess = remark == Remark::guess || remark == Remark::read_back;
+  if (remark == Remark::went_on && !is_awaiting.exchange(false)) return;
   Lock lock(remarks().lock);
   const bool is_first = remarks().made.emplace(remark, text).second;
   const Listener listener = remarks().listener;
   lock.unlock();
   if (is_first && remark == Remark::refusal)
     std::fprintf(stderr, "simulated GPU: %s is not simulated\n", text);
-  const bool is_about_a_line = remark == Remark::guess || remark == Remark::read_back;
-  if (listener != nullptr && (is_first || is_about_a_line))
+  if (listener != nullptr && (is_first || is_guess || remark == Remark::went_on))
     listener(static_cast<int>(remark), text);
+  // This comes last, so that no other thread's work is told of before the guess is.
+  if (is_guess) any_guess = is_awaiting = true;
 }
-
-}  // namespace
 
 void remark_after_call(Remark remark, const char* text) {
   this_thread().remarks.emplace_back(remark, text);

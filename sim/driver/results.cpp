@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
-#include "driver/books.h"
 #include "driver/remarks.h"
 
 namespace sim {
@@ -16,23 +16,51 @@ namespace {
 thread_local Watch watch;
 std::atomic<uint64_t> kernels{0};
 std::atomic<uint64_t> unwatched_kernels{0};
+std::atomic<uint64_t> shared_blocks{0};
+std::atomic<bool> last_kernel_counts{false};
+std::atomic<bool> result_is_on_its_way{false};
 
-void count_kernel() {
+void count_kernel(bool counts) {
   ++kernels;
-  if (watch.depth == 0) ++unwatched_kernels;
-  if (watch.depth > 0) ++watch.kernels;
+  last_kernel_counts = counts;
+  if (watch.depth > 0) {
+    ++watch.kernels;
+    return;
+  }
+  ++unwatched_kernels;
+  if (shared_blocks > 0) result_is_on_its_way = true;
 }
+
+// Bytes that no kernel wrote read as zeros, so a size that comes from them is 0.
+bool empty_request_is_a_guess() { return watch.depth == 0 && has_guessed(); }
 
 }  // namespace
 
-void skip_kernel() {
-  count_kernel();
-  // The host reads managed memory with no call, so any kernel may be the one that it waits for.
-  static bool has_said_so = false;
-  if (watch.depth == 0 && !has_said_so && tally_for(Place::managed, nullptr).live > 0) {
-    has_said_so = true;
-    remark_after_call(Remark::read_back, "managed memory");
-  }
+void skip_kernel(bool counts) {
+  count_kernel(counts);
+  note_request();
+}
+
+void note_request() {
+  if (awaits_more_work()) remark_after_call(Remark::went_on, "");
+}
+
+void note_request(size_t size_bytes) {
+  note_request();
+  if (size_bytes == 0 && empty_request_is_a_guess()) remark_after_call(Remark::guess, "a size");
+}
+
+void share_with_host(Allocation& block) {
+  if (watch.depth == 0 && !std::exchange(block.is_shared_with_host, true)) ++shared_blocks;
+}
+
+void stop_sharing(const Allocation& block) {
+  if (block.is_shared_with_host) --shared_blocks;
+}
+
+void note_wait() {
+  if (watch.depth == 0 && result_is_on_its_way.exchange(false))
+    remark_after_call(Remark::read_back, "a wait");
 }
 
 void note_filled(Allocation& block) { block.kernels_before_fill = kernels; }
@@ -41,9 +69,16 @@ void note_copied(Allocation& target, const Allocation& source) {
   target.kernels_before_fill = std::min(target.kernels_before_fill, source.kernels_before_fill);
 }
 
-void note_read(const Allocation& source, Bytes target, size_t size_bytes) {
+void note_read(const Allocation& source, Bytes target, size_t size_bytes, bool is_pinned) {
   if (watch.depth == 0) {
-    if (source.kernels_before_fill != kernels) remark_after_call(Remark::read_back, "a copy");
+    if (source.kernels_before_fill == kernels) return;
+    if (last_kernel_counts && size_bytes <= sizeof(uint64_t)) {
+      remark_after_call(Remark::guess, "a length");
+    } else if (is_pinned) {
+      result_is_on_its_way = true;
+    } else {
+      remark_after_call(Remark::read_back, "a copy");
+    }
     return;
   }
   ++watch.reads;
@@ -55,6 +90,15 @@ void note_read(const Allocation& source, Bytes target, size_t size_bytes) {
 
 }  // namespace sim
 
-extern "C" void gpumemtrace_sim_skip_work() { sim::count_kernel(); }
+extern "C" void gpumemtrace_sim_skip_work() {
+  sim::count_kernel(false);
+  sim::make_remark(sim::Remark::went_on, "");
+}
+
+extern "C" void gpumemtrace_sim_ask_for_nothing() {
+  sim::make_remark(sim::Remark::went_on, "");
+  if (sim::empty_request_is_a_guess()) sim::make_remark(sim::Remark::guess, "a size");
+}
+
 extern "C" void* gpumemtrace_sim_watch() { return &sim::watch; }
 extern "C" void* gpumemtrace_sim_unwatched_kernels() { return &sim::unwatched_kernels; }

@@ -6,6 +6,7 @@
 #include "driver/capture.h"
 #include "driver/pool.h"
 #include "driver/registry.h"
+#include "driver/results.h"
 
 namespace sim {
 namespace {
@@ -42,6 +43,7 @@ void query(CUstream handle) {
   const Stream& stream = use_stream(handle);
   if (stream.capture != nullptr) invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   forbid_during_capture();
+  note_wait();
 }
 
 void synchronize(CUstream handle) {

@@ -2,6 +2,7 @@
 #include "driver/capture.h"
 #include "driver/graph_memory.h"
 #include "driver/pool.h"
+#include "driver/results.h"
 
 namespace sim {
 namespace {
@@ -9,7 +10,10 @@ namespace {
 CUdeviceptr allocate(Stream& stream, const std::shared_ptr<Pool>& pool, size_t size_bytes) {
   static auto& pool_heap = *new Heap{Heap::Type::device};
   require(pool->role != Pool::Role::imported);
-  if (size_bytes == 0) return 0;
+  if (size_bytes == 0) {
+    note_request(0);
+    return 0;
+  }
   if (stream.capture != nullptr) {
     const Step step = allocation_step(pool->properties, size_bytes);
     capture_step(stream, step);

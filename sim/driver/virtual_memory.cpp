@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "driver/results.h"
 #include "driver/storage_files.h"
 #include "driver/ticket.h"
 
@@ -50,6 +51,7 @@ void free_physical(Physical* memory) {
 
 void create_physical(Handle* handle, size_t size_bytes, const CUmemAllocationProp* properties,
                      unsigned long long flags) {
+  note_request(size_bytes);
   require(handle != nullptr && is_whole_pages(size_bytes) && flags == 0);
   require(deref(properties).type == CU_MEM_ALLOCATION_TYPE_PINNED);
   Physical memory{*properties, device_at(properties->location), size_bytes};

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "common/dry_run.h"
 #include "runtime/call.h"
 
 namespace cudart {
@@ -15,6 +16,7 @@ void allocate(const Function& function, void** pointer, size_t size_bytes, Flags
   require(pointer != nullptr);
   if (size_bytes == 0) {
     *pointer = nullptr;
+    sim::ask_for_nothing();
   } else {
     function(pointer, size_bytes, flags...);
   }
@@ -24,8 +26,8 @@ void allocate_pitched(void** pointer, size_t* pitch_bytes, size_t width_bytes, s
   const Driver& api = in_context();
   deref(pointer) = nullptr;
   deref(pitch_bytes) = 0;
-  if (width_bytes != 0 && height != 0)
-    api.cuMemAllocPitch(pointer, pitch_bytes, width_bytes, height, 4);
+  if (width_bytes == 0 || height == 0) return sim::ask_for_nothing();
+  api.cuMemAllocPitch(pointer, pitch_bytes, width_bytes, height, 4);
 }
 
 void allocate_3d(cudaPitchedPtr* pitched, cudaExtent extent) {

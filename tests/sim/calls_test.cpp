@@ -148,7 +148,9 @@ SIM_TEST(Hint, IsCheckedAndCanBeReadBack) {
 
 std::string heard;
 void listen_to_remarks() {
-  gpumemtrace_sim_listen([](int, const char* text) { heard.append(text).append(";"); });
+  gpumemtrace_sim_listen([](int, const char* text) {
+    if (*text != 0) heard.append(text).append(";");
+  });
 }
 
 // Launches a kernel whose one argument is an int on the device, and reads that int.

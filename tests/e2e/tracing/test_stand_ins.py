@@ -73,5 +73,5 @@ def test_a_look_up_on_a_librarys_handle_gives_the_stand_in(lab, by):
 def test_a_program_with_nvidias_static_runtime_is_told_what_to_do(lab):
     run = lab.cli("run", "--sim", "--", lab.programs / "leak_nvidia_static", status=None)
     assert run.status != 0
-    (line,) = [line for line in run.stderr.splitlines() if "-cudart shared" in line]
-    assert "wheel" in line
+    (line,) = [line for line in run.stderr.splitlines() if "CuPy's wheel" in line]
+    assert "-cudart shared" in line
