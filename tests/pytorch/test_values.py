@@ -17,11 +17,14 @@ def test_small_tensors_hold_what_the_cpu_computes(python, scripts):
 
 def test_the_values_change_nothing_that_is_allocated(python, scripts):
     on, off = (
-        python(scripts / "guesses.py", "harmless", sim_values=it, status=None)
+        python(scripts / "guesses.py", "harmless", "ending", sim_values=it, status=None)
         for it in ("on", "off")
     )
     expect(on.notes, states=2, scale=65536)
-    expect(on.report["dry_run"], verdict="fits", guesses=[])
+    # Nothing follows the two reads of the ending, and no other read is a guess.
+    expect(on.report, doubts=[])
+    assert on.report["dry_run"]["verdict"] == "fits" and "uncomputed" not in on.stderr
+    assert [it["matters"] for it in on.report["dry_run"]["guesses"]] == [False, False]
     assert off.report["dry_run"]["verdict"] == "unsure"
 
     on, off = (python(scripts / "train.py", "transformer", sim_values=it) for it in ("on", "off"))
@@ -39,7 +42,9 @@ def test_each_line_that_a_guess_steers_is_named(lab, python, scripts):
         at for at, line in enumerate(script.read_text().splitlines(), 1) if "# steers" in line
     }
     guesses = run.report["dry_run"]["guesses"]
-    assert {it["stack"][0]["line"] for it in guesses} == marked
+    own = ([frame for frame in it["stack"] if frame["file"] == str(script)] for it in guesses)
+    assert {frames[0]["line"] for frames in own} == marked
+    assert all(it["matters"] for it in guesses)
     assert run.report["dry_run"]["verdict"] == "unsure"
     assert "Depends on an uncomputed value: " in run.stderr
     expect(run.notes, selected=1 << 17, even_64=1, even_16384=1, token=25_000, stale=0)

@@ -1,12 +1,12 @@
-"""The part of a dry run that lives in Python. docs/dry-run.md says what it does for a user.
+"""The part of a dry run that lives in Python. docs/guesses.md says what it does for a user.
 
 Kernels do not run on the simulated GPU, but most values that steer a program are in small tensors.
 This package computes those on the CPU, and tells the driver when the host uses any other value.
 
 kernels.py wraps each of PyTorch's CUDA kernels in a function from handlers.py. That function
 repeats the operation on the CPU (compute.py), and notes how far the result can be trusted
-(contents.py). When the program reads a value that was not computed, reads.py and flow.py judge
-whether it matters.
+(contents.py). When the program reads a value that was not computed, reads.py, frames.py and
+flow.py judge whether it matters.
 """
 
 import os
@@ -76,6 +76,14 @@ def after_triton(jit: Any) -> None:
         triton_kernels.install(jit)
 
 
+def after_bitsandbytes(functional: Any) -> None:
+    """Only kernels use an optimizer's paged state, so the driver need not expect a read of it."""
+    if f"{__name__}.kernels" in sys.modules and hasattr(functional, "get_paged"):
+        from .operation import watched
+
+        functional.get_paged = watched(functional.get_paged)
+
+
 def after_torchrun(module: Any) -> None:
     from . import lone_rank
 
@@ -86,6 +94,7 @@ def start() -> None:
     actions: dict[str, Callable[[Any], None]] = {
         "torch": after_torch,
         "triton.runtime.jit": after_triton,
+        "bitsandbytes.functional": after_bitsandbytes,
     }
     if world_size():
         # A launcher starts only one worker, so the sizes that it has set are those of a job of one.

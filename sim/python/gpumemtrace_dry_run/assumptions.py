@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from . import compute, contents
+from . import compute, contents, signs
 from .contents import ASSUMED, GUESSED, TRUE
 from .operation import Call
 
@@ -28,6 +28,8 @@ def answer_to_nan_check(call: Call) -> bool | None:
 def assume_finite(call: Call, outputs: list[Any]) -> bool:
     """Answers a check for NaN or infinity. Returns False if the call is something else."""
     answer = answer_to_nan_check(call)
+    if answer is None:
+        answer = signs.answer_to_sign_check(call)
     if answer is None or len(outputs) != 1:
         return False
     if not compute.compute(call, outputs, max(ASSUMED, compute.trust_in_result(call))):

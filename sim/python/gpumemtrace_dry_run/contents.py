@@ -5,6 +5,7 @@ address, since a reference to the storage would stop PyTorch from reusing it as 
 """
 
 import operator
+import weakref
 from typing import Any, NamedTuple
 
 import torch
@@ -30,9 +31,14 @@ class Entry(NamedTuple):
     unwatched_kernels: int  # The driver's count of such kernels when the bytes were written.
     dtype: Any
     constant: Any = None  # If set, the value of every element. It is not written to the device.
+    is_never_negative: bool = False  # See signs.py.
+
+    def doubted(self) -> "Entry":
+        return self._replace(trust=GUESSED, is_never_negative=False)
 
 
 entries: dict[int, Entry] = {}
+offloaded: weakref.WeakSet[Any] = weakref.WeakSet()
 unwatched_kernels = driver.unwatched_kernels()
 
 
@@ -67,7 +73,7 @@ def entry_of(tensor: Any) -> Entry | None:
     if entry.unwatched_kernels == unwatched_kernels.value:
         return entry
     # A kernel from outside PyTorch has run since. It may have changed these bytes, though few do.
-    return entry._replace(trust=GUESSED) if entry.dtype == tensor.dtype else None
+    return entry.doubted() if entry.dtype == tensor.dtype else None
 
 
 def trust_in(tensor: Any) -> int:
@@ -82,7 +88,20 @@ def forget(tensor: Any) -> None:
 def doubt(tensor: Any) -> None:
     """Notes that the tensor may have been changed."""
     if (entry := entries.get(block_of(tensor))) is not None:
-        entries[block_of(tensor)] = entry._replace(trust=GUESSED)
+        entries[block_of(tensor)] = entry.doubted()
+
+
+def note_offload(host_tensor: Any, trust: int) -> None:
+    """Marks host memory that was given values which were not computed, in case they come back."""
+    storage = host_tensor.untyped_storage()
+    if trust < ASSUMED:
+        offloaded.add(storage)
+    elif offloaded and host_tensor.nbytes == storage.nbytes():
+        offloaded.discard(storage)
+
+
+def was_offloaded(host_tensor: Any) -> bool:
+    return bool(offloaded) and host_tensor.untyped_storage() in offloaded
 
 
 def note_write(tensor: Any, trust: int) -> None:

@@ -1,38 +1,50 @@
-"""Follows a value through the source of the function that read it from the device."""
+"""Follows a value that was read from the device through the source of one file."""
 
 import ast
 import functools
-import itertools
 import linecache
-import opcode
 import sys
 from collections.abc import Iterator
-from types import CodeType, FrameType
+from types import FunctionType
 
-# A value's fate: it is only logged, it may or may not steer the program, or it does steer it.
-# If a value has several uses, the highest fate counts.
-LOGGED, UNKNOWN, STEERS = range(3)
+# A value's fate. If a value has several uses, the highest fate counts.
+#   LOGGED   It is only logged.
+#   ESCAPES  It goes where the source cannot be followed, but a float would keep its class.
+#   UNKNOWN  It may or may not steer the program.
+#   STEERS   It does steer the program.
+LOGGED, ESCAPES, UNKNOWN, STEERS = range(4)
+
+# A value's form: as it was read or after arithmetic, converted by native code, or made into text.
+INTACT, CONVERTED, TEXT = range(3)
 
 # The sets below have names of functions, grouped by what they do with a value.
-READS = {"item", "tolist", "cpu", "to", "numpy", "float", "int", "bool", "array", "asarray"}
 LOGS = {
-    *("print", "pprint", "str", "repr", "format", "write", "dump", "dumps", "save", "plot"),
-    *("debug", "info", "warning", "error", "log", "log_dict", "log_metric", "log_metrics"),
-    *("add_scalar", "add_scalars", "add_histogram", "add_image", "set_postfix", "set_description"),
+    *("print", "pprint", "write", "writelines", "writerow", "writerows", "dump", "echo"),
+    *("save", "savez", "savetxt", "save_image", "imsave", "imwrite", "plot", "imshow", "title"),
+    *("debug", "info", "success", "warn", "warning", "error", "exception", "critical"),
+    *("log", "log_dict", "log_metric", "log_metrics", "add_scalar", "add_scalars", "add_text"),
+    *("add_histogram", "add_image", "set_postfix", "set_postfix_str", "set_description"),
 }
-PASSES_ON = {"float", "int", "bool", "round", "abs", "sum", "min", "max", "list", "tuple", "dict"}
+MAKES_TEXT = {"str", "repr", "format", "dumps", "pformat", "join"}
+PASSES_ON = {"int", "bool", "round", "abs", "sum", "min", "max", "list", "tuple", "dict", "sorted"}
+CONVERTS = {"float", "tensor", "as_tensor", "cat", "stack"}
 MATHEMATICS = {"math", "np", "numpy", "statistics"}
 SIZES = {"range", "empty", "zeros", "ones", "rand", "randn", "arange", "repeat", "tile", "split"}
+LOOKS_UP = {"get", "pop", "index"}
 SELECTS = {"nonzero", "flatnonzero", "argwhere", "where", "unique", "bincount", "set", "Counter"}
 # The results of these do not depend on the values. A run is taken to have no NaN or infinity.
 IGNORES_VALUES = {"len", "isinstance", "isnan", "isinf", "isfinite"}
+INFINITY = {"float('inf')", "float('-inf')", "math.inf", "np.inf", "torch.inf"}
 DESCRIBES = {"dtype", "shape", "device", "ndim"}
-COLLECTS = {"append", "extend", "add", "update"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 PASSING_NODES = (
     *(ast.Attribute, ast.BinOp, ast.Compare, ast.Tuple, ast.List, ast.Dict, ast.Starred),
-    *(ast.keyword, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.UnaryOp),
+    *(ast.keyword, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.UnaryOp, ast.Subscript),
+    *(ast.IfExp, ast.JoinedStr),
 )
+MOST_NESTED_CALLS = 3
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def name_of(call: ast.Call) -> str:
@@ -50,145 +62,213 @@ def is_text_format(node: ast.AST) -> bool:
 
 def repeats_a_list(node: ast.AST) -> bool:
     sides = (node.left, node.right) if isinstance(node, ast.BinOp) else ()
-    return any(isinstance(it, ast.List | ast.Tuple) for it in sides)
+    is_product = isinstance(getattr(node, "op", None), ast.Mult)
+    return is_product and any(isinstance(it, ast.List | ast.Tuple) for it in sides)
+
+
+def tests_for_nan(node: ast.AST) -> bool:
+    """Whether this compares a number with itself, or with infinity."""
+    if not isinstance(node, ast.Compare) or len(node.ops) != 1:
+        return False
+    sides = [ast.unparse(it).lstrip("-") for it in (node.left, *node.comparators)]
+    is_equality = isinstance(node.ops[0], ast.Eq | ast.NotEq)
+    return is_equality and (
+        ast.dump(node.left) == ast.dump(node.comparators[0]) or any(it in INFINITY for it in sides)
+    )
+
+
+def only_reports(statement: ast.AST) -> bool:
+    """Whether all that this statement can do is to log, or to raise an exception."""
+    if isinstance(statement, ast.If):
+        return all(map(only_reports, statement.body + statement.orelse)) and not any(
+            isinstance(it, ast.If) for it in statement.body + statement.orelse
+        )
+    if isinstance(statement, ast.Expr):
+        calls = (it for it in ast.walk(statement) if isinstance(it, ast.Call))
+        return all(name_of(it) in LOGS | MAKES_TEXT | {"item"} for it in calls)
+    return isinstance(statement, ast.Assert | ast.Raise | ast.Pass)
+
+
+def lost(form: int) -> int:
+    return ESCAPES if form == INTACT else UNKNOWN
 
 
 class Source:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, module: str) -> None:
         self.tree = ast.parse(text)
+        self.module = module
         nodes = ast.walk(self.tree)
         self.parents = {child: it for it in nodes for child in ast.iter_child_nodes(it)}
+        self.functions = [it for it in self.parents if isinstance(it, FUNCTIONS)]
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             node = self.parents[node]
             yield node
 
-    def fate_of_target(self, target: ast.AST, seen: set[ast.AST], is_changed: bool = False) -> int:
-        """The fate of a value that is assigned to `target` or, if `is_changed`, added to it."""
-        if isinstance(target, ast.Tuple | ast.List):
-            return max((self.fate_of_target(it, seen) for it in target.elts), default=LOGGED)
-        if isinstance(target, ast.Subscript):
-            return self.fate_of_target(target.value, seen, is_changed=True)
-        if not isinstance(target, ast.Name):
-            return UNKNOWN
-        scope = next((it for it in self.ancestors(target) if isinstance(it, FUNCTIONS)), self.tree)
-        nodes = list(ast.walk(scope))
-        names = [it for it in nodes if isinstance(it, ast.Name) and it.id == target.id]
-        is_shared = scope is not self.tree and (
-            any(isinstance(it, ast.Global | ast.Nonlocal) and target.id in it.names for it in nodes)
-            or (is_changed and not any(isinstance(it.ctx, ast.Store) for it in names))
-        )
-        uses = (self.fate(it, seen) for it in names if isinstance(it.ctx, ast.Load))
-        return max(UNKNOWN if is_shared else LOGGED, max(uses, default=LOGGED))
+    def fate_of_test(self, statement: ast.AST) -> int:
+        """A branch that only reports has no other work to choose, unless its error is caught."""
+        may_be_caught = any(getattr(it, "handlers", None) for it in self.ancestors(statement))
+        return UNKNOWN if only_reports(statement) and not may_be_caught else STEERS
 
-    def fate_in_call(self, node: ast.AST, call: ast.Call, seen: set[ast.AST]) -> int:
-        name, owner = name_of(call), getattr(call.func, "value", None)
-        if name in SELECTS or (name in SIZES and node is not call.func):
-            return STEERS
-        if node is call.func or name in ("tensor", "as_tensor"):
-            return self.fate(call, seen)
-        if name in IGNORES_VALUES:
-            return LOGGED
-        if getattr(owner, "id", "") in MATHEMATICS or (name in PASSES_ON and owner is None):
-            return self.fate(call, seen)
-        if name in COLLECTS and owner is not None:
-            return self.fate_of_target(owner, seen, is_changed=True)
-        is_logarithm = name == "log" and getattr(owner, "id", "torch") == "torch"
-        return LOGGED if name in LOGS and not is_logarithm else UNKNOWN
-
-    def fate(self, node: ast.AST, seen: set[ast.AST]) -> int:
-        if node in seen:
-            return LOGGED
-        seen.add(node)
-        parent = self.parents[node]
-        if isinstance(parent, ast.FormattedValue | ast.Expr) or is_text_format(parent):
-            return LOGGED
-        if getattr(parent, "test", None) is node or isinstance(parent, ast.BoolOp | ast.Slice):
-            return STEERS
-        if isinstance(parent, ast.Subscript) and parent.slice is node:
-            return STEERS
-        if isinstance(parent, ast.Set | ast.SetComp) or repeats_a_list(parent):
-            return STEERS
-        if isinstance(parent, ast.Attribute) and parent.attr in DESCRIBES:
-            return LOGGED
-        if isinstance(parent, ast.Return):
-            seen.add(parent)  # The caller's frame shows what becomes of it.
-            return LOGGED
-        if isinstance(parent, ast.Call):
-            return self.fate_in_call(node, parent, seen)
-        if isinstance(parent, ast.Assign):
-            return max(self.fate_of_target(it, seen) for it in parent.targets)
-        if isinstance(parent, ast.comprehension) and node in parent.ifs:
-            return STEERS
-        if isinstance(parent, ast.AugAssign | ast.AnnAssign | ast.For | ast.comprehension):
-            return self.fate_of_target(parent.target, seen)
-        if isinstance(parent, ast.NamedExpr):
-            return max(self.fate_of_target(parent.target, seen), self.fate(parent, seen))
-        if isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store):
-            return LOGGED
-        if isinstance(parent, (*PASSING_NODES, ast.Subscript, ast.IfExp)):
-            return self.fate(parent, seen)
-        return UNKNOWN
+    def callees(self, call: ast.Call) -> list[tuple["Source", Function]]:
+        """The definitions of a function that is called by its bare name, or as a method of self."""
+        name, is_bare = name_of(call), isinstance(call.func, ast.Name)
+        if not is_bare and getattr(getattr(call.func, "value", None), "id", "") != "self":
+            return []
+        own = [
+            (self, it)
+            for it in self.functions
+            if it.name == name and isinstance(self.parents[it], ast.ClassDef) != is_bare
+        ]
+        imported = getattr(sys.modules.get(self.module), "__dict__", {}).get(name)
+        if own or not is_bare or type(imported) is not FunctionType:
+            return own
+        code = imported.__code__
+        other = source_of(code.co_filename, imported.__globals__.get("__name__", ""))
+        return [(other, it) for it in other.functions if it.name == code.co_name] if other else []
 
 
 @functools.lru_cache(maxsize=32)
-def source_of(path: str) -> Source | None:
+def source_of(path: str, module: str) -> Source | None:
     text = "".join(linecache.getlines(path))
     if path == "<string>" and sys.argv[:1] == ["-c"]:
         text = sys.orig_argv[-len(sys.argv)]
     try:
-        return Source(text) if text else None
+        return Source(text, module) if text else None
     except (SyntaxError, ValueError):
         return None
 
 
-@functools.lru_cache(maxsize=4096)
-def fate_at(code: CodeType, path: str, offset: int, line: int, callee: str) -> tuple[int, bool]:
-    """The fate of what the instruction at this offset gives, and whether the function returns it.
-
-    The instruction calls the function `callee`, or reads from the device if that is empty.
-    """
-    source = source_of(path)
-    if source is None:
-        return UNKNOWN, False
-    # A read that is no call in the source is a condition or a size, so it steers. A callee that the
-    # source does not name was called by native code.
-    otherwise = UNKNOWN if callee else STEERS
-    nodes = [it for it in source.parents if isinstance(it, ast.Call | ast.BinOp)]
-    if hasattr(code, "co_positions"):
-        _, last, _, end = next(itertools.islice(code.co_positions(), offset // 2, None))
-        nodes = [it for it in nodes if (it.end_lineno, it.end_col_offset) == (last, end)]
-        # In `if f():`, the condition ends where the call does, but is a read of its own.
-        if not is_call_or_format(code, offset):
-            return otherwise, False
-    else:
-        nodes = [it for it in nodes if it.lineno <= line <= (it.end_lineno or 0)]
-    if any(map(is_text_format, nodes)) and not any(isinstance(it, ast.Call) for it in nodes):
-        return LOGGED, False
-    names = {callee} if callee else READS
-    calls = [it for it in nodes if isinstance(it, ast.Call) and name_of(it) in names]
-    seen: set[ast.AST] = set()
-    fate = max((source.fate(it, seen) for it in calls), default=otherwise)
-    return fate, any(isinstance(it, ast.Return) for it in seen)
+def parameter_for(node: ast.AST, call: ast.Call, function: Function) -> ast.arg | None:
+    """The parameter of the function that receives this argument of the call."""
+    given = function.args
+    if isinstance(node, ast.keyword):
+        named = (it for it in given.args + given.kwonlyargs if it.arg == node.arg)
+        return next(named, given.kwarg) if node.arg else None
+    places = given.posonlyargs + given.args
+    if isinstance(call.func, ast.Attribute):
+        if function.decorator_list:  # The method may be static.
+            return None
+        places = places[1:]
+    if any(isinstance(it, ast.Starred) for it in call.args):
+        return None if places else given.vararg
+    at = next(at for at, it in enumerate(call.args) if it is node)
+    return places[at] if at < len(places) else given.vararg
 
 
-def fate_in(frame: FrameType | None) -> int:
-    """The fate of the value that the frame is reading, there and in the frames it returns to."""
-    worst, callee = LOGGED, ""
-    while frame is not None:
-        code = frame.f_code
-        fate, is_returned = fate_at(code, code.co_filename, frame.f_lasti, frame.f_lineno, callee)
-        worst = max(worst, fate)
-        if not is_returned:
-            return worst
-        frame, callee = frame.f_back, code.co_name
-    return max(worst, UNKNOWN)
+class Walk:
+    """One search through a source, for what becomes of one value."""
 
+    def __init__(self, source: Source, nested_calls: int = 0) -> None:
+        self.source = source
+        self.nested_calls = nested_calls
+        self.seen: set[tuple[ast.AST, int]] = set()
+        self.returned: int | None = None  # The form in which the function returns the value.
 
-def is_call_or_format(code: CodeType, offset: int) -> bool:
-    """Whether the instruction at this offset is a call, or an operator such as %."""
-    while offset > 0 and opcode.opname[code.co_code[offset]] == "CACHE":
-        offset -= 2
-    name = opcode.opname[code.co_code[offset]]
-    return "CALL" in name or name == "BINARY_OP"
+    def fate_of_name(self, name: str, scope: ast.AST, form: int, is_changed: bool = False) -> int:
+        nodes = list(ast.walk(scope))
+        names = [it for it in nodes if isinstance(it, ast.Name) and it.id == name]
+        stores = [self.source.parents[it] for it in names if isinstance(it.ctx, ast.Store)]
+        is_alias = any(
+            isinstance(it, ast.Assign) and isinstance(it.value, ast.Name | ast.Attribute)
+            for it in stores
+        )
+        is_shared = (is_changed and (is_alias or not stores)) or (
+            scope is not self.source.tree
+            and any(isinstance(it, ast.Global | ast.Nonlocal) and name in it.names for it in nodes)
+        )
+        uses = [self.fate(it, form) for it in names if isinstance(it.ctx, ast.Load)]
+        return max([lost(form) if is_shared else LOGGED, *uses])
+
+    def fate_of_target(self, target: ast.AST, form: int, is_changed: bool = False) -> int:
+        """The fate of a value that is assigned to `target` or, if `is_changed`, added to it."""
+        if isinstance(target, ast.Tuple | ast.List):
+            return max((self.fate_of_target(it, form) for it in target.elts), default=LOGGED)
+        if isinstance(target, ast.Subscript):
+            return self.fate_of_target(target.value, form, is_changed=True)
+        if not isinstance(target, ast.Name):
+            return lost(form)
+        scopes = (it for it in self.source.ancestors(target) if isinstance(it, FUNCTIONS))
+        return self.fate_of_name(target.id, next(scopes, self.source.tree), form, is_changed)
+
+    def fate_in_callees(self, node: ast.AST, call: ast.Call, form: int) -> int:
+        callees = self.source.callees(call) if self.nested_calls < MOST_NESTED_CALLS else []
+        worst = LOGGED if callees else lost(form)
+        for source, function in callees:
+            parameter = parameter_for(node, call, function)
+            if parameter is None:
+                return lost(form)
+            inner = Walk(source, self.nested_calls + 1)
+            inside = inner.fate_of_name(parameter.arg, function, form)
+            # A float that has kept its class names the very line that it steers.
+            worst = max(worst, ESCAPES if inside == STEERS and form == INTACT else inside)
+            if inner.returned is not None:
+                worst = max(worst, self.fate(call, inner.returned))
+        return worst
+
+    def fate_in_call(self, node: ast.AST, call: ast.Call, form: int) -> int:
+        name, owner = name_of(call), getattr(call.func, "value", None)
+        if name in SELECTS:
+            return STEERS
+        if node is call.func:
+            return self.fate(call, form)
+        if owner is None and any(it is self.source for it, _ in self.source.callees(call)):
+            return self.fate_in_callees(node, call, form)
+        if name in SIZES or (name in LOOKS_UP and node in call.args[:1]):
+            return STEERS
+        if name in MAKES_TEXT:
+            return self.fate(call, TEXT)
+        if name in IGNORES_VALUES:
+            return self.fate(call, CONVERTED) if name == "len" and form == TEXT else LOGGED
+        library = getattr(owner, "id", "")
+        is_logarithm = name == "log" and (owner is None or library in {"torch", *MATHEMATICS})
+        if name in LOGS and not is_logarithm:
+            return LOGGED
+        if name in CONVERTS or library in MATHEMATICS:
+            return self.fate(call, max(form, CONVERTED))
+        if name in PASSES_ON and owner is None:
+            return self.fate(call, form)
+        if name in ("append", "extend", "update") and owner is not None:
+            # Only a dictionary's update is known to do nothing but keep the value.
+            is_kept = name != "update" or isinstance(node, ast.Dict | ast.keyword)
+            kept = self.fate_of_target(owner, form, is_changed=True)
+            return max(kept, LOGGED if is_kept else lost(form))
+        if isinstance(self.source.parents[call], ast.Raise):
+            return LOGGED
+        return self.fate_in_callees(node, call, form)
+
+    def fate(self, node: ast.AST, form: int) -> int:
+        if (node, form) in self.seen:
+            return LOGGED
+        self.seen.add((node, form))
+        parent = self.source.parents[node]
+        is_message = getattr(parent, "msg", None) is node
+        if isinstance(parent, ast.Expr) or is_message or tests_for_nan(parent):
+            return LOGGED
+        if isinstance(parent, ast.FormattedValue) or is_text_format(parent):
+            return self.fate(parent, TEXT)
+        if getattr(parent, "test", None) is node:
+            return self.source.fate_of_test(parent)
+        if isinstance(parent, ast.BoolOp | ast.Slice | ast.Set | ast.SetComp):
+            return STEERS
+        if getattr(parent, "slice", None) is node or repeats_a_list(parent):
+            return STEERS
+        if isinstance(parent, ast.Attribute) and parent.attr in DESCRIBES:
+            return LOGGED
+        if isinstance(parent, ast.Return):
+            self.returned = max(form, self.returned or INTACT)  # The caller shows the rest.
+            return LOGGED
+        if isinstance(parent, ast.Call):
+            return self.fate_in_call(node, parent, form)
+        if isinstance(parent, ast.Assign):
+            return max(self.fate_of_target(it, form) for it in parent.targets)
+        if isinstance(parent, ast.comprehension) and node in parent.ifs:
+            return STEERS
+        if isinstance(parent, ast.AugAssign | ast.AnnAssign | ast.For | ast.comprehension):
+            return self.fate_of_target(parent.target, form)
+        if isinstance(parent, ast.NamedExpr):
+            return max(self.fate_of_target(parent.target, form), self.fate(parent, form))
+        if isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store):
+            return LOGGED
+        return self.fate(parent, form) if isinstance(parent, PASSING_NODES) else lost(form)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import assumptions, compute, contents, reads, world_size
+from . import assumptions, compute, contents, reads, signs, world_size
 from .contents import ASSUMED, TRUE, VOID
 from .operation import Call, Operation, device_tensors, hidden_from_stacks
 
@@ -64,17 +64,19 @@ def settle(call: Call, result: Any, may_resize: bool) -> list[Any]:
     outputs = compute.outputs_of(call, result)
     if not outputs or (outer.blocks and contents.block_of(outputs[0]) in outer.blocks):
         return []
-    can_have_values = not is_capturing()
-    if can_have_values and may_resize:
-        compute.resize_as_on_cpu(call, outputs)
-    if can_have_values and (
-        assumptions.assume_finite(call, outputs) or compute.compute(call, outputs)
-    ):
+    if is_capturing():
+        for tensor in outputs:
+            contents.forget(tensor)
         return outputs
-    for tensor in outputs:
-        contents.forget(tensor)
-    if can_have_values:
+    if may_resize:
+        compute.resize_as_on_cpu(call, outputs)
+    is_never_negative = signs.gives_no_negative(call, outputs)
+    if not assumptions.assume_finite(call, outputs) and not compute.compute(call, outputs):
+        for tensor in outputs:
+            contents.forget(tensor)
         assumptions.guess_the_rest(call, outputs)
+    if is_never_negative:
+        signs.note_never_negative(outputs[0])
     return outputs
 
 
@@ -122,6 +124,14 @@ def counting(call: Call) -> Any:
     return result
 
 
+def trust_in_read(tensor: Any) -> int:
+    """A test for NaN or infinity gives a flag, or a count of none. Reading either is no guess."""
+    trust = contents.trust_in(tensor)
+    if trust != ASSUMED or tensor.numel() != 1:
+        return trust
+    return TRUE if tensor.dtype == torch.bool or not contents.load(tensor).any() else trust
+
+
 @hidden_from_stacks
 def scalar_read(call: Call) -> Any:
     call.run_real_kernel()
@@ -131,8 +141,7 @@ def scalar_read(call: Call) -> Any:
         return outer.count
     if trust != TRUE and tensor.dtype == torch.bool and reads.is_validating():
         return True
-    is_nan_check = trust == ASSUMED and tensor.dtype == torch.bool
-    note_use(call, TRUE if is_nan_check else trust, reads.note_read)
+    note_use(call, trust_in_read(tensor), reads.note_read)
     return contents.load(tensor).reshape(-1)[0].item()
 
 
@@ -147,7 +156,7 @@ def equal(call: Call) -> Any:
     if first.shape != second.shape or first.numel() == 0:
         return answer
     can_load = compute.can_load(call)
-    note_use(call, compute.trust_in_result(call) if can_load else VOID, reads.note_guess)
+    note_use(call, compute.trust_in_result(call) if can_load else VOID, reads.note_read)
     return not can_load or contents.load(first).equal(contents.load(second))
 
 
@@ -179,7 +188,8 @@ def copy_to_host(call: Call, target: Any, source: Any) -> Any:
         target.zero_()
     elif entry is None or entry.constant is not None or not moves_plain_bytes(target, source):
         target.copy_(contents.load(source))
-    note_use(call, contents.trust_in(source), lambda: reads.note_read(is_copy=True))
+    contents.note_offload(target, contents.trust_in(source))
+    note_use(call, trust_in_read(source), lambda: reads.note_read(is_copy=True))
     return result
 
 
@@ -190,6 +200,17 @@ def copy(call: Call) -> Any:
         return ordinary(call)
     if not target.is_cuda:
         return copy_to_host(call, target, source)
+    is_never_negative = signs.is_marked(source)
+    result = copy_to_device(call, target, source)
+    if not source.is_cuda and contents.was_offloaded(source):
+        contents.doubt(target)
+    elif is_never_negative and target.is_floating_point() and not is_capturing():
+        signs.note_never_negative(target)
+    return result
+
+
+@hidden_from_stacks
+def copy_to_device(call: Call, target: Any, source: Any) -> Any:
     entry = contents.entry_of(source) if source.is_cuda else None
     # A blocking copy from the host is converted there, and then arrives as plain bytes.
     arrives_whole = (

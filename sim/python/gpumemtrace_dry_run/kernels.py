@@ -28,10 +28,17 @@ libraries: dict[str, Any] = {}
 wrapped: set[str] = set()
 
 
+def require_room_for(frames: int) -> None:
+    """Raises RecursionError early, since PyTorch crashes if it meets one as it calls a kernel."""
+    if frames:
+        require_room_for(frames - 1)
+
+
 def around_allocation(kernel: Any) -> Callable[..., Any]:
     @hidden_from_stacks
     def allocate(keys: Any, /, *arguments: Any, **options: Any) -> Any:
         try:
+            require_room_for(frames=8)
             tensor = kernel.call_boxed(keys, *arguments, **options)
         except BaseException as error:
             error.__traceback__ = None  # Keeps our frames out of the program's traceback.
@@ -50,6 +57,7 @@ def around_operation(name: str, kernel: Any) -> Callable[..., Any]:
 
     @hidden_from_stacks
     def run(keys: Any, /, *arguments: Any, **options: Any) -> Any:
+        require_room_for(frames=24)
         watch = driver.threads.watch
         answer, count, launches = watch.answer, watch.reads, watch.kernels
         watch.depth += 1

@@ -19,6 +19,22 @@ def hidden_from_stacks(function: Function) -> Function:
     return function
 
 
+def watched(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The driver makes no remarks on what the returned function does."""
+
+    @hidden_from_stacks
+    def call(*arguments: Any, **options: Any) -> Any:
+        watch = driver.threads.watch
+        launches = watch.kernels
+        watch.depth += 1
+        try:
+            return function(*arguments, **options)
+        finally:
+            watch.depth, watch.kernels = watch.depth - 1, launches
+
+    return call
+
+
 def device_tensors(values: Iterable[Any]) -> list[Any]:
     found = []
     for value in values:

@@ -4,25 +4,31 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from types import FrameType
 from typing import Any
 
 import torch
 
-from . import driver, flow
+from . import driver, flow, frames
 from .operation import hidden_from_stacks
 
 HERE = os.path.dirname(__file__)
 
-# This code only prints the values that it reads.
+# This code only makes text of the values that it reads.
 PRINTERS = ("/torch/_tensor_str.py", "/logging/__init__.py")
 # Where this code copies a tensor to the host, it only saves or moves it.
 MOVERS = (
     *("/torch/serialization.py", "/torch/storage.py", "/torch/nn/modules/module.py"),
     *("/torch/autograd/graph.py", "/torch/distributed/checkpoint/", "/torch/distributed/fsdp/"),
     *("/safetensors/", "/lightning/fabric/utilities/apply_func.py"),
+    "/torch/_inductor/runtime/triton_heuristics.py",
 )
+# What the first file copies to the host during a call of that function is a result for the user.
+RESULTS = {
+    "/transformers/trainer_pt_utils.py": "evaluate",
+    "/diffusers/image_processor.py": "pt_to_numpy",
+}
 # This code only raises an error where a value is out of range.
 VALIDATORS = ("/torch/distributions/distribution.py",)
 
@@ -47,16 +53,43 @@ def is_validating() -> bool:
     return frame is not None and frame.f_code.co_filename.endswith(VALIDATORS)
 
 
+def is_within(frame: FrameType | None, functions: Container[str]) -> bool:
+    while frame is not None and frame.f_code.co_name not in functions:
+        frame = frame.f_back
+    return frame is not None
+
+
+def makes_text(frame: FrameType) -> bool:
+    path, name = frame.f_code.co_filename, frame.f_code.co_name
+    return path.endswith(PRINTERS) or (
+        path.endswith("/torch/_tensor.py") and name in ("__format__", "__repr__")
+    )
+
+
+def fate_of_text(frame: FrameType | None) -> int:
+    """Text of a tensor or a GuessedFloat is taken to be logged, unless it is seen to steer."""
+    while frame is not None and makes_text(frame):
+        frame = frame.f_back
+    steers = frames.fate_in(frame, is_text=True) == flow.STEERS
+    # A logger may well choose a layout by the text.
+    return flow.STEERS if steers and not is_within(frame, flow.LOGS) else flow.LOGGED
+
+
 def fate_of_read(is_copy: bool = False) -> int:
     frame = innermost_program_frame()
     if frame is None:
         return flow.STEERS  # Only a backward pass has no Python frame, and it logs nothing.
     code, path = frame.f_code, frame.f_code.co_filename
-    if path.endswith(PRINTERS) or (is_copy and any(it in path for it in MOVERS)):
+    if makes_text(frame):
+        return fate_of_text(frame)
+    if is_copy and (
+        any(it in path for it in MOVERS)
+        or any(path.endswith(it) and is_within(frame, [RESULTS[it]]) for it in RESULTS)
+    ):
         return flow.LOGGED
-    if path.endswith("/torch/_tensor.py") and code.co_name in ("__format__", "__reduce_ex__"):
+    if path.endswith("/torch/_tensor.py") and code.co_name == "__reduce_ex__":
         return flow.LOGGED
-    return flow.fate_in(frame)
+    return frames.fate_in(frame)
 
 
 def note_guess() -> None:
@@ -81,7 +114,18 @@ class GuessedFloat(float):
     """A number that was not computed. Any use but printing and arithmetic is reported."""
 
     __slots__ = ()
-    __hash__ = float.__hash__
+
+    def __repr__(self) -> str:
+        note_fate(fate_of_text(innermost_program_frame()))
+        return float.__repr__(self)
+
+    def __format__(self, layout: str) -> str:
+        note_fate(fate_of_text(innermost_program_frame()))
+        return format(float.__float__(self), layout)
+
+    def __hash__(self) -> int:
+        note_guess()
+        return float.__hash__(self)
 
     def __reduce_ex__(self, _protocol: Any) -> tuple[Any, ...]:
         return float, (float.__float__(self),)
@@ -134,7 +178,7 @@ def deferring(real: Callable[[Any], Any]) -> Callable[[Any], Any]:
         if not pending.has_read:
             return value
         fate = fate_of_read()
-        if fate == flow.UNKNOWN and self.is_floating_point():
+        if fate == flow.ESCAPES and self.is_floating_point():
             if yaml := sys.modules.get("yaml"):
                 yaml.SafeDumper.add_representer(GuessedFloat, yaml.SafeDumper.represent_float)
             return as_guessed(value)

@@ -2,22 +2,18 @@
 
 from typing import Any
 
-from . import compute, contents, driver
-from .operation import device_tensors, hidden_from_stacks
+from . import compute, contents
+from .operation import device_tensors, hidden_from_stacks, watched
 
 
 def install(jit: Any) -> None:
-    launch = jit.JITFunction.run
+    launch = watched(jit.JITFunction.run)
 
     @hidden_from_stacks
     def run(*arguments: Any, **options: Any) -> Any:
-        watch = driver.threads.watch
-        launches = watch.kernels
-        watch.depth += 1
         try:
             return launch(*arguments, **options)
         finally:
-            watch.depth, watch.kernels = watch.depth - 1, launches
             values = (*arguments, *options.values())
             # A descriptor of a tensor has that tensor as its base.
             for tensor in device_tensors([*values, *(getattr(it, "base", None) for it in values)]):
