@@ -32,7 +32,7 @@ void Ledger::handle(const event::CuptiCounts& it, uint64_t) {
   store_.summary().cupti_dropped += it.dropped;
 }
 
-void Ledger::handle(const event::Remark& it, uint64_t) {
+void Ledger::handle(const event::Remark& it, uint64_t time_ns) {
   RemarkRow row{0, it.type, catalog_.text(it.text), it.stack};
   const auto key = [&] { return std::array{pack(row.type, row.text), uint64_t{index(row.stack)}}; };
   // Past the limit, a remark loses its stack and then its text, but it is never left out.
@@ -40,8 +40,24 @@ void Ledger::handle(const event::Remark& it, uint64_t) {
   if (!remarks_.contains(key()) && !store_.remarks.has_room(16)) row.text = {};
   if (!remarks_.contains(key()) && !store_.remarks.has_room()) return;
   uint32_t& id = remarks_[key()];
-  if (id == 0) id = store_.remarks.append(row);
-  ++store_.remarks[id].count;
+  const Activity so_far = activity_in(store_.accounts.rows());
+  if (id == 0) {
+    row.first_ns = time_ns;
+    row.blocks_before_first = so_far.blocks;
+    for (const AccountRow& account : store_.accounts.rows()) {
+      if (account.kind != Kind::device || account.device == no_device ||
+          account.peak_bytes <= row.peak_bytes)
+        continue;
+      row.peak_bytes = account.peak_bytes;
+      row.peak_device = account.device;
+    }
+    id = store_.remarks.append(row);
+  }
+  RemarkRow& kept = store_.remarks[id];
+  ++kept.count;
+  if (kept.is_guess()) latest_guess_ns_ = time_ns;
+  kept.last_ns = kept.type == RemarkRow::Type::went_on ? latest_guess_ns_ : time_ns;
+  kept.frees_before_last = so_far.frees;
 }
 
 void Ledger::handle(const event::DeviceFound& it, uint64_t) {

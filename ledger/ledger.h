@@ -157,7 +157,7 @@ class Ledger {
   void handle(const event::Doubt& it, uint64_t) { catalog_.doubt(it.cause, it.detail); }
   void handle(const event::Loss& it, uint64_t) { catalog_.mark_incomplete(it.text); }
   void handle(const event::RemarksHeard&, uint64_t) { store_.summary().hears_remarks = 1; }
-  void handle(const event::Remark& it, uint64_t);
+  void handle(const event::Remark& it, uint64_t time_ns);
   void handle(const event::CuptiChange& it, uint64_t);
   void handle(const event::CuptiCounts& it, uint64_t);
 
@@ -202,6 +202,7 @@ class Ledger {
   Map<std::array<uint64_t, 2>, uint32_t> failures_;
   uint32_t latest_shortage_ = 0;  // A row of the table of failures.
   Map<std::array<uint64_t, 2>, uint32_t> remarks_;
+  uint64_t latest_guess_ns_ = 0;
   alignas(64) std::atomic<uint64_t> displacements_{0};
 };
 

@@ -470,6 +470,8 @@ struct Doubt {
   bool either_way = false;        // They may also be lower.
   // By ordinal, the peak that each device had reached before the doubt arose. That much stands.
   std::vector<uint64_t> peaks_before;
+  // When the doubt arose. It does not touch a region whose calls had all ended before then.
+  std::optional<double> since_s;
 };
 
 // A module whose file is missing or is of another build, so that its frames have no names.
@@ -502,6 +504,8 @@ struct Guess {
   uint64_t count = 0;
   bool steers = false;  // It branched on the value, or sized by it. Otherwise that is not known.
   Stack stack;
+  double time_s = 0;    // Of the first time.
+  bool matters = true;  // What the program needs may depend on it.
 };
 
 // What a run on the simulated GPU says about one on a real GPU.
@@ -511,7 +515,7 @@ struct DryRun {
   uint64_t total_bytes = 0;   // What that device has.
   uint64_t context_bytes = 0;
   uint64_t margin_bytes = 0;   // How much more a GPU may need, for what is not modelled.
-  std::vector<Guess> guesses;  // Those that steer first.
+  std::vector<Guess> guesses;  // Those that matter first, and of those the ones that steer.
   std::vector<std::string> refused;
   std::vector<std::string> estimated;  // The kinds of work whose memory on a GPU is not known.
   uint64_t idle_bytes = 0;     // The part of the need by which a cache exceeded the bytes in use.

@@ -9,7 +9,8 @@ export const adviceNotices = (diagnoses) =>
   );
 
 export function dryRunNotice(run) {
-  const { verdict, needed_bytes, total_bytes, margin_bytes, guesses } = run;
+  const { verdict, needed_bytes, total_bytes, margin_bytes } = run;
+  const guesses = run.guesses.filter((guess) => guess.matters !== false);
   const opening = { fits: "it fits", does_not_fit: "it does not fit", unsure: "unsure" }[verdict];
   const isOver = needed_bytes > total_bytes;
   const [needed, total] = [size(needed_bytes), size(total_bytes)];

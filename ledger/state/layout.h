@@ -340,12 +340,41 @@ struct RemarkRow {
     guess = 1,      // The host was steered by a value that nothing computed.
     read_back = 2,  // The host read such a value, and may have been steered by it.
     estimate = 3,   // The text names work whose memory on a GPU is not known.
+    // The first launch or request for memory, and the first after each guess or read. An earlier
+    // release has no such row.
+    went_on = 4,
   };
   uint64_t count;
   Type type;
   StringId text;
   StackId stack;
+  uint64_t first_ns;
+  uint64_t last_ns;  // For went_on, the time of the latest guess or read that work has followed.
+  uint64_t blocks_before_first;  // How many blocks all allocators had handed out.
+  uint64_t frees_before_last;
+  // The device that had the highest peak at the first, and that peak.
+  uint64_t peak_bytes;
+  int32_t peak_device;
+
+  bool is_guess() const { return type == Type::guess || type == Type::read_back; }
 };
+
+// The counts that a RemarkRow keeps. They have risen if the program did more of that afterwards.
+struct Activity {
+  uint64_t blocks = 0;
+  uint64_t frees = 0;
+};
+
+Activity activity_in(const auto& accounts) {
+  Activity sum;
+  for (const AccountRow& account : accounts) {
+    if (is_block(account.kind)) sum.blocks += account.allocations;
+    // A program's static variables are freed at any exit.
+    if (traits_of(account.kind).category != Category::apart && !is_handle(account.kind))
+      sum.frees += account.frees;
+  }
+  return sum;
+}
 
 // A block that this process exported, or its mapping of one that another process did.
 struct SharedRow {
@@ -516,7 +545,7 @@ static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 96 && sizeof(Region
 static_assert(sizeof(FamilyRow) == 8 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
 static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 960);
 static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 528 && sizeof(NoteRow) == 8);
-static_assert(sizeof(RemarkRow) == 24 && sizeof(SharedRow) == 40 && sizeof(MappedRow) == 32);
+static_assert(sizeof(RemarkRow) == 72 && sizeof(SharedRow) == 40 && sizeof(MappedRow) == 32);
 static_assert(sizeof(RepeatRow) == 24 && sizeof(InnerLeakRow) == 32);
 static_assert(sizeof(Summary) == 144 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
 

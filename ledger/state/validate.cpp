@@ -23,8 +23,10 @@ void validate_names(const StateImage& s) {
               is_known(summary.cupti_state),
           "the summary is invalid");
   require_all(s.notes, "a note is invalid", [&](auto& row) { return in(s.strings, row.text); });
-  require_all(s.remarks, "a remark is invalid",
-              [&](auto& row) { return in(s.strings, row.text) && in(s.stacks, row.stack); });
+  require_all(s.remarks, "a remark is invalid", [&](auto& row) {
+    return in(s.strings, row.text) && in(s.stacks, row.stack) && row.peak_device >= 0 &&
+           is_device_or_none(row.peak_device);
+  });
   require_all(s.modules, "a module is invalid",
               [&](auto& row) { return in(s.strings, row.path, row.build_id); });
   require_all(s.text_frames, "a frame is invalid",

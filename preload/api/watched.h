@@ -19,6 +19,7 @@ struct Watch {
   ledger::WindowId window{};
   uint64_t allocated_bytes = 0;
   std::vector<Counters> sites;
+  uint64_t started_ns = 0;
 
   // These are set at the end.
   uint64_t allocated_after_bytes = 0;

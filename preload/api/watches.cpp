@@ -9,6 +9,7 @@
 #include "preload/cuda/cuda_state.h"
 #include "report/from_state/build.h"
 #include "report/query/evidence.h"
+#include "run/manifest.h"
 
 namespace gpumemtrace::preload {
 
@@ -24,7 +25,8 @@ class Watches::Ended {
       watch_.image = access->state().image();
       were_bypassed = cuda_of(session).hooks_were_bypassed;
     }
-    facts_ = report::build_doubts(watch_.image);
+    facts_ = report::build_doubts(watch_.image, watch_.started_ns);
+    if (std::getenv(run::ignore_guesses_variable) != nullptr) ignore_guesses(facts_);
     if (were_bypassed) {
       facts_.doubts.push_back(report::make_doubt(
           "bypassed", ledger::set_of(ledger::Figure::test),
@@ -110,6 +112,7 @@ class Watches::Ended {
 uint64_t Watches::begin(Session& session, int device) {
   const Access access(session);
   Watch& watch = watches_[++last_id_] = {device};
+  watch.started_ns = access->state().summary().latest_ns;
   if (device != GPUMEMTRACE_ALL_MEMORY) {
     watch.window = access.apply(event::WindowOpen{{device}});
     watch.allocated_bytes = access->peaks().now(device).allocated_bytes;

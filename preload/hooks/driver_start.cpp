@@ -17,13 +17,15 @@ constinit std::atomic<int> inits_in_progress;
 // The simulator calls this from inside its own functions, so a hook may be running on this thread.
 void hear_remark(int type, const char* text) {
   if (this_thread.holds_ledger) return;
+  const auto remark = static_cast<ledger::RemarkRow::Type>(type);
   CallInfo call{.caller = GPUMEMTRACE_CALLER()};
   record(call, [&](Recorder& recorder) {
+    if (remark == ledger::RemarkRow::Type::went_on)
+      return Access(recorder.session).apply(event::Remark{remark, text});
     recorder.capture_stack();
     recorder.add_autograd_node();
     const Access access(recorder.session);
-    access.apply(event::Remark{static_cast<ledger::RemarkRow::Type>(type), text,
-                               access.stacks().intern(recorder.stack()).id});
+    access.apply(event::Remark{remark, text, access.stacks().intern(recorder.stack()).id});
   });
 }
 

@@ -254,9 +254,10 @@ std::vector<std::string> warnings_of(const ledger::StateImage& image) {
 
 }  // namespace
 
-Report build_doubts(const ledger::StateImage& image) {
+Report build_doubts(const ledger::StateImage& image, uint64_t since_ns) {
   Report report{.complete = image.summary.incomplete == 0, .warnings = warnings_of(image)};
   add_doubts(report, image.summary.doubts);
+  add_dry_run_doubts(image, since_ns, report);
   return report;
 }
 

@@ -16,7 +16,8 @@ Report build_report(ledger::StateImage image, const Progress& progress = {},
 // Only the part of that report which describes the process. This reads no symbols.
 Process process_of(const ledger::StateImage& image);
 
-// A report that has only the state's doubts. Making it reads no symbols.
-Report build_doubts(const ledger::StateImage& image);
+// A report that has only the state's doubts. Making it reads no symbols. A dry run's guesses count
+// only if they came after `since_ns`.
+Report build_doubts(const ledger::StateImage& image, uint64_t since_ns);
 
 }  // namespace gpumemtrace::report

@@ -40,7 +40,7 @@ struct Selection {
 };
 
 Selection select_regions(const Evidence& from, const std::string& pattern) {
-  Selection found{.peak = from.peak(RegionPeak{{}, {}})};
+  Selection found;
   uint64_t highest_bytes = 0;
   Bounded possible;
   for_each_region_peak(from.report, [&](const RegionPeak& region) {
@@ -57,8 +57,9 @@ Selection select_regions(const Evidence& from, const std::string& pattern) {
       possible.raise_to(from.peak(region));
     }
   });
-  if (!found.has_own_row)
-    found.peak.raise_to(Bounded().or_plus(possible, reason_for(PeakBounds::Why::shared)));
+  if (found.has_own_row) return found;
+  found.peak.raise_to(from.peak(RegionPeak{{}, {}}));  // A region that was never seen.
+  found.peak.raise_to(Bounded().or_plus(possible, reason_for(PeakBounds::Why::shared)));
   return found;
 }
 

@@ -257,7 +257,7 @@ void fields(Is<Process> auto& it, auto& visit) {
 
 void fields(Is<Doubt> auto& it, auto& visit) {
   REQUIRED(cause), REQUIRED(figures), FIELD(text);
-  IF_SET(up_by), IF_SET(either_way), IF_SET(peaks_before);
+  IF_SET(up_by), IF_SET(either_way), IF_SET(peaks_before), IF_SET(since_s);
 }
 
 void fields(Is<NamelessModule> auto& it, auto& visit) { FIELD(module), FIELD(warning); }
@@ -271,7 +271,9 @@ void fields(Is<Sources> auto& it, auto& visit) { FIELD(cupti); }
 
 void fields(Is<Totals> auto& it, auto& visit) { REQUIRED(leaked_bytes), FIELD(leaked_allocations); }
 
-void fields(Is<Guess> auto& it, auto& visit) { FIELD(count), FIELD(steers), FIELD(stack); }
+void fields(Is<Guess> auto& it, auto& visit) {
+  FIELD(count), FIELD(time_s), FIELD(steers), FIELD(matters), FIELD(stack);
+}
 
 void fields(Is<DryRun> auto& it, auto& visit) {
   REQUIRED(verdict), FIELD(needed_bytes), FIELD(total_bytes), FIELD(context_bytes);

@@ -147,10 +147,11 @@ std::vector<std::string> Evidence::doubts_about(Figure figure) const {
   return clauses;
 }
 
-Bounded Evidence::read(uint32_t figures, uint64_t seen, std::optional<int> ordinal) const {
+Bounded Evidence::read(uint32_t figures, uint64_t seen, std::optional<int> ordinal,
+                       std::optional<double> settled_s) const {
   Bounded figure(seen);
   for (const Doubt& doubt : doubts_) {
-    if (!touches(doubt, figures)) continue;
+    if (!touches(doubt, figures) || (settled_s && settled_s < doubt.since_s)) continue;
     const std::string reason = as_clause(doubt);
     figure.or_plus(Bounded(doubt.up_by.value_or(unbounded)), reason);
     const auto device = static_cast<size_t>(ordinal.value_or(-1));
@@ -232,7 +233,7 @@ Bounded Evidence::peak(const Usage& usage) const {
 }
 
 Bounded Evidence::peak(const RegionPeak& region) const {
-  Bounded figure = read(set_of(Figure::regions, Figure::in_use), region.bytes);
+  Bounded figure = read(set_of(Figure::regions, Figure::in_use), region.bytes, {}, region.ended_s);
   // What the doubts add comes on top of the region's own bounds.
   const uint64_t more_bytes = figure.most_ - figure.seen_;
   uint64_t most_bytes = region.bounds.most_bytes;

@@ -53,7 +53,9 @@ class Evidence {
   void add_blind_spots();
 
   // Widens a figure by the doubts on any of this set of Figures. A device's peak has its ordinal.
-  Bounded read(uint32_t figures, uint64_t seen, std::optional<int> ordinal = {}) const;
+  // A figure that could no longer change from some time on has that time.
+  Bounded read(uint32_t figures, uint64_t seen, std::optional<int> ordinal = {},
+               std::optional<double> settled_s = {}) const;
   uint64_t highest_peak() const;
   std::string why_rules_may_miss(const Holding& leak) const;
 

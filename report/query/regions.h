@@ -14,8 +14,14 @@ struct RegionPeak {
   uint64_t calls;  // 0 where the report does not say.
   int ordinal;
   uint64_t bytes;
-  PeakBounds bounds;  // Both are `bytes` for a peak that is exact.
+  PeakBounds bounds;              // Both are `bytes` for a peak that is exact.
+  std::optional<double> ended_s;  // When its last call ended, if that is known.
 };
+
+inline std::optional<double> end_of_last_call(const Region& region) {
+  if (region.calls == 0 || region.spans.size() != region.calls) return {};
+  return std::ranges::max(region.spans, {}, &Span::end_s).end_s;
+}
 
 inline PeakBounds bounds_of(const auto& row) {
   return row.peak_bounds.value_or(PeakBounds{row.peak_in_use_bytes, row.peak_in_use_bytes});
@@ -30,11 +36,12 @@ inline PeakBounds higher_of(const PeakBounds& one, const PeakBounds& other) {
 void for_each_region_peak(const Report& report, auto&& visit) {
   for (const Region& region : report.regions) {
     if (region.joined) continue;
+    const std::optional<double> ended_s = end_of_last_call(region);
     if (region.devices.empty())
-      visit(RegionPeak{region.domain, region.path, region.calls, 0, 0, {}});
+      visit(RegionPeak{region.domain, region.path, region.calls, 0, 0, {}, ended_s});
     for (const RegionDevice& row : region.devices) {
       visit(RegionPeak{region.domain, region.path, region.calls, row.ordinal, row.peak_in_use_bytes,
-                       bounds_of(row)});
+                       bounds_of(row), ended_s});
     }
   }
   for (const BriefRegion& row : report.brief_regions) {
