@@ -87,15 +87,27 @@ def test_the_user_can_vouch_for_the_guesses(lab, words):
     lab.cli("check", path, "--max-peak=3MiB", "--ignore-guesses", status=FAILS)
 
 
+def test_a_test_that_checks_its_results_gets_a_verdict_with_the_advice(lab):
+    def run(words, *flags, status):
+        command = (lab.programs / "driver", "reads_results", *words.split())
+        gate = ("--fail-on-leak", "--ignore-status", *flags)
+        lab.cli("run", "--sim", *gate, "--", *command, status=status)
+
+    run("new launch read free fail", status=0)
+    run("new new launch read free fail", status=24)
+    run("new new launch read free fail", "--ignore-guesses", status=23)
+
+
 def test_a_limit_on_one_test_is_in_doubt_only_from_its_own_guesses(lab):
     command = [sys.executable, "-m", "pytest", "-v", "-c", os.devnull, "--noconftest"]
     command += ["-p", "gpumemtrace.pytest_plugin", "-p", "no:cacheprovider"]
     path = f"{ROOT / 'python'}:{SOURCES / 'python'}"
     options = {"PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "status": 1}
-    run = lab.trace(*command, SOURCES / "python/guess_cases.py", **options)
+    command.append(SOURCES / "python/guess_cases.py")
 
-    failed = re.findall(r"::test_(\w+) FAILED", run.stdout)
-    assert failed == ["reads_and_goes_on", "is_refused"] and "2 passed" in run.stdout
+    for flags, doubted in (([], ["reads_and_goes_on"]), (["--ignore-guesses"], [])):
+        run = lab.cli("run", "--sim", *flags, "--", *command, **options)
+        assert re.findall(r"::test_(\w+) FAILED", run.stdout) == [*doubted, "is_refused"]
 
 
 def test_no_gate_passes_a_runtime_that_was_refused(lab):
