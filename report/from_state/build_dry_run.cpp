@@ -56,9 +56,11 @@ class Aftermath {
     return has_failed_ && (!has_exited_ || has_leaks_ || !freed_after(row) || has_python(stack));
   }
 
-  // What the program holds at its exit may be only what it skipped the freeing of.
+  // What the program holds at its exit may be only what it skipped the freeing of. With status 0
+  // it says that it has done its work, which a refusal alone can belie.
   bool may_have_skipped_frees(const RemarkRow& row) const {
-    return has_exited_ && holds_something_ && (has_failed_ || !freed_after(row));
+    return has_exited_ && holds_something_ &&
+           (has_failed_ || (!row.is_guess() && !freed_after(row)));
   }
 
  private:

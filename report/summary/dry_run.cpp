@@ -16,6 +16,7 @@ namespace {
 void add_guesses(TerminalText& out, const DryRun& run) {
   std::vector<std::string> lines;
   for (const Guess& guess : run.guesses) {
+    if (!guess.matters) continue;
     const Origin origin{.stack = guess.stack};
     std::string line = fmt::format(
         "  {} {}", guess.steers ? "Depends on an uncomputed value:" : "Reads an uncomputed value:",

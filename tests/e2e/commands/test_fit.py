@@ -63,9 +63,9 @@ def test_a_copy_to_the_host_is_a_guess_only_after_a_kernel(lab):
     run = lab.cli("run", "--sim", "--", *NEEDS, 1, "copy")
     expect(run.report["dry_run"], verdict="fits", guesses=[])
 
-    # The program may not have used the value, so the gate's verdict does not change.
+    # Nothing follows the copy, so it changes no verdict.
     run = lab.cli("run", "--sim", "--max-peak", "2GiB", "--", *NEEDS, 1, "kernel", "copy")
-    assert run.report["dry_run"]["verdict"] == "unsure"
+    assert run.report["dry_run"]["verdict"] == "fits"
     guess = one(run.report["dry_run"]["guesses"], count=1, steers=False)
     assert guess["stack"][0]["file"].endswith("needs.py")
 
@@ -77,7 +77,7 @@ def test_fit_gives_the_need_past_the_cards_size_and_the_cards_that_would_do(lab)
     assert {"rtx5090", "l40s", "h100"} <= set(answer["fits_on"])
     assert not {"t4", "l4", "rtx4090"} & set(answer["fits_on"])
     assert "t4" in fit(lab, "--", *NEEDS, 3)["fits_on"]
-    assert fit(lab, "--", *NEEDS, 3, "kernel", "copy", status=3)["verdict"] == "unsure"
+    assert fit(lab, "--", *NEEDS, 3, "kernel", "copy", "kernel", status=3)["verdict"] == "unsure"
 
 
 def test_fit_finds_the_largest_value_and_says_what_it_tried(lab):

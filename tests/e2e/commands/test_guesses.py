@@ -32,8 +32,7 @@ def reads(lab, words, **options):
         ("new launch read free fail", PASSES, PASSES),
         ("new new launch read free", PASSES, FAILS),
         ("new launch fail", PASSES, FAILS),
-        ("new launch read", PASSES, DECLINES),
-        ("new launch read unload", PASSES, DECLINES),
+        ("new launch read", PASSES, FAILS),
         ("new launch read fail", DECLINES, DECLINES),
         ("new new launch read free fail", DECLINES, DECLINES),
         # The host cannot read its own memory before it has waited.
