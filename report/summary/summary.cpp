@@ -9,6 +9,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
+#include "report/query/evidence.h"
 #include "report/query/figures.h"
 #include "report/query/in_use.h"
 #include "report/query/modules.h"
@@ -19,6 +20,8 @@
 
 namespace gpumemtrace::report {
 namespace {
+
+Judgement judge_leaks(const Report& report) { return judge(Evidence(report).leaked(), 0); }
 
 using Tone = TerminalText::Tone;
 
@@ -44,7 +47,10 @@ void add_verdict(TerminalText& out, const Report& report) {
             : "The process was killed or aborted, so what it held is shown as live, not as leaked.",
         Tone::caution);
   } else if (totals.leaked_bytes > 0) {
-    out.paragraph(describe(totals) + mention_suppressed(report), Tone::bad);
+    const std::string doubt = judge_leaks(report).reasons;
+    out.paragraph(describe(totals) + mention_suppressed(report) +
+                      (doubt.empty() ? "" : " That may be no leak, since " + doubt + '.'),
+                  doubt.empty() ? Tone::bad : Tone::caution);
   } else if (!traced_something(report)) {
     out.line(report.complete ? "No GPU memory was allocated." : "No allocation was seen.",
              Tone::caution);
@@ -58,9 +64,9 @@ void add_verdict(TerminalText& out, const Report& report) {
   } else if (const std::string hidden = describe_opaque_bytes(report); !hidden.empty()) {
     out.paragraph(fmt::format("No leak was seen outside the {}.", hidden), Tone::caution);
   } else {
-    out.paragraph(
-        (report.complete ? "No leaks." : "No leaks were seen.") + mention_suppressed(report),
-        report.complete ? Tone::good : Tone::caution);
+    const bool is_sure = judge_leaks(report).outcome == Outcome::passed;
+    out.paragraph((is_sure ? "No leaks." : "No leaks were seen.") + mention_suppressed(report),
+                  is_sure ? Tone::good : Tone::caution);
   }
   if (!report.complete)
     out.line("This report is incomplete: the numbers may be too low.", Tone::caution);
@@ -143,7 +149,7 @@ void add_leaks(TerminalText& out, const Report& report) {
   out.heading(has_exited(report) ? "Leaks" : "Live");
   out.holdings(listed, 5);
   const std::vector<std::string> rules = rules_for(report, out.most(5));
-  if (rules.empty()) return;
+  if (rules.empty() || judge_leaks(report).outcome != Outcome::failed) return;
   out.line(std::string("  ") + paste_hint, Tone::quiet);
   for (const std::string& rule : rules) {
     out.verbatim("    " + rule);

@@ -33,6 +33,7 @@ def reads(lab, words, **options):
         ("new new launch read free", PASSES, FAILS),
         ("new launch fail", PASSES, FAILS),
         ("new launch read", PASSES, FAILS),
+        ("new launch read unload fail", DECLINES, DECLINES),
         ("new launch read fail", DECLINES, DECLINES),
         ("new new launch read free fail", DECLINES, DECLINES),
         # The host cannot read its own memory before it has waited.
