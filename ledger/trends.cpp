@@ -5,6 +5,7 @@
 
 #include "base/range_names.h"
 #include "ledger/regions.h"
+#include "ledger/state/samples.h"
 
 namespace gpumemtrace::ledger {
 namespace {
@@ -15,7 +16,7 @@ using Pace = TrendRow::Pace;
 // names. It then gets one trend for all further ranges.
 constexpr uint32_t most_families_per_stack = 16;
 
-[[gnu::noinline]] void widen_steps(TrendRow& trend) {
+[[gnu::noinline]] void widen_steps(auto& trend) {
   for (size_t at = 0; at < trend_steps / 2; ++at) {
     trend.steps[at] =
         std::ranges::min(trend.steps[2 * at], trend.steps[2 * at + 1], {}, &TrendStep::floor_bytes);
@@ -24,7 +25,7 @@ constexpr uint32_t most_families_per_stack = 16;
   ++trend.step_shift;
 }
 
-void add_sample(TrendRow& trend, const TrendStep& sample) {
+void add_sample(auto& trend, const TrendStep& sample) {
   if ((trend.samples >> trend.step_shift) >= trend_steps) widen_steps(trend);
   TrendStep& step = trend.steps[trend.samples++ >> trend.step_shift];
   if (step.call == 0 || sample.floor_bytes < step.floor_bytes) step = sample;
@@ -41,9 +42,9 @@ void add_sample(TrendRow& trend, const TrendStep& sample) {
   }
 }
 
-// A range is counted when it is entered, and a step when it ends.
+// It is 0 outside any range.
 uint64_t call_under_way(const StateStore& store, const TrendRow& trend) {
-  return store.families[trend.family].calls + (trend.family == FamilyId::none ? 1 : 0);
+  return trend.family == FamilyId::none ? 0 : store.families[trend.family].calls;
 }
 
 // A buffer that is freed just before it is made again was held all along, unlike a temporary.
@@ -62,10 +63,7 @@ TrendId Trends::add_site(SiteId site) {
 
 TrendId Trends::trend_of(SiteId id) {
   const SiteRow& site = store_.sites[id];
-  // A framework's segments are not watched. Its cache grows and shrinks for its own reasons, and it
-  // is the tensors that show the line to blame.
-  if ((site.standing == Standing::carved && site.cached) || site.standing == Standing::orphaned)
-    return TrendId::none;
+  if (site.standing == Standing::orphaned) return TrendId::none;
   // A limit that is raised again and again replaces its reservation, which is no growth.
   if (site.kind == Kind::reservation) return TrendId::none;
   // A late event has no place among the calls, which have moved on.
@@ -92,28 +90,50 @@ TrendId Trends::trend_of(SiteId id) {
     return TrendId::none;
   }
   ++count;
-  return trends_[key] = TrendId{
-             store_.trends.append({.site = id,
-                                   .family = is_loose ? FamilyId::none : region.family,
-                                   .pace = is_loose ? Pace::any_range : Pace::allocations})};
+  return trends_[key] =
+             TrendId{store_.trends.append({.site = id,
+                                           .family = is_loose ? FamilyId::none : region.family,
+                                           .pace = is_loose ? Pace::any_range : Pace::allocations,
+                                           .boundaries = UINT64_MAX})};
+}
+
+// A step or a pass has ended since the trend last changed, so its level is still the one that it
+// had at that end.
+[[gnu::noinline]] void Trends::note_what_was_kept(TrendRow& trend) {
+  const Summary& summary = store_.summary();
+  const uint64_t ends = step_ends(store_);
+  trend.boundaries = summary.rounds.boundaries;
+  const uint64_t step = std::exchange(trend.latest_step, ends + 1);
+  const uint64_t graph = std::exchange(trend.latest_graph, summary.rounds.unused_graphs + 1);
+  if (trend.kept == 0 && trend.live_blocks == 0) return;
+  if (trend.kept == 0) trend.kept = store_.kept.append(KeptRow{});
+  KeptRow& kept = store_.kept[trend.kept];
+  if (const uint64_t forgotten = ends - summary.steps; step <= ends && step > forgotten) {
+    if (kept.latest.call <= forgotten) kept = {.by_graphs = kept.by_graphs};
+    add_sample(kept, {trend.live_bytes, step, summary.progress});
+    add_to_climbs(kept.by_steps, kept.latest, trend.live_blocks);
+  }
+  if (graph != trend.latest_graph) {
+    if (kept.by_graphs.latest.to.call < summary.rounds.first_graph_in_a_row)
+      kept.by_graphs.latest = {};
+    add_to_climbs(kept.by_graphs, {trend.live_bytes, graph, summary.progress}, trend.live_blocks);
+  }
 }
 
 void Trends::rise(const SiteRow& site, uint64_t size_bytes) {
   const uint64_t progress = ++store_.summary().progress;
   if (site.trend == TrendId::none) return;
   TrendRow& trend = store_.trends[site.trend];
+  const Rounds& rounds = store_.summary().rounds;
+  if (trend.boundaries != rounds.boundaries) note_what_was_kept(trend);
+  trend.is_in_pass = is_frameworks(site.kind) ? rounds.is_in_pass : 0;
   const uint64_t call = trend.pace == Pace::any_range
                             ? mix(index(site.region), store_.regions[site.region].calls)
                             : call_under_way(store_, trend);
   const bool is_new_call = std::exchange(trend.latest_call, call) != call;
   if (trend.pace == Pace::allocations && is_new_call) {
-    // A site outside any range may be in a loop that comes after the steps, so it has to be seen in
-    // several of them.
-    const size_t early = trend.family != FamilyId::none
-                             ? call - 1
-                             : std::ranges::count_if(trend.early_calls, &TrendStep::call);
-    if (early < trend.early_calls.size()) {
-      trend.early_calls[early] = {trend.live_bytes, call, progress};
+    if (call - 1 < trend.early_calls.size()) {
+      trend.early_calls[call - 1] = {trend.live_bytes, call, progress};
     } else {
       start_counting_calls(trend);
     }
@@ -124,9 +144,12 @@ void Trends::rise(const SiteRow& site, uint64_t size_bytes) {
     const bool carries = by_calls ? trend.carried_at == call : was_freed_just_now(trend, progress);
     add_sample(trend, {carries ? trend.carried_bytes : trend.live_bytes,
                        by_calls ? call : trend.samples + 1, progress});
+    if (by_calls && (trend.live_blocks > 0 || trend.climbs.blocks > 0))
+      add_to_climbs(trend.climbs, {trend.live_bytes, call, progress}, trend.live_blocks);
     next_steps_[index(site.trend)] = (trend.samples >> trend.step_shift) % trend_steps;
   }
   trend.recycles = trend.has_freed;
+  ++trend.live_blocks;
   trend.live_bytes += size_bytes;
   trend.peak_bytes = std::max(trend.peak_bytes, trend.live_bytes);
 }
@@ -134,6 +157,7 @@ void Trends::rise(const SiteRow& site, uint64_t size_bytes) {
 void Trends::fall(const SiteRow& site, uint64_t size_bytes) {
   if (site.trend == TrendId::none) return;
   TrendRow& trend = store_.trends[site.trend];
+  if (trend.boundaries != store_.summary().rounds.boundaries) note_what_was_kept(trend);
   const bool by_calls = trend.pace == Pace::calls;
   const uint64_t now = by_calls ? call_under_way(store_, trend) : store_.summary().progress;
   if (by_calls ? trend.carried_at != now : trend.carried_at < trend.latest.progress) {
@@ -141,6 +165,7 @@ void Trends::fall(const SiteRow& site, uint64_t size_bytes) {
     trend.carried_bytes = trend.live_bytes;
   }
   trend.has_freed = 1;
+  --trend.live_blocks;
   trend.live_bytes -= size_bytes;
 }
 

@@ -19,6 +19,7 @@ class Trends {
     const TrendRow& trend = store_.trends[of_sites_[index(site)]];
     fetch_early(&trend);
     fetch_early(&trend.recycles);
+    fetch_early(&trend.boundaries);
   }
   void prefetch_for_rise(SiteId site) const {
     prefetch_for_fall(site);
@@ -33,6 +34,7 @@ class Trends {
 
  private:
   TrendId trend_of(SiteId site);
+  void note_what_was_kept(TrendRow& trend);
 
   StateStore& store_;
   Catalog& catalog_;

@@ -103,8 +103,8 @@ constexpr auto specs = std::to_array<SettingSpec>({
     {"GPUMEMTRACE_FAIL_ON_LEAK", "--fail-on-leak", nullptr, "Exit with status 23 on a leak",
      switch_values, Role::gate,
      [](Text text, Settings& into) { return parse_switch(text, into.fail_on_leak); }},
-    {suppressions_variable, "--suppressions", "FILE", "A file of leak: and region: rules",
-     "a file of leak: and region: rules", Role::gate, parse_suppressions},
+    {suppressions_variable, "--suppressions", "FILE", "A file of rules that accept leaks or growth",
+     "a file of leak:, region:, growth: and handle: rules", Role::gate, parse_suppressions},
     {"GPUMEMTRACE_BUILTIN_SUPPRESSIONS", "--builtin-suppressions", "SWITCH",
      "The rules for NVIDIA's libraries: on (default) or off", switch_values, Role::gate,
      [](Text text, Settings& into) {
@@ -127,6 +127,9 @@ constexpr auto specs = std::to_array<SettingSpec>({
     {"GPUMEMTRACE_STEPS", "--steps", "N", "End a PyTorch program cleanly after this many steps",
      "a whole number, 1 or more", Role::plain,
      [](Text text, Settings& into) { return (into.steps = parse_count(text).value_or(0)) > 0; }},
+    {step_range_variable, "--step-range", "PATH",
+     "Measure growth from one call of this region to the next", "a region's path", Role::plain,
+     [](Text text, Settings& into) { return !(into.step_range = text).empty(); }},
     {"GPUMEMTRACE_LOG", "--log", "LEVEL", "The profiler's own log level (default: warn)",
      "trace, debug, info, warn, error, critical or off", Role::plain, parse_log},
 });

@@ -29,6 +29,7 @@ struct Settings {
   bool host_rss = false;
   bool python = true;
   uint64_t steps = 0;  // The program ends after this many. 0: no limit.
+  std::string step_range;
   std::string log = "warn";
 
   // One line for each bad value. A bad gate or limit also means that the run cannot pass.
@@ -69,6 +70,7 @@ std::string new_job_id();
 std::string launch_from_environment(const std::string& job);
 
 inline constexpr const char* suppressions_variable = "GPUMEMTRACE_SUPPRESSIONS";
+inline constexpr const char* step_range_variable = "GPUMEMTRACE_STEP_RANGE";
 inline constexpr const char* wrappers_variable = "GPUMEMTRACE_WRAPPERS";
 
 // Has one value in all the processes of a job.

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/cuda/launches.h"
 #include "preload/cuda/recorder.h"
 
 namespace gpumemtrace::preload {
@@ -77,6 +78,7 @@ void Contexts::created(Recorder& recorder, CUcontext handle, int ordinal, bool p
   device(ordinal).context_cost_bytes = cost_bytes;
   const ContextId id = add({handle, ordinal, primary, 1, cost_bytes});
   access.apply(event::ContextCost{{ordinal}, cost_bytes, true});
+  Launches::watch(access, ordinal);
   ledger::Origin origin = recorder.origin(access, Kind::context, ordinal);
   origin.name = access.apply(event::Text{thread_name()});
   access.apply(

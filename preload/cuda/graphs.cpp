@@ -52,6 +52,7 @@ void Graphs::capture_began(Recorder& recorder, bool succeeded, CUstream stream) 
   const Access access(recorder.session);
   const bool is_repeat = base_name(recorder.call.api) == "cuStreamBeginRecaptureToGraph";
   captures_.push_back({stream_key(stream), &this_thread, id, is_repeat});
+  access.apply(event::GraphUse{.is_capture = true});
 }
 
 std::vector<Graphs::Capture>::iterator Graphs::capture_on(CUstream stream) {

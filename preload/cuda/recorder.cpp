@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "preload/cuda/launches.h"
 #include "preload/host/log.h"
 #include "preload/python/library_folders.h"
 
@@ -115,6 +116,7 @@ void Recorder::claim() {
 }
 
 ledger::SiteId Recorder::site(const Access& access, Kind kind, int device) {
+  Launches::hand_over(access);
   if (this_thread.was_refused && !is_handle(kind)) set_refused(access, false);
   const size_t what =
       index(outermost().api) << 24 | ledger::index(kind) << 16 | static_cast<uint16_t>(device);
@@ -247,6 +249,7 @@ bool Recorder::came_late(Status status) const {
   const CapturedStack caller = stack_of_free();
   const Access access(session);
   claim();
+  Launches::hand_over(access);
   const ledger::StackId stack = access.stacks().intern(caller).id;
   if (space_of(kind) == Space::address) return free_address(access, key, stack);
   access.apply(event::Free{space_of(kind), key, call.ticket, stack});

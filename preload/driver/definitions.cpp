@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "preload/driver/driver.h"
 #include "preload/host/append_only.h"
 #include "preload/host/thread_state.h"
 
@@ -66,11 +67,15 @@ constinit AppendOnly<Binding> bindings;
   return *binding;
 }
 
-Binding& binding_of(Library library, uintptr_t caller) {
-  Binding* known = bindings.find([&](const Binding& it) {
+Binding* known_binding(Library library, uintptr_t caller) {
+  return bindings.find([&](const Binding& it) {
     return caller >= it.start && caller < it.end && it.library == library &&
            it.is_current.load(std::memory_order_acquire);
   });
+}
+
+Binding& binding_of(Library library, uintptr_t caller) {
+  Binding* known = known_binding(library, caller);
   return known != nullptr ? *known : bind(library, caller);
 }
 
@@ -78,6 +83,14 @@ Binding& binding_of(Library library, uintptr_t caller) {
 
 const Definitions& Definitions::of(Library library, uintptr_t caller) {
   return binding_of(library, caller).definitions;
+}
+
+void* Definitions::bound_to_driver(Api api, uintptr_t caller) noexcept {
+  const Binding* known = known_binding(Library::driver, caller);
+  const Driver* driver = Driver::if_loaded();
+  if (known == nullptr || driver == nullptr) return nullptr;
+  void* function = known->definitions.functions[index(api)].load(std::memory_order_relaxed);
+  return function == driver->exported(api) ? function : nullptr;
 }
 
 SymbolSearch::Guess Definitions::look_again(Api api, uintptr_t caller) {

@@ -19,6 +19,9 @@ struct Definitions {
   // For the module that holds `caller`. Only a module's first call searches for them.
   static const Definitions& of(Library library, uintptr_t caller);
 
+  // The driver's own function, if the caller's module is known to be bound to it. Else null.
+  static void* bound_to_driver(Api api, uintptr_t caller) noexcept;
+
   // For a function that of() did not have. The result is null if nothing defines it.
   static SymbolSearch::Guess look_again(Api api, uintptr_t caller);
 

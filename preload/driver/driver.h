@@ -16,6 +16,7 @@ class Driver {
     const Driver* driver = loaded_.load(std::memory_order_acquire);
     return driver != nullptr ? *driver : load();
   }
+  static const Driver* if_loaded() { return loaded_.load(std::memory_order_acquire); }
   // Called when cuInit has returned. If no library named libcuda is loaded by then, whichever one
   // defines cuInit is taken for the driver.
   static void note_init() { init_returned_ = true; }

@@ -118,6 +118,14 @@ HOOK(cuGraphLaunch, capped_launch)
 HOOK(cuGraphLaunch_ptsz, capped_launch)
 HOOK(cuDeviceGraphMemTrim, graph_trim)
 
+// Kernel launches, which are only counted
+HOOK(cuLaunchKernel, only_forward)
+HOOK(cuLaunchKernel_ptsz, only_forward)
+HOOK(cuLaunchKernelEx, only_forward)
+HOOK(cuLaunchKernelEx_ptsz, only_forward)
+HOOK(cuLaunchCooperativeKernel, only_forward)
+HOOK(cuLaunchCooperativeKernel_ptsz, only_forward)
+
 // Contexts
 HOOK(cuCtxCreate, context_create)
 HOOK(cuCtxCreate_v2, context_create)

@@ -1,6 +1,7 @@
 // Makes a wrapper and an export from each line of the hook table.
 #include <fmt/format.h>
 
+#include "preload/cuda/launches.h"
 #include "preload/driver/definitions.h"
 #include "preload/hooks/cap_hooks.h"
 #include "preload/hooks/routes.h"
@@ -56,6 +57,8 @@ CUresult init(auto& call, unsigned flags) {
   after_driver_init(status);
   return status;
 }
+
+CUresult only_forward(auto& call, auto... arguments) { return call.real(arguments...); }
 
 int cupti_wanted(auto& call, auto... arguments) {
   yield_cupti(call.api);
@@ -127,9 +130,23 @@ struct Hook<api, Result(Arguments...), body> {
   static constexpr Library library = library_of(api);
   static constexpr bool only_waits =
       library == Library::cupti || base_name(api).ends_with("Synchronize");
+  static constexpr bool is_launch = base_name(api).starts_with("cuLaunch");
 
+  // The driver's own function never leads back to us, so a launch can simply jump to it.
   static Result enter_export(Arguments... arguments) {
-    Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER()}};
+    if constexpr (is_launch) {
+      Launches::count();
+      const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
+      if (void* target = Definitions::bound_to_driver(api, caller))
+        return reinterpret_cast<Result (*)(Arguments...)>(target)(arguments...);
+      return enter_export_from({caller}, arguments...);
+    } else {
+      return enter_export_from(GPUMEMTRACE_CALLER(), arguments...);
+    }
+  }
+
+  static Result enter_export_from(const Caller& caller, Arguments... arguments) {
+    Call<Result(Arguments...)> call{{api, caller}};
     find_target<library>(call);
     if (call.target != nullptr) return run(call, arguments...);
     announce(api, "The program called {}, which only the profiler defines here, and got error {}.",
@@ -139,6 +156,7 @@ struct Hook<api, Result(Arguments...), body> {
 
   template <size_t slot>
   static Result enter_slot(Arguments... arguments) {
+    if constexpr (is_launch) Launches::count();
     Call<Result(Arguments...)> call{{api, GPUMEMTRACE_CALLER(), slot_targets[index(api)][slot]}};
     return run(call, arguments...);
   }
@@ -150,7 +168,9 @@ struct Hook<api, Result(Arguments...), body> {
 
   // A call from beneath another hook is as a rule part of that hook's call.
   static bool only_forwards(const CallInfo& call) {
-    if constexpr (library == Library::runtime) {
+    if constexpr (is_launch) {
+      return true;
+    } else if constexpr (library == Library::runtime) {
       return this_thread.busy || this_thread.runtime_call != nullptr;
     } else if constexpr (base_name(api) == "cuGetProcAddress") {
       return this_thread.busy && !gets_wrappers(call.caller.return_address);

@@ -5,6 +5,7 @@
 
 #include "preload/api/ballast.h"
 #include "preload/cuda/context_limits.h"
+#include "preload/cuda/launches.h"
 #include "preload/cuda/views.h"
 #include "preload/hooks/memory_hooks.h"
 
@@ -193,7 +194,8 @@ CUresult graph_exec_update(auto& call, CUgraphExec executable, CUgraph graph, au
 
 CUresult graph_launch(auto& call, CUgraphExec executable, CUstream stream) {
   const CUresult status = call.real(executable, stream);
-  note_progress();
+  Launches::count();
+  if (uses_cuda()) with_session([](Session& session) { Access(session).apply(event::GraphUse{}); });
   if (Session* session = Session::existing();
       session != nullptr && session->uses_cuda() && cuda_of(*session).graphs.any_memory_node()) {
     record(call, [&](Recorder& recorder) {

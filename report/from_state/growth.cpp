@@ -1,4 +1,6 @@
 // Finds the sites whose live bytes keep rising, and joins those of one source line.
+#include <fmt/format.h>
+
 #include <cmath>
 #include <set>
 #include <unordered_map>
@@ -7,8 +9,11 @@
 #include "base/sizes.h"
 #include "report/from_state/builder.h"
 #include "report/from_state/library_handles.h"
-#include "report/from_state/loops.h"
+#include "report/from_state/steps.h"
+#include "report/query/describe.h"
+#include "report/query/growth.h"
 #include "report/query/nccl_threads.h"
+#include "report/query/patterns.h"
 #include "report/query/site_keys.h"
 
 namespace gpumemtrace::report {
@@ -17,16 +22,24 @@ namespace {
 using ledger::TrendRow;
 
 constexpr size_t most_listed_set_up = 3;
+constexpr size_t most_step_ranges = 64;
+constexpr size_t most_step_range_sites = 100;
+
+// A region's path, with # for each number that differs among the regions of its family.
+RegionPath path_of_family(const ledger::StateImage& image, ledger::RegionId id) {
+  RegionPath path;
+  for (; id != ledger::RegionId::none; id = image.regions[id].parent) {
+    const ledger::RegionRow& region = image.regions[id];
+    const std::string name = image.text(region.name);
+    path.push_back(image.families[region.family].calls > region.calls ? without_ids(name) : name);
+  }
+  std::ranges::reverse(path);
+  return path;
+}
 
 Origin origin_of(const Builder& from, ledger::SiteId site) {
-  const ledger::StateImage& image = from.image;
   Origin origin = from.origins.origin(site);
-  auto name = origin.region.rbegin();
-  for (auto at = image.sites[site].region; at != ledger::RegionId::none;
-       at = image.regions[at].parent, ++name) {
-    const ledger::RegionRow& region = image.regions[at];
-    if (image.families[region.family].calls > region.calls) *name = without_ids(*name);
-  }
+  origin.region = path_of_family(from.image, from.image.sites[site].region);
   return origin;
 }
 
@@ -56,14 +69,18 @@ std::set<ledger::StackId> model_builders(const ledger::StateImage& image) {
 struct Line {
   Growth growth;
   bool of_handles = false;
+  bool is_cached = false;
   bool by_nccls_blocks = false;  // Each block that a thread of NCCL's took was counted as a call.
   double rise = 0;               // Over all of growth.calls.
   double mapped_rise = 0;        // The same for the bytes behind a line's mappings.
+  uint64_t blocks = 0;           // At least this many were made.
 };
 
-struct Lines {
-  std::vector<Line> lines;
-  std::unordered_map<std::string, size_t> places;
+struct TrendFacts {
+  const Builder& from;
+  LibraryHandles library_handles;
+  std::map<const TrendRow*, double> mapping_bytes;
+  std::set<ledger::TrendId> numbered;
 };
 
 // The mean size of each trend's mappings, when its sites held the most.
@@ -111,76 +128,204 @@ std::vector<Growth> join_library_calls(std::vector<Growth> rows) {
   return joined;
 }
 
-std::vector<Growth> rates_of(std::vector<Line> lines) {
+// Collects rises, and joins those of one source line.
+class Lines {
+ public:
+  explicit Lines(const TrendFacts& facts) : facts_(facts) {}
+
+  void add(const TrendRow& trend, const LoopRise& rise);
+  std::vector<Growth> rates() &&;
+
+ private:
+  void leave_out_what_blocks_explain();
+
+  const TrendFacts& facts_;
+  std::vector<Line> lines_;
+  std::unordered_map<std::string, size_t> places_;
+};
+
+void Lines::add(const TrendRow& trend, const LoopRise& rise) {
+  const ledger::SiteRow& site = facts_.from.image.sites[trend.site];
+  Origin origin = origin_of(facts_.from, trend.site);
+  if (facts_.numbered.contains(site.trend)) origin.name = without_ids(origin.name);
+  // The trend has the samples of ranges with many names.
+  if (trend.pace == TrendRow::Pace::any_range && !origin.region.empty()) origin.region.back() = "*";
+  // The compiler's copies of a line in an unrolled loop take turns, so their rises are added up.
+  const auto [place, is_new] =
+      places_.try_emplace(fmt::format("{}{} {} {}", line_key(origin), origin.device.value_or(-1),
+                                      facts_.library_handles.share_of(trend.site).first_bytes,
+                                      static_cast<int>(rise.call)),
+                          lines_.size());
+  if (is_new) lines_.push_back({{std::move(origin)}, is_handle(site.kind)});
+  Line& line = lines_[place->second];
+  Growth& growth = line.growth;
+  const bool by_allocations = rise.call == GrowthCall::allocation;
+  line.by_nccls_blocks = by_allocations && is_on_nccls_thread(growth);
+  line.is_cached = site.cached != 0;
+  line.rise += rise.bytes;
+  line.blocks += trend.samples;
+  if (const auto mean = facts_.mapping_bytes.find(&trend); mean != facts_.mapping_bytes.end())
+    line.mapped_rise += site.kind == Kind::ipc_mapping ? rise.bytes * mean->second : 0;
+  growth.call = rise.call;
+  if (rise.call == GrowthCall::range)
+    growth.call_range = region_label(growth.domain, growth.region);
+  growth.after_steps = rise.counts == LoopRise::Counts::as_after_steps;
+  growth.calls = by_allocations ? growth.calls + rise.calls : rise.calls;
+  growth.peak += trend.peak_bytes;
+}
+
+// A pool whose blocks keep rising has to take more segments, and the blocks are to blame for both.
+// The segments are listed for what they add beyond that.
+void Lines::leave_out_what_blocks_explain() {
+  struct Pool {
+    double block_rise = 0;
+    double segment_rise = 0;
+    double segments = 0;
+  };
+  std::map<std::pair<std::string, std::optional<int>>, Pool> pools;
+  for (const Line& line : lines_) {
+    const Growth& growth = line.growth;
+    if (!growth.allocator.empty()) pools[{growth.allocator, growth.device}].block_rise += line.rise;
+    if (!growth.carved) continue;
+    Pool& pool = pools[{growth.segment_of, growth.device}];
+    pool.segment_rise += line.rise;
+    pool.segments += static_cast<double>(line.blocks);
+  }
+  for (Line& line : lines_) {
+    const Growth& growth = line.growth;
+    if (!growth.carved) continue;
+    const Pool& pool = pools[{growth.segment_of, growth.device}];
+    if (pool.block_rise == 0) continue;
+    // A pool rounds its blocks up and has a few segments in hand. A framework's cache also cuts
+    // segments of a few sizes into blocks of any size, which may leave over a third of each unused.
+    const double slack = line.is_cached ? 0.45 : std::clamp(4 / pool.segments, 0.125, 0.75);
+    const double unexplained = 1 - pool.block_rise / pool.segment_rise;
+    line.rise *= unexplained > slack ? unexplained : 0;
+  }
+  std::erase_if(lines_, [](const Line& it) { return it.rise <= 0; });
+}
+
+std::vector<Growth> Lines::rates() && {
   // NCCL's threads take many blocks in a row for one communicator. They show a loop only if the
   // blocks that each communicator takes on its caller's thread are rising too.
-  if (std::ranges::none_of(lines, [](const Line& it) {
+  if (std::ranges::none_of(lines_, [](const Line& it) {
         return is_nccls(it.growth) && !is_on_nccls_thread(it.growth);
       }))
-    std::erase_if(lines, [](const Line& it) { return it.by_nccls_blocks; });
-  // A pool whose blocks keep rising has to take more buffers, and the blocks are to blame for both.
-  std::set<std::pair<std::string, std::optional<int>>> growing_pools;
-  for (const Line& line : lines) growing_pools.emplace(line.growth.allocator, line.growth.device);
+    std::erase_if(lines_, [](const Line& it) { return it.by_nccls_blocks; });
+  leave_out_what_blocks_explain();
   std::vector<Growth> found;
-  for (Line& line : lines) {
-    if (line.growth.carved && growing_pools.contains({line.growth.segment_of, line.growth.device}))
-      continue;
-    const double rise = line.rise / static_cast<double>(line.growth.calls);
+  for (Line& line : lines_) {
+    const auto calls = static_cast<double>(line.growth.calls);
     if (line.of_handles) {
-      line.growth.handles_per_call = rise;
-      if (line.mapped_rise > 0)
-        line.growth.bytes_per_call =
-            whole_bytes(line.mapped_rise / static_cast<double>(line.growth.calls));
+      line.growth.handles_per_call = line.rise / calls;
+      if (line.mapped_rise > 0) line.growth.bytes_per_call = whole_bytes(line.mapped_rise / calls);
     } else {
-      line.growth.bytes_per_call = whole_bytes(rise);
+      line.growth.bytes_per_call = whole_bytes(line.rise / calls);
     }
     found.push_back(std::move(line.growth));
   }
   return join_library_calls(std::move(found));
 }
 
+// The ranges that were entered more than once, each with a region of its family. Those that the
+// user named come first, and then the outer ones.
+std::vector<std::pair<StepRange, ledger::FamilyId>> repeated_ranges(const ledger::StateImage& image,
+                                                                    const std::string& pattern) {
+  std::vector<std::pair<StepRange, ledger::FamilyId>> ranges;
+  std::set<ledger::FamilyId> seen;
+  for (uint32_t id = 1; id < image.regions.size(); ++id) {
+    const ledger::RegionRow& region = image.regions[id];
+    const ledger::FamilyRow& family = image.families[region.family];
+    if (family.calls < 2 || family.latest_progress == 0 || !seen.insert(region.family).second ||
+        image.text(region.name) == ledger::overflow_region_name)
+      continue;
+    StepRange range{image.text(region.domain), path_of_family(image, ledger::RegionId{id}),
+                    family.calls};
+    ranges.emplace_back(std::move(range), region.family);
+  }
+  sort_largest_first(ranges, [&](const auto& it) {
+    return std::pair(!pattern.empty() && matches_region(pattern, it.first.domain, it.first.path),
+                     SIZE_MAX - it.first.path.size());
+  });
+  ranges.resize(std::min(ranges.size(), most_step_ranges));
+  return ranges;
+}
+
+// Measures growth between the calls of each range, so that a later check can take any for its
+// steps.
+StepRanges step_ranges_of(const TrendFacts& facts, const std::string& pattern) {
+  const ledger::StateImage& image = facts.from.image;
+  std::vector<const TrendRow*> uneven;
+  for (const TrendRow& trend : image.trends.filled()) {
+    const auto differs = [&](const ledger::TrendStep& it) {
+      return it.call != 0 && it.floor_bytes != trend.latest.floor_bytes;
+    };
+    if (trend.climbs.long_count > 0 || std::ranges::any_of(trend.steps, differs))
+      uneven.push_back(&trend);
+  }
+  StepRanges found;
+  std::unordered_map<std::string, size_t> places;
+  for (auto& [range, family] : repeated_ranges(image, pattern)) {
+    Lines sure(facts);
+    Lines unsure(facts);
+    for (const TrendRow* trend : uneven) {
+      if (const auto rise = rise_between_calls(image, *trend, family))
+        (rise->counts == LoopRise::Counts::yes ? sure : unsure).add(*trend, *rise);
+    }
+    std::vector<Growth> rows = std::move(sure).rates();
+    const size_t sure_count = rows.size();
+    std::ranges::move(std::move(unsure).rates(), std::back_inserter(rows));
+    // The first range is listed at any size, since it may be the one that the user named.
+    if (!found.ranges.empty() && !rows.empty() &&
+        found.sites.size() + rows.size() > most_step_range_sites)
+      continue;
+    for (size_t at = 0; at < rows.size(); ++at) {
+      const Growth& row = rows[at];
+      const auto [place, is_new] = places.try_emplace(
+          line_key(row) + std::to_string(row.device.value_or(-1)), found.sites.size());
+      if (is_new) found.sites.push_back({row, row.peak});
+      found.sites[place->second].rates.push_back(
+          {found.ranges.size(), row.bytes_per_call, row.handles_per_call, at >= sure_count});
+    }
+    found.ranges.push_back(std::move(range));
+  }
+  return found;
+}
+
 }  // namespace
 
 void add_growth(const Builder& from, Report& report) {
+  using Counts = LoopRise::Counts;
   const ledger::StateImage& image = from.image;
   const std::set<ledger::StackId> builders = model_builders(image);
-  const LibraryHandles library_handles(from);
-  std::map<const TrendRow*, double> mapping_bytes = mapping_sizes(image);
-  const std::set<ledger::TrendId> numbered = numbered_trends(image);
-  Lines growing;
-  Lines set_up;
+  const TrendFacts facts{from, LibraryHandles(from), mapping_sizes(image), numbered_trends(image)};
+  const bool has_kept_graphs = keeps_graphs(image);
+  Lines growing(facts);
+  Lines possible(facts);
+  Lines set_up(facts);
   for (const TrendRow& trend : image.trends.filled()) {
-    // Only a state file of version 1 has trends for a framework's segments.
-    const ledger::SiteRow& site = image.sites[trend.site];
-    if (site.standing == ledger::Standing::carved && site.cached) continue;
-    // A line that makes a model's state counts as growing only from one step or range to the next.
-    if (trend.pace == TrendRow::Pace::allocations && builders.contains(site.stack)) continue;
-    const LibraryHandles::Share share = library_handles.share_of(trend.site);
-    const auto rise = rise_in_loop(image, trend, share.blocks_per_handle);
+    auto rise = rise_of(image, trend, builders.contains(image.sites[trend.site].stack),
+                        facts.library_handles.share_of(trend.site).blocks_per_handle);
+    if (has_kept_graphs &&
+        !(rise && rise->call == GrowthCall::step && rise->counts == Counts::yes)) {
+      if (const auto by_graphs = rise_by_graphs(image, trend)) rise = by_graphs;
+    }
     if (!rise) continue;
-    auto& [lines, places] = rise->is_set_up ? set_up : growing;
-
-    // The compiler's copies of a line in an unrolled loop take turns, so their rises are added up.
-    Origin origin = origin_of(from, trend.site);
-    if (numbered.contains(site.trend)) origin.name = without_ids(origin.name);
-    // The trend has the samples of ranges with many names.
-    if (trend.pace == TrendRow::Pace::any_range) origin.region.back() = "*";
-    const auto [place, is_new] =
-        places.try_emplace(line_key(origin) + std::to_string(origin.device.value_or(-1)) + ' ' +
-                               std::to_string(share.first_bytes),
-                           lines.size());
-    if (is_new) lines.push_back({{std::move(origin)}, is_handle(site.kind)});
-    Line& line = lines[place->second];
-    line.by_nccls_blocks =
-        trend.pace == TrendRow::Pace::allocations && is_on_nccls_thread(line.growth);
-    line.rise += rise->bytes;
-    if (site.kind == Kind::ipc_mapping) line.mapped_rise += rise->bytes * mapping_bytes[&trend];
-    line.growth.calls = rise->by_range ? rise->calls : line.growth.calls + rise->calls;
-    line.growth.peak += trend.peak_bytes;
+    Lines& lines = rise->counts == Counts::yes       ? growing
+                   : rise->counts == Counts::perhaps ? possible
+                                                     : set_up;
+    lines.add(trend, *rise);
   }
-  report.growth = rates_of(std::move(growing.lines));
-  report.set_up = rates_of(std::move(set_up.lines));
+  report.growth = std::move(growing).rates();
+  report.possible_growth = std::move(possible).rates();
+  report.set_up = std::move(set_up).rates();
   report.set_up.resize(std::min(report.set_up.size(), most_listed_set_up));
+
+  const std::vector<std::string> named = notes_of(image, ledger::NoteRow::Type::step_range);
+  const std::string pattern = named.empty() ? "" : named.back();
+  if (StepRanges found = step_ranges_of(facts, pattern); !found.ranges.empty())
+    report.step_ranges = std::move(found);
+  use_step_range(report, pattern);
 }
 
 }  // namespace gpumemtrace::report

@@ -22,25 +22,9 @@ constexpr uint64_t most_progress_of_a_clean_up = 64;
 // A loop of fewer rounds is the program's main one only if it is a good part of the run.
 constexpr uint64_t rounds_of_a_long_loop = 64;
 
-std::vector<Level> levels_of(const TrendRow& trend, uint64_t TrendStep::*place) {
-  std::vector<Level> levels;
-  const auto add = [&](const TrendStep& step) {
-    const auto at = static_cast<double>(step.*place);
-    const auto call = static_cast<double>(step.call);
-    if (call > 0 && (levels.empty() || (at > levels.back().place && call > levels.back().call)))
-      levels.push_back({at, static_cast<double>(step.floor_bytes), call});
-  };
-  for (const TrendStep& step : trend.steps) add(step);
-  // One sample does not compare with the lowest of many, unless the level never falls.
-  if (std::ranges::is_sorted(levels, {}, &Level::bytes) && !levels.empty() &&
-      static_cast<double>(trend.latest.floor_bytes) >= levels.back().bytes)
-    add(trend.latest);
-  return levels;
-}
-
 // Ranges such as "layer 7" and "load shard" repeat as steps do, but they build something once.
 bool marks_rounds(const StateImage& image, const TrendRow& trend) {
-  if (trend.family == ledger::FamilyId::none) return true;  // Its calls are a framework's steps.
+  if (trend.family == ledger::FamilyId::none) return true;  // An earlier release's steps.
   const ledger::RegionRow& region = image.regions[image.sites[trend.site].region];
   const std::string_view name = image.text(region.name);
   if (names_a_part(name) || names_set_up(name)) return false;
@@ -100,11 +84,15 @@ bool was_set_up(const StateImage& image, const TrendRow& trend, const Company& c
          after >= std::min(during / 3, std::max(most_progress_of_a_clean_up, during / 20));
 }
 
+LoopRise::Counts counts_unless(bool is_set_up) {
+  return is_set_up ? LoopRise::Counts::as_set_up : LoopRise::Counts::yes;
+}
+
 std::optional<LoopRise> rise_by_calls(const StateImage& image, const TrendRow& trend) {
   const uint64_t calls = image.families[trend.family].calls;
-  const double rate =
-      rate_of_rise({levels_of(trend, &TrendStep::call), 1, static_cast<double>(calls),
-                    trend.samples, trend.recycles != 0});
+  const double rate = rate_of_rise({levels_of(trend.steps, trend.latest, &TrendStep::call), 1,
+                                    static_cast<double>(calls), trend.samples, trend.recycles != 0,
+                                    is_cached_segment(image.sites[trend.site])});
   if (rate == 0) return std::nullopt;
   // A range with no word for a call may be a helper's, which ran only while the program set up.
   const ledger::RegionRow& region = image.regions[image.sites[trend.site].region];
@@ -113,7 +101,9 @@ std::optional<LoopRise> rise_by_calls(const StateImage& image, const TrendRow& t
                          !names_a_call(image.text(region.name)) && trend.first_progress != 0 &&
                          progress_after(image, trend.latest.progress) > 2 * during &&
                          company_of(image, trend).end == 0;
-  return LoopRise{rate * static_cast<double>(calls), calls, true, is_set_up};
+  return LoopRise{rate * static_cast<double>(calls), calls,
+                  trend.family == ledger::FamilyId::none ? GrowthCall::step : GrowthCall::range,
+                  counts_unless(is_set_up)};
 }
 
 std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow& trend,
@@ -121,7 +111,8 @@ std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow
   // PyTorch makes a fixed pool of streams when the first is asked for.
   const ledger::SiteRow& site = image.sites[trend.site];
   if (site.kind == ledger::Kind::stream && site.owner == Owner::framework) return std::nullopt;
-  Course course{levels_of(trend, &TrendStep::progress), static_cast<double>(trend.first_progress),
+  Course course{levels_of(trend.steps, trend.latest, &TrendStep::progress),
+                static_cast<double>(trend.first_progress),
                 static_cast<double>(trend.latest.progress), trend.samples, trend.recycles != 0};
   // Most sites do not rise at all, and looking for a site's company is slow.
   if (course.levels.size() < 4 || course.levels.back().bytes <= course.levels[1].bytes)
@@ -151,16 +142,38 @@ std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow
                   entries > 1  ? entries
                   : by_handles ? rounds
                                : counted,
-                  entries > 1, was_set_up(image, trend, company, rounds)};
+                  entries > 1 || trend.pace == TrendRow::Pace::any_range ? GrowthCall::range
+                                                                         : GrowthCall::allocation,
+                  counts_unless(was_set_up(image, trend, company, rounds))};
 }
 
 }  // namespace
 
+std::vector<Level> levels_of(std::span<const TrendStep> steps, const TrendStep& latest,
+                             uint64_t TrendStep::*place) {
+  std::vector<Level> levels;
+  const auto add = [&](const TrendStep& step) {
+    const auto at = static_cast<double>(step.*place);
+    const auto call = static_cast<double>(step.call);
+    if (call > 0 && (levels.empty() || (at > levels.back().place && call > levels.back().call)))
+      levels.push_back({at, static_cast<double>(step.floor_bytes), call});
+  };
+  for (const TrendStep& step : steps) add(step);
+  // One sample does not compare with the lowest of many, unless the level never falls.
+  if (std::ranges::is_sorted(levels, {}, &Level::bytes) && !levels.empty() &&
+      static_cast<double>(latest.floor_bytes) >= levels.back().bytes)
+    add(latest);
+  return levels;
+}
+
+bool is_in_marked_rounds(const StateImage& image, const TrendRow& trend) {
+  return trend.pace == TrendRow::Pace::calls &&
+         (trend.first_progress == 0 || marks_rounds(image, trend));
+}
+
 std::optional<LoopRise> rise_in_loop(const StateImage& image, const TrendRow& trend,
                                      double blocks_per_call) {
-  if (trend.pace == TrendRow::Pace::calls &&
-      (trend.first_progress == 0 || marks_rounds(image, trend)))
-    return rise_by_calls(image, trend);
+  if (is_in_marked_rounds(image, trend)) return rise_by_calls(image, trend);
   // The site allocated in the first few calls of a range that went on, which is a warm-up.
   if (trend.pace == TrendRow::Pace::allocations && trend.family != ledger::FamilyId::none &&
       image.families[trend.family].calls > trend.early_calls.size())

@@ -1,23 +1,47 @@
 // Works out which loop a site is part of, from the program's ranges or else from its progress.
-// Progress counts allocations, launches of graphs and waits for the device; it has no clock in it.
+// Progress counts allocations, launches and waits for the device; it has no clock in it.
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "ledger/state/image.h"
+#include "report/from_state/trend.h"
+#include "report/report.h"
 
 namespace gpumemtrace::report {
 
 struct LoopRise {
-  double bytes = 0;    // Over all of the calls.
-  uint64_t calls = 0;  // Of the range, or of the allocating line where no range marks the loop.
-  bool by_range = false;
-  bool is_set_up = false;  // The loop was taken for one that builds something once.
+  enum class Counts : uint8_t {
+    yes,
+    perhaps,  // There were too few calls to tell.
+    as_set_up,
+    as_after_steps,
+  };
+  double bytes = 0;  // Over all of the calls.
+  uint64_t calls = 0;
+  GrowthCall call = GrowthCall::allocation;
+  Counts counts = Counts::yes;
 };
+
+inline bool is_cached_segment(const ledger::SiteRow& site) {
+  return site.standing == ledger::Standing::carved && site.cached != 0;
+}
+
+// The levels of condensed samples, placed by their calls or by their progress.
+std::vector<Level> levels_of(std::span<const ledger::TrendStep> steps,
+                             const ledger::TrendStep& latest, uint64_t ledger::TrendStep::*place);
+
+// Whether the trend's calls are those of a range that marks the rounds of a loop.
+bool is_in_marked_rounds(const ledger::StateImage& image, const ledger::TrendRow& trend);
 
 // How much a site rose in its loop, or nothing if it did not keep rising. Where no range marks the
 // loop, a call is `blocks_per_call` of the site's allocations.
 std::optional<LoopRise> rise_in_loop(const ledger::StateImage& image, const ledger::TrendRow& trend,
                                      double blocks_per_call);
+
+// The same from one call of a family's ranges to the next, whether or not the site is inside them.
+std::optional<LoopRise> rise_between_calls(const ledger::StateImage& image,
+                                           const ledger::TrendRow& trend, ledger::FamilyId family);
 
 }  // namespace gpumemtrace::report

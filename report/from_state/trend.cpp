@@ -103,7 +103,20 @@ bool rises_every_time(const std::vector<Rise>& rises, const Course& course) {
          size_of(largest) <= 1.25 * size_of(smallest);
 }
 
+// A cache takes a segment when a request is larger than any before, so its segments come ever more
+// seldom or ever larger. Segments that pile up come at one pace.
+bool piles_up(const Course& course, Levels levels) {
+  const std::vector<Rise> rises = rises_in(levels);
+  if (rises.size() <= fewest_even_rises || has_stopped(rises, course.end)) return false;
+  const size_t middle = levels.size() / 2;
+  const double change = slope_of(levels.subspan(middle)) / slope_of(levels.first(middle + 1));
+  return change >= 0.8 && change <= 1.25 &&
+         (rises_evenly(levels, course.end) ||
+          (rises.size() >= 2 * fewest_rises_of_a_buffer && !rises_early(rises, course)));
+}
+
 bool rises_steadily(const Course& course, Levels after_warm_up) {
+  if (course.is_cache) return piles_up(course, after_warm_up);
   // A level that fell during the warm-up does not count against a site.
   size_t first = course.levels.size() - 1;
   while (first > 0 && course.levels[first - 1].bytes <= course.levels[first].bytes) --first;
@@ -170,6 +183,7 @@ double rate_of_rise(const Course& course) {
     const double rise = rises_steadily(course, late) ? late.back().bytes - late.front().bytes : 0;
     return rise / (late.back().call - late.front().call);
   }
+  if (course.is_cache) return 0;
   std::vector<Level> floors = floors_of(late, course.end);
   for (Level& floor : floors) floor.place = floor.call;
   return noisy_rise(floors);

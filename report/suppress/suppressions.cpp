@@ -21,21 +21,25 @@ namespace {
 constexpr size_t most_file_bytes = size_t{1} << 20;
 constexpr std::string_view leak_prefix = "leak:";
 constexpr std::string_view region_prefix = "region:";
+constexpr std::string_view growth_prefix = "growth:";
+constexpr std::string_view handle_prefix = "handle:";
+constexpr size_t most_offered_rules = 5;
 
 std::string parse_rule(std::string_view line) {
   const size_t colon = std::min(line.find(':'), line.size());
   const std::string prefix = lower_case(trim(line.substr(0, colon))) + ':';
-  if (colon == line.size() || (prefix != leak_prefix && prefix != region_prefix)) {
-    throw Error("this line starts with neither 'leak:' nor 'region:'");
+  if (colon == line.size() ||
+      (!is_about_leaks(prefix) && prefix != growth_prefix && prefix != handle_prefix)) {
+    throw Error("this line does not start with 'leak:', 'region:', 'growth:' or 'handle:'");
   }
   const std::string_view pattern = trim(line.substr(colon + 1));
   if (pattern.find_first_not_of("^$") == pattern.npos) throw Error("the pattern is empty");
   return prefix + std::string(pattern);
 }
 
-bool matches_leak(const FramePattern& pattern, const Origin& leak) {
-  if (is_block(leak.kind) && !leak.name.empty() && pattern.matches(leak.name)) return true;
-  return pattern.matches(leak.api) || std::ranges::any_of(leak.stack, [&](const auto& frame) {
+bool matches_site(const FramePattern& pattern, const Origin& site) {
+  if (is_block(site.kind) && !site.name.empty() && pattern.matches(site.name)) return true;
+  return pattern.matches(site.api) || std::ranges::any_of(site.stack, [&](const auto& frame) {
            return pattern.matches(*frame);
          });
 }
@@ -51,7 +55,7 @@ std::string as_pattern(std::string text) {
 // For each function and each place, how many of the process's sites and leaks pass through it.
 using Reach = std::unordered_map<std::string, size_t>;
 
-Reach reach_in(const Report& report) {
+Reach reach_in(const Report& report, bool with_handles = false) {
   std::unordered_map<const Frame*, size_t> uses;
   const auto count = [&](const auto& origins) {
     for (const Origin& origin : origins) {
@@ -59,6 +63,9 @@ Reach reach_in(const Report& report) {
     }
   };
   count(report.sites), count(report.leaks);
+  if (with_handles) {
+    for (const Handles& handles : report.handles) count(handles.sites);
+  }
   Reach reach;
   for (const auto& [frame, times] : uses) {
     reach[frame->function] += times;
@@ -90,15 +97,47 @@ std::string narrowest_name(const Stack& stack, Reach& reach) {
   return name;
 }
 
-std::string rule_for(const Origin& leak, Reach& reach) {
+std::string rule_for(const Origin& leak, Reach& reach, std::string_view prefix = leak_prefix) {
   // The stack is that of whoever asked first, so a rule for it would accept another's leak.
   if (leak.opaque) return "";
-  if (leak.stack.empty() && !leak.region.empty()) {
+  if (prefix == leak_prefix && leak.stack.empty() && !leak.region.empty()) {
     return std::string(region_prefix) + as_pattern(region_label(leak.domain, leak.region));
   }
   const std::string name = leak.stack.empty() ? leak.api : narrowest_name(leak.stack, reach);
   // With nothing to name, the only rule that fits would hide every other leak too.
-  return name.empty() ? "" : fmt::format("{}^{}$", leak_prefix, as_pattern(name));
+  return name.empty() ? "" : fmt::format("{}^{}$", prefix, as_pattern(name));
+}
+
+std::vector<std::string> rules_to_paste(const Report& report, const auto& sites,
+                                        std::string_view prefix) {
+  Reach reach = reach_in(report, true);
+  std::vector<std::string> rules;
+  for (size_t at = 0; at < std::min(sites.size(), most_offered_rules); ++at) {
+    std::string rule = rule_for(*sites[at], reach, prefix);
+    if (!rule.empty() && std::ranges::find(rules, rule) == rules.end())
+      rules.push_back(std::move(rule));
+  }
+  return rules;
+}
+
+// The first rule with this prefix that covers the site, or nothing.
+std::string first_rule(const std::vector<std::string>& rules, std::string_view prefix,
+                       const Origin& site) {
+  const auto found = std::ranges::find_if(rules, [&](std::string_view rule) {
+    return rule.starts_with(prefix) && matches_site(FramePattern(rule.substr(prefix.size())), site);
+  });
+  return found != rules.end() ? *found : "";
+}
+
+void suppress_handles(Report& report, const std::vector<std::string>& rules) {
+  for (Handles& handles : report.handles) {
+    for (HandleSite& site : handles.sites) {
+      if (site.live == 0 || !site.suppressed_by.empty()) continue;
+      site.suppressed_by = first_rule(rules, handle_prefix, site);
+      if (!site.suppressed_by.empty())
+        add_use(report.suppressions, {.rule = site.suppressed_by, .count = site.live});
+    }
+  }
 }
 
 }  // namespace
@@ -128,11 +167,16 @@ std::vector<std::string> read_suppressions(const std::string& path) {
   return parse_suppressions(read_file(path, most_file_bytes), path);
 }
 
+bool is_about_leaks(std::string_view rule) {
+  return rule.starts_with(leak_prefix) || rule.starts_with(region_prefix);
+}
+
 std::string_view matching_rule(const Origin& leak, const Suppressions& suppressions,
                                const NcclCallers& nccl_callers) {
   for (const std::string_view rule : suppressions.rules) {
+    if (!is_about_leaks(rule)) continue;
     const std::string_view pattern = rule.substr(rule.find(':') + 1);
-    if (rule.starts_with(leak_prefix) ? matches_leak(FramePattern(pattern), leak)
+    if (rule.starts_with(leak_prefix) ? matches_site(FramePattern(pattern), leak)
                                       : is_within(pattern, leak)) {
       return rule;
     }
@@ -145,6 +189,21 @@ void add_use(std::vector<SuppressionUse>& uses, const SuppressionUse& use) {
   if (known == uses.end()) known = uses.insert(known, {use.rule, use.builtin});
   add_to(known->bytes, use.bytes);
   add_to(known->count, use.count);
+}
+
+void suppress_growth(Report& report, const std::vector<std::string>& rules) {
+  for (std::vector<Growth>* rows : {&report.growth, &report.possible_growth, &report.set_up}) {
+    for (Growth& row : std::exchange(*rows, {})) {
+      row.suppressed_by = first_rule(rules, growth_prefix, row);
+      const bool is_covered = !row.suppressed_by.empty();
+      if (is_covered) add_use(report.suppressions, {.rule = row.suppressed_by, .count = 1});
+      (is_covered ? report.suppressed_growth : *rows).push_back(std::move(row));
+    }
+  }
+  if (!report.step_ranges) return;
+  std::erase_if(report.step_ranges->sites, [&](const RisingSite& site) {
+    return !first_rule(rules, growth_prefix, site).empty();
+  });
 }
 
 void suppress(Report& report, const Suppressions& suppressions) {
@@ -168,6 +227,8 @@ void suppress(Report& report, const Suppressions& suppressions) {
     std::ranges::stable_sort(open, std::greater(), &Holding::bytes);
   }
   for (const std::string& rule : suppressions.rules) add_use(report.suppressions, {rule});
+  suppress_growth(report, suppressions.rules);
+  suppress_handles(report, suppressions.rules);
   for (Holding& leak : open) {
     leak.suppressed_by = matching_rule(leak, suppressions, nccl_callers);
     const std::string& rule = leak.suppressed_by;
@@ -183,8 +244,21 @@ void suppress(Report& report, const Suppressions& suppressions) {
 
 std::string describe(const SuppressionUse& use) {
   if (use.count == 0 && use.bytes == 0) return use.rule + " matched nothing";
+  if (use.rule.starts_with(growth_prefix))
+    return use.rule + " matched " + count_of(use.count, "rising site");
+  if (use.rule.starts_with(handle_prefix))
+    return use.rule + " matched " + count_of(use.count, "live handle");
   return fmt::format("{} matched {} in {}", use.rule, format_size(use.bytes),
                      count_of(use.count, "block"));
+}
+
+std::vector<std::string> rules_for(const Report& report, const std::vector<const Growth*>& sites) {
+  return rules_to_paste(report, sites, growth_prefix);
+}
+
+std::vector<std::string> rules_for(const Report& report,
+                                   const std::vector<const HandleSite*>& sites) {
+  return rules_to_paste(report, sites, handle_prefix);
 }
 
 std::vector<std::string> rules_for(const Report& report, size_t most) {

@@ -1,4 +1,4 @@
-// Rules that take known leaks out of a report's totals.
+// Rules that take known leaks, growth and handles out of a report's figures.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@
 namespace gpumemtrace::report {
 
 struct Suppressions {
-  std::vector<std::string> rules;  // "leak:PATTERN" or "region:PATTERN"
+  std::vector<std::string> rules;  // "leak:", "region:", "growth:" or "handle:", and a pattern
   std::optional<bool> builtin;     // Empty: as the report has them.
 };
 
@@ -26,6 +26,11 @@ std::string_view matching_rule(const Origin& leak, const Suppressions& suppressi
 // Adds to what the report already suppresses, and recounts what each rule matched.
 void suppress(Report& report, const Suppressions& suppressions);
 
+// Applies only the rules for growth, which is judged before a process has exited too.
+void suppress_growth(Report& report, const std::vector<std::string>& rules);
+
+bool is_about_leaks(std::string_view rule);
+
 // Adds one process's use of a rule to a list that has each rule once.
 void add_use(std::vector<SuppressionUse>& uses, const SuppressionUse& use);
 
@@ -34,7 +39,16 @@ std::string describe(const SuppressionUse& use);
 
 // Lines for a suppressions file that cover the first `most` leaks and little else.
 std::vector<std::string> rules_for(const Report& report, size_t most);
+// The same for the growth of these sites, or for their live handles.
+std::vector<std::string> rules_for(const Report& report, const std::vector<const Growth*>& sites);
+std::vector<std::string> rules_for(const Report& report,
+                                   const std::vector<const HandleSite*>& sites);
 inline constexpr const char* paste_hint =
     "To accept a leak, put its rule in a file and pass that to --suppressions:";
+inline const char* paste_hint_for(std::string_view rule) {
+  return is_about_leaks(rule)
+             ? paste_hint
+             : "To exempt a site, put its rule in a file and pass that to --suppressions:";
+}
 
 }  // namespace gpumemtrace::report

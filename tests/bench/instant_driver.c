@@ -44,6 +44,8 @@ int cuMemAlloc_v2(uint64_t* address, size_t size_bytes) {
   return 0;
 }
 
+int cuLaunchKernel(const void* kernel) { return kernel != NULL; }
+
 int cuMemFree_v2(uint64_t address) {
   last_freed = address;
   return 0;

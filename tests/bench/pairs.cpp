@@ -1,5 +1,6 @@
 // Times pairs of events under a chosen stack, and prints the nanoseconds per pair and its own
-// memory. usage: pairs cuda|malloc|nvtx DEPTH SITES THREADS LIVE_BLOCKS CHURNING_BLOCKS PAIRS
+// memory. usage: pairs cuda|malloc|nvtx|launch DEPTH SITES THREADS LIVE_BLOCKS CHURNING_BLOCKS
+// PAIRS
 #include <cuda.h>
 #include <nvtx3/nvToolsExt.h>
 
@@ -44,6 +45,9 @@ template <size_t id>
   } else if (work.mode == 'm') {
     std::free(reinterpret_cast<void*>(*work.block));
     *work.block = reinterpret_cast<CUdeviceptr>(std::malloc(256));
+  } else if (work.mode == 'l') {
+    for (int launch = 0; launch < 100; ++launch)
+      cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
   } else {
     nvtxRangePushA("forward");
     nvtxRangePop();

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "books.h"
+#include "report/query/growth.h"
 
 namespace gpumemtrace {
 namespace {
@@ -50,87 +51,87 @@ struct Workload {
   const char* name;
   // The percentage of programs that are flagged in each of `columns`.
   // The workloads are seeded, so these are exact, and docs/growth.md shows them.
-  std::array<uint64_t, 7> percents;
+  std::array<uint64_t, 9> percents;
   void (*call)(Site&);
   bool has_set_up = false;  // It is also called once before the loop, as call 0.
 };
 
 const auto workloads = std::to_array<Workload>({
     {"Growth: a block every call",
-     {100, 100, 100, 100, 100, 100, 100},
+     {100, 100, 100, 100, 100, 100, 100, 100, 100},
      [](Site& s) { s.hold(s.size_bytes); }},
-    {"Growth: random sizes", {100, 100, 100, 100, 100, 100, 100}, [](Site& s) { s.hold(s.any_size()); }},
+    {"Growth: random sizes", {100, 100, 100, 100, 100, 100, 100, 100, 100}, [](Site& s) { s.hold(s.any_size()); }},
     {"Growth: every 2nd to 10th call",
-     {45, 100, 100, 18, 100, 100, 100},
+     {45, 100, 100, 18, 100, 100, 100, 45, 100},
      [](Site& s) {
        if (s.call % s.fixed(2, 10) == 0) s.hold(s.size_bytes);
      }},
     {"Growth: one call in 5, at random",
-     {53, 100, 100, 17, 100, 100, 100},
+     {53, 100, 100, 17, 100, 100, 100, 53, 100},
      [](Site& s) {
        if (s.between(1, 5) == 1) s.hold(s.size_bytes);
      }},
     {"Growth: starts half-way",
-     {100, 100, 100, 100, 100, 100, 100},
+     {100, 100, 100, 100, 100, 100, 100, 100, 100},
      [](Site& s) { s.cycle(s.size_bytes, s.call > s.calls / 2 ? s.calls : 0); }},
     {"Growth: under a sawtooth",
-     {20, 100, 100, 20, 100, 100, 100},
+     {20, 100, 100, 20, 100, 100, 100, 30, 100},
      [](Site& s) {
        s.leak(s.size_bytes / 2);
        s.cycle(s.size_bytes, s.call % s.fixed(2, 10) == 0 ? 0 : s.calls);
      }},
     {"Growth: under noise 10 times its size",
-     {2, 100, 100, 2, 100, 100, 100},
+     {2, 100, 100, 2, 100, 100, 100, 3, 100},
      [](Site& s) { s.leak(s.size_bytes / 10), s.cycle(s.any_size(), 1); }},
     {"Growth: a buffer that is freed and made larger",
-     {100, 100, 100, 100, 100, 100, 100},
+     {100, 100, 100, 100, 100, 100, 100, 100, 100},
      [](Site& s) { s.replace(s.size_bytes * s.call); }},
     {"Growth: the same, with the new one made first",
-     {100, 100, 100, 100, 100, 100, 100},
+     {100, 100, 100, 100, 100, 100, 100, 100, 100},
      [](Site& s) { s.cycle(s.size_bytes * s.call, 1); }},
     {"Growth: a buffer that doubles when it is full",
-     {100, 100, 100, 70, 100, 100, 100},
+     {100, 100, 100, 70, 100, 100, 100, 100, 100},
      [](Site& s) {
        const uint64_t needed = s.call * s.fixed(1, 7);
        if (std::bit_ceil(needed) > s.level)
          s.cycle(s.size_bytes * (s.level = std::bit_ceil(needed)), 1);
      }},
     {"None: a model of 8 to 200 blocks, loaded first",
-     {37, 0, 0, 65, 0, 0, 0},
+     {37, 0, 0, 65, 0, 0, 0, 0, 0},
      [](Site& s) {
        while (s.call == 0 && s.held.size() < s.fixed(8, 200)) s.hold(s.any_size());
      },
      true},
     {"None: a buffer as large as the largest request so far",
-     {0, 0, 0, 1, 1, 0, 0},
+     {0, 0, 0, 1, 1, 0, 0, 0, 0},
      [](Site& s) {
        if (const uint64_t bytes = s.any_size(); bytes > s.level) s.replace(s.level = bytes);
      }},
     {"None: a temporary of random size, kept until the next",
-     {0, 0, 0, 0, 0, 0, 0},
+     {0, 0, 0, 0, 0, 0, 0, 0, 0},
      [](Site& s) { s.replace(s.any_size()); }},
-    {"None: freed within the call", {0, 0, 0, 0, 0, 0, 0}, [](Site& s) { s.cycle(s.any_size(), 0); }},
+    {"None: freed within the call", {0, 0, 0, 0, 0, 0, 0, 0, 0}, [](Site& s) { s.cycle(s.any_size(), 0); }},
     {"None: warm-up",
-     {0, 0, 0, 0, 0, 0, 0},
+     {0, 0, 0, 0, 0, 0, 0, 0, 0},
      [](Site& s) {
        if (s.call <= s.fixed(1, s.calls / 4)) s.hold(s.any_size());
      }},
     {"None: sawtooth",
-     {0, 0, 0, 0, 0, 0, 0},
+     {0, 0, 0, 0, 0, 0, 0, 0, 63},
      [](Site& s) { s.cycle(s.size_bytes, s.call % s.fixed(2, s.calls / 2) == 0 ? 0 : s.calls); }},
     {"None: cache that is full by 70% of the run",
-     {0, 0, 0, 0, 0, 0, 0},
+     {0, 0, 0, 0, 0, 0, 0, 0, 0},
      [](Site& s) { s.cycle(s.size_bytes, s.fixed(1, s.calls * 7 / 10)); }},
     {"None: the same with random sizes",
-     {4, 1, 0, 4, 1, 0, 1},
+     {4, 1, 0, 4, 1, 0, 1, 3, 1},
      [](Site& s) { s.cycle(s.any_size(), s.fixed(1, s.calls * 7 / 10)); }},
     {"None: cache of random keys, 5 calls per key",
-     {0, 0, 0, 0, 1, 0, 0},
+     {0, 0, 0, 0, 1, 0, 0, 0, 0},
      [](Site& s) {
        if (s.between(1, s.calls / 5) > s.held.size()) s.hold(s.size_bytes);
      }},
     {"None: queue of random length",
-     {7, 0, 0, 7, 0, 0, 0},
+     {7, 0, 0, 7, 0, 0, 0, 7, 1},
      [](Site& s) {
        s.hold(s.size_bytes), s.hold(s.size_bytes);
        s.keep_at_most(
@@ -138,7 +139,7 @@ const auto workloads = std::to_array<Workload>({
      }},
 });
 
-enum class Marking : uint8_t { one_name, no_ranges, unique_names };
+enum class Marking : uint8_t { one_name, no_ranges, unique_names, steps };
 
 constexpr auto columns = std::to_array<std::pair<Marking, uint64_t>>({
     {Marking::one_name, 20},
@@ -148,6 +149,8 @@ constexpr auto columns = std::to_array<std::pair<Marking, uint64_t>>({
     {Marking::no_ranges, 100},
     {Marking::no_ranges, 1000},
     {Marking::unique_names, 100},
+    {Marking::steps, 20},
+    {Marking::steps, 100},
 });
 
 // The loop also makes and frees a temporary at another line, as real loops do.
@@ -161,17 +164,20 @@ bool is_flagged(const Workload& workload, uint64_t seed, uint64_t calls, Marking
   Site site = line(1, seed);
   Site temporary = line(2, seed + programs_per_cell);
   const ledger::ThreadId thread = books.apply(event::ThreadStart{});
+  const bool has_ranges = marking == Marking::one_name || marking == Marking::unique_names;
+  if (marking == Marking::steps) books.apply(event::Purpose{.phase = ledger::Phase::backward});
   if (workload.has_set_up) workload.call(site);
   for (site.call = 1; site.call <= calls; ++site.call) {
     std::string name = "request ";
     for (int letter = 0; marking == Marking::unique_names && letter < 12; ++letter)
       name += "0123456789abcdef"[temporary.between(0, 15)];
-    if (marking != Marking::no_ranges) books.apply(event::Push{thread, {}, name});
+    if (has_ranges) books.apply(event::Push{thread, {}, name});
     site.origin.scope = temporary.origin.scope = books.apply(event::Scope{thread});
     temporary.hold(1000);
     workload.call(site);
     temporary.keep_at_most(0);
-    if (marking != Marking::no_ranges) books.apply(event::Pop{thread});
+    if (has_ranges) books.apply(event::Pop{thread});
+    if (marking == Marking::steps) books.apply(event::StepEnd{});
   }
   books.apply(event::ProcessExit{});
   return !books.report().growth.empty();
@@ -273,13 +279,166 @@ TEST(Growth, ADamagedCountOfCallsGivesNoRate) {
   EXPECT_TRUE(report::build_report(image).growth.empty());
 }
 
-TEST(Growth, StepsAreTheCallsOutsideAnyRange) {
-  ShortProgram program;
-  program.in_range(nullptr, 30, [&] {
-    program.in_range(nullptr, 3, [&] { program.keep(1); });
-    program.books.apply(event::StepEnd{});
+TEST(Growth, StepsAreTheCallsInsideAndOutsideRanges) {
+  for (const char* range : {static_cast<const char*>(nullptr), "layer 1", "request", "load"}) {
+    ShortProgram program;
+    for (int step = 0; step < 30; ++step) {
+      for (int call = 0; call < 3; ++call) program.in_range(range, 1, [&] { program.keep(1); });
+      program.books.apply(event::StepEnd{});
+    }
+    EXPECT_EQ(program.rate(), 3000U);
+    EXPECT_EQ(program.books.report().growth.at(0).call, report::GrowthCall::step);
+  }
+}
+
+// A program whose blocks are a framework's tensors.
+struct TensorProgram : ShortProgram {
+  uint64_t tensor(uint32_t line, ledger::Phase phase = {}, ledger::PartId part = {}) {
+    ledger::Origin origin = books.pool("pytorch", ledger::Kind::tensor);
+    origin.stack = books.apply(event::Stack{{books.apply(event::TextFrame{"f", "f.py", line})}});
+    origin.scope = books.apply(event::Scope{thread});
+    books.apply(event::Purpose{.phase = phase, .part = part});
+    books.allocate(++key << 20, 1000, origin);
+    return key << 20;
+  }
+  void drop(uint64_t address) {
+    books.apply(
+        event::Free{space_of(books.pool("pytorch", ledger::Kind::tensor).allocator), address});
+  }
+  void train(int steps, auto&& also) {
+    while (steps-- > 0) {
+      drop(tensor(8, ledger::Phase::backward));
+      also();
+      books.apply(event::StepEnd{});
+    }
+  }
+  void train(int steps) {
+    train(steps, [] {});
+  }
+};
+
+TEST(Growth, ARiseAfterTrainingCountsIfRangesMarkItOrItNeverEnded) {
+  for (const bool is_marked : {false, true}) {
+    TensorProgram program;
+    program.train(3);
+    for (int batch = 0; batch < 200; ++batch)
+      program.in_range(is_marked ? "request" : nullptr, 1, [&] { program.tensor(1); });
+    EXPECT_EQ(program.rate(), 1000U);
+    program.books.apply(event::ProcessExit{});
+    EXPECT_EQ(program.rate(), is_marked ? 1000U : 0U);
+    EXPECT_EQ(program.books.report().set_up.size(), is_marked ? 0U : 1U);
+  }
+}
+
+TEST(Growth, EvaluationsGrowOnlyIfEachKeepsItsResults) {
+  for (const bool drops_earlier : {false, true}) {
+    TensorProgram program;
+    std::vector<uint64_t> results;
+    for (int epoch = 0; epoch < 3; ++epoch) {
+      program.train(50);
+      const std::vector<uint64_t> earlier = std::exchange(results, {});
+      program.in_range(nullptr, 100, [&] { results.push_back(program.tensor(1)); });
+      for (size_t at = 0; drops_earlier && at < earlier.size(); ++at) program.drop(earlier[at]);
+    }
+    program.books.apply(event::ProcessExit{});
+    EXPECT_EQ(program.rate(), drops_earlier ? 0U : 2000U);
+  }
+}
+
+TEST(Growth, ALoopAfterAModelsWarmUpIsJudgedByItself) {
+  TensorProgram program;
+  program.in_range(nullptr, 3, [&] { program.books.apply(event::StepEnd{}); });
+  program.in_range(nullptr, 200, [&] { program.tensor(1); });
+  program.books.apply(event::ProcessExit{});
+  EXPECT_EQ(program.rate(), 1000U);
+}
+
+TEST(Growth, TrainingWithNoStepsIsJudgedByItsProgress) {
+  TensorProgram program;
+  program.in_range(nullptr, 100, [&] {
+    program.tensor(1);
+    program.tensor(2, ledger::Phase::backward);
   });
-  EXPECT_EQ(program.rate(), 3000U);
+  program.books.apply(event::ProcessExit{});
+  EXPECT_EQ(program.books.report().growth.size(), 2U);
+}
+
+TEST(Growth, TheLayersOfOnePassAreNoLoop) {
+  for (const bool each_ends_a_step : {false, true}) {
+    TensorProgram program;
+    program.in_range(nullptr, 80, [&] {
+      program.tensor(1, ledger::Phase::forward, program.books.apply(event::Part{"Layer"}));
+      if (each_ends_a_step) program.books.apply(event::StepEnd{});
+    });
+    EXPECT_EQ(program.rate(), 0U);
+  }
+}
+
+TEST(Growth, AFewStepsShowNoGrowthButMayLeaveADoubt) {
+  for (int steps = 1; steps <= 5; ++steps) {
+    TensorProgram leaking;
+    leaking.train(steps, [&] { leaking.tensor(1); });
+    EXPECT_EQ(leaking.rate(), steps == 5 ? 1000U : 0U);
+    EXPECT_EQ(leaking.books.report().possible_growth.size(), steps > 1 && steps < 5 ? 1U : 0U);
+
+    TensorProgram healthy;
+    uint64_t latest = 0;
+    healthy.train(steps, [&] { healthy.drop(std::exchange(latest, healthy.tensor(1))); });
+    EXPECT_TRUE(healthy.books.report().possible_growth.empty());
+  }
+}
+
+TEST(Growth, ALeakThatEachEpochResetsGrowsAndAShortWindowDoesNot) {
+  for (const size_t length : {10, 20, 200}) {
+    TensorProgram program;
+    std::vector<uint64_t> kept;
+    program.train(600, [&] {
+      for (const bool resets = kept.size() == length; resets && !kept.empty(); kept.pop_back())
+        program.drop(kept.back());
+      kept.push_back(program.tensor(1));
+    });
+    EXPECT_EQ(program.rate(), length == 10 ? 0U : 1000U) << length;
+  }
+}
+
+TEST(Growth, PassesBeforeTheFirstStepOfTrainingAreForgotten) {
+  TensorProgram program;
+  program.in_range(nullptr, 500, [&] { program.tensor(1), program.books.apply(event::StepEnd{}); });
+  EXPECT_EQ(program.rate(), 1000U);
+  program.books.apply(event::StepEnd{.is_first = true});
+  program.train(20);
+  EXPECT_EQ(program.rate(), 0U);
+  program.train(60, [&] { program.tensor(1), program.tensor(1); });
+  EXPECT_EQ(program.rate(), 2000U);
+}
+
+TEST(Growth, PassesThatKeepMoreThanTheirResultsGrowUnlessTheyAreTrainedOn) {
+  for (const auto& [tensors, is_trained_on] : {std::pair(1, false), {3, false}, {3, true}}) {
+    TensorProgram program;
+    const ledger::PartId part = program.books.apply(event::Part{"Model"});
+    program.train(10);
+    program.in_range(nullptr, 30, [&, count = tensors] {
+      program.books.apply(event::Pass{.follows_unused_graph = true});
+      program.in_range(nullptr, count, [&] { program.tensor(1, ledger::Phase::forward, part); });
+    });
+    if (is_trained_on) program.books.apply(event::Pass{.is_backward = true});
+    program.train(10);
+    EXPECT_EQ(program.rate(), tensors == 3 && !is_trained_on ? 3000U : 0U);
+  }
+}
+
+TEST(Growth, ADeepRangeIsMeasuredIfTheRunNamedIt) {
+  for (const bool was_named : {false, true}) {
+    ShortProgram program;
+    if (was_named)
+      program.books.apply(event::Note{ledger::NoteRow::Type::step_range, "outer/step"});
+    for (std::string name = "z"; name.size() < 100; name += 'z')
+      program.in_range(name.c_str(), 0, [] {}), program.in_range(name.c_str(), 0, [] {});
+    program.in_range("outer", 30, [&] { program.in_range("step", 2, [&] { program.keep(1); }); });
+    report::Report report = program.books.report();
+    use_step_range(report, "outer/step");
+    EXPECT_EQ(report.doubts.empty(), was_named);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,35 @@
+// The program's own clocks, against which growth is measured: its progress, its steps, its forward
+// passes and the calls of its ranges.
+#pragma once
+
+#include <vector>
+
+#include "ledger/events/events.h"
+#include "ledger/state/store.h"
+
+namespace gpumemtrace::ledger {
+
+// Counts an entry into a range of the family.
+void count_call(StateStore& store, FamilyId family);
+
+class Clocks {
+ public:
+  explicit Clocks(StateStore& store) : store_(store) {}
+
+  void handle(const event::Progress&) { ++store_.summary().progress; }
+  void handle(const event::Launches& it) { store_.summary().progress += it.count; }
+  void handle(const event::FirstLaunch& it);
+  void handle(const event::GraphUse& it);
+  void handle(const event::Pass& it);
+
+  void note_purpose(const event::Purpose& it);
+  void note_step_end();
+
+ private:
+  StateStore& store_;
+  std::vector<bool> called_parts_;
+  bool is_backward_ = false;
+  bool has_new_part_ = false;  // In the step that is under way.
+};
+
+}  // namespace gpumemtrace::ledger
