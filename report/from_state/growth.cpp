@@ -159,8 +159,8 @@ void Lines::add(const TrendRow& trend, const LoopRise& rise) {
   if (is_new) lines_.push_back({{std::move(origin)}, is_handle(site.kind)});
   Line& line = lines_[place->second];
   Growth& growth = line.growth;
-  const bool by_allocations = rise.call == GrowthCall::allocation;
-  line.by_nccls_blocks = by_allocations && is_on_nccls_thread(growth);
+  line.by_nccls_blocks = trend.pace == TrendRow::Pace::allocations &&
+                         rise.call != GrowthCall::step && is_on_nccls_thread(growth);
   line.is_cached = site.cached != 0;
   line.rise += rise.bytes;
   line.blocks += trend.samples;
@@ -170,7 +170,7 @@ void Lines::add(const TrendRow& trend, const LoopRise& rise) {
   if (rise.call == GrowthCall::range)
     growth.call_range = region_label(growth.domain, growth.region);
   growth.after_steps = rise.counts == LoopRise::Counts::as_after_steps;
-  growth.calls = by_allocations ? growth.calls + rise.calls : rise.calls;
+  growth.calls = rise.has_own_calls ? growth.calls + rise.calls : rise.calls;
   growth.peak += trend.peak_bytes;
 }
 

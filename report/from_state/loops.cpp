@@ -144,7 +144,7 @@ std::optional<LoopRise> rise_by_progress(const StateImage& image, const TrendRow
                                : counted,
                   entries > 1 || trend.pace == TrendRow::Pace::any_range ? GrowthCall::range
                                                                          : GrowthCall::allocation,
-                  counts_unless(was_set_up(image, trend, company, rounds))};
+                  counts_unless(was_set_up(image, trend, company, rounds)), entries <= 1};
 }
 
 }  // namespace

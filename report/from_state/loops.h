@@ -22,6 +22,7 @@ struct LoopRise {
   uint64_t calls = 0;
   GrowthCall call = GrowthCall::allocation;
   Counts counts = Counts::yes;
+  bool has_own_calls = false;  // Only those in which the site allocated were counted.
 };
 
 inline bool is_cached_segment(const ledger::SiteRow& site) {
