@@ -215,6 +215,7 @@ int run(RunOptions& options) {
   if (implies_no_leak && !budgets.max_leak_bytes) budgets.max_leak_bytes = 0;
   unsetenv("GPUMEMTRACE_FAIL_ON_LEAK");
   if (budgets.ignores_guesses) setenv(run::ignore_guesses_variable, "1", 1);
+  if (!budgets.step_range.empty()) setenv(run::step_range_variable, budgets.step_range.c_str(), 1);
 
   point_to_leftover_states({settings.output});
   const auto [ending, outcome] = profile(options, settings);
@@ -251,7 +252,9 @@ Action add_run(CLI::App& command) {
       "--sim{h100}", options->gpus,
       "Run on a simulated GPU; --sim=[COUNTx]MODEL[:SIZE] chooses it, as in 2xa100:16GiB");
   add_world_size_flag(command, options->world_size);
-  for (const run::SettingSpec& spec : run::setting_specs()) add_setting(command, spec);
+  for (const run::SettingSpec& spec : run::setting_specs()) {
+    if (spec.variable != std::string_view(run::step_range_variable)) add_setting(command, spec);
+  }
   add_gate_flags(command, options->gate);
   command
       .add_flag("--ignore-status", options->ignores_status,

@@ -13,7 +13,7 @@ namespace {
 
 using report::Finding;
 using report::Outcome;
-using report::paste_hint;
+using report::paste_hint_for;
 
 constexpr size_t most_markdown_findings = 100;
 
@@ -116,7 +116,8 @@ std::string to_markdown(const std::vector<Finding>& findings) {
         markdown_text(finding->message));
     for (const std::string& line : finding->blame) text += "  - " + markdown_text(line) + '\n';
     // An indented block has no fence that a name could close.
-    if (!finding->rules.empty()) text += fmt::format("\n  {}\n\n", paste_hint);
+    if (!finding->rules.empty())
+      text += fmt::format("\n  {}\n\n", paste_hint_for(finding->rules[0]));
     for (const std::string& rule : finding->rules) text += "      " + printable(rule) + '\n';
   }
   if (order.size() < findings.size()) {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 
+#include "ledger/clocks.h"
 #include "ledger/events/recording.h"
 #include "ledger/inner_leaks.h"
 #include "ledger/peaks.h"
@@ -148,7 +149,6 @@ class Ledger {
 
   void handle(const event::ProcessStart& it, uint64_t);
   void handle(const event::ProcessExit& it, uint64_t);
-  void handle(const event::Progress&, uint64_t) { ++store_.summary().progress; }
   void handle(const event::DriverFound& it, uint64_t) {
     store_.summary().simulated = it.is_simulated;
   }
@@ -161,6 +161,19 @@ class Ledger {
   void handle(const event::CuptiChange& it, uint64_t);
   void handle(const event::CuptiCounts& it, uint64_t);
 
+  void handle(const event::Purpose& it, uint64_t) {
+    clocks_.note_purpose(it);
+    tensors_.handle(it);
+  }
+  uint64_t handle(const event::StepEnd& it, uint64_t) {
+    clocks_.note_step_end();
+    return tensors_.handle(it);
+  }
+
+  template <class Event>
+  auto handle(const Event& it, uint64_t) -> decltype(std::declval<Clocks&>().handle(it)) {
+    return clocks_.handle(it);
+  }
   template <class Event>
   auto handle(const Event& it, uint64_t) -> decltype(std::declval<Tensors&>().handle(it)) {
     return tensors_.handle(it);
@@ -195,6 +208,7 @@ class Ledger {
   Tensors tensors_{store_, catalog_, accounts_};
   Sharing sharing_{store_};
   Refusals refusals_{store_};
+  Clocks clocks_{store_};
   Map<uint64_t, uint32_t> repeats_;
   std::unique_ptr<RecentFree[]> recent_frees_;  // It is large, so it is made on first use.
   std::vector<ContextId> ending_contexts_;

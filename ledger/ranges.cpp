@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "ledger/clocks.h"
+
 namespace gpumemtrace::ledger {
 namespace {
 
@@ -28,8 +30,7 @@ void Ranges::enter(const OpenRange& range, uint64_t host_rss_bytes) {
   if (!range.counted) return;
   RegionRow& region = store_.regions[range.region];
   const bool first = region.calls++ == 0;
-  ++store_.families[region.family].calls;
-  ++store_.summary().progress;
+  count_call(store_, region.family);
   region.elapsed_ns -= range.start_ns;
   if (region.rss_before_bytes == 0) region.rss_before_bytes = host_rss_bytes;
   regions_.open(range.region, first);

@@ -369,6 +369,7 @@ struct HandleSite : Origin {
   uint64_t live = 0;
   uint64_t peak = 0;
   std::optional<Mapped> mapped;
+  std::string suppressed_by;
 };
 
 struct Handles {
@@ -423,6 +424,9 @@ struct Failure : Origin {
   Contents contents;            // Only in a device's latest failure for want of memory.
 };
 
+// What one call of a growing site is. An earlier release did not say.
+enum class GrowthCall : uint8_t { unknown, step, forward_pass, range, allocation };
+
 // A site that keeps rising. For handles, `kind` is their type and bytes_per_call is 0, or for
 // mappings the bytes of their exporter that they add.
 struct Growth : Origin {
@@ -430,6 +434,33 @@ struct Growth : Origin {
   double handles_per_call = 0;
   uint64_t calls = 0;
   uint64_t peak = 0;  // Bytes, or handles.
+  GrowthCall call = GrowthCall::unknown;
+  std::string call_range;     // The label of the range, where a call is one of a range.
+  bool after_steps = false;   // In Report::set_up: the rise came after the last step of training.
+  std::string suppressed_by;  // The rule, in Report::suppressed_growth.
+};
+
+struct StepRange {
+  std::string domain;
+  RegionPath path;
+  uint64_t calls = 0;
+};
+
+struct RisingSite : Origin {
+  struct Rate {
+    size_t range = 0;  // An index into StepRanges::ranges.
+    uint64_t bytes_per_call = 0;
+    double handles_per_call = 0;
+    bool is_unsure = false;  // There were too few calls to tell.
+  };
+  uint64_t peak = 0;
+  std::vector<Rate> rates;
+};
+
+// The ranges that --step-range can name, and the sites that rise between the calls of any of them.
+struct StepRanges {
+  std::vector<StepRange> ranges;
+  std::vector<RisingSite> sites;
 };
 
 // A likely cause of wasted memory, and one thing to try.
@@ -552,6 +583,9 @@ struct Report {
   std::vector<BriefRegion> brief_regions;
   std::optional<LeftOut> left_out;
   std::vector<Growth> set_up;  // The fastest of the sites whose rise was not taken for growth.
+  std::vector<Growth> possible_growth;  // Sites that rose in each of too few calls to tell.
+  std::vector<Growth> suppressed_growth;
+  std::optional<StepRanges> step_ranges;
   uint64_t steps = 0;
   std::vector<Diagnosis> diagnoses;  // Largest first.
   std::optional<DryRun> dry_run;

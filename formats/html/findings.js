@@ -75,10 +75,21 @@ export function growthRate({ handles_per_call, bytes_per_call, kind }) {
   return `${Number(handles_per_call.toPrecision(3))} ${kind}${mapped}`;
 }
 
+export function nameOfCall({ call, call_range }) {
+  if (call === "range") return `call of ${call_range}`;
+  const names = {
+    step: "step",
+    forward_pass: "forward pass",
+    allocation: "call of the allocating line",
+  };
+  return names[call] ?? "call";
+}
+
 export function growthSection(growth) {
   if (growth.length === 0) return undefined;
   const columns = [
     { title: "Per call", value: (it) => it.bytes_per_call, cell: growthRate },
+    minor(textColumn("A call is one", nameOfCall)),
     minor(countColumn("Calls", (it) => it.calls)),
     minor({
       title: "Reached",
@@ -88,7 +99,7 @@ export function growthSection(growth) {
   ];
   return section(
     "Growth",
-    "Sites that hold more after each call of their region, whether or not it is freed in the end.",
+    "Sites that hold more after each call, whether or not it is freed in the end.",
     siteTable("Growth", growth, columns, { sortBy: "Per call", pageRows: 6 }),
   );
 }

@@ -1,8 +1,8 @@
 // The top of the page: what ran, how far the numbers can be trusted, and a card each for the
 // peak, leaks, growth and failures.
 import { isFatal, peakRegion } from "./accounts.js";
-import { countOf, el, meter, percent, regionLabel, size, sum } from "./dom.js";
-import { growthRate } from "./findings.js";
+import { countOf, el, meter, percent, size, sum } from "./dom.js";
+import { growthRate, nameOfCall } from "./findings.js";
 import { viaOf } from "./sites.js";
 
 export function masthead(title, facts, badges) {
@@ -87,10 +87,9 @@ function leakCard({ totals, leaks, complete, suppressions }, reports, traced) {
 
 function growthCard([fastest], tone) {
   if (!fastest) return card({ title: "Growth", value: "None seen", tone });
-  const region = regionLabel(fastest.domain, fastest.region);
   return card(
     { title: "Growth", value: `+${growthRate(fastest)}`, tone: "caution", target: "growth" },
-    `per call${region && ` in ${region}`}`,
+    `per ${nameOfCall(fastest)}`,
     placeOf(fastest),
   );
 }

@@ -391,7 +391,7 @@ struct Doubt {
   GPUMEMTRACE_EVENT(58, cause, detail)
 };
 
-// The program waited for the GPU or launched a graph, which shows that its work goes on.
+// The program waited for the GPU, which shows that its work goes on.
 struct Progress {
   GPUMEMTRACE_EVENT(59)
 };
@@ -531,6 +531,32 @@ struct RefusedThread {
   GPUMEMTRACE_EVENT(83, thread, has_gone_on)
 };
 
+// The program has launched this many kernels since the latest of these events.
+struct Launches {
+  uint64_t count;
+  GPUMEMTRACE_EVENT(84, count)
+};
+
+// A kernel or a graph was launched on a device that had seen none.
+struct FirstLaunch {
+  Ordinal device;
+  GPUMEMTRACE_EVENT(85, device)
+};
+
+// The capture of a graph has begun, or else a graph was launched.
+struct GraphUse {
+  bool is_capture;
+  GPUMEMTRACE_EVENT(86, is_capture)
+};
+
+// A model's forward pass begins. Or else a backward pass has reached the graph of a forward pass
+// that many others followed.
+struct Pass {
+  bool is_backward = false;
+  bool follows_unused_graph = false;  // Autograd recorded the last one, and no backward pass ran.
+  GPUMEMTRACE_EVENT(87, is_backward, follows_unused_graph)
+};
+
 // A live block of managed memory holds an optimizer's state.
 struct PagedState {
   uint64_t address;
@@ -567,6 +593,7 @@ using AnyEvent = std::variant<
     event::UsesChecked, event::UsesLost, event::TensorKeeper, event::PinnedTensor,
     event::StreamCaches, event::StepEnd, event::Remark, event::RemarksHeard, event::BlockName,
     event::BlockLost, event::Export, event::Import, event::Reservation, event::RefusedThread,
-    event::PagedState, event::RefusedWithoutGradients>;
+    event::PagedState, event::RefusedWithoutGradients, event::Launches, event::FirstLaunch,
+    event::GraphUse, event::Pass>;
 
 }  // namespace gpumemtrace::ledger

@@ -106,6 +106,7 @@ struct DeviceRow {
   int32_t ordinal;
   alignas(8) uint64_t balance_reservation_bytes;
   uint64_t peak_context_bytes;
+  uint8_t has_launched;  // A kernel or a graph was launched on it.
 };
 
 struct RegionRow {
@@ -129,6 +130,10 @@ struct RegionRow {
 // Regions whose paths differ only in their numbers, such as "step 1" and "step 2".
 struct FamilyRow {
   uint64_t calls;
+  uint64_t latest_progress;  // At the start of the latest call. 0 in a file of an earlier release.
+  uint64_t mark_shift;
+  // The progress at the start of the first call, and of every 2^mark_shift-th call after it.
+  std::array<uint64_t, 32> marks;
 };
 
 // One region's share of one account.
@@ -227,6 +232,21 @@ struct TrendStep {
   uint64_t progress;
 };
 
+// Consecutive samples among which the number of live blocks never fell.
+struct Climb {
+  TrendStep from;
+  TrendStep to;
+  uint64_t rises;
+  uint64_t blocks;  // How many it added.
+};
+
+struct Climbs {
+  uint64_t blocks;  // At the latest sample.
+  uint64_t long_count;
+  Climb latest;
+  Climb longest;
+};
+
 // A trend is the live bytes of one stack in one family of regions, sampled as it allocates. The
 // samples are condensed into this many steps.
 inline constexpr uint32_t trend_steps = 32;
@@ -257,6 +277,25 @@ struct TrendRow {
   std::array<TrendStep, trend_steps> steps;
   std::array<TrendStep, 4>
       early_calls;  // The family's first calls, kept for when the pace changes.
+  uint64_t live_blocks;
+  // Where the latest change fell: Rounds::boundaries then, and the step and graph under way.
+  uint64_t boundaries;
+  uint64_t latest_step;
+  uint64_t latest_graph;
+  uint32_t kept;       // Its KeptRow, or 0 if it has never held anything at a boundary.
+  uint8_t is_in_pass;  // A module, a backward pass or an optimizer made its latest tensor.
+  Climbs climbs;       // Among the calls of its family.
+};
+
+// What a trend held at the ends of steps, and of forward passes whose graphs were not used. It has
+// a sample for each of those in which it changed.
+struct KeptRow {
+  uint64_t samples;
+  uint64_t step_shift;
+  TrendStep latest;
+  std::array<TrendStep, trend_steps> steps;
+  Climbs by_steps;
+  Climbs by_graphs;
 };
 
 struct PoolRow {
@@ -322,6 +361,7 @@ struct NoteRow {
     suppression = 5,        // A rule that the process was given.
     builtin_suppressions = 6,  // The built-in rules were on. It has no text.
     wrapper = 16,              // A pattern of frames that only pass a request on.
+    step_range = 17,           // The pattern of the range whose calls the user takes for steps.
     library_folder = 32,       // The interpreter says that the files beneath it are libraries'.
     cut_short = 33,            // A warning about work that was not finished.
     made_up_for = 34,          // The same text, which withdraws that warning.
@@ -401,6 +441,29 @@ struct RepeatRow {
   SiteId site;
 };
 
+// What is known of a framework's steps and passes.
+struct Rounds {
+  uint64_t boundaries;          // Counts the ends of steps and of unused graphs.
+  uint64_t last_step_progress;  // 0 in a file of an earlier release.
+  uint64_t steps_with_new_parts;
+  uint64_t passes_since_step;
+  uint64_t unused_graphs;  // Forward passes that autograd recorded, and that another one followed.
+  uint64_t first_graph_in_a_row;
+  uint8_t has_trained;
+  uint8_t trains_on_many_passes;  // A backward pass went through many forward passes at once.
+  uint8_t is_in_pass;
+};
+
+// The captures of CUDA graphs, and the launches of graphs before and after the latest capture.
+struct Captures {
+  uint64_t count;
+  uint64_t first_progress;
+  uint64_t latest_progress;
+  uint64_t earlier_launches;
+  uint64_t later_launches;
+  uint64_t launched_progress;  // At the first of the later launches.
+};
+
 // The facts about the process as a whole. The state has exactly one of these.
 struct Summary {
   // Odd while an event is being applied, so that a reader can tell whether its copy is whole.
@@ -427,7 +490,7 @@ struct Summary {
   uint8_t has_exit_status;
   uint8_t exit_status;
   uint32_t doubts;  // A bit for each Cause.
-  // The program's own clock, which counts its allocations and its waits for the GPU.
+  // The program's own clock, which counts its allocations, launches and waits for the GPU.
   uint64_t progress;
   StringId launch;
   uint8_t knows_uses;     // The kinds of the framework's tensors are known.
@@ -436,6 +499,8 @@ struct Summary {
   uint64_t steps;
   uint64_t started_monotonic_ns;  // Set only where the process shares memory.
   uint64_t unlisted_shared;       // The exports and imports that have no SharedRow.
+  Rounds rounds;
+  Captures captures;
 };
 
 template <template <class> class Table>
@@ -470,6 +535,7 @@ struct Tables {
   Table<MappedRow> mapped;
   Table<RepeatRow> repeats;
   Table<InnerLeakRow> inner_leaks;
+  Table<KeptRow> kept;
 
   // Calls visit(table, id, most rows) for each table. Tables that have overflow entries keep room
   // for them past their limit.
@@ -505,9 +571,10 @@ struct Tables {
     visit(mapped, 28, 1 + limits::sites + 16'384);
     visit(repeats, 29, limits::sites + 16'384);
     visit(inner_leaks, 30, 2 * limits::sites);
+    visit(kept, 31, limits::trends);
   }
 };
-inline constexpr size_t table_count = 30;
+inline constexpr size_t table_count = 31;
 inline constexpr uint32_t last_required_table = 25;  // A file may lack those with higher ids.
 
 // A table grows by doubling, so it lies in a few pieces of the file.
@@ -541,12 +608,12 @@ struct Header {
 // Fields may only be added to a row, so any of these sizes may rise and none may fall.
 static_assert(sizeof(ModuleRow) == 8 && sizeof(FrameRow) == 8 && sizeof(TextFrameRow) == 12);
 static_assert(sizeof(StackRow) == 8 && sizeof(AllocatorRow) == 8 && sizeof(AccountRow) == 128);
-static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 96 && sizeof(RegionRow) == 64);
-static_assert(sizeof(FamilyRow) == 8 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
-static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 960);
+static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 104 && sizeof(RegionRow) == 64);
+static_assert(sizeof(FamilyRow) == 280 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
+static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 1144);
 static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 528 && sizeof(NoteRow) == 8);
 static_assert(sizeof(RemarkRow) == 72 && sizeof(SharedRow) == 40 && sizeof(MappedRow) == 32);
-static_assert(sizeof(RepeatRow) == 24 && sizeof(InnerLeakRow) == 32);
-static_assert(sizeof(Summary) == 144 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
+static_assert(sizeof(RepeatRow) == 24 && sizeof(InnerLeakRow) == 32 && sizeof(KeptRow) == 1096);
+static_assert(sizeof(Summary) == 248 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
 
 }  // namespace gpumemtrace::ledger

@@ -126,6 +126,8 @@ bool Session::open_files() {
   for (const std::string& word : process.command) access.apply(event::Note{Note::argument, word});
   for (const std::string& rule : settings.suppressions.rules)
     access.apply(event::Note{Note::suppression, rule});
+  if (!settings.step_range.empty())
+    access.apply(event::Note{Note::step_range, settings.step_range});
   for (const std::string& pattern : settings.wrappers)
     access.apply(event::Note{Note::wrapper, pattern});
   if (settings.suppressions.builtin == true) access.apply(event::Note{Note::builtin_suppressions});

@@ -3,6 +3,7 @@
 #include "base/prefetch.h"
 #include "preload/torch/agent.h"
 #include "preload/torch/model.h"
+#include "preload/torch/passes.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -224,6 +225,7 @@ void state_purpose(const Access& access, const CapturedStack& stack) {
   Purposes& purposes = access.session.part<Purposes>();
   const event::Purpose purpose = purpose_now(access, stack, model, purposes);
   if (std::exchange(purposes.latest, purpose) != purpose) access.apply(purpose);
+  follow_passes(access, purpose, latest_on_thread.sequence);
   ask_for_errands(access, model, purposes, purpose);
 }
 

@@ -116,6 +116,9 @@ std::vector<Origin> idle_contexts_of(const Builder& from) {
     const bool is_use = is_device_memory(site.kind) || site.kind == Kind::managed;
     if (is_use && site.allocations > 0) used.insert(site.device);
   }
+  for (const ledger::DeviceRow& device : from.image.devices.filled()) {
+    if (device.has_launched != 0) used.insert(device.ordinal);
+  }
   std::vector<Origin> contexts;
   for (const Joined* site : sites_where(from, [&](auto& site) {
          return site.kind == Kind::context && !used.contains(site.device);
@@ -298,6 +301,8 @@ Report build_report(ledger::StateImage image, const Progress& progress,
   if (from.exited) {
     const bool has_builtin = !notes_of(image, Note::builtin_suppressions).empty();
     suppress(report, {notes_of(image, Note::suppression), has_builtin});
+  } else {
+    suppress_growth(report, notes_of(image, Note::suppression));
   }
   LibraryHandles(from).join(report.leaks);
   add_sharing(from, report);

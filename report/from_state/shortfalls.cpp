@@ -63,6 +63,10 @@ void add_shortfalls(const Builder& from, Report& report) {
     report.doubts.push_back(make_doubt(
         need_cause::too_early, ledger::set_of(Figure::peak, Figure::regions), stops.back()));
   }
+  if (!stops.empty() && report.steps < 2) {
+    report.doubts.push_back(make_doubt(need_cause::too_early, ledger::set_of(Figure::growth),
+                                       "One step cannot show growth. Give --steps 20 or more."));
+  }
   if (!report.dry_run) return;
   report.dry_run->cut_short = !stops.empty();
   report.dry_run->steps_differed = !notes_of(from.image, Note::steps_differed).empty();

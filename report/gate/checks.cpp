@@ -3,10 +3,13 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "base/sizes.h"
 #include "report/gate/wording.h"
 #include "report/query/describe.h"
 #include "report/query/figures.h"
+#include "report/query/growth.h"
 #include "report/query/in_use.h"
 #include "report/query/patterns.h"
 #include "report/query/site_keys.h"
@@ -17,8 +20,26 @@ namespace {
 constexpr size_t most_blamed_leaks = 50;
 
 std::string growth_line(const Growth* growth) {
-  return blame_line(describe_rate(*growth) + " per call over " + count_of(growth->calls, "call"),
-                    *growth);
+  return blame_line(describe_rate(*growth) + ' ' + describe_calls(*growth), *growth);
+}
+
+Finding offering_rules(Finding finding, const Report& report, const auto& sites) {
+  if (finding.outcome == Outcome::failed) finding.rules = rules_for(report, sites);
+  return finding;
+}
+
+// Names the rises over the budget that were not judged as growth.
+void mention_other_rises(Finding& finding, const Report& report, uint64_t budget_bytes) {
+  if (finding.outcome == Outcome::cannot_vouch) {
+    for (const Growth& rise : report.possible_growth | std::views::take(5))
+      finding.blame.push_back(growth_line(&rise));
+  }
+  for (const Growth& rise : report.set_up) {
+    if (rise.bytes_per_call <= budget_bytes) continue;
+    finding.blame.push_back((rise.after_steps ? "Not counted, since it came after the last step: "
+                                              : "Not counted, since it looks like set-up: ") +
+                            growth_line(&rise));
+  }
 }
 
 // The blocks in use explain most peaks, but a buffer that a pool carves up counts whole.
@@ -161,11 +182,18 @@ void check_growth(const Evidence& from, uint64_t budget_bytes, std::vector<Findi
   const Report& report = from.report;
   const size_t before = into.size();
   for (const RegionGrowth& region : growth_by_region(report)) {
-    into.push_back(blaming(judged(region.label.empty() ? "growth" : "growth in " + region.label,
-                                  judge(from.growth(region), budget_bytes, "each call adds")),
-                           region.sites, growth_line));
+    const Growth& first = *region.sites.front();
+    const std::string call = first.call_range == region.label && first.call == GrowthCall::range
+                                 ? "call"
+                                 : name_of_call(first);
+    const Finding finding =
+        judged(region.label.empty() ? "growth" : "growth in " + region.label,
+               judge(from.growth(region), budget_bytes, "each " + call + " adds"));
+    into.push_back(
+        offering_rules(blaming(finding, region.sites, growth_line), report, region.sites));
   }
   const bool has_regions = into.size() > before;
+  if (has_regions) mention_other_rises(into.back(), report, budget_bytes);
   if (const std::vector<const Growth*> handles = handles_that_grow(report); !handles.empty()) {
     const Judgement result = judge(from.growing_handles(), 0);
     std::string message = std::ranges::all_of(handles, &Growth::bytes_per_call)
@@ -173,32 +201,35 @@ void check_growth(const Evidence& from, uint64_t budget_bytes, std::vector<Findi
                               : "live handles keep rising, which fails any budget since their "
                                 "memory cannot be measured";
     if (!result.reasons.empty()) message = "live handles keep rising, but " + result.reasons;
-    into.push_back(blaming({result.outcome, "growth of handles", message}, handles, growth_line));
+    into.push_back(offering_rules(
+        blaming({result.outcome, "growth of handles", message}, handles, growth_line), report,
+        handles));
     if (result.outcome == Outcome::failed) return;
   }
   if (has_regions) return;
   into.push_back(judged("growth", judge(from.growth(), budget_bytes, "each call adds")));
-  if (judge(from.growth(), 0).outcome == Outcome::passed)
+  if (judge(from.growth(), 0).outcome == Outcome::passed) {
     into.back().message = "no site keeps rising";
-  for (const Growth& rise : report.set_up) {
-    if (rise.bytes_per_call > budget_bytes)
-      into.back().blame.push_back("Not counted, since it looks like set-up: " + growth_line(&rise));
+    if (report.steps == 1) into.back().message += ", in a run of only one step";
   }
+  mention_other_rises(into.back(), report, budget_bytes);
 }
 
 Finding check_handles(const Evidence& from, uint64_t budget) {
   std::vector<const HandleSite*> sites;
   for (const Handles& handles : from.report.handles) {
     for (const HandleSite& site : handles.sites) {
-      if (site.live > 0 && is_programs_own(site)) sites.push_back(&site);
+      if (site.live > 0 && is_programs_own(site) && site.suppressed_by.empty())
+        sites.push_back(&site);
     }
   }
   std::ranges::stable_sort(sites, std::greater(), &HandleSite::live);
-  return blaming(
+  const Finding finding = blaming(
       judged("handles", judge(from.handles(), budget, "live handles came to", Unit::handles)),
       sites, [](const HandleSite* site) {
         return blame_line(count_of(site->live, name_of(site->kind)), *site);
       });
+  return offering_rules(finding, from.report, sites);
 }
 
 }  // namespace gpumemtrace::report

@@ -10,6 +10,7 @@
 #include "report/compare/launches.h"
 #include "report/gate/checks.h"
 #include "report/query/describe.h"
+#include "report/query/growth.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -22,6 +23,7 @@ constexpr const char* no_gpu_is_allowed =
 Gate::Gate(Budgets budgets, Suppressions suppressions)
     : budgets_(std::move(budgets)), suppressions_(std::move(suppressions)) {
   if (!budgets_.baseline) return;
+  for (Report& report : budgets_.baseline->ranks) use_step_range(report, budgets_.step_range);
   suppress(*budgets_.baseline, suppressions_);
   if (budgets_.ignores_guesses) std::ranges::for_each(budgets_.baseline->ranks, ignore_guesses);
   baseline_.emplace(*budgets_.baseline, budgets_.tolerance_ppm);
@@ -31,6 +33,7 @@ Gate::Gate(Budgets budgets, Suppressions suppressions)
 void Gate::add(const std::string& subject, Document document) {
   const bool is_job = std::holds_alternative<Job>(document);
   for (Report& report : processes_in(document)) {
+    use_step_range(report, budgets_.step_range);
     suppress(report, suppressions_);
     if (budgets_.ignores_guesses) ignore_guesses(report);
     add_process(is_job ? subject + ", " + describe(report.process) : subject, report);

@@ -16,7 +16,7 @@ const char* label_of(Outcome outcome) {
 std::string details_of(const Finding& finding) {
   std::string text;
   for (const std::string& line : finding.blame) text += wrap(printable("  " + line), "    ");
-  if (!finding.rules.empty()) text += fmt::format("  {}\n", paste_hint);
+  if (!finding.rules.empty()) text += fmt::format("  {}\n", paste_hint_for(finding.rules[0]));
   for (const std::string& rule : finding.rules) text += "    " + printable(rule) + '\n';
   return text;
 }

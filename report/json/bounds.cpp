@@ -31,6 +31,10 @@ class Bounder {
         [&](size_t room) { fold_holdings(report.suppressed_leaks, room); });
     add(report.sites, [&](size_t room) { fold_sites(report.sites, room); });
     add(report.growth, [&](size_t room) { cut_growth(report, room); });
+    add(report.possible_growth, [&](size_t room) { cut_possible_growth(report, room); });
+    add_to_cut(report.suppressed_growth);
+    if (report.step_ranges)
+      add(report.step_ranges->sites, [&](size_t) { report.step_ranges = {}; });
     add(report.failures, [&](size_t room) { cut_failures(report.failures, room); });
     add_to_cut(report.idle_contexts);
     if (Sharing* sharing = report.sharing ? &*report.sharing : nullptr) {
@@ -183,6 +187,12 @@ class Bounder {
     const bool keeps_one = handles != rows.end();
     if (keeps_one) std::iter_swap(rest, handles);
     rows.erase(rest + (keeps_one ? 1 : 0), rows.end());
+  }
+
+  void cut_possible_growth(Report& report, size_t room_bytes) {
+    std::vector<Growth>& rows = report.possible_growth;
+    for (const size_t kept = fitting(rows, room_bytes); rows.size() > kept; rows.pop_back())
+      add_to(left_out_of(report).growth_bytes_per_call, rows.back().bytes_per_call);
   }
 
   static uint64_t peak_of(const Region& region) {

@@ -32,6 +32,9 @@ constexpr auto names_of(Operation) { return std::array{"allocate", "free"}; }
 constexpr auto names_of(PeakBounds::Why) {
   return std::array{"shared", "pool", "opaque", "late", "thread"};
 }
+constexpr auto names_of(GrowthCall) {
+  return std::array{"unknown", "step", "forward_pass", "range", "allocation"};
+}
 constexpr auto names_of(Change) { return change_names; }
 constexpr auto names_of(Unit) { return std::array{"bytes", "handles"}; }
 
@@ -221,7 +224,8 @@ void fields(Is<SharedSite> auto& it, auto& visit) {
 void fields(Is<Sharing> auto& it, auto& visit) { FIELD(exports), FIELD(imports), FIELD(unlisted); }
 
 void fields(Is<HandleSite> auto& it, auto& visit) {
-  FIELD(created), FIELD(live), FIELD(peak), IF_SET(mapped), origin_fields(it, visit), FIELD(stack);
+  FIELD(created), FIELD(live), FIELD(peak), IF_SET(mapped), IF_SET(suppressed_by);
+  origin_fields(it, visit), FIELD(stack);
 }
 
 void fields(Is<Handles> auto& it, auto& visit) {
@@ -239,8 +243,21 @@ void fields(Is<Failure> auto& it, auto& visit) {
 
 void fields(Is<Growth> auto& it, auto& visit) {
   FIELD(bytes_per_call), FIELD(handles_per_call), FIELD(calls), FIELD(peak);
+  IF_SET(call), IF_SET(call_range), IF_SET(after_steps), IF_SET(suppressed_by);
   origin_fields(it, visit), FIELD(stack);
 }
+
+void fields(Is<StepRange> auto& it, auto& visit) { FIELD(domain), REQUIRED(path), FIELD(calls); }
+
+void fields(Is<RisingSite::Rate> auto& it, auto& visit) {
+  REQUIRED(range), FIELD(bytes_per_call), FIELD(handles_per_call), IF_SET(is_unsure);
+}
+
+void fields(Is<RisingSite> auto& it, auto& visit) {
+  FIELD(peak), FIELD(rates), origin_fields(it, visit), FIELD(stack);
+}
+
+void fields(Is<StepRanges> auto& it, auto& visit) { REQUIRED(ranges), REQUIRED(sites); }
 
 void fields(Is<Diagnosis> auto& it, auto& visit) {
   REQUIRED(id), FIELD(bytes), FIELD(text), FIELD(advice), origin_fields(it, visit), FIELD(stack);
@@ -291,6 +308,7 @@ void fields(Is<Report> auto& it, auto& visit) {
       FIELD(diagnoses), FIELD(sites);
   IF_SET(brief_regions), IF_SET(left_out), IF_SET(dry_run), IF_SET(sharing);
   IF_SET(wrappers), IF_SET(nameless_modules);
+  IF_SET(possible_growth), IF_SET(suppressed_growth), IF_SET(step_ranges);
 }
 
 void fields(Is<Gpu> auto& it, auto& visit) {

@@ -42,14 +42,18 @@ Doubt& doubt_need(Report& report, std::string_view cause, std::string text) {
 
 uint64_t growth_per_step(const Report& report, const Device& device) {
   double bytes = 0;
-  for (const Growth& it : report.growth) {
-    if (it.device != device.ordinal || it.unplaced ||
-        !(is_device_memory(it.kind) || is_block(it.kind)))
-      continue;
-    // A range may be entered many times in a step, or once in many.
-    const double calls =
-        it.region.empty() ? 1 : static_cast<double>(it.calls) / static_cast<double>(report.steps);
-    bytes += static_cast<double>(it.bytes_per_call) * (calls < 0.5 ? calls : std::round(calls));
+  // A few steps cannot tell a leak from a warm-up, and so cannot promise that the job would finish.
+  for (const std::vector<Growth>* rows : {&report.growth, &report.possible_growth}) {
+    for (const Growth& it : *rows) {
+      if (it.device != device.ordinal || it.unplaced || it.call == GrowthCall::forward_pass ||
+          !(is_device_memory(it.kind) || is_block(it.kind)))
+        continue;
+      // A range may be entered many times in a step, or once in many.
+      const double calls = it.call == GrowthCall::step
+                               ? 1
+                               : static_cast<double>(it.calls) / static_cast<double>(report.steps);
+      bytes += static_cast<double>(it.bytes_per_call) * (calls < 0.5 ? calls : std::round(calls));
+    }
   }
   return static_cast<uint64_t>(std::min(bytes, 1e18));
 }

@@ -132,6 +132,17 @@ void Evidence::add_blind_spots() {
                     format_size(left_out->growth_bytes_per_call)))
         .up_by = left_out->growth_bytes_per_call;
   }
+  if (!report.possible_growth.empty()) {
+    uint64_t rise_bytes = 0;
+    for (const Growth& rise : report.possible_growth) add_to(rise_bytes, rise.bytes_per_call);
+    add("short_run", set_of(Figure::growth),
+        fmt::format(
+            "Memory rose in each of only {}, which cannot tell a leak from a warm-up. Run "
+            "20 or more.",
+            count_of(report.possible_growth.front().calls,
+                     report.possible_growth.front().call == GrowthCall::step ? "step" : "call")))
+        .up_by = rise_bytes;
+  }
   if (std::ranges::any_of(report.devices, lacks_bounds_in_use)) {
     add("late", set_of(Figure::in_use), "Some blocks were seen too late to be placed.").either_way =
         true;

@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "report/query/describe.h"
+#include "report/query/growth.h"
 
 namespace gpumemtrace::report {
 
@@ -17,8 +18,13 @@ std::vector<RegionGrowth> growth_by_region(const Report& report) {
     const std::string label = region_label(growth.domain, growth.region);
     // An earlier release did not name the allocator, nor find all of its segments.
     const bool is_apart = growth.unplaced || (is_block(growth.kind) && growth.allocator.empty());
-    const auto [place, is_new] = places.try_emplace({label, is_apart}, regions.size());
+    const bool spans_regions = growth.call == GrowthCall::step ||
+                               growth.call == GrowthCall::forward_pass ||
+                               growth.call == GrowthCall::range;
+    const auto [place, is_new] = places.try_emplace(
+        {spans_regions ? name_of_call(growth) : "call of " + label, is_apart}, regions.size());
     if (is_new) regions.push_back({label});
+    if (regions[place->second].label != label) regions[place->second].label = growth.call_range;
     add_to(regions[place->second].bytes_per_call, growth.bytes_per_call);
     if (growth.api != ledger::overflow_site_name)
       add_to(regions[place->second].sure_bytes_per_call, growth.bytes_per_call);
@@ -52,7 +58,8 @@ uint64_t live_handles(const Report& report) {
   for (const Handles& handles : report.handles) {
     uint64_t live = handles.live;
     for (const HandleSite& site : handles.sites) {
-      if (!is_programs_own(site)) live = minus_or_zero(live, site.live);
+      if (!is_programs_own(site) || !site.suppressed_by.empty())
+        live = minus_or_zero(live, site.live);
     }
     add_to(total, live);
   }

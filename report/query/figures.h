@@ -13,8 +13,8 @@ inline uint64_t own_bytes_per_call(const Growth& growth) {
   return is_handle(growth.kind) ? 0 : growth.bytes_per_call;
 }
 
-// Growth in bytes per call, summed over the sites of each region. Unplaced blocks are summed apart,
-// since the memory that they lie in may be growing too.
+// Growth in bytes per call, summed over the sites that share a step or a region. Unplaced blocks
+// are summed apart, since the memory that they lie in may be growing too.
 struct RegionGrowth {
   std::string label;  // Empty outside any region.
   uint64_t bytes_per_call = 0;

@@ -12,6 +12,8 @@ void for_each_site(auto& report, auto&& visit) {
   };
   each(report.leaks), each(report.suppressed_leaks), each(report.idle_contexts);
   each(report.failures), each(report.growth), each(report.set_up), each(report.sites);
+  each(report.possible_growth), each(report.suppressed_growth);
+  if (report.step_ranges) each(report.step_ranges->sites);
   for (auto& failure : report.failures) {
     each(failure.holders);
     if (failure.block) visit(*failure.block);

@@ -11,6 +11,7 @@
 #include "report/query/describe.h"
 #include "report/query/evidence.h"
 #include "report/query/figures.h"
+#include "report/query/growth.h"
 #include "report/query/in_use.h"
 #include "report/query/modules.h"
 #include "report/query/opaque_pools.h"
@@ -204,12 +205,12 @@ void add_growth(TerminalText& out, const Report& report) {
     const bool is_memory = growth.handles_per_call == 0;
     const std::string mapped =
         growth.bytes_per_call > 0 ? " (" + format_size(growth.bytes_per_call) + ")" : "";
-    out.site(is_memory ? format_size(growth.bytes_per_call)
-                       : fmt::format("{:.3g}", growth.handles_per_call),
-             fmt::format("{}per call over {}, {}",
-                         is_memory ? "" : fmt::format("{}{} ", name_of(growth.kind), mapped),
-                         count_of(growth.calls, "call"), describe_call(growth)),
-             growth, first_origins(report.growth, shown));
+    out.site(
+        is_memory ? format_size(growth.bytes_per_call)
+                  : fmt::format("{:.3g}", growth.handles_per_call),
+        fmt::format("{}{}, {}", is_memory ? "" : fmt::format("{}{} ", name_of(growth.kind), mapped),
+                    describe_calls(growth), describe_call(growth)),
+        growth, first_origins(report.growth, shown));
   }
   out.more(report.growth.size() - shown, "site");
 }

@@ -122,8 +122,8 @@ TEST_F(InUseTest, APoolThatKeepsTakingBuffersGrowsThoughItsBlocksDoNot) {
       own.apply(event::Pop{thread});
     }
     const std::vector<report::Growth> growth = own.report().growth;
-    ASSERT_EQ(growth.size(), 1U);
-    EXPECT_EQ(growth[0].bytes_per_call, keeps_blocks ? 30U : 1000U);
+    ASSERT_EQ(growth.size(), keeps_blocks ? 2U : 1U);
+    EXPECT_EQ(growth[0].bytes_per_call, keeps_blocks ? 970U : 1000U);
   }
 }
 

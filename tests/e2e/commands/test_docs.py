@@ -104,6 +104,7 @@ def test_every_command_has_an_example_and_is_in_the_man_page_and_the_completion(
 def test_every_setting_is_documented():
     declared = set(re.findall(r'"(GPUMEMTRACE_\w+)",', (ROOT / "run/settings.cpp").read_text()))
     declared |= {"GPUMEMTRACE_SUPPRESSIONS", "GPUMEMTRACE_WRAPPERS"}  # Named by constants.
+    declared.add("GPUMEMTRACE_STEP_RANGE")
     assert declared == set(
         re.findall(r"\| `(GPUMEMTRACE_\w+)`", (ROOT / "docs/usage.md").read_text())
     )
