@@ -64,7 +64,7 @@ void add_shortfalls(const Builder& from, Report& report) {
         need_cause::too_early, ledger::set_of(Figure::peak, Figure::regions), stops.back()));
   }
   if (!stops.empty() && report.steps < 2) {
-    report.doubts.push_back(make_doubt(need_cause::too_early, ledger::set_of(Figure::growth),
+    report.doubts.push_back(make_doubt("one_step", ledger::set_of(Figure::growth),
                                        "One step cannot show growth. Give --steps 20 or more."));
   }
   if (!report.dry_run) return;
