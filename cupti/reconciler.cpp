@@ -47,6 +47,7 @@ void Reconciler::start(bool sets_pool_sizes, uint64_t now_ns) {
   sets_pool_sizes_ = sets_pool_sizes;
   expected_.reserve(4 * most_remembered);  // Copying it as it grows would hold the lock for long.
   ledger_.apply(ledger::event::LateEventsExpected{true}, now_ns);
+  say_what_is_awaited(now_ns);
 }
 
 void Reconciler::stop(uint64_t now_ns) {
@@ -56,13 +57,50 @@ void Reconciler::stop(uint64_t now_ns) {
   expected_.clear();
   tally_ = {};
   ledger_.apply(ledger::event::LateEventsExpected{false}, now_ns);
+  say_what_is_awaited(now_ns);
+}
+
+void Reconciler::note_bypass(uint64_t now_ns) {
+  is_bypassed_ = true;
+  say_what_is_awaited(now_ns);
+}
+
+// Whether a record waits that no hooked call can be matched with. Each record is searched for once,
+// and only a few at a time, since busy threads leave many waiting.
+bool Reconciler::has_unseen_record() {
+  int searches_left = 4;
+  for (Unmatched& it : unmatched_) {
+    const Record& record = it.record;
+    if (!it.is_unseen) {
+      if (it.arrived_ns > all_returned_ns_ || searches_left-- == 0) break;
+      const auto may_be_its = [&](const Expected& expected) {
+        return !expected.confirmed && tally_key(expected.call) == tally_key(record) &&
+               expected.call.start_ns <= it.arrived_ns;
+      };
+      it.is_unseen = record.kind != Kind::static_variable && !it.was_owned && !is_owned(record) &&
+                     !tally_.contains(tally_key(record)) &&
+                     std::none_of(expected_.rbegin(), expected_.rend(), may_be_its);
+    }
+    if (it.is_unseen.value_or(false)) return true;
+  }
+  return false;
+}
+
+// A kill loses the records that are still on their way, so the state has to say whether they
+// matter.
+void Reconciler::say_what_is_awaited(uint64_t now_ns) {
+  const ledger::Summary& summary = ledger_.state().summary();
+  const bool awaits = active_ && (is_bypassed_ || summary.cupti_added > 0 || has_unseen_record());
+  if (awaits != (summary.awaits_late_events != 0))
+    ledger_.apply(ledger::event::LateEventsAwaited{awaits}, now_ns);
 }
 
 void Reconciler::expect(const HookedCall& call) {
   if (!active_) return;
   expected_.push_back({call});
   if (call.frees_late_block) {
-    hooks_events_.push_back({call.end_ns, call.address, 0, {}, LateEvent::Type::release});
+    note_bypass(call.end_ns);
+    hooks_events_.push_back({{call.end_ns, call.address, 0, {}, LateEvent::Type::release}, true});
     if (hooks_events_.size() > most_unconfirmed) settle(all_returned_ns_, true, call.end_ns);
   }
   if (expected_.size() >= tidy_at_size_ + most_remembered) tidy();
@@ -102,7 +140,7 @@ void Reconciler::note_reset(int device, uint64_t start_ns, uint64_t end_ns) {
   if (resets_.size() >= most_remembered) resets_.erase(resets_.begin());
   resets_.emplace(end_ns, start_ns);
   if (device != ledger::no_device) {
-    hooks_events_.push_back({end_ns, 0, 0, {.device = device}, LateEvent::Type::reset});
+    hooks_events_.push_back({{end_ns, 0, 0, {.device = device}, LateEvent::Type::reset}});
   }
 }
 
@@ -174,7 +212,10 @@ void Reconciler::confirm(Expected& expected, const Record& record) {
         std::find_if(hooks_events_.rbegin(), hooks_events_.rend(), [&](const LateEvent& it) {
           return it.address == record.address && it.time_ns == expected.call.end_ns;
         });
-    if (event != hooks_events_.rend()) event->time_ns = record.time_ns;
+    if (event != hooks_events_.rend()) {
+      event->time_ns = record.time_ns;
+      event->awaits_record = false;
+    }
   }
   if (expected.call.pool == ledger::PoolId::none || record.pool_address == 0) return;
   // The ledger gives the id of a destroyed pool to a later one, whose address then takes its place.
@@ -240,14 +281,16 @@ void Reconciler::match_the_rest(uint64_t until_ns, bool leaves_doubts) {
       uint64_t& arrived_ns = unmatched.arrived_ns;
       if (by != By::time && arrived_ns > until_ns) continue;
       const auto wanted = key(record, record.time_ns);
+      // Whatever CUPTI's clock says, a record cannot have arrived before its call began.
       const auto fits = [&](auto at) {
         return at != waiting.end() && at->first.first == wanted.first &&
-               (by != By::time || is_inside(at->second->call, record));
+               (by == By::time ? is_inside(at->second->call, record)
+                               : at->second->call.start_ns <= arrived_ns);
       };
       auto at = waiting.lower_bound(wanted);
       if (!fits(at) && at != waiting.begin()) --at;
       if (!fits(at)) continue;
-      if (by == By::address && leaves_doubts) {
+      if (by != By::time && leaves_doubts) {
         arrived_ns = until_ns + 1;  // The call's own record may still come.
         continue;
       }
@@ -290,6 +333,7 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns,
   ledger_.apply(std::exchange(counts_, {}), now_ns);
   // A buffer may end between two records of one call, and the second then comes much later.
   if (!records.empty() && records.back().correlation != 0) remember_for_duplicates(records.back());
+  say_what_is_awaited(now_ns);
   // A record stays while it may belong to a call that has not returned yet.
   if (unmatched_.empty() || unmatched_.front().arrived_ns >= all_returned_ns) return;
   if (unmatched_.size() > most_remembered) {
@@ -303,10 +347,24 @@ void Reconciler::accept(std::span<const Record> records, uint64_t now_ns,
 void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) {
   now_ns_ = now_ns;
   match_the_rest(until_ns, leaves_doubts);
+  // The ledger must get the events of one address in order, so those that wait hold up later ones.
+  // A reset, whose address is 0, concerns every address.
+  Map<uint64_t, uint64_t> held_from_ns;
+  for (const Unmatched& it : unmatched_) {
+    if (it.arrived_ns <= until_ns) continue;
+    for (const uint64_t address : {it.record.address, uint64_t{0}}) {
+      uint64_t& time_ns = held_from_ns.try_emplace(address, UINT64_MAX).first.value();
+      time_ns = std::min(time_ns, it.record.time_ns);
+    }
+  }
+  const auto is_held = [&](const auto& it) {
+    const auto found = held_from_ns.find(it.address);
+    return found != held_from_ns.end() && found->second <= it.time_ns;
+  };
   std::vector<LateEvent> events;
   std::erase_if(unmatched_, [&](const Unmatched& unmatched) {
     const Record& record = unmatched.record;
-    if (unmatched.arrived_ns > until_ns) return false;
+    if (unmatched.arrived_ns > until_ns || (leaves_doubts && is_held(record))) return false;
     // The tally is tried once more, ignoring the record's time, since CUPTI's clock may have
     // drifted.
     if (belongs_to_an_old_call(record) || take_from_tally(record) || is_owned(record)) return true;
@@ -336,16 +394,18 @@ void Reconciler::settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns) 
   tsl::robin_set<uint64_t, MixingHash> arrived;
   for (const LateEvent& event : events) arrived.insert(event.address);
   const bool waits = until_ns != UINT64_MAX && hooks_events_.size() <= most_unconfirmed;
-  std::erase_if(hooks_events_, [&](const LateEvent& event) {
+  std::erase_if(hooks_events_, [&](const HooksEvent& event) {
     const bool has_block = event.type == LateEvent::Type::reset ||
                            arrived.contains(event.address) ||
                            ledger_.find(ledger::Space::late_address, event.address);
-    if (waits && (event.time_ns > until_ns || !has_block)) return false;
+    if (waits && (event.time_ns > until_ns || !has_block || event.awaits_record || is_held(event)))
+      return false;
     events.push_back(event);
     return true;
   });
   ledger_.apply(std::exchange(counts_, {}), now_ns);
   if (!events.empty()) ledger_.apply(ledger::event::LateEvents{std::move(events)}, now_ns);
+  say_what_is_awaited(now_ns);
 }
 
 }  // namespace gpumemtrace::cupti

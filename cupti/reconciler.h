@@ -48,6 +48,9 @@ class Reconciler {
   // Releases during a reset are the driver's doing, not the program's.
   void note_reset(int device, uint64_t start_ns, uint64_t end_ns);
 
+  // There is evidence that the program allocates past the hooks.
+  void note_bypass(uint64_t now_ns);
+
   // Every hooked call that started before `all_returned_ns` has been given to expect().
   void accept(std::span<const Record> records, uint64_t now_ns, uint64_t all_returned_ns);
 
@@ -66,6 +69,11 @@ class Reconciler {
     // These two are about addresses that were owned for now, and have been forgotten since.
     bool was_owned = false;
     bool may_have_been_owned = false;
+    std::optional<bool> is_unseen;  // Empty until has_unseen_record() has looked at it.
+  };
+  // A hook's free of a block that no hook saw, or a reset.
+  struct HooksEvent : ledger::LateEvent {
+    bool awaits_record = false;
   };
   struct LatelyOwned {
     AddressSet addresses;
@@ -85,6 +93,8 @@ class Reconciler {
   bool is_owned(const Record& record) const;
   void disown(const LatelyOwned& old);
   void tidy();
+  bool has_unseen_record();
+  void say_what_is_awaited(uint64_t now_ns);
   void settle(uint64_t until_ns, bool leaves_doubts, uint64_t now_ns);
 
   ledger::Ledger& ledger_;
@@ -94,6 +104,7 @@ class Reconciler {
   bool takes_records_ = true;
   bool sets_pool_sizes_ = false;
   bool owns_arrays_ = false;
+  bool is_bypassed_ = false;
   std::vector<Expected> expected_;  // In the order that they ended.
   size_t tidy_at_size_ = 0;
   uint64_t all_returned_ns_ = 0;
@@ -105,7 +116,7 @@ class Reconciler {
   bool skipped_a_record_ = false;
   std::array<Seen, 2> seen_;
   std::vector<Unmatched> unmatched_;
-  std::vector<ledger::LateEvent> hooks_events_;
+  std::vector<HooksEvent> hooks_events_;
   AddressSet owned_;
   std::array<LatelyOwned, 2> lately_owned_;  // The newer comes first.
   uint64_t disowned_ns_ = 0;                 // What was owned for now before this is forgotten.

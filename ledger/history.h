@@ -2,9 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "base/hash.h"
 #include "ledger/state/kinds.h"
 
 namespace gpumemtrace::ledger {
@@ -24,21 +27,20 @@ struct PastEvent {
 
 class History {
  public:
-  static constexpr size_t capacity = 1 << 16;
-
-  void enable() {
-    enabled_ = true;
+  // `is_whole` says that no memory has been allocated so far.
+  void enable(size_t capacity, ScopeId scope, bool is_whole) {
+    capacity_ = capacity;
+    first_scope_ = scope;
+    older_scopes_ = {{0, scope}};
+    is_whole_ = is_whole;
     events_.reserve(capacity);
   }
-  bool enabled() const { return enabled_; }
+  bool enabled() const { return capacity_ > 0; }
 
   void add(const PastEvent& event) {
-    if (events_.size() < capacity) return events_.push_back(event);
-    PastEvent& oldest = events_[oldest_];
-    forgotten_ns_ = oldest.time_ns;
-    if (oldest.is_range()) first_scope_ = oldest.scope;
-    oldest = event;
-    oldest_ = (oldest_ + 1) % capacity;
+    if (events_.size() < capacity_) return events_.push_back(event);
+    forget(std::exchange(events_[oldest_], event));
+    if (++oldest_ == capacity_) oldest_ = 0;
   }
 
   // Empties the history, and returns its events, oldest first.
@@ -48,15 +50,49 @@ class History {
     return std::exchange(events_, {});
   }
 
-  bool reaches_back_to(uint64_t time_ns) const { return time_ns >= forgotten_ns_; }
+  bool is_whole() const { return is_whole_; }
+  // The history has every event that came after this time.
+  uint64_t horizon_ns() const { return horizon_ns_; }
   ScopeId first_scope() const { return first_scope_; }
 
+  // The scope at a time before the horizon. Scopes are kept for longer than other events.
+  std::optional<ScopeId> older_scope(uint64_t time_ns) const {
+    const auto after = std::ranges::upper_bound(older_scopes_, time_ns, {}, &Change::first);
+    if (after == older_scopes_.begin()) return {};
+    return std::prev(after)->second;
+  }
+
+  // A late release found no block at its address. Its allocation may be reported later still.
+  void add_early_release(uint64_t address, uint64_t time_ns) {
+    if (early_releases_.size() >= capacity_) early_releases_.clear();
+    early_releases_[address] = time_ns;
+  }
+  uint64_t early_release_ns(uint64_t address) const {
+    return value_or_blank(early_releases_, address);
+  }
+
+  Map<uint64_t, uint64_t> late_births;  // When each live block that came late was made, by address.
+
  private:
+  using Change = std::pair<uint64_t, ScopeId>;
+
+  void forget(const PastEvent& event) {
+    is_whole_ = false;
+    horizon_ns_ = std::max(horizon_ns_, event.time_ns);
+    if (!event.is_range()) return;
+    first_scope_ = event.scope;
+    older_scopes_.emplace_back(event.time_ns, event.scope);
+    if (older_scopes_.size() > capacity_) older_scopes_.pop_front();
+  }
+
   std::vector<PastEvent> events_;
+  size_t capacity_ = 0;
   size_t oldest_ = 0;
-  uint64_t forgotten_ns_ = 0;
+  uint64_t horizon_ns_ = 0;
   ScopeId first_scope_ = ScopeId::none;
-  bool enabled_ = false;
+  bool is_whole_ = false;
+  std::deque<Change> older_scopes_;
+  Map<uint64_t, uint64_t> early_releases_;
 };
 
 }  // namespace gpumemtrace::ledger

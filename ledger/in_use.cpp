@@ -2,6 +2,7 @@
 #include "ledger/in_use.h"
 
 #include "base/prefetch.h"
+#include "ledger/distant_past.h"
 #include "ledger/state/shares.h"
 
 namespace gpumemtrace::ledger {
@@ -51,28 +52,29 @@ void InUse::copy_live_figures() {
       use.allocated_bytes = live.allocated_bytes;
       use.live_bytes = live.live_bytes;
       use.peak_bytes = live.peak_bytes;
+      use.unsure_bytes = live.unsure_bytes;
+      use.ceiling_bytes = live.ceiling_bytes;
     }
   }
 }
 
-void InUse::mark_inexact(SiteId site) {
-  const AccountId account = store_.sites[site].in_use.account;
-  if (account != AccountId::none) store_.accounts[account].peak_inexact = 1;
-}
-
 void InUse::enqueue(const ChangeRow& change) {
-  if (stage_ == Stage::remembering || store_.changes.has_room()) return remember(change);
+  const size_t count = store_.bounds.pending_changes;
+  if (stage_ == Stage::remembering || takes_late_changes_ || store_.changes.size() <= count)
+    return remember(change);
   uint32_t& oldest = store_.summary().oldest_change;
   if (store_.changes[1 + oldest].site != SiteId::none) settle_oldest();
   store_.changes[1 + oldest] = change;
-  oldest = (oldest + 1) % limits::pending_changes;
-  fetch_early(&store_.changes[1 + (oldest + 4) % limits::pending_changes]);
+  if (++oldest == count) oldest = 0;
+  if (oldest + 4 < count) fetch_early(&store_.changes[1 + oldest + 4]);
 }
 
 [[gnu::noinline]] void InUse::remember(const ChangeRow& change) {
-  if (stage_ == Stage::counting) {
+  if (takes_late_changes_) {
+    late_.push_back(change);
+  } else if (stage_ == Stage::counting) {
     store_.changes.append(change);
-  } else if (remembered_.size() < limits::pending_changes) {
+  } else if (remembered_.size() < store_.bounds.pending_changes) {
     remembered_.push_back(change);
   } else {
     stage_ = Stage::equal_to_live;
@@ -81,24 +83,19 @@ void InUse::enqueue(const ChangeRow& change) {
 }
 
 // The rows of old changes have left the processor's cache, and a batch fetches them together. Each
-// change leaves a blank row behind, which keeps its time so that sort() leaves it at the front.
+// change leaves a blank row behind.
 [[gnu::noinline]] void InUse::settle_oldest() {
-  constexpr uint32_t batch = 128;
-  const uint32_t oldest = store_.summary().oldest_change;
-  const auto row = [&](uint32_t at) -> ChangeRow& {
-    return store_.changes[1 + (oldest + at) % limits::pending_changes];
-  };
-  for (uint32_t at = 0; at < batch; ++at) {
-    const SiteRow& site = store_.sites[row(at).site];
+  const std::span<ChangeRow> rest =
+      store_.changes.rows().subspan(1 + store_.summary().oldest_change);
+  const std::span<ChangeRow> batch =
+      rest.first(std::min(rest.size(), (store_.bounds.pending_changes + 127) / 128));
+  for (const ChangeRow& change : batch) {
+    const SiteRow& site = store_.sites[change.site];
     fetch_early(&site.in_use.live_bytes);
     fetch_early(&site.in_use.leaf_count);
   }
-  for (uint32_t at = 0; at < batch; ++at) {
-    const ChangeRow due = std::exchange(row(at), ChangeRow{row(at).time_ns});
-    if (due.time_ns < settled_ns_) mark_inexact(due.site);
-    settled_ns_ = std::max(settled_ns_, due.time_ns);
-    settle_change(store_, due);
-  }
+  settled_ns_ = std::max(settled_ns_, batch.back().time_ns);
+  for (ChangeRow& change : batch) settle_change(store_, std::exchange(change, {}));
 }
 
 ChangeRow* InUse::waiting_rise(SiteId site, uint64_t key) {
@@ -111,35 +108,68 @@ ChangeRow* InUse::waiting_rise(SiteId site, uint64_t key) {
   return nullptr;
 }
 
-uint64_t InUse::strike(SiteId site, uint64_t key, uint64_t size_bytes, uint64_t time_ns) {
+uint64_t InUse::strike(SiteId site, uint64_t key, uint64_t size_bytes) {
   if (!is_in_use(store_.sites[site])) return 0;
   if (ChangeRow* change = waiting_rise(site, key)) {
     change->type = ChangeRow::Type::none;
     return change->time_ns;
   }
-  mark_inexact(site);
-  enqueue({time_ns, key, size_bytes, site, ChangeRow::Type::fall});
+  // The changes that still wait then never count the segment.
+  Share& share = store_.sites[site].in_use;
+  lower_share(store_, share, size_bytes, settled_ns_);
+  for_each_use(store_, share, [&](UseRow& use) { use.allocated_bytes -= size_bytes; });
+  doubt_peaks(store_, share, size_bytes, 0);
   return 0;
 }
 
-uint64_t InUse::hand_over(SiteId from, SiteId to, uint64_t key, uint64_t size_bytes,
-                          uint64_t time_ns) {
+uint64_t InUse::hand_over(SiteId from, SiteId to, uint64_t key, uint64_t size_bytes) {
   if (!is_in_use(store_.sites[from])) return 0;
   if (ChangeRow* change = waiting_rise(from, key)) {
     change->site = to;
     return change->time_ns;
   }
-  enqueue({time_ns, key, size_bytes, from, ChangeRow::Type::fall});
-  enqueue({time_ns, key, size_bytes, to, ChangeRow::Type::rise});
+  lower_share(store_, store_.sites[from].in_use, size_bytes, settled_ns_);
+  raise_share(store_, store_.sites[to].in_use, to, size_bytes, settled_ns_, false);
   return 0;
 }
 
-void InUse::sort() {
-  const std::span<ChangeRow> queue =
-      stage_ == Stage::counting ? store_.changes.rows().subspan(1) : std::span(remembered_);
-  std::rotate(queue.begin(), queue.begin() + std::exchange(store_.summary().oldest_change, 0),
-              queue.end());
+void InUse::settle_in_the_past(std::span<const ChangeRow> changes) {
+  DistantPast past(store_);
+  for (const ChangeRow& change : changes) {
+    Share& share = store_.sites[change.site].in_use;
+    if (change.type == ChangeRow::Type::rise) {
+      raise_share(store_, share, change.site, change.size_bytes, settled_ns_, false);
+      for_each_use(store_, share, [&](UseRow& use) { use.allocated_bytes += change.size_bytes; });
+      past.rose(share, change);
+    } else {
+      settle_change(store_, change);
+      past.fell(share, change);
+    }
+  }
+  past.finish(settled_ns_);
+}
+
+void InUse::merge_late_changes() {
+  takes_late_changes_ = false;
+  const std::vector<ChangeRow> late = std::exchange(late_, {});
+  if (late.empty()) return;
+  const auto within_reach = std::ranges::partition_point(
+      late, [&](const ChangeRow& it) { return it.time_ns < settled_ns_; });
+  settle_in_the_past({late.begin(), within_reach});
+
+  std::vector<ChangeRow> queue = std::exchange(remembered_, {});
+  const size_t count = store_.changes.size() - 1;
+  for (size_t at = 0; at < count; ++at) {
+    const ChangeRow& change = store_.changes[1 + (store_.summary().oldest_change + at) % count];
+    if (change.type != ChangeRow::Type::none) queue.push_back(change);
+  }
+  queue.insert(queue.end(), within_reach, late.end());
   std::ranges::stable_sort(queue, {}, &ChangeRow::time_ns);
+  store_.changes.entry->rows = 1;
+  store_.summary().oldest_change = 0;
+  for (const ChangeRow& change : queue) {
+    if (stage_ != Stage::equal_to_live) enqueue(change);
+  }
 }
 
 }  // namespace gpumemtrace::ledger

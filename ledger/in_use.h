@@ -28,14 +28,15 @@ class InUse {
 
   // Removes a block's allocation from the queue, since the block has turned out to be a segment.
   // Returns the time of that allocation, or 0 if it has already left the queue. In that case the
-  // segment counts whole until now, and the peak is not exact.
-  uint64_t strike(SiteId site, uint64_t key, uint64_t size_bytes, uint64_t time_ns);
+  // peaks that the segment may have counted in get bounds.
+  uint64_t strike(SiteId site, uint64_t key, uint64_t size_bytes);
 
   // A live block changes to another site. Returns what strike() does.
-  uint64_t hand_over(SiteId from, SiteId to, uint64_t key, uint64_t size_bytes, uint64_t time_ns);
+  uint64_t hand_over(SiteId from, SiteId to, uint64_t key, uint64_t size_bytes);
 
-  // Puts the queue back in order of time, after late events have joined it.
-  void sort();
+  // The changes that are added between these two calls are put in their places in time.
+  void start_late_changes() { takes_late_changes_ = true; }
+  void merge_late_changes();
 
  private:
   enum class Stage : uint8_t { remembering, equal_to_live, counting };
@@ -45,7 +46,7 @@ class InUse {
   void remember(const ChangeRow& change);
   void settle_oldest();
   void copy_live_figures();
-  void mark_inexact(SiteId site);
+  void settle_in_the_past(std::span<const ChangeRow> changes);
 
   StateStore& store_;
   Accounts& accounts_;
@@ -53,6 +54,8 @@ class InUse {
   Stage stage_ = Stage::remembering;
   std::vector<ChangeRow> remembered_;  // Every change so far, before the first allocator.
   uint64_t settled_ns_ = 0;
+  bool takes_late_changes_ = false;
+  std::vector<ChangeRow> late_;
 };
 
 }  // namespace gpumemtrace::ledger

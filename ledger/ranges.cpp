@@ -35,7 +35,7 @@ void Ranges::enter(const OpenRange& range, uint64_t host_rss_bytes) {
   if (region.rss_before_bytes == 0) region.rss_before_bytes = host_rss_bytes;
   regions_.open(range.region, first);
   if (history_.enabled()) {
-    history_.add({range.start_ns, 0, 0, index(range.region), scope(ThreadId::none),
+    history_.add({range.start_ns, 0, 0, index(range.region), scope_of_late_blocks(),
                   first ? PastEvent::Type::first_entry : PastEvent::Type::entry});
   }
 }
@@ -49,7 +49,7 @@ void Ranges::leave(const OpenRange& range, uint64_t time_ns, uint64_t host_rss_b
   regions_.add_span({range.start_ns, time_ns, range.region});
   if (history_.enabled()) {
     history_.add(
-        {time_ns, 0, 0, index(range.region), scope(ThreadId::none), PastEvent::Type::exit});
+        {time_ns, 0, 0, index(range.region), scope_of_late_blocks(), PastEvent::Type::exit});
   }
 }
 
@@ -70,6 +70,7 @@ void Ranges::end_thread(ThreadId id, uint64_t time_ns) {
     while (!domain.open.empty()) close(domain, {id, {}, 0, domain.open.back().key}, time_ns);
   }
   thread.domains.clear();
+  thread.client = ThreadId::none;
   if (!std::exchange(thread.has_ended, true)) unused_threads_.push_back(id);
 }
 
@@ -142,8 +143,9 @@ void Ranges::end(const event::RangeEnd& end, uint64_t time_ns) {
 }
 
 ScopeId Ranges::scope_among_ranges(ThreadId id) {
-  const ThreadRanges& own = *threads_[index(id)];
-  if (started_regions_.empty()) {
+  const ThreadRanges& asking = *threads_[index(id)];
+  const ThreadRanges& own = asking.open_count > 0 ? asking : *threads_[index(asking.client)];
+  if (started_regions_.empty() && (own.client == ThreadId::none || &own != &asking)) {
     // As a rule, the only ranges that matter are one thread's, and in one domain.
     const bool is_alone = threads_with_ranges_.size() == 1;
     const ThreadRanges& thread = is_alone ? *threads_with_ranges_.front() : own;
@@ -156,18 +158,36 @@ ScopeId Ranges::scope_among_ranges(ThreadId id) {
   return combined_scope(own);
 }
 
+// Two calls of one region must not both be charged, so the client's is then only possible.
+void Ranges::borrow_from_client(const ThreadRanges& client) {
+  for (const auto& domain : client.domains) {
+    if (domain.open.empty()) continue;
+    const bool repeats = std::ranges::any_of(chosen_, [&](const auto* own) {
+      return own->open.front().region == domain.open.front().region;
+    });
+    (repeats ? possible_ : chosen_).push_back(&domain);
+  }
+}
+
 // A thread that is in no range of the default domain may be working for another thread. It borrows
-// the ranges of each domain that just one other thread has open. A named domain is not borrowed if
-// it was opened after the thread's own ranges, since it cannot then be the cause of their work.
+// the ranges of each domain that just one other thread has open. Where several have, it may be in
+// any of theirs. A named domain is not borrowed if it was opened after the thread's own ranges,
+// since it cannot then be the cause of their work.
 void Ranges::choose_pushed(const ThreadRanges& thread) {
   chosen_.clear();
-  uint64_t own_serial = UINT64_MAX;
+  possible_.clear();
   for (const auto& domain : thread.domains) {
-    if (domain.open.empty()) continue;
-    chosen_.push_back(&domain);
-    own_serial = std::min(own_serial, domain.open.front().serial);
+    if (!domain.open.empty()) chosen_.push_back(&domain);
   }
-  if (!chosen_.empty() && chosen_.front()->name == StringId::none) return;
+  borrow_from_client(*threads_[index(thread.client)]);
+  const auto known = std::ssize(chosen_);
+  const auto has_own = [&](StringId name) {
+    return std::any_of(chosen_.begin(), chosen_.begin() + known,
+                       [&](const auto* it) { return it->name == name; });
+  };
+  if (has_own(StringId::none)) return;
+  uint64_t own_serial = UINT64_MAX;
+  for (const auto* domain : chosen_) own_serial = std::min(own_serial, domain->open.front().serial);
   const auto is_open_elsewhere = [&](const ThreadRanges::Domain& domain) {
     return std::ranges::any_of(threads_with_ranges_, [&](const ThreadRanges* other) {
       return std::ranges::any_of(other->domains, [&](const auto& it) {
@@ -177,12 +197,37 @@ void Ranges::choose_pushed(const ThreadRanges& thread) {
   };
   for (const ThreadRanges* lender : threads_with_ranges_) {
     for (const auto& domain : lender->domains) {
-      if (lender == &thread || domain.open.empty()) continue;
-      const bool encloses =
-          domain.name == StringId::none || domain.open.front().serial < own_serial;
-      if (encloses && !is_open_elsewhere(domain)) chosen_.push_back(&domain);
+      if (domain.open.empty() || has_own(domain.name)) continue;
+      if (domain.name == StringId::none || domain.open.front().serial < own_serial)
+        (is_open_elsewhere(domain) ? possible_ : chosen_).push_back(&domain);
     }
   }
+}
+
+void Ranges::add_possible_regions() {
+  const auto sure = std::ssize(scratch_);
+  const auto is_sure = [&](RegionId region) {
+    return std::any_of(scratch_.begin(), scratch_.begin() + sure, [&](RegionId at) {
+      while (at > region) at = store_.regions[at].parent;  // A parent's row comes first.
+      return at == region;
+    });
+  };
+  scratch_.push_back(RegionId::none);
+  if (!lists_possible_) return;
+  for (const auto* domain : possible_) {
+    for (RegionId at = domain->open.back().region; at != RegionId::none && !is_sure(at);
+         at = store_.regions[at].parent)
+      scratch_.push_back(at);
+  }
+  const auto first = scratch_.begin() + sure + 1;
+  if (first == scratch_.end()) return scratch_.pop_back();
+  std::sort(first, scratch_.end());
+  scratch_.erase(std::unique(first, scratch_.end()), scratch_.end());
+  // Each new list makes new sites, which must not crowd out the others.
+  const bool has_room = scratch_.size() - sure - 1 <= store_.bounds.possible_regions &&
+                        scope_words_ <= most_scope_words / 2 &&
+                        store_.sites.size() <= store_.bounds.sites_before_folding;
+  if (!has_room && !scope_ids_.contains(scratch_)) scratch_.resize(sure + 1);
 }
 
 ScopeId Ranges::combined_scope(const ThreadRanges& thread) {
@@ -202,9 +247,27 @@ ScopeId Ranges::combined_scope(const ThreadRanges& thread) {
     return store_.regions[region].domain == StringId::none;
   });
   if (users != scratch_.end()) std::rotate(scratch_.begin(), users, users + 1);
+  if (store_.keeps_bounds && !possible_.empty()) add_possible_regions();
+  return scope_of_scratch();
+}
 
+// This is asked at every entry and exit, and is seldom needed. It must leave room for real blocks.
+ScopeId Ranges::scope_of_late_blocks() {
+  lists_possible_ = scope_words_ <= most_scope_words / 16;
+  const ScopeId id = scope(ThreadId::none);
+  lists_possible_ = true;
+  return id;
+}
+
+ScopeId Ranges::scope_of_any_region() {
+  scratch_.assign(1, RegionId::none);
+  return scope_of_scratch();
+}
+
+ScopeId Ranges::scope_of_scratch() {
   if (scratch_.empty()) return ScopeId::none;
-  if (scratch_.size() == 1) return ScopeId{index(scratch_.front())};
+  if (scratch_.size() == 1 && scratch_.front() != RegionId::none)
+    return ScopeId{index(scratch_.front())};
   if (const auto found = scope_ids_.find(scratch_); found != scope_ids_.end()) return found->second;
   if (scope_words_ > most_scope_words) {
     catalog_.doubt(Cause::ranges_overlapped);
@@ -229,7 +292,7 @@ bool Ranges::knows(ScopeId scope) const {
     lanes.add_bytes(region, change_bytes);
 }
 
-std::vector<RegionId> Ranges::leaves(ScopeId scope) const {
+std::vector<RegionId> Ranges::regions_of(ScopeId scope) const {
   if (index(scope) >= first_combined_scope) return *scopes_[index(scope) - first_combined_scope];
   if (scope == ScopeId::none) return {};
   return {RegionId{index(scope)}};

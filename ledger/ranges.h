@@ -32,6 +32,7 @@ struct ThreadRanges {
   std::vector<Domain> domains;
   size_t open_count = 0;
   bool has_ended = false;
+  ThreadId client = ThreadId::none;  // The thread that this one is known to work for.
 };
 
 class Ranges {
@@ -43,6 +44,9 @@ class Ranges {
 
   ThreadId start_thread();
   void end_thread(ThreadId id, uint64_t time_ns);
+  void set_client(ThreadId id, ThreadId client) {
+    if (id != ThreadId::none) threads_[index(id)]->client = client != id ? client : ThreadId::none;
+  }
   int push(const event::Push& push, uint64_t time_ns);
   int pop(const event::Pop& pop, uint64_t time_ns);
   uint64_t start(const event::RangeStart& start, uint64_t time_ns);
@@ -55,8 +59,12 @@ class Ranges {
   size_t combined_scopes() const { return scopes_.size(); }
 
   // A scope is the set of regions that a block is charged to. This gives the innermost of them, of
-  // which the first names the site.
-  std::vector<RegionId> leaves(ScopeId scope) const;
+  // which the first names the site. RegionId::none may follow, and then each further region that
+  // the block may be in. If there is none after it, the block may be in any region.
+  std::vector<RegionId> regions_of(ScopeId scope) const;
+  ScopeId scope_of_any_region();
+  // The scope of a block that is made now by an unknown thread.
+  ScopeId scope_of_late_blocks();
   void add_to_lanes(ScopeId scope, uint64_t change_bytes);
 
   bool knows(ThreadId id) const { return index(id) < threads_.size(); }
@@ -69,7 +77,10 @@ class Ranges {
   int close(ThreadRanges::Domain& domain, const event::Pop& pop, uint64_t time_ns);
   ScopeId scope_among_ranges(ThreadId id);
   void choose_pushed(const ThreadRanges& thread);
+  void borrow_from_client(const ThreadRanges& client);
+  void add_possible_regions();
   ScopeId combined_scope(const ThreadRanges& thread);
+  ScopeId scope_of_scratch();
 
   StateStore& store_;
   Catalog& catalog_;
@@ -88,8 +99,10 @@ class Ranges {
   std::map<std::vector<RegionId>, ScopeId> scope_ids_;
   std::vector<const std::vector<RegionId>*> scopes_;
   size_t scope_words_ = 0;
-  // These two are scratch space, kept to save allocations.
+  bool lists_possible_ = true;
+  // These are scratch space, kept to save allocations.
   std::vector<const ThreadRanges::Domain*> chosen_;
+  std::vector<const ThreadRanges::Domain*> possible_;
   std::vector<RegionId> scratch_;
 };
 

@@ -94,6 +94,8 @@ void Regions::add_missing_uses(RegionId id) {
                                                  .next = region.first_use})};
     ++region.use_count;
   }
+  // Catalog::doubt() would add a text, which would shift the ids in an earlier release's recording.
+  if (region.use_count < tracked_.size()) store_.summary().doubts |= set_of(Cause::ranges_lost);
 }
 
 UseId Regions::use(RegionId region, AccountId account) {

@@ -1,6 +1,7 @@
 // The tree of regions, and each region's share of each account.
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,7 @@ class Regions {
 
   // From now on regions have a share of this account.
   void track(AccountId account);
+  bool tracks(AccountId account) const { return std::ranges::count(tracked_, account) > 0; }
   // Gives UseId::none for an account that is not tracked.
   UseId use(RegionId region, AccountId account);
 

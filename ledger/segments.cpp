@@ -135,7 +135,7 @@ void Segments::carve(const Holder& holder, AllocatorId allocator, uint64_t time_
   if (std::exchange(origin.standing, Standing::carved) == Standing::carved) return;
   if (origin.segment_of == AllocatorId::none) origin.segment_of = allocator;
   const SiteId carved = sites_.site(origin);
-  const uint64_t birth_ns = in_use_.strike(block.site, holder.key, block.size_bytes, time_ns);
+  const uint64_t birth_ns = in_use_.strike(block.site, holder.key, block.size_bytes);
   sites_.move_past(block.site, carved, block.size_bytes, birth_ns);
   move(holder.key, block, carved, time_ns);
 }
@@ -146,8 +146,7 @@ void Segments::rename(uint64_t address, Block& block, StringId name, uint64_t ti
   if (std::exchange(origin.name, name) == name || origin.standing == Standing::orphaned) return;
   const SiteId named = sites_.site(origin);
   if (named == block.site) return;
-  const uint64_t birth_ns =
-      in_use_.hand_over(block.site, named, address, block.size_bytes, time_ns);
+  const uint64_t birth_ns = in_use_.hand_over(block.site, named, address, block.size_bytes);
   sites_.move_past(block.site, named, block.size_bytes, birth_ns);
   move(address, block, named, time_ns);
 }
@@ -202,7 +201,31 @@ Segments::Segment* Segments::find_or_claim(AllocatorId allocator, uint64_t addre
     segment.counted_in = account;
     accounts_.add_segment(account, segment.end - segment.start);
   }
+  for (auto& [other, theirs] : segments_) {
+    const auto same = theirs.upper_bound(address);
+    if (other != allocator && same != theirs.end() && same->second.start <= address &&
+        same->second.space == segment.space)
+      same->second.is_shared = segment.is_shared = true;
+  }
   return &own.emplace_hint(next, segment.end, segment)->second;
+}
+
+// A block that is announced over live ones may be their segment, or may have replaced them.
+[[gnu::noinline]] void Segments::note_overlap(AllocatorId allocator, const Segment& segment,
+                                              uint64_t address, const Block& block) {
+  if (segment.device == no_device) return;
+  for (const auto& [other, theirs] : segments_) {
+    const Segment* same = find(other, address);
+    if (same == nullptr || same->space != segment.space || same->live_blocks == 0) continue;
+    // Only a pool of the program's own can overlap itself, and there an equal address ends a block.
+    const bool is_own = other == allocator;
+    if (is_own && store_.sites[block.site].kind != Kind::custom) continue;
+    const auto touched = blocks_touching(other, address, block.size_bytes, 1);
+    if (touched.empty() || (is_own && touched.front() == address)) continue;
+    store_.accounts[accounts_.account(Kind::in_use, segment.device)].overlapping_bytes +=
+        block.size_bytes;
+    return;
+  }
 }
 
 void Segments::place(AllocatorId allocator, uint64_t address, Block& block, uint64_t time_ns) {
@@ -214,6 +237,8 @@ void Segments::place(AllocatorId allocator, uint64_t address, Block& block, uint
   const SiteRow& site = store_.sites[block.site];
   block.parent = first != nullptr ? Parent::segment() : Parent();
   if (first != nullptr) {
+    if (first->is_shared || (site.kind == Kind::custom && first->live_blocks > 0))
+      note_overlap(allocator, *first, address, block);
     ++first->live_blocks;
     if (!first->is_pinned && (first->device == site.device || first->device == no_device)) return;
   } else {

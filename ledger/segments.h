@@ -71,6 +71,7 @@ class Segments {
     // enclosing block has added them already.
     AccountId counted_in;
     uint64_t live_blocks = 0;
+    bool is_shared = false;  // Another allocator has had blocks directly in the same memory.
   };
   using ByEnd = std::map<uint64_t, Segment>;
 
@@ -83,6 +84,8 @@ class Segments {
   std::optional<Holder> outermost_holder(uint64_t address, uint64_t end) const;
   std::optional<Holder> innermost_holder(AllocatorId allocator, uint64_t address, uint64_t end);
   void carve(const Holder& holder, AllocatorId allocator, uint64_t time_ns);
+  void note_overlap(AllocatorId allocator, const Segment& segment, uint64_t address,
+                    const Block& block);
   void orphan_blocks(AllocatorId allocator, const Segment& segment, uint64_t time_ns);
   void adopt_blocks(uint64_t start, uint64_t end, uint64_t time_ns);
   void move(uint64_t key, Block& block, SiteId to, uint64_t time_ns);

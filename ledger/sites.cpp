@@ -56,15 +56,20 @@ Origin origin_of(const SiteRow& site) {
 Share Sites::share_of(AccountId account, std::string_view layer, ScopeId scope) {
   Share share{.at_peak_serial = store_.accounts[account].peak_serial,
               .account = account,
-              .layer = accounts_.layer(account, layer),
-              .first_leaf = static_cast<uint32_t>(store_.leaves.size())};
-  for (const RegionId region : ranges_.leaves(scope)) {
-    if (const UseId use = regions_.use(region, account); use != UseId::none) {
+              .layer = accounts_.layer(account, layer)};
+  if (regions_.tracks(account)) add_leaves(share, account, scope);
+  return share;
+}
+
+void Sites::add_leaves(Share& share, AccountId account, ScopeId scope) {
+  share.first_leaf = static_cast<uint32_t>(store_.leaves.size());
+  for (const RegionId region : ranges_.regions_of(scope)) {
+    const UseId use = regions_.use(region, account);
+    if (use != UseId::none || region == RegionId::none) {
       store_.leaves.append(use);
       ++share.leaf_count;
     }
   }
-  return share;
 }
 
 SiteId Sites::add_site(const Origin& origin) {
@@ -76,7 +81,8 @@ SiteId Sites::add_site(const Origin& origin) {
                                 ? accounts_.account(origin.allocator, origin.device)
                                 : accounts_.account(origin.kind, origin.device);
   SiteRow row{share_of(account, name_of(owner), origin.scope)};
-  if (const auto regions = ranges_.leaves(origin.scope); !regions.empty()) row.region = regions[0];
+  if (const auto regions = ranges_.regions_of(origin.scope); !regions.empty())
+    row.region = regions[0];
   if (is_segment && origin.device != no_device)
     row.segment_account = accounts_.account(origin.segment_of, origin.device);
   row.device = static_cast<int16_t>(origin.device);
@@ -101,6 +107,9 @@ SiteId Sites::add_site(const Origin& origin) {
 void Sites::share_bytes_in_use(SiteRow& site) {
   // A report lists the allocators of the devices that have this account.
   if (is_block(site.kind) && site.device != no_device) accounts_.account(Kind::in_use, site.device);
+  // Blocks that lie in no known memory count nowhere, but they widen the bounds of their regions.
+  if (site.standing == Standing::apart && site.device != no_device)
+    add_leaves(site.in_use, accounts_.account(Kind::in_use, site.device), site.scope);
   if (!is_in_use(site)) return;
   const std::string_view layer = site.allocator != AllocatorId::none
                                      ? store_.text(store_.allocators[site.allocator].name)
@@ -113,11 +122,12 @@ void Sites::share_bytes_in_use() {
   for (SiteRow& site : store_.sites.rows().subspan(1)) share_bytes_in_use(site);
 }
 
-void Sites::rise(SiteId id, uint64_t size_bytes, uint64_t time_ns, bool sets_peaks) {
+void Sites::rise(SiteId id, uint64_t size_bytes, uint64_t time_ns, bool is_new_level) {
+  is_new_level = is_new_level && sets_peaks;
   SiteRow& site = store_.sites[id];
-  const AccountRow& account = raise_share(store_, site, id, size_bytes, time_ns, sets_peaks);
+  const AccountRow& account = raise_share(store_, site, id, size_bytes, time_ns, is_new_level);
   if (regions_.lanes().any() && is_in_use(site)) ranges_.add_to_lanes(site.scope, size_bytes);
-  if (!sets_peaks) return;
+  if (!is_new_level) return;
   site.peak_bytes = std::max(site.peak_bytes, site.live_bytes);
   if (account.live_bytes > account.lowest_open_peak_bytes) regions_.raise_open(site.account);
 }

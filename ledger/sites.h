@@ -32,7 +32,7 @@ class Sites {
   }
 
   // These two change live bytes and peaks. Placing a late event may undo and repeat them.
-  void rise(SiteId site, uint64_t size_bytes, uint64_t time_ns, bool sets_peaks = true);
+  void rise(SiteId site, uint64_t size_bytes, uint64_t time_ns, bool is_new_level = true);
   void fall(SiteId site, uint64_t size_bytes, uint64_t time_ns);
 
   // These two change the counts of allocations and frees. They run only once for each block.
@@ -45,6 +45,9 @@ class Sites {
   // `birth_ns`.
   void move_past(SiteId from, SiteId to, uint64_t size_bytes, uint64_t birth_ns);
 
+  // It is false while changes are applied whose moment has passed out of reach.
+  bool sets_peaks = true;
+
  private:
   void prefetch_row(SiteId site) const {
     const auto* row = reinterpret_cast<const char*>(&store_.sites[site]);
@@ -56,6 +59,7 @@ class Sites {
   Origin among_others(Origin origin);
   SiteId add_site(const Origin& origin);
   Share share_of(AccountId account, std::string_view layer, ScopeId scope);
+  void add_leaves(Share& share, AccountId account, ScopeId scope);
   void share_bytes_in_use(SiteRow& site);
 
   StateStore& store_;

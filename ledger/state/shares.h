@@ -6,11 +6,34 @@
 
 namespace gpumemtrace::ledger {
 
-[[gnu::always_inline]] inline void for_each_use(auto& tables, const Share& share, auto&& visit) {
-  for (uint32_t leaf = share.first_leaf; leaf < share.first_leaf + share.leaf_count; ++leaf) {
+// Visits the regions that the share's blocks are in, and then those that they may be in.
+[[gnu::always_inline]] inline void for_each_use(auto& tables, const Share& share, auto&& visit,
+                                                auto&& visit_unsure) {
+  const uint32_t end = share.first_leaf + share.leaf_count;
+  uint32_t leaf = share.first_leaf;
+  for (; leaf < end && tables.leaves[leaf] != UseId::none; ++leaf) {
     for (UseId at = tables.leaves[leaf]; at != UseId::none; at = tables.uses[at].parent)
       visit(tables.uses[at]);
   }
+  while (++leaf < end) visit_unsure(tables.uses[tables.leaves[leaf]]);
+}
+
+[[gnu::always_inline]] inline void for_each_use(auto& tables, const Share& share, auto&& visit) {
+  for_each_use(tables, share, visit, [](const UseRow&) {});
+}
+
+bool may_be_in_any_region(const auto& tables, const Share& share) {
+  return share.leaf_count > 0 &&
+         tables.leaves[share.first_leaf + share.leaf_count - 1] == UseId::none;
+}
+
+[[gnu::always_inline]] inline void raise_peak(AccountRow& account, uint64_t level_bytes,
+                                              SiteId site, uint64_t time_ns) {
+  if (level_bytes <= account.peak_bytes) return;
+  account.peak_bytes = level_bytes;
+  account.peak_ns = time_ns;
+  account.peak_site = site;
+  ++account.peak_serial;
 }
 
 // Brings `at_peak_bytes` and `at_peak_count` up to date.
@@ -37,17 +60,23 @@ inline void save_at_peak(Share& share, const AccountRow& account) {
   ++share.live_count;
   account.live_bytes += size_bytes;
   tables.layers[share.layer].live_bytes += size_bytes;
-  for_each_use(tables, share, [&](UseRow& use) {
-    use.live_bytes += size_bytes;
-    if (sets_peaks) use.peak_bytes = std::max(use.peak_bytes, use.live_bytes);
-  });
+  const auto raise_ceiling = [&](UseRow& use) {
+    if (sets_peaks && use.unsure_bytes > 0)
+      use.ceiling_bytes = std::max(use.ceiling_bytes, use.live_bytes + use.unsure_bytes);
+  };
+  for_each_use(
+      tables, share,
+      [&](UseRow& use) {
+        use.live_bytes += size_bytes;
+        if (sets_peaks) use.peak_bytes = std::max(use.peak_bytes, use.live_bytes);
+        raise_ceiling(use);
+      },
+      [&](UseRow& use) {
+        use.unsure_bytes += size_bytes;
+        raise_ceiling(use);
+      });
   if (!sets_peaks) return account;
-  if (account.live_bytes > account.peak_bytes) {
-    account.peak_bytes = account.live_bytes;
-    account.peak_ns = time_ns;
-    account.peak_site = site;
-    ++account.peak_serial;
-  }
+  raise_peak(account, account.live_bytes, site, time_ns);
   if (account.first_bucket != 0) raise_bucket(tables, account);
   return account;
 }
@@ -59,7 +88,28 @@ inline void save_at_peak(Share& share, const AccountRow& account) {
   --share.live_count;
   account.live_bytes -= size_bytes;
   tables.layers[share.layer].live_bytes -= size_bytes;
-  for_each_use(tables, share, [&](UseRow& use) { use.live_bytes -= size_bytes; });
+  for_each_use(
+      tables, share, [&](UseRow& use) { use.live_bytes -= size_bytes; },
+      [&](UseRow& use) { use.unsure_bytes -= size_bytes; });
+}
+
+// A block that has fallen may have counted in the peaks since `since_ns` when it should not have.
+// Each peak becomes the least that it can be, from where later rises take it on, and its ceiling
+// keeps the most.
+[[gnu::cold]] void doubt_peaks(auto& tables, Share& share, uint64_t size_bytes, uint64_t since_ns) {
+  const auto lower = [&](auto& row) {
+    row.ceiling_bytes = std::max(row.ceiling_bytes, row.peak_bytes);
+    row.peak_bytes =
+        std::max(row.peak_bytes - std::min(row.peak_bytes, size_bytes), row.live_bytes);
+  };
+  for_each_use(tables, share, lower);
+  AccountRow& account = tables.accounts[share.account];
+  if (account.peak_ns < since_ns) return;
+  lower(account);
+  save_at_peak(share, account);
+  if (share.at_peak_count == 0 || share.at_peak_bytes < size_bytes) return;
+  share.at_peak_bytes -= size_bytes;
+  --share.at_peak_count;
 }
 
 // Adds one pending change to the bytes in use.
@@ -69,6 +119,8 @@ inline void settle_change(auto& tables, const ChangeRow& change) {
   if (change.type == ChangeRow::Type::rise) {
     raise_share(tables, share, change.site, change.size_bytes, change.time_ns, true);
     for_each_use(tables, share, [&](UseRow& use) { use.allocated_bytes += change.size_bytes; });
+  } else if (change.type == ChangeRow::Type::doubt) {
+    doubt_peaks(tables, share, change.size_bytes, 0);
   } else if (share.live_count > 0 && share.live_bytes >= change.size_bytes) {
     // Only a kill in the middle of an event can have left the share without the block.
     lower_share(tables, share, change.size_bytes, change.time_ns);

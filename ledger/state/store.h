@@ -93,6 +93,7 @@ class StateStore : public Tables<Table> {
   StateImage image() const;
 
   Bounds bounds;
+  bool keeps_bounds = false;  // See event::BoundsKept.
 
   // Counts the calls of append(), so that a caller can tell whether anything was added.
   uint64_t appends = 0;

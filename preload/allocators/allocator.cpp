@@ -2,6 +2,7 @@
 #include "preload/allocators/allocator.h"
 
 #include "base/range_names.h"
+#include "preload/allocators/nested_pools.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -60,7 +61,12 @@ void add_block(Recorder& recorder, const Allocator& allocator, uint64_t address,
   recorder.describe_device(request.device);
   recorder.capture_stack();
   const Access access(recorder.session);
-  const LatestAllocator& known = define(access, allocator);
+  std::string storage;
+  const LatestAllocator& known =
+      allocator.kind == Kind::custom
+          ? define(access,
+                   level_for_new_block(access, allocator, address, request.size_bytes, storage))
+          : define(access, allocator);
   recorder.allocator = known.ids;
   access->prefetch(space_of(known.ids.id), address + known.key_offset);
   // The site comes first, so that its rows are being fetched during the next call.
@@ -109,8 +115,11 @@ ledger::SiteId first_site_of(const Access& access, ledger::SiteId id) {
   return access.apply(event::Site{origin});
 }
 
-ledger::Freed remove_block(Session& session, const Allocator& allocator, uint64_t address) {
+ledger::Freed remove_block(Session& session, const Allocator& named, uint64_t address) {
   const Access access(session);
+  std::string storage;
+  const Allocator allocator =
+      named.kind == Kind::custom ? level_of_live_block(access, named, address, storage) : named;
   const auto& known = session.part<LatestAllocator>();
   if (!known.is(allocator)) {
     if (access->accounts().find_allocator(allocator.name, allocator.kind) ==

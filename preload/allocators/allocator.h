@@ -37,7 +37,7 @@ void block_refused(const Allocator& allocator, const BlockRequest& request);
 // These do the same for code that is already inside the profiler.
 void add_block(Recorder& recorder, const Allocator& allocator, uint64_t address,
                const BlockRequest& request);
-ledger::Freed remove_block(Session& session, const Allocator& allocator, uint64_t address);
+ledger::Freed remove_block(Session& session, const Allocator& named, uint64_t address);
 
 // The rest is for allocators that do not say which device a block is on. The device is found from
 // the address, which must lie in memory that CUDA has handed out.

@@ -1,34 +1,36 @@
-// PyTorch's engine runs each node of a backward pass through one function. This stands in front of
-// it, and notes which node the thread is in.
+// PyTorch's engine prepares each backward pass on the thread that asked for it, and runs each of
+// its nodes through one function, mostly on threads of its own. These stand in front of the two,
+// and note which node a thread is in, and which thread it works for.
+#include <array>
 #include <atomic>
 #include <cstring>
 
 #include "preload/allocators/allocator.h"
 #include "preload/host/loader.h"
+#include "preload/session/thread_data.h"
 
 // The mangled name has the types of the arguments, so a release that changes them is left alone.
 // clang-format off
 #define EVALUATE_FUNCTION STANDS_IN_FOR("_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE")
+#define COMPUTE_DEPENDENCIES STANDS_IN_FOR("_ZN5torch8autograd6Engine20compute_dependenciesEPNS0_4NodeERNS0_9GraphTaskEm")
 // clang-format on
 
 namespace gpumemtrace::preload {
 namespace {
 
-using Evaluate = void (*)(void*, void*, const char*, void*, void*);
-
 // The caller was linked against the real function, so its own library leads to it.
-Evaluate real_evaluate(const void* caller) {
-  static constinit std::atomic<void*> real;
+template <class Function>
+Function* engines_own(std::atomic<void*>& real, const char* name, const void* caller) {
   if (real.load(std::memory_order_acquire) == nullptr) {
     as_profiler([&] {
       const DlerrorKeeper keeper;
       const auto module = module_at(key_of(caller));
-      void* found = next_symbol(EVALUATE_FUNCTION);
+      void* found = next_symbol(name);
       void* library = found == nullptr && module ? open_if_loaded(module->path) : nullptr;
-      real = library != nullptr ? real_dlsym(library, EVALUATE_FUNCTION) : found;
+      real = library != nullptr ? real_dlsym(library, name) : found;
     });
   }
-  return reinterpret_cast<Evaluate>(real.load(std::memory_order_acquire));
+  return reinterpret_cast<Function*>(real.load(std::memory_order_acquire));
 }
 
 template <class T>
@@ -46,17 +48,71 @@ AutogradNode describe_node(const char* node) {
           this_thread.autograd_node != nullptr};
 }
 
+// The thread that asked for each recent pass. An entry has the address of the pass's task above the
+// thread's id. A pass whose entry was taken by another is for no known thread.
+constexpr unsigned client_bits = 16;
+constinit std::array<std::atomic<uint64_t>, 1024> clients_of_passes;
+
+std::atomic<uint64_t>& entry_of_pass(const void* task) {
+  return clients_of_passes[mix(0, key_of(task)) % clients_of_passes.size()];
+}
+
+void note_client(const void* task) {
+  const Session* session = Session::existing();
+  const ThreadData* data = this_thread.data;
+  ledger::ThreadId client{};
+  if (session != nullptr && data != nullptr) {
+    // A pass that is started from inside another is for the same thread as that one.
+    client = this_thread.autograd_node != nullptr ? data->client_in(*session) : client;
+    if (client == ledger::ThreadId::none) client = data->id_in(*session);
+  }
+  const uint64_t id = ledger::index(client);
+  entry_of_pass(task) = id >> client_bits == 0 ? key_of(task) << client_bits | id : 0;
+}
+
+void work_for_client(const void* task) {
+  if (this_thread.busy || !uses_cuda()) return;
+  const uint64_t entry = entry_of_pass(task);
+  const ledger::ThreadId client{entry >> client_bits << client_bits == key_of(task) << client_bits
+                                    ? static_cast<uint32_t>(entry % (1U << client_bits))
+                                    : 0};
+  const ThreadData* data = this_thread.data;
+  if (client == (data != nullptr ? data->client_in(*Session::existing()) : ledger::ThreadId::none))
+    return;
+  with_session([&](Session& session) {
+    ThreadData& own = thread_data();
+    const Access access(session);
+    if (!access->knows(client)) return;
+    access.apply(event::WorksFor{own.id_for_ranges(access), client});
+    own.client = client;
+  });
+}
+
 }  // namespace
+
+__attribute__((visibility("default"))) void compute_dependencies(
+    void* engine, void* root, void* task, uint64_t least_order) asm(COMPUTE_DEPENDENCIES);
+
+void compute_dependencies(void* engine, void* root, void* task, uint64_t least_order) {
+  static constinit std::atomic<void*> real;
+  note_client(task);
+  engines_own<decltype(compute_dependencies)>(
+      real, COMPUTE_DEPENDENCIES, __builtin_return_address(0))(engine, root, task, least_order);
+}
 
 __attribute__((visibility("default"))) void evaluate_function(void* engine, void* task,
                                                               const char* node, void* inputs,
                                                               void* queue) asm(EVALUATE_FUNCTION);
 
 void evaluate_function(void* engine, void* task, const char* node, void* inputs, void* queue) {
-  const Evaluate real = real_evaluate(__builtin_return_address(0));
+  static constinit std::atomic<void*> real;
+  auto* const evaluate = engines_own<decltype(evaluate_function)>(real, EVALUATE_FUNCTION,
+                                                                  __builtin_return_address(0));
+  // The argument is a std::shared_ptr, whose first word points to the task.
+  work_for_client(word_of<const void*>(static_cast<const char*>(task), 0));
   const AutogradNode running = describe_node(node);
   const Scoped is_running(this_thread.autograd_node, &running);
-  real(engine, task, node, inputs, queue);
+  evaluate(engine, task, node, inputs, queue);
 }
 
 }  // namespace gpumemtrace::preload

@@ -1,7 +1,7 @@
 // Builds the report's devices.
 #include "base/sizes.h"
 #include "ledger/state/timeline.h"
-#include "report/from_state/builder.h"
+#include "report/from_state/peak_bounds.h"
 
 namespace gpumemtrace::report {
 namespace {
@@ -95,7 +95,9 @@ void add_allocators(const Builder& from, Device& device) {
   }
   device.peak_in_use_bytes = std::max(in_use.peak_bytes, device.in_use_bytes);
   InUse figures{peak_of(from, in_use), timeline_of(from, in_use)};
-  figures.peak.exact = figures.peak.exact && device.peak.exact;
+  if (from.account(Kind::device, device.ordinal).peak_inexact != 0) figures.peak.exact = false;
+  if (figures.peak.exact) figures.peak_bounds = bounds_of_account(from, in_use);
+  if (figures.peak_bounds) figures.peak.exact = false;
   device.in_use = std::move(figures);
 }
 
@@ -145,6 +147,8 @@ Device device_of(const Builder& from, const ledger::DeviceRow& row) {
   device.reservation_bytes = from.account(Kind::reservation, row.ordinal).peak_bytes;
   device.limit_bytes = row.limit_bytes;
   device.peak = peak_of(from, account);
+  device.peak_bounds = bounds_of_account(from, account);
+  if (device.peak_bounds) device.peak.exact = false;
   for (const ledger::PoolRow& pool : from.image.pools) {
     const bool matters = pool.peak_reserved_bytes > 0 || pool.type == ledger::PoolType::created;
     if (from.is_in(account, pool.account) && matters) device.pools.push_back(pool_of(pool));

@@ -1,8 +1,7 @@
 // Builds the report's regions.
 #include <set>
 
-#include "base/range_names.h"
-#include "report/from_state/builder.h"
+#include "report/from_state/peak_bounds.h"
 #include "report/query/regions.h"
 
 namespace gpumemtrace::report {
@@ -34,27 +33,6 @@ void add_use(const ledger::StateImage& image, const ledger::UseRow& use, Region&
     if (account.allocations > 0) entry_for(region, account.device).framework = usage;
   } else if (use.allocated_bytes > 0) {
     (account.kind == Kind::pinned ? region.pinned : region.managed) = usage;
-  }
-}
-
-// Whether the row counts ranges of several names together.
-bool is_shared(const ledger::StateImage& image, const ledger::RegionRow& row) {
-  const std::string_view name = image.text(row.name);
-  const auto has = [&](ledger::Cause cause) {
-    return (image.summary.doubts & ledger::set_of(cause)) != 0;
-  };
-  return name == ledger::overflow_region_name
-             ? has(ledger::Cause::ranges_full)
-             : row.is_lane == 0 && is_folded(name) && has(ledger::Cause::names_folded);
-}
-
-void bound_shared_rows(const ledger::StateImage& image, std::vector<Region>& by_id) {
-  std::vector<bool> shared(by_id.size());
-  for (uint32_t id = 1; id < by_id.size(); ++id) {
-    shared[id] = shared[index(image.regions[id].parent)] || is_shared(image, image.regions[id]);
-    for (RegionDevice& row : by_id[id].devices) {
-      if (shared[id] && row.peak_in_use_bytes > 0) row.peak_bounds = {0, row.peak_in_use_bytes};
-    }
   }
 }
 
@@ -96,7 +74,7 @@ std::vector<Region> Builder::regions() const {
       row.peak_in_use_bytes = row.peak_bytes;
     }
   }
-  bound_shared_rows(image, by_id);
+  bound_regions(*this, by_id);
   for (uint32_t id = 1; id < by_id.size(); ++id) {
     const uint32_t first = index(origins.canonical(ledger::RegionId{id}));
     if (first != id) add_calls(by_id[first], by_id[id]);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "report/from_state/builder.h"
+#include "report/query/doubts.h"
 #include "report/query/user_code.h"
 
 namespace gpumemtrace::report {
@@ -45,20 +46,49 @@ void add_allocator_warnings(const Builder& from, Report& report) {
   }
   for (const Device& device : report.devices) {
     if (!device.in_use || device.in_use->inferred || from.image.torn) continue;
-    if (!device.in_use->peak.exact && device.peak.exact) {
+    if (from.account(Kind::in_use, device.ordinal).overlapping_bytes > 0) {
       report.warnings.push_back(fmt::format(
-          "On GPU {}, a segment got its first block long after it was allocated. It counts whole "
-          "until then, so the peaks of bytes in use may be too high.",
+          "On GPU {}, some blocks overlap, so the peaks of bytes in use are only bounds. A pool "
+          "must announce a block before any other pool carves it up.",
+          device.ordinal));
+    } else if (!device.in_use->peak.exact && device.peak.exact) {
+      report.warnings.push_back(fmt::format(
+          "On GPU {}, some memory was found too late to be a pool's segment, so the peaks of bytes "
+          "in use are only bounds.",
           device.ordinal));
     }
-    const bool is_all_placed =
-        std::ranges::all_of(device.allocators, [](auto& it) { return it.unplaced_blocks == 0; });
-    if (is_all_placed && device.peak_in_use_bytes > device.peak_bytes + report.managed.peak_bytes) {
-      report.warnings.push_back(fmt::format(
-          "On GPU {}, more bytes were in use than were allocated, so some blocks overlap and count "
-          "twice. A pool must announce a block before any other pool carves it up.",
-          device.ordinal));
-    }
+  }
+}
+
+// Each of these is about blocks that are missing from the state, or that it holds for too long.
+void add_doubts_about_late_events(const Builder& from, Report& report) {
+  const auto add = [&](std::string_view cause, uint32_t figures, const char* text) {
+    report.doubts.emplace_back(make_doubt(cause, figures, text)).either_way = true;
+  };
+  constexpr uint32_t of_memory = ledger::set_of(Figure::leaks, Figure::peak, Figure::regions);
+  if (from.image.summary.awaits_late_events != 0) {
+    add("records_awaited", of_memory | ledger::set_of(Figure::growth),
+        "The program allocates past the hooks, and CUPTI's last records of that had not come. Let "
+        "the process exit.");
+  }
+  if (from.image.summary.late_events_clashed != 0) {
+    add("records_clashed", of_memory,
+        "CUPTI's records of one address came too far out of order to be placed. Reach the driver "
+        "without RTLD_DEEPBIND or dlvsym, so that the hooks see every call.");
+  }
+  if (from.image.summary.has_late_frees != 0) {
+    add("late_frees", ledger::set_of(Figure::growth),
+        "CUPTI alone saw some of the frees, so blocks seemed to be held for longer than they were. "
+        "Reach the driver without RTLD_DEEPBIND or dlvsym, so that the hooks see every call.");
+  }
+  // Pinned and managed memory have no bounds of their own.
+  for (const Kind kind : {Kind::pinned, Kind::managed}) {
+    const ledger::AccountRow& account = from.account(kind);
+    if (account.ceiling_bytes <= account.peak_bytes) continue;
+    Doubt& doubt = report.doubts.emplace_back(make_doubt(
+        "late", ledger::set_of(Figure::host_peaks),
+        fmt::format("Some of CUPTI's records of {} memory came too late.", name_of(kind))));
+    doubt.up_by = account.ceiling_bytes - account.peak_bytes;
   }
 }
 
@@ -76,6 +106,7 @@ void add_warnings(const Builder& from, Report& report) {
         "it calls exit(). Recording stopped there, so later frees are missing.");
   }
   add_allocator_warnings(from, report);
+  add_doubts_about_late_events(from, report);
   if (from.image.summary.cupti_state == ledger::CuptiState::on &&
       report.process.ended == Ending::killed) {
     report.warnings.emplace_back(
@@ -83,9 +114,9 @@ void add_warnings(const Builder& from, Report& report) {
         "and for code that bypasses the hooks.");
   }
   if (const uint64_t added = from.image.summary.cupti_added) {
-    const bool exact =
-        std::none_of(from.image.accounts.begin(), from.image.accounts.end(),
-                     [](auto& row) { return row.peak_inexact && can_leak(row.kind); });
+    const bool exact = std::ranges::none_of(from.image.accounts, [](auto& row) {
+      return (row.peak_inexact || row.ceiling_bytes > row.peak_bytes) && can_leak(row.kind);
+    });
     report.warnings.push_back(fmt::format(
         "CUPTI alone saw {} of the allocations. They have no stack, and were placed in regions and "
         "peaks by their timestamps{}.",

@@ -65,7 +65,7 @@ void excuse_opaque_segments(RegionDevice& row, const PoolUse& use) {
   PeakBounds bounds = bounds_of(row);
   const uint64_t rest_bytes = minus_or_zero(bounds.least_bytes, use.opaque_bytes);
   bounds.least_bytes = std::min(bounds.least_bytes, std::max(rest_bytes, use.highest_other_bytes));
-  bounds.why = PeakBounds::Why::opaque;
+  if (!row.peak_bounds || bounds.why == PeakBounds::Why::pool) bounds.why = PeakBounds::Why::opaque;
   if (bounds.least_bytes < bounds.most_bytes) row.peak_bounds = bounds;
 }
 

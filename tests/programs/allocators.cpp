@@ -110,6 +110,36 @@ SCENARIO(arena_block_never_returned) {
   CHECK(cuMemFree(arena));
 }
 
+// Small blocks come and go "before" or "after" the arena is taken, and only then is it used.
+SCENARIO(arena_waits_for_its_first_block) {
+  use_device(0);
+  const auto churn = [](const char* when) {
+    for (int round = 0; round < 9000 && argument_is(0, when); ++round)
+      CHECK(cuMemFree(allocate(512)));
+  };
+  churn("before");
+  const Range range("solve");
+  const CUdeviceptr arena = allocate(256 * MiB);
+  churn("after");
+  announce("arena", arena, MiB);
+  CHECK(gpumemtrace_block_freed("arena", arena));
+  CHECK(cuMemFree(arena));
+}
+
+// A block of the arena is a pool itself. Arguments: that pool's name, and its block's offset.
+SCENARIO(sub_arena) {
+  use_device(0);
+  const CUdeviceptr arena = allocate(64 * MiB);
+  for (int round = 0; round < 2; ++round) {
+    const Range range("solve");
+    announce("arena", arena, 32 * MiB);
+    announce(argument(0), arena + number_argument(1), MiB);
+    CHECK(gpumemtrace_block_freed(argument(0), arena + number_argument(1)));
+    gpumemtrace_block_freed("arena", arena);
+  }
+  CHECK(cuMemFree(arena));
+}
+
 // More pools than the profiler has rows for, all with a block at one address.
 SCENARIO(many_pools) {
   use_device(0);

@@ -10,7 +10,9 @@ namespace event = ledger::event;
 
 struct Books {
   explicit Books(ledger::Recording* recording = nullptr, const ledger::Bounds& bounds = {})
-      : ledger(recording, bounds) {}
+      : ledger(recording, bounds) {
+    ledger.apply(event::BoundsKept{}, 0);
+  }
 
   auto apply(const auto& it) { return ledger.apply(it, now_ns); }
 

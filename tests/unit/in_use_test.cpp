@@ -25,6 +25,12 @@ class InUseTest : public testing::Test {
   report::Device device() { return books.report().devices.at(0); }
   bool is_exact() { return device().in_use.value_or(report::InUse{{.exact = false}}).peak.exact; }
 
+  std::pair<uint64_t, uint64_t> bounds() {
+    const auto found = device().in_use.value_or(report::InUse()).peak_bounds;
+    return found ? std::pair(found->least_bytes, found->most_bytes)
+                 : std::pair<uint64_t, uint64_t>();
+  }
+
   Books books;
 };
 
@@ -63,14 +69,14 @@ TEST_F(InUseTest, AFirstAllocatorLateInARunInheritsThePast) {
   EXPECT_TRUE(is_exact());
 }
 
-TEST_F(InUseTest, ASegmentThatIsCarvedTooLateCountsWholeUntilThenAndSaysSo) {
-  books.allocate(arena, 1000, {.device = 0});
+TEST_F(InUseTest, ASegmentThatIsCarvedTooLateLeavesThePeakWithNarrowBounds) {
+  books.allocate(arena, 1000, {.device = 0, .name = books.apply(event::Text{"arena"})});
   churn();
   books.allocate(arena, 30, books.pool("pool"));
-  EXPECT_EQ(device().peak_in_use_bytes, 1010U);
+  EXPECT_EQ(device().peak_in_use_bytes, 30U);
   EXPECT_EQ(device().in_use_bytes, 30U);
   EXPECT_FALSE(is_exact());
-  EXPECT_NE(books.report().warnings.at(0).find("may be too high"), std::string::npos);
+  EXPECT_EQ(bounds(), std::pair(uint64_t{30}, uint64_t{40}));
 }
 
 TEST_F(InUseTest, BlocksAreInUseAgainWhenNewMemoryIsMappedUnderThem) {
@@ -137,11 +143,26 @@ TEST_F(InUseTest, AReaderCanTellThatTheFirstAllocatorRewroteTheFigures) {
   EXPECT_EQ(sequence, before + 2);
 }
 
+TEST_F(InUseTest, ABlockInNoKnownMemoryWidensEveryRangeThatItIsIn) {
+  const ledger::ThreadId thread = books.apply(event::ThreadStart{});
+  books.allocate(arena, 1000, {.device = 0});
+  books.apply(event::Push{thread, {}, "step"});
+  books.apply(event::Push{thread, books.apply(event::Text{"library"}), "solve"});
+  ledger::Origin offsets = books.pool("pool");
+  offsets.scope = books.apply(event::Scope{thread});
+  books.allocate(0, 30, offsets);
+  const report::Report report = books.report();
+  ASSERT_EQ(report.regions.size(), 2U);
+  for (const report::Region& region : report.regions)
+    EXPECT_EQ(region.devices.at(0).peak_bounds.value_or(report::PeakBounds()).most_bytes, 30U);
+}
+
 TEST_F(InUseTest, TwoPoolsMayShareASegment) {
   books.allocate(arena, 1000, {.device = 0});
   books.allocate(arena, 30, books.pool("left"));
   books.allocate(arena + 500, 40, books.pool("right"));
   EXPECT_EQ(device().peak_in_use_bytes, 70U);
+  EXPECT_TRUE(is_exact());
   EXPECT_FALSE(device().allocators.at(1).parent);
   books.free(arena);
   EXPECT_EQ(device().in_use_bytes, 0U);
@@ -153,6 +174,7 @@ TEST_F(InUseTest, BlocksThatOverlapAreNotPassedOverInSilence) {
   books.allocate(arena + 100, 900, books.pool("inner"));
   books.allocate(arena, 1000, books.pool("outer"));
   EXPECT_NE(books.report().warnings.at(0).find("overlap"), std::string::npos);
+  EXPECT_EQ(bounds(), std::pair(uint64_t{900}, uint64_t{1900}));
 }
 
 }  // namespace

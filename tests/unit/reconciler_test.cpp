@@ -89,11 +89,53 @@ TEST_F(ReconcilerTest, AnUnseenBlockAtAReusedAddressIsToldFromTheHooksOwn) {
   EXPECT_FALSE(device.peak_inexact);
 }
 
-TEST_F(ReconcilerTest, AnUnseenFreeEndsAHookedBlockAndMakesThePeakABound) {
+TEST_F(ReconcilerTest, AnUnseenFreeEndsAHookedBlockAndTakesItOutOfLaterPeaks) {
   hook_allocates(64, 100);
+  books.now_ns = 300;
+  books.allocate(2 * address, 100, {.device = 0});
   cupti_reports(release, 64, 200, 2);
-  EXPECT_EQ(finish().live_bytes, 0U);
-  EXPECT_TRUE(finish().peak_inexact);
+  EXPECT_EQ(finish().live_bytes, 100U);
+  EXPECT_EQ(finish().peak_bytes, 100U);
+  EXPECT_TRUE(books.report().devices.at(0).peak.exact);
+}
+
+TEST_F(ReconcilerTest, AnUnseenFreeOfABlockWhoseAddressWasReusedBoundsThePeak) {
+  hook_allocates(64, 100);
+  books.now_ns = 300;
+  books.allocate(2 * address, 100, {.device = 0});
+  books.free(2 * address);
+  hook_allocates(8, 400);
+  cupti_reports(release, 64, 200, 2);
+  finish();
+  const auto bounds = books.report().devices.at(0).peak_bounds.value_or(report::PeakBounds());
+  EXPECT_EQ(bounds.least_bytes, 100U);
+  EXPECT_EQ(bounds.most_bytes, 164U);
+}
+
+TEST_F(ReconcilerTest, ARecordIsNotTakenForThatOfACallWhichBeganAfterItArrived) {
+  cupti_reports(allocation, 64, 100, 1);
+  cupti_reports(release, 64, 200, 2);
+  hook_allocates(64, 2000);
+  reconciler.stop(3000);
+  EXPECT_EQ(finish().allocations, 2U);
+}
+
+TEST_F(ReconcilerTest, OnlyARecordThatNoHookExplainsPutsAKilledRunInDoubt) {
+  hook_allocates(64, 100);
+  cupti_reports(allocation, 64, 150, 1);  // The clock has drifted, so this record has to wait.
+  EXPECT_TRUE(books.report().doubts.empty());
+  cupti_reports(release, 64, 200, 2);
+  EXPECT_EQ(books.report().doubts.at(0).cause, "records_awaited");
+  finish();
+  EXPECT_EQ(books.report().doubts.at(0).cause, "late_frees");
+}
+
+TEST_F(ReconcilerTest, AnAllocationThatIsReportedLongAfterItsFreeIsADoubt) {
+  cupti_reports(release, 64, 200, 2);
+  reconciler.accept({}, 10'000'000'000, 10'000'000'000);
+  cupti_reports(allocation, 64, 100, 1);
+  finish();
+  EXPECT_EQ(books.report().doubts.at(0).cause, "records_clashed");
 }
 
 TEST_F(ReconcilerTest, AReleaseDuringAResetIsNotTheProgramsFree) {

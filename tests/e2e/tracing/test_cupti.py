@@ -51,10 +51,9 @@ def test_blocks_that_cross_between_hooks_and_cupti(lab):
     run = lab.scenario("deepbind_plugin_shares_blocks", lab.programs / "libplugin.so")
 
     expect(run.device(), allocations=3, frees=2, live_bytes=MiB, leaked_bytes=MiB)
-    # The plug-in's free of 4 MiB is known only afterwards, so the peak is a bound, and says so.
-    assert 4 * MiB <= run.device()["peak_bytes"] <= 7 * MiB
-    assert not run.device()["peak"]["exact"]
-    assert "peaks are a bound" in run.warnings
+    # The plug-in's free of 4 MiB is known only afterwards, so the peak is counted again.
+    expect(run.device(), peak_bytes=4 * MiB)
+    assert run.device()["peak"]["exact"]
 
 
 @pytest.mark.no_sanitizer
