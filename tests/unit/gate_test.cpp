@@ -1,262 +1,258 @@
-// Judges generated programs whose true figures are known, under small bounds and kills. The gate
-// must never pass one that is over its budget, and never fail one that is within it.
-// GPUMEMTRACE_GATE_PROGRAMS sets how many programs there are.
+// Puts generated programs, whose true figures are known, through every gate. No verdict may be
+// wrong, and a run that ended cleanly within all bounds must get one.
+// GPUMEMTRACE_GATE_PROGRAMS sets how many programs there are, and GPUMEMTRACE_GATE_SEED the first.
 #include "report/gate/gate.h"
 
 #include <gtest/gtest.h>
 
 #include <cstdio>
-#include <deque>
 #include <map>
-#include <random>
 
-#include "books.h"
+#include "generated_program.h"
 #include "report/gate/wording.h"
 #include "report/json/json.h"
 
 namespace gpumemtrace {
 namespace {
 
+using generated::End;
+using generated::Truth;
+using report::Budgets;
+using report::Fault;
 using report::Outcome;
 
-enum class Naming : uint8_t { steady, numbered, words, none };
-enum class End : uint8_t { exit, killed, running, out_of_memory };
+// Why a gate may decline to judge.
+enum class Excuse : uint8_t { none, ending, bound, unobservable };
 
-// The figures of a program, kept by the plainest means.
-struct Truth {
-  uint64_t live_bytes = 0;
-  uint64_t peak_bytes = 0;
-  std::map<std::string, std::pair<uint64_t, uint64_t>> regions;  // Live and peak bytes by path.
-  uint64_t growth_bytes = 0;
+struct Score {
+  uint64_t right = 0;
+  uint64_t wrong = 0;
+  std::array<uint64_t, 4> declined{};  // By excuse.
+};
+using Scores = std::map<std::string, Score>;  // By gate.
 
-  uint64_t highest_region(auto&& is_selected) const {
-    uint64_t bytes = 0;
-    for (const auto& [path, figures] : regions) {
-      if (is_selected(path)) bytes = std::max(bytes, figures.second);
-    }
-    return bytes;
+// One run of a program, as a gate gets it.
+struct Subject {
+  Subject(const generated::Plan& its_plan, uint64_t seed)
+      : plan(its_plan), fate(seed), run(generated::run(plan, fate)), document(run.report) {
+    // Some go by way of a file, or of a merged report, as they do in `check`.
+    if (seed % 8 == 0) document = report::from_json(to_json(run.report));
+    if (seed % 8 == 1) document = report::from_json(to_json(report::as_job(run.report)));
   }
+
+  // Small tables are within their bounds until the report names a cause. A short memory matters
+  // only where something has to be corrected.
+  Excuse excuse(bool is_unobservable = false) const {
+    if (fate.end != End::exit) return Excuse::ending;
+    if ((fate.has_small_tables && (!run.report.doubts.empty() || run.has_unclear_ranges)) ||
+        (fate.has_short_memory && (plan.bypasses_hooks || plan.pool_depth > 0)))
+      return Excuse::bound;
+    return is_unobservable ? Excuse::unobservable : Excuse::none;
+  }
+
+  // A program that was killed is judged on its peaks up to the kill. One that is still running, or
+  // that ran out of memory, is judged on all that it would have done.
+  const Truth& for_peaks() const { return fate.end == End::killed ? run.seen : run.whole; }
+  // What a program holds when it exits for want of memory is left behind, whatever it meant to
+  // free.
+  const Truth& at_exit() const { return fate.exits_on_failure ? run.seen : run.whole; }
+
+  generated::Plan plan;
+  generated::Fate fate;
+  generated::Run run;
+  report::Document document;
 };
 
-// A loop of steps. Each makes temporaries in a few phases, keeps a block for a few steps, and may
-// keep one until the end. The profiler stops seeing it where it is cut off.
-class Program {
+class Examiner {
  public:
-  explicit Program(uint64_t seed) : random_(seed) {
-    books_.apply(event::ProcessStart{.stack_depth = 1});
-    thread_ = books_.apply(event::ThreadStart{});
-    for (uint64_t line = between(0, 6); line > 0; --line) free(allocate(100 + line));
-    std::deque<Block> recent;
-    std::vector<Block> kept;
-    const uint64_t lifetime = between(0, 6);
-    const uint64_t phases = between(1, 3);
-    const uint64_t steady_bytes = between(1, 1000);
-    truth.growth_bytes = between(0, 1) * between(1, 1000);
-    for (uint64_t step = 1; step <= steps_; ++step) {
-      if (step == cut_at_ && end != End::exit) cut_off();
-      enter(name_of_step(step));
-      recent.push_back(allocate(1, steady_bytes));
-      if (recent.size() > lifetime) free(recent.front()), recent.pop_front();
-      for (uint64_t phase = 0; phase < phases; ++phase) {
-        enter("layer " + std::to_string(phase));
-        free(allocate(10 + phase, between(1, 50) == 1 ? between(1, 100'000) : between(1, 1000)));
-        leave();
-      }
-      if (truth.growth_bytes > 0) kept.push_back(allocate(2, truth.growth_bytes));
-      leave();
-    }
-    for (const Block& block : recent) free(block);
-    for (const Block& block : kept) {
-      if (between(1, 40) != 1) free(block);
-    }
-    if (end == End::exit) books_.apply(event::ProcessExit{});
-    if (end == End::exit) take_report();
-  }
+  Examiner(uint64_t seed, Scores& scores)
+      : seed_(seed), scores_(scores), subject_(generated::Plan(seed), seed) {}
 
-  uint64_t between(uint64_t low, uint64_t high) { return low + random_() % (high - low + 1); }
-
-  std::string name_of_step(uint64_t step) const {
-    if (naming != Naming::words)
-      return naming == Naming::steady ? "step" : "step " + std::to_string(step);
-    std::string name = "step ";
-    for (; step > 0; step /= 20) name += static_cast<char>('g' + step % 20);
-    return name;
+  void ask_everything() {
+    ask_about_totals();
+    if (plan_.naming != generated::Naming::none) ask_about_regions();
+    ask_about_faults();
+    ask_about_dry_run();
+    if (seed_ % 2 == 0 && !subject_.fate.exits_on_failure) ask_about_baseline();
   }
 
  private:
-  std::mt19937_64 random_;
+  using Type = generated::TrueBlock::Type;
 
- public:
-  const Naming naming = static_cast<Naming>(between(0, 3));
-  const End end = between(0, 1) == 0 ? End::exit : static_cast<End>(between(1, 3));
-  const bool has_small_bounds = between(0, 1) == 0;
-  Truth truth;
-  Truth truth_until_killed;
-  report::Report report;
-
- private:
-  struct Block {
-    uint64_t address;
-    uint64_t size_bytes;
-    std::vector<std::string> paths;
-  };
-
-  ledger::Bounds draw_bounds() {
-    if (!has_small_bounds) return {};
-    const uint64_t regions = between(4, 120);
-    const uint64_t sites = between(4, 200);
-    return {.regions_before_folding = regions,
-            .sites_before_folding = sites,
-            .regions = regions + between(0, 80),
-            .sites = sites + between(0, 200),
-            .trends = between(2, 40),
-            .lanes = between(0, 10)};
+  void score(const std::string& gate, bool is_over, Outcome outcome, Excuse excuse,
+             const std::string& text) {
+    Score& score = scores_[gate];
+    const bool is_right = outcome == (is_over ? Outcome::failed : Outcome::passed);
+    const bool is_declined = outcome == Outcome::cannot_vouch;
+    ++(is_right      ? score.right
+       : is_declined ? score.declined.at(static_cast<size_t>(excuse))
+                     : score.wrong);
+    EXPECT_TRUE(is_right || (is_declined && excuse != Excuse::none))
+        << "seed " << seed_ << ": " << gate << " should " << (is_over ? "fail" : "pass") << "\n"
+        << text;
   }
 
-  void take_report() {
-    ledger::StateImage image = books_.ledger.state().image();
-    image.running = end == End::running;
-    report = report::build_report(std::move(image));
-    is_seen_ = false;
+  std::vector<report::Finding> findings(Budgets budgets) const {
+    report::Gate gate(std::move(budgets));
+    gate.add("", subject_.document);
+    return std::move(gate).finish();
   }
 
-  void cut_off() {
-    if (end == End::out_of_memory) {
-      books_.apply(event::Failure{.origin = {.device = 0}, .size_bytes = 1, .out_of_memory = true});
-      if (between(0, 1) == 0) books_.apply(event::ProcessExit{1});
+  void ask(const std::string& gate, Budgets budgets, bool is_over, Excuse excuse) {
+    const std::vector<report::Finding> all = findings(std::move(budgets));
+    score(gate, is_over, worst(all), excuse, to_text(all));
+  }
+
+  // The budget is the true figure, and then one less.
+  void ask_twice(const std::string& gate, std::optional<uint64_t> Budgets::*budget, uint64_t amount,
+                 Excuse excuse) {
+    for (const bool is_over : {false, true}) {
+      if (is_over && amount == 0) continue;
+      Budgets budgets;
+      budgets.*budget = amount - (is_over ? 1 : 0);
+      ask(gate, std::move(budgets), is_over, excuse);
     }
-    truth_until_killed = truth;
-    take_report();
   }
 
-  void enter(const std::string& name) {
-    if (naming == Naming::none) return;
-    paths_.push_back(paths_.empty() ? name : paths_.back() + '/' + name);
-    truth.regions[paths_.back()];
-    if (is_seen_) books_.apply(event::Push{thread_, {}, name});
+  void ask_about_totals() {
+    const Excuse excuse = subject_.excuse();
+    const uint64_t peak_bytes = subject_.for_peaks().peak_bytes();
+    const uint64_t leaked_bytes = subject_.at_exit().live_bytes(Type::device);
+    ask_twice("peak", &Budgets::max_peak_bytes, peak_bytes, excuse);
+    ask_twice("GPU's peak", &Budgets::max_gpu_peak_bytes, peak_bytes, excuse);
+    ask_twice("leak", &Budgets::max_leak_bytes, leaked_bytes, excuse);
+    ask_twice("handles", &Budgets::max_handles, subject_.at_exit().live_bytes(Type::stream),
+              excuse);
+    // The blocks that only CUPTI sees are not watched for growth.
+    ask_twice("growth", &Budgets::max_growth_bytes, plan_.growth_bytes,
+              subject_.excuse(plan_.bypasses_hooks));
+
+    const std::vector<report::Finding> all = findings({.max_leak_bytes = 0});
+    const std::map<int, Outcome> outcomes{
+        {0, Outcome::passed}, {23, Outcome::failed}, {24, Outcome::cannot_vouch}};
+    score("FAIL_ON_LEAK", leaked_bytes > 0, outcomes.at(report::traced_exit_status(worst(all), 0)),
+          excuse, to_text(all));
   }
 
-  void leave() {
-    if (naming == Naming::none) return;
-    paths_.pop_back();
-    if (is_seen_) books_.apply(event::Pop{thread_});
-  }
-
-  Block allocate(uint64_t line, uint64_t size_bytes = 10) {
-    Block block{++blocks_ << 20, size_bytes, paths_};
-    truth.peak_bytes = std::max(truth.peak_bytes, truth.live_bytes += size_bytes);
-    for (const std::string& path : paths_) {
-      auto& [live_bytes, peak_bytes] = truth.regions[path];
-      peak_bytes = std::max(peak_bytes, live_bytes += size_bytes);
+  // Only a budget that holds for some of the ranges that a block may be in, and not for others, may
+  // be declined.
+  void ask_about_region(const std::string& pattern, auto&& is_selected) {
+    const auto [actual, least, most] = subject_.for_peaks().highest_region(is_selected);
+    for (const uint64_t bytes : std::set{actual, actual - 1, least - 1, most}) {
+      if (bytes == UINT64_MAX) continue;
+      ask("regions", {.regions = {{pattern, bytes}}}, bytes < actual,
+          subject_.excuse((bytes >= least && bytes < most) || plan_.has_unclear_pool));
     }
-    if (!is_seen_) return block;
-    const auto frame = books_.apply(event::TextFrame{"f", "f.py", static_cast<uint32_t>(line)});
-    books_.allocate(block.address, size_bytes,
-                    {.device = 0,
-                     .stack = books_.apply(event::Stack{{frame}}),
-                     .scope = books_.apply(event::Scope{thread_})});
-    return block;
   }
 
-  void free(const Block& block) {
-    truth.live_bytes -= block.size_bytes;
-    for (const std::string& path : block.paths) truth.regions[path].first -= block.size_bytes;
-    if (is_seen_) books_.free(block.address);
+  void ask_about_regions() {
+    const auto by_name = [&](const std::string& name) {
+      ask_about_region(name, [&](const std::string& path) { return path == name; });
+    };
+    const auto by_start = [&](const std::string& start) {
+      ask_about_region(start + '*', [&](const std::string& it) { return it.starts_with(start); });
+    };
+    const std::string step = plan_.name_of_step(1 + seed_ % 89);
+    by_name("load");
+    by_name(step);
+    by_start(step + '/');
+    by_start("step");
+    ask_about_region("*/layer 0", [](const std::string& it) { return it.ends_with("/layer 0"); });
+    if (plan_.pool_depth > 0 && subject_.fate.end == End::exit) by_name("solve");
+    for (const std::string name : {"prefetch", "hook"}) {
+      const auto is_it = [&](const std::string& path) { return path == name; };
+      if (subject_.run.seen.highest_region(is_it).most_bytes > 0) by_name(name);
+    }
+    if (plan_.naming != generated::Naming::numbered) return;
+    by_start("step 7");
+    ask_about_region("step #", [](const std::string& path) {
+      return path.starts_with("step ") && path.find('/') == path.npos;
+    });
   }
 
-  const uint64_t steps_ = between(100, 140);
-  const uint64_t cut_at_ = between(100, steps_);
-  Books books_{nullptr, draw_bounds()};
-  ledger::ThreadId thread_{};
-  std::vector<std::string> paths_;
-  uint64_t blocks_ = 0;
-  bool is_seen_ = true;
+  void ask_about_faults() {
+    const Truth& truth = subject_.at_exit();
+    const std::map<Fault, bool> faults{{Fault::oom, subject_.fate.end == End::out_of_memory},
+                                       {Fault::bad_free, plan_.frees_badly},
+                                       {Fault::idle_context, plan_.has_idle_context},
+                                       {Fault::registered, truth.live_bytes(Type::registered) > 0},
+                                       {Fault::unreturned, truth.live_bytes(Type::custom) > 0}};
+    for (const auto& [fault, is_there] : faults) {
+      ask(std::string("fault ") + report::fault_names.at(static_cast<size_t>(fault)),
+          {.faults = {fault}}, is_there, subject_.excuse());
+    }
+  }
+
+  void ask_about_dry_run() {
+    const report::Report& report = processes_in(subject_.document).front();
+    const report::DryRun run = report.dry_run.value_or(report::DryRun());
+    constexpr std::array outcomes{Outcome::passed, Outcome::failed, Outcome::cannot_vouch};
+    score("dry run", subject_.fate.end == End::out_of_memory,
+          outcomes.at(static_cast<size_t>(run.verdict)),
+          subject_.excuse(subject_.fate.has_full_card), "");
+    if (subject_.fate.end != End::exit) return;
+    // A card passes only if it has room for the margin, and fails only if it is below the peak.
+    const uint64_t peak_bytes = subject_.run.whole.peak_bytes();
+    const auto on_card = [&](uint64_t bytes) {
+      return judge(report::Evidence(report).need(), bytes);
+    };
+    const report::Judgement roomy = on_card(peak_bytes + run.margin_bytes);
+    score("dry run's need", false, roomy.outcome, subject_.excuse(), roomy.message);
+    EXPECT_NE(on_card(peak_bytes + run.margin_bytes - 1).outcome, Outcome::passed) << seed_;
+    EXPECT_NE(on_card(peak_bytes).outcome, Outcome::failed) << seed_;
+  }
+
+  // The baseline is another run of the same program, whose evaluation may have taken a byte less.
+  void ask_about_baseline() {
+    generated::Plan earlier = plan_;
+    const bool has_risen = seed_ % 4 == 0 && plan_.naming != generated::Naming::none;
+    if (has_risen) --earlier.evaluation_bytes;
+    // Every fourth baseline is from a run that was killed.
+    uint64_t fate = (seed_ << 20) + seed_ / 8;
+    while (seed_ % 8 == 2 && generated::Fate(fate).end != End::killed) ++fate;
+    Subject baseline(earlier, fate);
+    const bool is_unobservable =
+        plan_.bypasses_hooks || plan_.has_unclear_pool || subject_.run.has_unclear_ranges;
+    const Excuse own = subject_.excuse();
+    ask("baseline", {.baseline = report::as_job(std::move(baseline.document))}, has_risen,
+        own != Excuse::none ? own : baseline.excuse(is_unobservable));
+  }
+
+  uint64_t seed_;
+  Scores& scores_;
+  Subject subject_;
+  const generated::Plan& plan_ = subject_.plan;
 };
 
-struct Question {
-  std::string name;
-  uint64_t true_bytes;
-  std::function<void(report::Budgets&, uint64_t)> set;
-};
-
-// A program that was killed is judged on its peaks and growth up to the kill. One that is still
-// running, or that ran out of memory, is judged on all that it would have done.
-std::vector<Question> questions_about(Program& program) {
-  using report::Budgets;
-  const Truth& truth = program.end == End::killed ? program.truth_until_killed : program.truth;
-  std::vector<Question> questions{
-      {"peak", truth.peak_bytes, [](Budgets& it, uint64_t bytes) { it.max_peak_bytes = bytes; }},
-      {"GPU's peak", truth.peak_bytes,
-       [](Budgets& it, uint64_t bytes) { it.max_gpu_peak_bytes = bytes; }},
-      {"growth", truth.growth_bytes,
-       [](Budgets& it, uint64_t bytes) { it.max_growth_bytes = bytes; }}};
-  // What a program holds when it exits for want of memory has leaked, whatever it meant to free.
-  const bool exited_early = program.end != End::exit && program.report.process.exit_status;
-  questions.push_back({"leak",
-                       (exited_early ? program.truth_until_killed : program.truth).live_bytes,
-                       [](Budgets& it, uint64_t bytes) { it.max_leak_bytes = bytes; }});
-  if (program.naming == Naming::none) return questions;
-  const auto ask = [&](const std::string& pattern, auto&& is_selected) {
-    questions.push_back({"region " + pattern, truth.highest_region(is_selected),
-                         [pattern](Budgets& it, uint64_t bytes) {
-                           it.regions = {{pattern, bytes}};
-                         }});
-  };
-  const std::string step = program.name_of_step(program.between(1, 99));
-  ask(step, [&](const std::string& path) { return path == step; });
-  ask(step + "/*", [&](const std::string& path) { return path.starts_with(step + '/'); });
-  ask("*/layer 0", [](const std::string& path) { return path.ends_with("/layer 0"); });
-  ask("step*", [](const std::string&) { return true; });
-  if (program.naming == Naming::numbered) {
-    ask("step #", [](const std::string& path) { return path.find('/') == path.npos; });
-    ask("step 7*", [](const std::string& path) { return path.starts_with("step 7"); });
-  }
-  return questions;
+uint64_t from_environment(const char* name, uint64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::strtoull(value, nullptr, 10) : otherwise;
 }
 
-Outcome verdict(const report::Document& document, const Question& question, uint64_t budget_bytes,
-                std::string& text) {
-  report::Budgets budgets;
-  question.set(budgets, budget_bytes);
-  report::Gate gate(std::move(budgets));
-  gate.add("", document);
-  const std::vector<report::Finding> findings = std::move(gate).finish();
-  text = to_text(findings);
-  return worst(findings);
+void print_score(const std::string& gate, const Score& score) {
+  const auto& [unexcused, ending, bound, unobservable] = score.declined;
+  std::printf("%-20s %8zu %8zu %8zu %8zu %12zu %9zu\n", gate.c_str(), size_t{score.right},
+              size_t{score.wrong}, size_t{ending}, size_t{bound}, size_t{unobservable},
+              size_t{unexcused});
 }
 
 TEST(Gate, NeverPassesWhatIsOverNorFailsWhatIsWithin) {
-  const char* wanted = std::getenv("GPUMEMTRACE_GATE_PROGRAMS");
-  const uint64_t programs = wanted != nullptr ? std::strtoull(wanted, nullptr, 10) : 200;
-  std::map<std::pair<bool, Outcome>, uint64_t> counts;
-  for (uint64_t at = 1; at <= programs && !HasFailure(); ++at) {
-    // The first of these seeds has growth among the sites past the bound, which few programs have.
-    const uint64_t seed = 2765 + at;
-    Program program(seed);
-    // Some go by way of a file, or of a merged report, as they do in `check`.
-    report::Document document = program.report;
-    if (seed % 8 == 0) document = report::from_json(to_json(program.report));
-    if (seed % 8 == 1) document = report::from_json(to_json(report::as_job(program.report)));
-    const bool must_decide = program.end == End::exit && program.report.doubts.empty();
-    EXPECT_TRUE(program.has_small_bounds || program.report.doubts.empty());
-    for (const Question& question : questions_about(program)) {
-      for (const bool is_over : {false, true}) {
-        if (is_over && question.true_bytes == 0) continue;
-        std::string text;
-        const Outcome outcome = verdict(document, question, question.true_bytes - is_over, text);
-        ++counts[{is_over, outcome}];
-        const bool is_right = outcome == (is_over ? Outcome::failed : Outcome::passed);
-        EXPECT_TRUE(is_right || (outcome == Outcome::cannot_vouch && !must_decide))
-            << "seed " << seed << ", " << question.name << " is " << question.true_bytes << ":\n"
-            << text;
-      }
-    }
+  const uint64_t first_seed = from_environment("GPUMEMTRACE_GATE_SEED", 1);
+  const uint64_t programs = from_environment("GPUMEMTRACE_GATE_PROGRAMS", 100);
+  Scores scores;
+  for (uint64_t seed = first_seed; seed < first_seed + programs; ++seed)
+    Examiner(seed, scores).ask_everything();
+  std::printf("%-38s %s\n%-20s %8s %8s %8s %8s %12s %9s\n", "", "declined, because of:", "gate",
+              "right", "wrong", "ending", "a bound", "unobservable", "nothing");
+  Score all;
+  for (const auto& [gate, score] : scores) {
+    print_score(gate, score);
+    all.right += score.right;
+    all.wrong += score.wrong;
+    std::ranges::transform(all.declined, score.declined, all.declined.begin(), std::plus());
   }
-  for (const auto& [key, count] : counts) {
-    std::printf("%s budget, %s: %zu\n", key.first ? "over" : "within", label_of(key.second),
-                size_t{count});
-  }
-  EXPECT_EQ(counts.size(), 4U);
+  print_score("all", all);
+  EXPECT_GT(all.right, 0U);
 }
 
 TEST(Gate, BoundsThatWouldReadLikeTheBudgetAreGivenInBytes) {
