@@ -53,6 +53,9 @@ AllocatorId Ledger::handle(const event::Allocator& it, uint64_t) {
                                                    uint64_t time_ns) {
   const bool freed = std::ranges::count(ending_contexts_, old.parent.context()) == 0;
   end_block(space, key, old, freed, time_ns);
+  // A pool that nests in itself puts a smaller block at the start of one that it still holds.
+  if (store_.sites[old.site].kind == Kind::custom && find(space, key)->size_bytes < old.size_bytes)
+    in_use_.add({time_ns, key, old.size_bytes, old.site, ChangeRow::Type::doubt});
   if (displaced_at_.size() >= most_displacements) displaced_at_.clear();
   // Pairs with the load in ticket().
   displaced_at_[{key, index(space)}] = displacements_.fetch_add(1, std::memory_order_release) + 1;

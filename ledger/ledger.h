@@ -116,6 +116,11 @@ class Ledger {
   void handle(const event::ContextEnd& it, uint64_t time_ns);
   void handle(const event::LateEvents& it, uint64_t time_ns);
   void handle(const event::LateEventsExpected& it, uint64_t);
+  void handle(const event::LateEventsAwaited& it, uint64_t) {
+    store_.summary().awaits_late_events = it.is_so;
+  }
+  void handle(const event::BoundsKept&, uint64_t) { store_.keeps_bounds = true; }
+  void handle(const event::WorksFor& it, uint64_t) { ranges_.set_client(it.thread, it.client); }
 
   ThreadId handle(const event::ThreadStart&, uint64_t) { return ranges_.start_thread(); }
   void handle(const event::ThreadEnd& it, uint64_t time_ns) {

@@ -252,11 +252,12 @@ struct Allocator {
 // What is known about a peak that is not exact.
 struct PeakBounds {
   enum class Why : uint8_t {
-    shared,  // Ranges of several names were counted together.
-    pool,    // Some of the region's memory counts elsewhere, or nowhere.
-    opaque,  // The region made a pool grow whose blocks cannot be seen.
-    late,    // Some blocks were seen too late to be put in their place.
-    thread,  // Some blocks may be in any of several ranges.
+    shared,   // Ranges of several names were counted together.
+    pool,     // Some of the region's memory counts elsewhere, or nowhere.
+    opaque,   // The region made a pool grow whose blocks cannot be seen.
+    late,     // Some blocks were seen too late to be put in their place.
+    thread,   // Some blocks may be in any of several ranges.
+    segment,  // Some memory may have counted as in use although a pool carved it up.
   };
   uint64_t least_bytes = 0;
   uint64_t most_bytes = 0;

@@ -557,6 +557,25 @@ struct Pass {
   GPUMEMTRACE_EVENT(87, is_backward, follows_unused_graph)
 };
 
+// From now on, a block whose ranges are not certain gets a scope that lists those it may be in.
+// That makes more scopes and sites, so a recording that lacks this event is played without it.
+struct BoundsKept {
+  GPUMEMTRACE_EVENT(88)
+};
+
+// The thread's next blocks are work that another thread is waiting for, as in a backward pass.
+struct WorksFor {
+  ThreadId thread;
+  ThreadId client;  // None for a thread that has never had a range.
+  GPUMEMTRACE_EVENT(89, thread, client)
+};
+
+// Says whether there are signs of blocks that no hook saw, and whose records are still to come.
+struct LateEventsAwaited {
+  bool is_so;
+  GPUMEMTRACE_EVENT(90, is_so)
+};
+
 // A live block of managed memory holds an optimizer's state.
 struct PagedState {
   uint64_t address;
@@ -594,6 +613,6 @@ using AnyEvent = std::variant<
     event::StreamCaches, event::StepEnd, event::Remark, event::RemarksHeard, event::BlockName,
     event::BlockLost, event::Export, event::Import, event::Reservation, event::RefusedThread,
     event::PagedState, event::RefusedWithoutGradients, event::Launches, event::FirstLaunch,
-    event::GraphUse, event::Pass>;
+    event::GraphUse, event::Pass, event::BoundsKept, event::WorksFor, event::LateEventsAwaited>;
 
 }  // namespace gpumemtrace::ledger

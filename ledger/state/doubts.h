@@ -21,11 +21,12 @@ enum class Figure : uint8_t {
   in_use,       // The peaks of bytes in use, of devices and of the regions that are listed.
   need,         // What a dry run needs. A doubt on `peak` touches it too.
   test,         // What the API watches during one test.
+  host_peaks,   // The peaks of pinned and managed memory. A doubt on `peak` touches them too.
   all,
 };
-inline constexpr std::array figure_names{"leaks",   "peak",   "regions", "growth",
-                                         "handles", "faults", "oom",     "left_behind",
-                                         "in_use",  "need",   "test",    "all"};
+inline constexpr std::array figure_names{"leaks",  "peak",       "regions",     "growth", "handles",
+                                         "faults", "oom",        "left_behind", "in_use", "need",
+                                         "test",   "host_peaks", "all"};
 
 constexpr uint32_t set_of(auto... members) {
   return (0U | ... | (1U << static_cast<unsigned>(members)));

@@ -258,6 +258,9 @@ struct Bounds {
   size_t sites = limits::sites;
   size_t trends = limits::trends;
   size_t lanes = 256;
+  size_t pending_changes = limits::pending_changes;
+  size_t history = 65'536;
+  size_t possible_regions = 256;  // For one block. Past this, it may be in any region.
 };
 
 constexpr bool is_device_or_none(int device) {

@@ -73,10 +73,13 @@ struct AccountRow {
   AllocatorId parent;  // The allocator that this one took its first segment from.
   Kind kind;
   uint8_t has_late_events;
-  uint8_t peak_inexact;
+  uint8_t peak_inexact;  // The peak may be wrong by more than `ceiling_bytes` says.
   uint64_t segment_bytes;
   uint64_t peak_segment_bytes;
   uint64_t unplaced_blocks;  // Those that lay in no memory that was known.
+  // Where this is above `peak_bytes`, the true peak lies between the two.
+  uint64_t ceiling_bytes;
+  uint64_t overlapping_bytes;  // Of blocks whose addresses may count twice in the bytes in use.
 };
 
 // A timeline is this many rows of the table of buckets, each of which is a count of bytes.
@@ -148,6 +151,9 @@ struct UseRow {
   AccountId account;
   UseId parent;  // The parent region's share of the same account.
   UseId next;    // The same region's share of another account.
+  // The live bytes of the blocks that may or may not be the region's.
+  uint64_t unsure_bytes;
+  uint64_t ceiling_bytes;  // As in an account.
 };
 
 struct SpanRow {
@@ -168,7 +174,8 @@ struct Share {
   AccountId account;
   LayerId layer;
   // These rows of the table of leaves name the innermost regions that the site's blocks are charged
-  // to. The blocks are also charged to all of those regions' ancestors.
+  // to. The blocks are also charged to all of those regions' ancestors. After a blank row comes
+  // each further region that the blocks may be in. If none follows it, they may be in any.
   uint32_t first_leaf;
   uint32_t leaf_count;
 };
@@ -217,7 +224,12 @@ struct InnerLeakRow {
 
 // A change of the bytes in use that has not been added up yet. See ledger/in_use.h.
 struct ChangeRow {
-  enum class Type : uint32_t { none = 0, rise = 1, fall = 2 };
+  enum class Type : uint32_t {
+    none = 0,
+    rise = 1,
+    fall = 2,
+    doubt = 3,  // A block that has fallen may have counted in the peaks when it should not have.
+  };
   uint64_t time_ns;
   uint64_t key;
   uint64_t size_bytes;
@@ -501,6 +513,9 @@ struct Summary {
   uint64_t unlisted_shared;       // The exports and imports that have no SharedRow.
   Rounds rounds;
   Captures captures;
+  uint8_t awaits_late_events;   // Blocks that no hook saw may not have been reported yet.
+  uint8_t late_events_clashed;  // Some came in an order that could not be made sense of.
+  uint8_t has_late_frees;       // Only CUPTI saw the frees of some blocks that the hooks saw made.
 };
 
 template <template <class> class Table>
@@ -607,13 +622,13 @@ struct Header {
 
 // Fields may only be added to a row, so any of these sizes may rise and none may fall.
 static_assert(sizeof(ModuleRow) == 8 && sizeof(FrameRow) == 8 && sizeof(TextFrameRow) == 12);
-static_assert(sizeof(StackRow) == 8 && sizeof(AllocatorRow) == 8 && sizeof(AccountRow) == 128);
+static_assert(sizeof(StackRow) == 8 && sizeof(AllocatorRow) == 8 && sizeof(AccountRow) == 144);
 static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 104 && sizeof(RegionRow) == 64);
-static_assert(sizeof(FamilyRow) == 280 && sizeof(UseRow) == 64 && sizeof(SpanRow) == 24);
+static_assert(sizeof(FamilyRow) == 280 && sizeof(UseRow) == 80 && sizeof(SpanRow) == 24);
 static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 1144);
 static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 528 && sizeof(NoteRow) == 8);
 static_assert(sizeof(RemarkRow) == 72 && sizeof(SharedRow) == 40 && sizeof(MappedRow) == 32);
 static_assert(sizeof(RepeatRow) == 24 && sizeof(InnerLeakRow) == 32 && sizeof(KeptRow) == 1096);
-static_assert(sizeof(Summary) == 248 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
+static_assert(sizeof(Summary) == 256 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
 
 }  // namespace gpumemtrace::ledger

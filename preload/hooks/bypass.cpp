@@ -93,6 +93,7 @@ void report_unknown_function(Session& session) {
 void keep_evidence(Session& session, const std::string& evidence) {
   const Access access(session);
   cuda_of(session).hooks_were_bypassed = true;
+  cuda_of(session).reconciler.note_bypass(access.now_ns);
   access.apply(event::Warning{evidence});
   if (access->state().summary().cupti_state == ledger::CuptiState::on) return;
   access.apply(

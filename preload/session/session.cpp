@@ -31,6 +31,7 @@ Session::Session() {
   started_ns_ = process_state().started_monotonic_ns;
   process.pid = getpid();
   measures_host_rss = settings.host_rss;
+  ledger_.apply(event::BoundsKept{}, 0);
 }
 
 // Ranges and the API may come before CUDA is used, and so before the other settings are read.

@@ -27,6 +27,7 @@ void end_thread(void*) {
 
 ledger::ThreadId ThreadData::take_id(const Access& access) {
   id = access.apply(event::ThreadStart{});
+  client = {};
   session_of_id = &access.session;
   return id;
 }

@@ -15,6 +15,10 @@ struct ThreadData {
   ledger::ThreadId id_in(const Session& session) const {
     return session_of_id == &session ? id : ledger::ThreadId::none;
   }
+  // The thread that this one was last known to work for.
+  ledger::ThreadId client_in(const Session& session) const {
+    return session_of_id == &session ? client : ledger::ThreadId::none;
+  }
   // Gives the thread an id if it has none.
   ledger::ThreadId id_for_ranges(const Access& access) {
     return session_of_id == &access.session ? id : take_id(access);
@@ -23,6 +27,7 @@ struct ThreadData {
 
   const Session* session_of_id = nullptr;
   ledger::ThreadId id{};
+  ledger::ThreadId client{};
   Unwinder unwinder;
   Unwinder unwinder_of_frees;   // Each remembers its latest stack, and frees have other stacks.
   Unwinder unwinder_of_blocks;  // For allocators, which have many more stacks.

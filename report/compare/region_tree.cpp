@@ -9,7 +9,43 @@ namespace {
 // No run nests its ranges this deeply. The bound keeps a damaged file from exhausting the stack.
 constexpr size_t deepest_branch = 1024;
 
-Measured measure_region(const Evidence& from, Run run, RegionPeak region) {
+// Numbered ranges are compared as a family. Some calls of a family's region may have been counted
+// under a name that stands for many, as "step 900/layer 0" is under "step #/layer #".
+class UnnamedPeaks {
+ public:
+  explicit UnnamedPeaks(const Report& report) {
+    for_each_region_peak(report, [&](const RegionPeak& region) {
+      for (const std::string& name : region.path) {
+        if (!is_stand_in(report, name)) continue;
+        const bool is_overflow = name == ledger::overflow_region_name;
+        if (!is_overflow && !names_a_part(name)) continue;
+        uint64_t& bytes = is_overflow ? overflow_bytes_ : parts_bytes_[family_of(region.path)];
+        bytes = std::max(bytes, region.bounds.most_bytes);
+      }
+    });
+  }
+
+  uint64_t most_for(const RegionPath& path) const {
+    if (overflow_bytes_ == 0 && parts_bytes_.empty()) return 0;
+    const RegionPath family = family_of(path);
+    const auto numbered = std::ranges::count_if(family, [](auto& it) { return is_folded(it); });
+    const auto parts = numbered > 1 ? parts_bytes_.find(family) : parts_bytes_.end();
+    return std::max(numbered > 0 ? overflow_bytes_ : 0,
+                    parts != parts_bytes_.end() ? parts->second : 0);
+  }
+
+ private:
+  static RegionPath family_of(RegionPath path) {
+    for (std::string& name : path) name = without_ids(name);
+    return path;
+  }
+
+  uint64_t overflow_bytes_ = 0;
+  std::map<RegionPath, uint64_t> parts_bytes_;
+};
+
+Measured measure_region(const Evidence& from, Run run, RegionPeak region,
+                        const UnnamedPeaks& unnamed) {
   // Both runs alike leave out the memory that is a pool's.
   if (region.bounds.why == PeakBounds::Why::pool) region.bounds = {region.bytes, region.bytes};
   Bounded peak = from.peak(region);
@@ -18,6 +54,7 @@ Measured measure_region(const Evidence& from, Run run, RegionPeak region) {
   };
   if (run == Run::after && region.bytes > 0 && std::ranges::any_of(region.path, hides_parts))
     peak.or_up_to(unbounded, "there were too many ranges to compare each by its own name");
+  peak.or_up_to(unnamed.most_for(region.path), reason_for(PeakBounds::Why::shared));
   return {region.bytes, std::move(peak)};
 }
 
@@ -62,17 +99,18 @@ const RegionGroup::Branch& RegionGroup::branch() const {
 RegionTree::RegionTree(const Reports& reports, Run run, Peaks peaks) {
   for (const Report* report : reports) {
     const Evidence from = evidence_of(*report, run);
+    const UnnamedPeaks unnamed(*report);
     for_each_region_peak(*report, [&](const RegionPeak& region) {
       PathPeaks& own = paths_[region.domain][region.path];
       own.is_listed = true;
       own.repeats = own.repeats || region.calls > 1;
       if (peaks == Peaks::in_use)
-        own.peaks[region.ordinal].raise_to(measure_region(from, run, region));
+        own.peaks[region.ordinal].raise_to(measure_region(from, run, region, unnamed));
     });
     if (peaks != Peaks::tensors) continue;
     for_each_tensor_peak(*report, [&](const RegionPeak& region) {
       paths_[region.domain][region.path].peaks[region.ordinal].raise_to(
-          measure_region(from, run, region));
+          measure_region(from, run, region, unnamed));
     });
   }
   const auto is_ambiguous = [](const std::string& name) {

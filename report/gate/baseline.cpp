@@ -75,8 +75,15 @@ void Baseline::check(const Evidence& from, std::vector<Finding>& into) {
   if (old.has_regions && has_doubt(report, ledger::Cause::ranges_full))
     add_doubt("a limit on ranges was reached, so some cannot be compared by their names");
 
+  const bool may_lack_regions = std::ranges::any_of(old.reports, [](const Report* it) {
+    return has_doubt(*it, ledger::Cause::ranges_full) ||
+           !Evidence(*it, Stands::for_a_whole_run).doubts_about(Figure::regions).empty();
+  });
   for (const FigurePair& pair :
        pair_figures(*old.figures(), RunFigures({&report}, Run::after), GoneRegions::not_needed)) {
+    if (pair.is_region && pair.after.value > 0 && !pair.before.is_there && may_lack_regions)
+      add_doubt(
+          "the baseline may not show all of its run's regions. Make it again from a whole run");
     // A region that the baseline lacks may only have been renamed, and the device's peak covers it.
     if (!pair.after.is_there || (pair.is_region && !pair.before.is_there)) continue;
     if (are_snapshots && (pair.name == leaked_figure || pair.unit == Unit::handles)) continue;

@@ -30,7 +30,7 @@ constexpr auto names_of(Ending) { return std::array{"exit", "running", "killed"}
 constexpr auto names_of(Verdict) { return std::array{"fits", "does_not_fit", "unsure"}; }
 constexpr auto names_of(Operation) { return std::array{"allocate", "free"}; }
 constexpr auto names_of(PeakBounds::Why) {
-  return std::array{"shared", "pool", "opaque", "late", "thread"};
+  return std::array{"shared", "pool", "opaque", "late", "thread", "segment"};
 }
 constexpr auto names_of(GrowthCall) {
   return std::array{"unknown", "step", "forward_pass", "range", "allocation"};

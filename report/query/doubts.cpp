@@ -43,9 +43,12 @@ const char* reason_for(PeakBounds::Why why) {
       "there were too many ranges, so some were counted together",
       "some of its memory is a pool's, and does not count in its bytes in use",
       "it made a pool grow, and how much of that it used cannot be seen",
-      "some blocks were seen too late to be placed",
+      "CUPTI's records of some blocks came too late to be placed. Reach the driver without "
+      "RTLD_DEEPBIND or dlvsym, so that the hooks see every call",
       "a thread with no range of its own allocated while several threads had ranges open. Push "
-      "the range on that thread too"};
+      "the range on that thread too, or give that thread a range of its own",
+      "some memory may be a pool's segment, and so may never have been in use. Announce a block as "
+      "soon as its pool has the memory, and give a pool inside another a name of its own"};
   return reasons.at(static_cast<size_t>(why));
 }
 

@@ -240,11 +240,13 @@ Bounded Evidence::tensor_peak(const Device& device) const {
 }
 
 Bounded Evidence::peak(const Usage& usage) const {
-  return read(set_of(Figure::peak), usage.peak_bytes);
+  const uint32_t own = usage.peak_bytes > 0 ? set_of(Figure::host_peaks) : set_of();
+  return read(set_of(Figure::peak) | own, usage.peak_bytes);
 }
 
 Bounded Evidence::peak(const RegionPeak& region) const {
-  Bounded figure = read(set_of(Figure::regions, Figure::in_use), region.bytes, {}, region.ended_s);
+  Bounded figure = read(set_of(Figure::regions, Figure::in_use),
+                        std::max(region.bytes, region.bounds.least_bytes), {}, region.ended_s);
   // What the doubts add comes on top of the region's own bounds.
   const uint64_t more_bytes = figure.most_ - figure.seen_;
   uint64_t most_bytes = region.bounds.most_bytes;
@@ -294,6 +296,14 @@ Bounded Evidence::rise_in_test(uint64_t bytes) const {
 Bounded Evidence::need() const {
   const DryRun run = report.dry_run.value_or(DryRun());
   Bounded figure = read(set_of(Figure::peak, Figure::need), run.needed_bytes);
+  for (const Device& device : report.devices) {
+    if (!device.peak_bounds) continue;
+    const auto& [least_bytes, most_bytes, why] = *device.peak_bounds;
+    // The need comes from the peak of the reserved bytes, which may be too high by as much.
+    const uint64_t seen_bytes = std::max(device.peak_bytes, device.peak_reserved_bytes);
+    figure.or_down_to(minus_or_zero(run.needed_bytes, seen_bytes - least_bytes), reason_for(why))
+        .or_plus(Bounded(most_bytes - least_bytes), reason_for(why));
+  }
   // The margin is named as a reason only where it decides the verdict.
   if (has_margin_to_spare(run) || figure.most_ == unbounded) {
     add_to(figure.most_, run.margin_bytes);
