@@ -35,7 +35,8 @@ int check(CheckOptions& options) {
     show_progress("reading the baseline");
     budgets.baseline = as_job(options.naming.load(path));
   }
-  if (!budgets.limits_anything()) budgets.max_leak_bytes = 0;
+  if (!budgets.limits_anything())
+    (budgets.step_range.empty() ? budgets.max_leak_bytes : budgets.max_growth_bytes) = 0;
   report::Gate gate(std::move(budgets), options.suppressions);
   for (size_t at = 0; at < options.files.size(); ++at) {
     const std::string& file = options.files[at];

@@ -66,6 +66,11 @@ int run_command(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     return gpumemtrace::cli::run_command(argc, argv);
+  } catch (const std::bad_alloc&) {
+    gpumemtrace::cli::say(
+        "the command ran out of host memory, or of the address space that `ulimit -v` allows. "
+        "Reading a recording or a snapshot needs over 500 MiB of address space");
+    return gpumemtrace::cli::bad_usage_status;
   } catch (const std::exception& error) {
     gpumemtrace::cli::say(gpumemtrace::without_secrets_of({argv, argv + argc}, error.what()));
     return gpumemtrace::cli::bad_usage_status;

@@ -61,10 +61,19 @@ report::Report own_report(const run::ManifestEntry& entry) {
 }
 
 void settle_baseline(const std::string& baseline, std::vector<run::ManifestEntry>& entries,
-                     bool was_good) {
+                     bool was_good, bool is_of_one_process) {
+  const auto wants_it = [&](const run::ManifestEntry& it) {
+    return !it.report_path.empty() && is_same_file(it.wanted_path, baseline);
+  };
+  const auto has_traced = [&](auto& it) {
+    return wants_it(it) && traced_something(own_report(it));
+  };
+  // One process's report cannot stand for a job.
+  const bool may_replace =
+      was_good && is_of_one_process && std::ranges::count_if(entries, has_traced) < 2;
   for (run::ManifestEntry& entry : entries) {
-    if (entry.report_path.empty() || !is_same_file(entry.wanted_path, baseline)) continue;
-    if (!was_good) {
+    if (!wants_it(entry)) continue;
+    if (!may_replace) {
       say(fmt::format("the baseline {} is unchanged, and this run's report is in {}", baseline,
                       entry.report_path));
       continue;

@@ -152,6 +152,11 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings
   if (!options.gpus.empty()) use_simulator(scratch, options.gpus);
   if (options.world_size > 0) play_lone_rank(options.world_size, options.gpus);
 
+  // Ranks that each have a `run` do not know each other's verdicts.
+  const auto& baseline = options.gate.budgets.baseline;
+  const bool is_baseline_of_one_process =
+      baseline && baseline->ranks.size() == 1 &&
+      (!run::rank_from_environment() || settings.output.find("%r") != std::string::npos);
   const bool is_gated = options.gate.budgets.any();
   const auto descendants = is_gated ? std::optional(Descendants()) : std::nullopt;
   const ChildEnding ending = run_and_wait(options.command, [&](int pid) {
@@ -168,7 +173,8 @@ std::pair<ChildEnding, Outcome> profile(RunOptions& options, const run::Settings
     const Outcome outcome =
         descendants ? apply_gate(options.gate, entries, settings, *descendants) : Outcome::passed;
     settle_baseline(options.gate.baseline_path, entries,
-                    outcome == Outcome::passed && ending.exit_status() == 0);
+                    outcome == Outcome::passed && ending.exit_status() == 0,
+                    is_baseline_of_one_process);
     manifest.pass_on(entries);
     return {ending, outcome};
   } catch (const std::exception& error) {

@@ -74,8 +74,7 @@ bool Reconciler::has_unseen_record() {
     if (!it.is_unseen) {
       if (it.arrived_ns > all_returned_ns_ || searches_left-- == 0) break;
       const auto may_be_its = [&](const Expected& expected) {
-        return !expected.confirmed && tally_key(expected.call) == tally_key(record) &&
-               expected.call.start_ns <= it.arrived_ns;
+        return !expected.confirmed && tally_key(expected.call) == tally_key(record);
       };
       it.is_unseen = record.kind != Kind::static_variable && !it.was_owned && !is_owned(record) &&
                      !tally_.contains(tally_key(record)) &&
@@ -281,11 +280,13 @@ void Reconciler::match_the_rest(uint64_t until_ns, bool leaves_doubts) {
       uint64_t& arrived_ns = unmatched.arrived_ns;
       if (by != By::time && arrived_ns > until_ns) continue;
       const auto wanted = key(record, record.time_ns);
-      // Whatever CUPTI's clock says, a record cannot have arrived before its call began.
+      // A record cannot have arrived before its call began. But an error of CUPTI's clock can give
+      // that call to the next record, so a later one will do while no block is known to be unseen.
       const auto fits = [&](auto at) {
         return at != waiting.end() && at->first.first == wanted.first &&
                (by == By::time ? is_inside(at->second->call, record)
-                               : at->second->call.start_ns <= arrived_ns);
+                               : at->second->call.start_ns <= arrived_ns ||
+                                     ledger_.state().summary().awaits_late_events == 0);
       };
       auto at = waiting.lower_bound(wanted);
       if (!fits(at) && at != waiting.begin()) --at;

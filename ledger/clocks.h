@@ -17,7 +17,10 @@ class Clocks {
   explicit Clocks(StateStore& store) : store_(store) {}
 
   void handle(const event::Progress&) { ++store_.summary().progress; }
-  void handle(const event::Launches& it) { store_.summary().progress += it.count; }
+  void handle(const event::Launches& it) {
+    store_.summary().progress += it.count;
+    store_.summary().launches += it.count;
+  }
   void handle(const event::FirstLaunch& it);
   void handle(const event::GraphUse& it);
   void handle(const event::Pass& it);

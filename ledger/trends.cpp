@@ -138,7 +138,11 @@ void Trends::rise(const SiteRow& site, uint64_t size_bytes) {
       start_counting_calls(trend);
     }
   }
-  if (trend.first_progress == 0) trend.first_progress = progress;
+  trend.latest_launches = store_.summary().launches;
+  if (trend.first_progress == 0) {
+    trend.first_progress = progress;
+    trend.first_launches = trend.latest_launches;
+  }
   if (trend.pace == Pace::allocations || is_new_call) {
     const bool by_calls = trend.pace == Pace::calls;
     const bool carries = by_calls ? trend.carried_at == call : was_freed_just_now(trend, progress);

@@ -477,6 +477,7 @@ struct SuppressionUse {
   bool builtin = false;
   uint64_t bytes = 0;
   uint64_t count = 0;
+  std::string pool;  // The opaque pool that the rule exempts.
 };
 
 struct Process {

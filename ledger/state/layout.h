@@ -297,6 +297,9 @@ struct TrendRow {
   uint32_t kept;       // Its KeptRow, or 0 if it has never held anything at a boundary.
   uint8_t is_in_pass;  // A module, a backward pass or an optimizer made its latest tensor.
   Climbs climbs;       // Among the calls of its family.
+  // Summary::launches at the first and at the latest allocation.
+  uint64_t first_launches;
+  uint64_t latest_launches;
 };
 
 // What a trend held at the ends of steps, and of forward passes whose graphs were not used. It has
@@ -516,6 +519,7 @@ struct Summary {
   uint8_t awaits_late_events;   // Blocks that no hook saw may not have been reported yet.
   uint8_t late_events_clashed;  // Some came in an order that could not be made sense of.
   uint8_t has_late_frees;       // Only CUPTI saw the frees of some blocks that the hooks saw made.
+  uint64_t launches;            // The part of the progress that is launches of kernels.
 };
 
 template <template <class> class Table>
@@ -625,10 +629,10 @@ static_assert(sizeof(ModuleRow) == 8 && sizeof(FrameRow) == 8 && sizeof(TextFram
 static_assert(sizeof(StackRow) == 8 && sizeof(AllocatorRow) == 8 && sizeof(AccountRow) == 144);
 static_assert(sizeof(LayerRow) == 24 && sizeof(DeviceRow) == 104 && sizeof(RegionRow) == 64);
 static_assert(sizeof(FamilyRow) == 280 && sizeof(UseRow) == 80 && sizeof(SpanRow) == 24);
-static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 1144);
+static_assert(sizeof(SiteRow) == 192 && sizeof(ChangeRow) == 32 && sizeof(TrendRow) == 1160);
 static_assert(sizeof(PoolRow) == 56 && sizeof(FailureRow) == 528 && sizeof(NoteRow) == 8);
 static_assert(sizeof(RemarkRow) == 72 && sizeof(SharedRow) == 40 && sizeof(MappedRow) == 32);
 static_assert(sizeof(RepeatRow) == 24 && sizeof(InnerLeakRow) == 32 && sizeof(KeptRow) == 1096);
-static_assert(sizeof(Summary) == 256 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
+static_assert(sizeof(Summary) == 264 && sizeof(TableEntry) == 408 && sizeof(Preamble) == 24);
 
 }  // namespace gpumemtrace::ledger

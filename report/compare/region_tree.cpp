@@ -48,6 +48,9 @@ Measured measure_region(const Evidence& from, Run run, RegionPeak region,
                         const UnnamedPeaks& unnamed) {
   // Both runs alike leave out the memory that is a pool's.
   if (region.bounds.why == PeakBounds::Why::pool) region.bounds = {region.bytes, region.bytes};
+  // Which region made an opaque pool grow is a matter of chance, so its segments are left out too.
+  if (region.bounds.why == PeakBounds::Why::opaque)
+    region.bounds.most_bytes = region.bytes = region.bounds.least_bytes;
   Bounded peak = from.peak(region);
   const auto hides_parts = [&](const std::string& name) {
     return is_stand_in(from.report, name) && names_a_part(name);

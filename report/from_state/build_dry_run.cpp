@@ -180,7 +180,11 @@ void add_guesses(const Builder& from, const Aftermath& after, Report& report) {
     const Stack stack = programs_part(from.origins.stack_from_call(last->stack));
     add_skipped_frees(
         report, guessed_cause,
-        guess_text(stack, "may then have left before it freed its memory", has_failed));
+        fmt::format("The program used a value that the dry run did not compute, at {}, and then "
+                    "failed, perhaps before it freed its memory. Make it free before it checks its "
+                    "results, and pass --ignore-status. If its failure skips no free, "
+                    "--ignore-guesses judges what is left.",
+                    describe_line({.stack = stack})));
   }
   sort_largest_first(run.guesses, [](const Guess& it) { return std::pair(it.matters, it.steers); });
 }

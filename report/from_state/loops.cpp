@@ -50,13 +50,23 @@ Company company_of(const StateImage& image, const TrendRow& trend) {
   for (const TrendRow& other : image.trends.filled()) {
     if (&other == &trend || other.recycles == 0 || other.latest.progress < trend.first_progress)
       continue;
-    const auto steps = static_cast<uint64_t>(std::ranges::count_if(other.steps, [&](auto& it) {
-      return it.call != 0 && it.progress >= trend.first_progress &&
-             it.progress <= trend.latest.progress;
-    }));
+    const auto steps_between = [&](uint64_t first, uint64_t last) {
+      return static_cast<uint64_t>(std::ranges::count_if(other.steps, [&](auto& it) {
+        return it.call != 0 && it.progress >= first && it.progress <= last;
+      }));
+    };
+    const uint64_t steps = steps_between(trend.first_progress, trend.latest.progress);
     if (steps < 3) continue;
-    company.end = std::max(company.end, other.latest.progress);
-    company.rounds = std::max(company.rounds, steps << other.step_shift);
+    // A helper that the loop seldom calls, and a later phase calls a few times more, does not show
+    // that the loop went on until then.
+    const uint64_t later = steps_between(trend.latest.progress + 1, UINT64_MAX) << other.step_shift;
+    const uint64_t rounds = steps << other.step_shift;
+    const bool is_stray = 2 * rounds < trend.samples && 2 * later < fewest_unmarked_rounds;
+    const uint64_t pace = (trend.latest.progress - trend.first_progress) / rounds + 1;
+    const uint64_t end =
+        trend.latest.progress + (is_stray ? 0 : (later + (uint64_t{1} << other.step_shift)) * pace);
+    company.end = std::max(company.end, std::min(other.latest.progress, end));
+    company.rounds = std::max(company.rounds, rounds);
   }
   return company;
 }
@@ -65,14 +75,34 @@ uint64_t progress_after(const StateImage& image, uint64_t progress) {
   return minus_or_zero(image.summary.progress, progress);
 }
 
+// The progress during and after a site's rise. Launches are counted apart, since a few of them, as
+// when a result is written out, soon outnumber a loop's allocations.
+struct Timing {
+  Timing(const StateImage& image, const TrendRow& trend)
+      : launches_during(minus_or_zero(trend.latest_launches, trend.first_launches)),
+        launches_after(minus_or_zero(image.summary.launches, trend.latest_launches)),
+        during(minus_or_zero(trend.latest.progress - trend.first_progress, launches_during)),
+        after(minus_or_zero(progress_after(image, trend.latest.progress), launches_after)) {}
+
+  // Whether the program's work on the GPU came after the rise, and not during it.
+  bool is_followed_by_work() const { return launches_after > during + 10 * launches_during; }
+
+  uint64_t launches_during;
+  uint64_t launches_after;
+  uint64_t during;
+  uint64_t after;
+};
+
 // A loop that loads a model looks like a leak until the program goes on to use the model.
 bool was_set_up(const StateImage& image, const TrendRow& trend, const Company& company,
                 uint64_t rounds) {
   const uint64_t end = std::max(company.end, trend.latest.progress);
-  const uint64_t during = trend.latest.progress - trend.first_progress;
-  const uint64_t after = progress_after(image, end);
-  const bool goes_on = after > 2 * (during / std::max<uint64_t>(rounds, 1));
   const bool is_bare = company.end == 0;
+  const Timing timing(image, trend);
+  if (is_bare && timing.is_followed_by_work()) return true;
+  const uint64_t during = is_bare ? timing.during : trend.latest.progress - trend.first_progress;
+  const uint64_t after = is_bare ? timing.after : progress_after(image, end);
+  const bool goes_on = after > 2 * (during / std::max<uint64_t>(rounds, 1));
   if (is_directly_in_set_up(image, trend) && (is_bare || goes_on)) return true;
   const bool is_short = std::max(company.rounds, rounds) < rounds_of_a_long_loop;
   const bool makes_handles = is_handle(image.sites[trend.site].kind);
@@ -96,10 +126,10 @@ std::optional<LoopRise> rise_by_calls(const StateImage& image, const TrendRow& t
   if (rate == 0) return std::nullopt;
   // A range with no word for a call may be a helper's, which ran only while the program set up.
   const ledger::RegionRow& region = image.regions[image.sites[trend.site].region];
-  const uint64_t during = trend.latest.progress - trend.first_progress;
+  const Timing timing(image, trend);
   const bool is_set_up = trend.family != ledger::FamilyId::none && trend.recycles == 0 &&
                          !names_a_call(image.text(region.name)) && trend.first_progress != 0 &&
-                         progress_after(image, trend.latest.progress) > 2 * during &&
+                         (timing.after > 2 * timing.during || timing.is_followed_by_work()) &&
                          company_of(image, trend).end == 0;
   return LoopRise{rate * static_cast<double>(calls), calls,
                   trend.family == ledger::FamilyId::none ? GrowthCall::step : GrowthCall::range,

@@ -30,7 +30,14 @@ double call_at(const ledger::FamilyRow& family, uint64_t progress) {
 // The lowest level in each call. The last call has no end, so only its first level counts.
 std::vector<Level> levels_by_calls(const ledger::TrendRow& trend, const ledger::FamilyRow& family) {
   std::vector<Level> levels;
-  for (Level level : levels_of(trend.steps, trend.latest, &ledger::TrendStep::progress)) {
+  // A site that allocates many times in a call rises and falls within each. Its latest level, and
+  // the lowest of an interval that is not yet full, may lie anywhere on that sawtooth.
+  const bool is_mid_call = trend.step_shift > 0 && trend.samples > 2 * family.calls;
+  const size_t full =
+      std::min<uint64_t>(trend.samples >> (trend.step_shift % 64), trend.steps.size());
+  for (Level level :
+       levels_of(std::span(trend.steps).first(is_mid_call ? full : trend.steps.size()),
+                 is_mid_call ? ledger::TrendStep{} : trend.latest, &ledger::TrendStep::progress)) {
     level.place = call_at(family, static_cast<uint64_t>(std::min(level.place, 1e19)));
     if (level.place == 0) continue;
     if (levels.empty() || level.place > levels.back().place) levels.push_back(level);

@@ -12,10 +12,18 @@
 namespace gpumemtrace::report {
 namespace {
 
+// No GPU has this much, so a program asks CUDA for it only to see the answer.
+bool is_probe(const Failure& failure) {
+  return !is_block(failure.kind) && failure.bytes >= uint64_t{1} << 40;
+}
+
 void doubt_what_was_refused(Report& report) {
   using ledger::set_of;
   // The failures that the program did not recover from come first.
-  const auto failure = std::ranges::find_if(report.failures, &Failure::went_without);
+  const auto failure = std::ranges::find_if(report.failures, [&](const Failure& it) {
+    return it.went_without ||
+           (is_shortage(it) && it.device && !is_probe(it) && report.process.exit_status == 0);
+  });
   if (failure == report.failures.end()) return;
   // A program that made do with less has shown its peak on this card, but not what it needs.
   const uint32_t figures = failure->recovered ? set_of(Figure::need)
@@ -48,10 +56,8 @@ void add_sequel(const Builder& from, const ledger::FailureRow& row, Failure& fai
   const bool is_caches_own =
       site.cached != 0 && from.image.accounts[site.segment_account].allocations > 0;
   const bool is_unserved = row.unserved > 0 && !is_caches_own;
-  // No GPU has this much, so a program asks CUDA for it only to see the answer.
-  const bool is_probe = !is_block(site.kind) && row.bytes >= uint64_t{1} << 40;
   failure.went_without = went_on && (is_unserved || (row.took_less != 0 && !is_caches_own));
-  failure.recovered = went_on && (!is_unserved || is_probe);
+  failure.recovered = went_on && (!is_unserved || is_probe(failure));
 }
 
 void add_shortfalls(const Builder& from, Report& report) {

@@ -33,7 +33,7 @@ Gate::Gate(Budgets budgets, Suppressions suppressions)
 void Gate::add(const std::string& subject, Document document) {
   const bool is_job = std::holds_alternative<Job>(document);
   for (Report& report : processes_in(document)) {
-    use_step_range(report, budgets_.step_range);
+    has_step_range_ = use_step_range(report, budgets_.step_range) || has_step_range_;
     suppress(report, suppressions_);
     if (budgets_.ignores_guesses) ignore_guesses(report);
     add_process(is_job ? subject + ", " + describe(report.process) : subject, report);
@@ -127,6 +127,12 @@ void Gate::add_ranks() {
 }
 
 void Gate::add_unmatched_patterns() {
+  if (!budgets_.step_range.empty() && !has_step_range_ &&
+      (budgets_.max_growth_bytes || budgets_.baseline)) {
+    add({Outcome::cannot_vouch, "growth",
+         fmt::format("no region matches --step-range {}. Give its whole path",
+                     budgets_.step_range)});
+  }
   const bool all_exited =
       std::ranges::all_of(traced_, [](const Process& it) { return it.ended == Ending::exit; });
   for (const RegionBudget& budget : budgets_.regions) {

@@ -70,6 +70,7 @@ class Gate {
   std::vector<Process> traced_;
   std::vector<Untraced> untraced_;
   std::set<std::string> matched_patterns_;
+  bool has_step_range_ = false;
   std::vector<SuppressionUse> uses_;
   SharedGpus gpus_;
   std::optional<Baseline> baseline_;

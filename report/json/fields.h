@@ -264,7 +264,7 @@ void fields(Is<Diagnosis> auto& it, auto& visit) {
 }
 
 void fields(Is<SuppressionUse> auto& it, auto& visit) {
-  FIELD(rule), FIELD(builtin), FIELD(bytes), FIELD(count);
+  FIELD(rule), FIELD(builtin), FIELD(bytes), FIELD(count), IF_SET(pool);
 }
 
 void fields(Is<Process> auto& it, auto& visit) {

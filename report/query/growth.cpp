@@ -28,14 +28,16 @@ std::vector<size_t> matching_ranges(const StepRanges& all, const std::string& pa
   return found;
 }
 
-std::string why_not_measured(const Report& report, const std::string& pattern) {
+uint64_t most_calls_of(const Report& report, const std::string& pattern) {
   uint64_t most_calls = 0;
   for (const Region& region : report.regions) {
     if (matches_region(pattern, region.domain, region.path))
       most_calls = std::max(most_calls, region.calls);
   }
-  if (most_calls == 0)
-    return fmt::format("No region matches --step-range {}. Give its whole path.", pattern);
+  return most_calls;
+}
+
+std::string why_not_measured(uint64_t most_calls, const std::string& pattern) {
   if (most_calls == 1) {
     return fmt::format(
         "The region of --step-range {} was entered only once. Name one that repeats, with # for a "
@@ -68,17 +70,19 @@ std::string describe_calls(const Growth& growth) {
           : count_of(growth.calls, growth.call == GrowthCall::step ? "step" : "call"));
 }
 
-void use_step_range(Report& report, const std::string& pattern) {
-  if (pattern.empty()) return;
+bool use_step_range(Report& report, const std::string& pattern) {
+  if (pattern.empty()) return false;
   std::erase_if(report.doubts, [](const Doubt& it) { return it.cause == step_range_cause; });
   const StepRanges none;
   const StepRanges& all = report.step_ranges ? *report.step_ranges : none;
   const std::vector<size_t> ranges = matching_ranges(all, pattern);
   if (ranges.empty()) {
+    const uint64_t most_calls = most_calls_of(report, pattern);
+    if (most_calls == 0) return false;
     report.doubts.push_back(make_doubt(step_range_cause, ledger::set_of(Figure::growth),
-                                       why_not_measured(report, pattern)));
+                                       why_not_measured(most_calls, pattern)));
     report.doubts.back().either_way = true;
-    return;
+    return true;
   }
   report.growth.clear();
   report.possible_growth.clear();
@@ -98,6 +102,7 @@ void use_step_range(Report& report, const std::string& pattern) {
       return std::pair(it.bytes_per_call, it.handles_per_call);
     });
   }
+  return true;
 }
 
 }  // namespace gpumemtrace::report

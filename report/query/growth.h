@@ -14,7 +14,8 @@ std::string describe_calls(const Growth& growth);
 std::string name_of_call(const Growth& growth);
 
 // Replaces the report's growth with that from one call of the matching region to the next. Where
-// the report does not hold that, it gets a doubt. An empty pattern changes nothing.
-void use_step_range(Report& report, const std::string& pattern);
+// the report does not hold that, it gets a doubt. Returns whether the process has such a region.
+// One that has none, such as a job's helper, is left as it is.
+bool use_step_range(Report& report, const std::string& pattern);
 
 }  // namespace gpumemtrace::report

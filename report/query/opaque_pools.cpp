@@ -20,6 +20,7 @@ constexpr auto opaque_pools = std::to_array<OpaquePool>({
      "TensorFlow's pool",
      true,
      false,
+     true,
      "TF_GPU_ALLOCATOR=cuda_malloc_async turns the pool off.",
      {"libtensorflow", "_pywrap_tensorflow"},
      {"tensorflow::BFCAllocator::", "tensorflow::GPUBFCAllocator::"}},
@@ -27,6 +28,7 @@ constexpr auto opaque_pools = std::to_array<OpaquePool>({
      "XLA's pool",
      true,
      false,
+     true,
      "XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async with XLA_PYTHON_CLIENT_PREALLOCATE=false turns the "
      "pool off, as XLA_PYTHON_CLIENT_ALLOCATOR=platform does in older releases.",
      {"xla_cuda", "xla_extension", "libjax_common", "pjrt_c_api_gpu"},
@@ -34,6 +36,7 @@ constexpr auto opaque_pools = std::to_array<OpaquePool>({
     {"onnxruntime",
      "onnxruntime's arena",
      true,
+     false,
      false,
      "The CUDA provider's arena cannot be turned off, but its option "
      "arena_extend_strategy=kSameAsRequested makes it take no more than is asked for.",
@@ -43,12 +46,14 @@ constexpr auto opaque_pools = std::to_array<OpaquePool>({
      "CuPy's pool",
      true,
      false,
+     false,
      "cupy.cuda.set_allocator(None) turns the pool off.",
      {"/cupy/cuda/memory.", "/cupy/cuda/pinned_memory."}},
     {"cub",
      "cub::CachingDeviceAllocator",
      false,
      true,
+     false,
      "Constructing it with max_cached_bytes = 0 turns the cache off, and each stack is then the "
      "owner's.",
      {},
@@ -57,6 +62,7 @@ constexpr auto opaque_pools = std::to_array<OpaquePool>({
      "RMM's pool",
      false,
      false,
+     true,
      "Using cuda_memory_resource or cuda_async_memory_resource in its place turns the pool off.",
      {},
      {"::pool_memory_resource", "::arena_memory_resource", "::fixed_size_memory_resource",
@@ -120,18 +126,15 @@ bool hides_leaks(const OpaquePool* pool) {
   return pool != nullptr && !pool->is_frameworks && !pool->is_only_a_cache;
 }
 
-bool is_exempt(const Report& report, const std::string& pool, std::string_view prefix) {
-  return std::ranges::any_of(report.suppressions, [&](const SuppressionUse& use) {
-    if (!use.rule.starts_with(prefix)) return false;
-    const FramePattern pattern(std::string_view(use.rule).substr(prefix.size()));
-    bool covers_some = false;
-    for (const Site& site : report.sites) {
-      if (site.segment_of != pool) continue;
-      covers_some = std::ranges::any_of(site.stack, [&](auto& it) { return pattern.matches(*it); });
-      if (!covers_some) break;
-    }
-    return covers_some || pattern.matches(pool);
-  });
+bool exempts(const Report& report, std::string_view rule, const std::string& pool) {
+  const FramePattern pattern(rule.substr(rule.find(':') + 1));
+  bool covers_some = false;
+  for (const Site& site : report.sites) {
+    if (site.segment_of != pool) continue;
+    covers_some = std::ranges::any_of(site.stack, [&](auto& it) { return pattern.matches(*it); });
+    if (!covers_some) break;
+  }
+  return covers_some || pattern.matches(pool);
 }
 
 }  // namespace
@@ -166,27 +169,36 @@ std::string describe_opaque_bytes(const Report& report) {
   return join(parts, " and ");
 }
 
+std::string pool_exempted_by(const Report& report, std::string_view rule) {
+  if (!rule.starts_with("growth:") && !rule.starts_with("leak:")) return "";
+  for (const auto& [name, bytes] : opaque_bytes(report)) {
+    if (exempts(report, rule, name)) return name;
+  }
+  return "";
+}
+
 std::vector<Doubt> doubts_of_opaque_pools(const Report& report) {
   std::vector<Doubt> doubts;
   for (const auto& held : opaque_bytes(report)) {
     const std::string& name = held.first;
     const OpaquePool* pool = opaque_pool_named(name);
-    const auto add = [&](Figure figure, std::string_view prefix = {}) {
-      if (!prefix.empty() && is_exempt(report, name, prefix)) return;
+    const auto add = [&](uint32_t figures, std::string_view prefix = {}) {
+      if (!prefix.empty() && std::ranges::any_of(report.suppressions, [&](auto& use) {
+            return use.rule.starts_with(prefix) && exempts(report, use.rule, name);
+          }))
+        return;
       std::string text = fmt::format("This check cannot see inside {} in {}.",
                                      format_size(held.second), title_of_pool(name));
-      if (pool != nullptr) text += fmt::format(" {}", pool->advice);
+      if (pool != nullptr && pool->is_gone_when_off) text += fmt::format(" {}", pool->advice);
       if (!prefix.empty())
-        text +=
-            fmt::format(" The suppression {}^{}$ exempts the pool from the check.", prefix, name);
-      doubts.push_back(make_doubt("opaque", ledger::set_of(figure), std::move(text)));
+        text += fmt::format(" With the suppression {}^{}$ it judges the rest.", prefix, name);
+      doubts.push_back(make_doubt("opaque", figures, std::move(text)));
       doubts.back().up_by = held.second;
     };
-    add(Figure::growth, "growth:");
-    add(Figure::in_use);
-    add(Figure::test, "leak:");
-    if (hides_leaks(pool)) add(Figure::leaks, "leak:");
-    if (pool == nullptr || !pool->is_only_a_cache) add(Figure::oom);
+    using ledger::set_of;
+    add(set_of(Figure::growth, Figure::in_use), "growth:");
+    add(set_of(Figure::test) | (hides_leaks(pool) ? set_of(Figure::leaks) : 0), "leak:");
+    if (pool == nullptr || !pool->is_only_a_cache) add(set_of(Figure::oom));
   }
   return doubts;
 }

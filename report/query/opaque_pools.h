@@ -18,6 +18,8 @@ struct OpaquePool {
   bool is_frameworks;      // Its segments are then never leaks.
   // Each block is a whole segment, so one that leaks or is refused shows as CUDA's own would.
   bool is_only_a_cache;
+  bool
+      is_gone_when_off;  // Otherwise its functions stay in the stacks, and it still seems to be on.
   std::string_view advice;
   Words modules;    // How the file names of the libraries that ask for its segments start.
   Words functions;  // Where the pool is linked in, a function in the stack has one of these.
@@ -36,5 +38,6 @@ std::string describe_opaque_bytes(const Report& report);
 // What the pools hide from each check. A `leak:` or `growth:` rule that matches a pool's name, or
 // all of its sites, exempts the pool from that check.
 std::vector<Doubt> doubts_of_opaque_pools(const Report& report);
+std::string pool_exempted_by(const Report& report, std::string_view rule);  // Its name, or "".
 
 }  // namespace gpumemtrace::report

@@ -50,7 +50,7 @@ std::string describe_paging(const DryRun& run) {
       "  It also has {} of managed memory, which makes {} in all. {}",
       format_size(run.managed_bytes), format_size(run.needed_bytes + run.managed_bytes),
       run.paged_bytes == 0
-          ? "None of it must page to the host's RAM."
+          ? "None of it has to page to the host's RAM."
           : format_size(run.paged_bytes) + " of that must page to the host's RAM, which is slow.");
 }
 

@@ -12,6 +12,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "report/query/describe.h"
+#include "report/query/opaque_pools.h"
 #include "report/query/patterns.h"
 #include "report/query/user_code.h"
 
@@ -189,6 +190,7 @@ void add_use(std::vector<SuppressionUse>& uses, const SuppressionUse& use) {
   if (known == uses.end()) known = uses.insert(known, {use.rule, use.builtin});
   add_to(known->bytes, use.bytes);
   add_to(known->count, use.count);
+  if (!use.pool.empty()) known->pool = use.pool;
 }
 
 void suppress_growth(Report& report, const std::vector<std::string>& rules) {
@@ -226,7 +228,8 @@ void suppress(Report& report, const Suppressions& suppressions) {
     }
     std::ranges::stable_sort(open, std::greater(), &Holding::bytes);
   }
-  for (const std::string& rule : suppressions.rules) add_use(report.suppressions, {rule});
+  for (const std::string& rule : suppressions.rules)
+    add_use(report.suppressions, {.rule = rule, .pool = pool_exempted_by(report, rule)});
   suppress_growth(report, suppressions.rules);
   suppress_handles(report, suppressions.rules);
   for (Holding& leak : open) {
@@ -243,7 +246,9 @@ void suppress(Report& report, const Suppressions& suppressions) {
 }
 
 std::string describe(const SuppressionUse& use) {
-  if (use.count == 0 && use.bytes == 0) return use.rule + " matched nothing";
+  if (use.count == 0 && use.bytes == 0)
+    return use.rule +
+           (use.pool.empty() ? " matched nothing" : " exempts " + title_of_pool(use.pool));
   if (use.rule.starts_with(growth_prefix))
     return use.rule + " matched " + count_of(use.count, "rising site");
   if (use.rule.starts_with(handle_prefix))

@@ -427,6 +427,29 @@ TEST(Growth, PassesThatKeepMoreThanTheirResultsGrowUnlessTheyAreTrainedOn) {
   }
 }
 
+TEST(Growth, ASawtoothInsideEachStepDoesNotAddToTheRate) {
+  for (const uint64_t steps : {47, 57, 64, 90}) {
+    Books books;
+    const ledger::ThreadId thread = books.apply(event::ThreadStart{});
+    uint64_t held = 0;
+    for (uint64_t step = 0; step < steps; ++step) {
+      books.apply(event::Push{thread, {}, "step"});
+      for (int operation = 0; operation < 40; ++operation) {
+        books.apply(event::Push{thread, {}, "operation"});
+        books.allocate(++held << 20, 1000,
+                       {.device = 0, .scope = books.apply(event::Scope{thread})});
+        books.apply(event::Pop{thread});
+      }
+      while (held > step + 1) books.free(held-- << 20);
+      books.apply(event::Pop{thread});
+    }
+    report::Report report = books.report();
+    use_step_range(report, "step");
+    ASSERT_EQ(report.growth.size(), 1U);
+    EXPECT_EQ(report.growth[0].bytes_per_call, 1000U) << steps;
+  }
+}
+
 TEST(Growth, ADeepRangeIsMeasuredIfTheRunNamedIt) {
   for (const bool was_named : {false, true}) {
     ShortProgram program;

@@ -93,3 +93,13 @@ def test_the_rules_that_a_failure_offers_make_it_pass(lab, scenario, flag, prefi
 
     path.write_text(rules.replace(prefix, "leak") + f"\n{prefix}:^something_else$")
     check(lab, run, flag, "--suppressions", path, status=1)
+
+
+def test_a_few_launches_after_a_working_loop_do_not_make_it_set_up(lab):
+    check(lab, lab.scenario("blocks_and_launches", 10, 300, "exits"), "--max-growth=0", status=1)
+
+
+def test_a_process_without_the_step_range_is_judged_as_usual(lab):
+    loop, helper = lab.scenario("nested_steps", 30, "once"), lab.scenario("no_leak")
+    check(lab, loop, helper.path, "--step-range=run/step #", "--max-growth=3500")
+    check(lab, loop, helper.path, "--step-range=run/step #", status=1)

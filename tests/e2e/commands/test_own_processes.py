@@ -181,3 +181,14 @@ def test_the_summary_takes_the_users_word_on_guesses(lab):
     needs = [sys.executable, "-c", script, 1, "kernel", "copy"]
     assert "Dry run: unsure" in lab.cli("run", "--sim", "--", *needs).stderr
     assert "Dry run: it fits" in lab.cli("run", "--sim", "--ignore-guesses", "--", *needs).stderr
+
+
+def test_one_process_does_not_replace_the_baseline_of_a_job(lab):
+    path = lab.folder / "job.json"
+    scripts = [f"gpu=0 use={size}" for size in (1, 100)]
+    lab.cli("merge", *(trace(lab, steps).path for steps in scripts), "-o", path)
+    before = path.read_bytes()
+
+    script = "; ".join(command_line(lab, steps) for steps in scripts)
+    assert "is unchanged" in gate(lab, ["-o", path, "--baseline", path], script, 0)
+    assert path.read_bytes() == before

@@ -214,3 +214,9 @@ def test_a_killed_workers_idle_context_is_not_dropped(lab, worker, status):
     script = f"{command_line(lab, worker)}; {command_line(lab, 'gpu=0 use=1')}"
     text = gate(lab, ["--fail-on=idle-context"], script, status=status)
     assert ("where nothing was allocated" in text) == (status != 0)
+
+
+def test_a_last_request_that_was_refused_leaves_the_peak_in_doubt(lab):
+    path = trace(lab, "gpu=0 use=1000 refused=4096", limit=2000).path
+    assert "may have skipped work" in check(lab, path, "--max-peak=2000", status=3)
+    check(lab, path, "--max-peak=999", status=1)

@@ -78,6 +78,9 @@ def test_a_check_that_cannot_look_into_a_pool_does_not_pass(lab):
     for rule, status in {offered: 0, "growth:xla_cuda_plugin": 0, "growth:other": 3}.items():
         rules.write_text(rule)
         check(lab, pooled, "--max-growth=0", "--suppressions", rules, status=status)
+    rules.write_text(offered)
+    text = check(lab, pooled, "--baseline", pooled, "--suppressions", rules, status=0)
+    assert "exempts XLA's pool" in text
 
 
 def test_a_region_may_use_all_of_a_pool_and_is_not_blamed_for_asking_first(lab):
@@ -118,7 +121,10 @@ def test_rmms_pool_is_not_declared_free_of_leaks(lab):
     expect(one(run.device()["allocators"]), name="rmm", sees_blocks=False)
     assert "No leaks" not in run.stderr
     (lab.folder / "rules").write_text(re.search(r"leak:\S+", check(lab, run.path, status=3))[0])
-    check(lab, run.path, "--suppressions", lab.folder / "rules", status=0)
+    # RMM's library has a static runtime, whose refusal by the simulator is another doubt.
+    assert "see inside" not in check(
+        lab, run.path, "--suppressions", lab.folder / "rules", status=3
+    )
     without_pool = lab.trace(program, "plain")
     expect(without_pool.leak(), bytes=MiB)
     assert not without_pool.device()["allocators"]

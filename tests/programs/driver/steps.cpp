@@ -55,9 +55,10 @@ const std::map<std::string, void (*)(Text)> step_words{
        CHECK(cuMemFree(block));
      }},
     {"refused",
-     [](Text) {
+     [](Text it) {
        CUdeviceptr block = 0;
-       EXPECT(CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc(&block, size_t{1} << 45));
+       EXPECT(CUDA_ERROR_OUT_OF_MEMORY,
+              cuMemAlloc(&block, it.empty() ? size_t{1} << 45 : size_in(it)));
      }},
     {"free_twice", [](Text) { free_twice(); }},
     {"register", [](Text it) { register_host_memory(size_in(it)); }},

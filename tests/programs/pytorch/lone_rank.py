@@ -8,6 +8,9 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
+# PyTorch's own thread aborts the process if it is still letting go of a pass as Python shuts down.
+torch.autograd.set_multithreading_enabled(False)
+
 
 def new_model():
     with torch.device("cuda"):
