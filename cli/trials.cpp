@@ -130,7 +130,10 @@ void try_larger_card(DryTrial& trial, const TrialSetup& setup,
   const uint64_t total_bytes = trial.need.total_bytes;
   const bool needs_less = roomy.need.needed_bytes <= total_bytes;
   const bool fills_any_card = roomy.need.needed_bytes > roomy.need.total_bytes / 2;
-  if (trial.doubt.empty() && ((roomy.finished && needs_less) || fills_any_card))
+  // A cache that never has to give anything back fills any card too.
+  const bool is_only_cache =
+      minus_or_zero(roomy.need.needed_bytes, roomy.need.idle_bytes) <= roomy.need.total_bytes / 2;
+  if (trial.doubt.empty() && ((roomy.finished && needs_less) || !is_only_cache))
     trial.doubt = "the program seems to adapt its memory use, or its own limit, to the GPU's size";
   if (needs_less || fills_any_card) return;
   // The larger card gives the figures, and any doubt from it is about them and not the verdict.

@@ -54,6 +54,7 @@ void Clocks::note_purpose(const event::Purpose& it) {
   const bool trains = it.phase == Phase::backward || it.phase == Phase::optimizer;
   const bool was_backward = std::exchange(is_backward_, it.phase == Phase::backward);
   if (is_backward_ && !was_backward) ++rounds.passes_since_step;
+  rounds.has_backward_since_step |= is_backward_ ? 1 : 0;
   rounds.has_trained |= trains ? 1 : 0;
   rounds.is_in_pass = trains || it.part != PartId::none;
   if (index(it.part) >= called_parts_.size()) called_parts_.resize(index(it.part) + 1);
@@ -65,6 +66,7 @@ void Clocks::note_step_end() {
   Rounds& rounds = store_.summary().rounds;
   rounds.last_step_progress = ++store_.summary().progress;
   rounds.passes_since_step = 0;
+  rounds.has_backward_since_step = 0;
   rounds.steps_with_new_parts += std::exchange(has_new_part_, false) ? 1 : 0;
   ++rounds.boundaries;
 }

@@ -467,6 +467,7 @@ struct Rounds {
   uint8_t has_trained;
   uint8_t trains_on_many_passes;  // A backward pass went through many forward passes at once.
   uint8_t is_in_pass;
+  uint8_t has_backward_since_step;
 };
 
 // The captures of CUDA graphs, and the launches of graphs before and after the latest capture.

@@ -39,7 +39,7 @@ constexpr std::string_view passes =
 namespace too_early {
 constexpr std::string_view training =
     "The run was cut short before any optimizer had stepped, and the script has code that trains. "
-    "Make the optimizer before the first forward pass, or leave out --steps.";
+    "Leave out --steps, or if it does train, make the optimizer before the first forward pass.";
 constexpr std::string_view optimizer =
     "The run was cut short before one of its optimizers had stepped. Raise --steps until it has, "
     "or leave out --steps.";

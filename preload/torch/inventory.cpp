@@ -2,6 +2,7 @@
 
 #include "preload/python/heap.h"
 #include "preload/torch/model.h"
+#include "preload/torch/passes.h"
 
 namespace gpumemtrace::preload {
 namespace {
@@ -70,7 +71,9 @@ PartId name_module(Session& session, const Object& module, std::string_view name
   PartId& part = model.parts[key];
   if (part == PartId::none)
     part = access.apply(event::Part{name_of_type(reinterpret_cast<const char*>(key[1])), parent});
-  return part = access.apply(event::PartName{part, name, parent});
+  const PartId named = access.apply(event::PartName{part, name, parent});
+  if (part != PartId::none) note_moved_part(access, part, named);
+  return part = named;
 }
 
 struct Owned {

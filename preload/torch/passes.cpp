@@ -27,6 +27,11 @@ bool is_inside_part(const ledger::StateStore& state, PartId part, PartId outer) 
 
 }  // namespace
 
+void note_moved_part(const Access& access, PartId from, PartId to) {
+  PartId& first_part = access.session.part<RecentPasses>().first_part;
+  if (first_part == from) first_part = to;
+}
+
 void follow_passes(const Access& access, const event::Purpose& purpose, uint64_t next_node) {
   RecentPasses& passes = access.session.part<RecentPasses>();
   if (purpose.phase == ledger::Phase::backward) {

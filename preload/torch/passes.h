@@ -9,4 +9,7 @@ namespace gpumemtrace::preload {
 // give to this thread's next node.
 void follow_passes(const Access& access, const event::Purpose& purpose, uint64_t next_node);
 
+// A module may get a new id when it is named.
+void note_moved_part(const Access& access, ledger::PartId from, ledger::PartId to);
+
 }  // namespace gpumemtrace::preload

@@ -2,43 +2,82 @@
 
 #include <tsl/robin_set.h>
 
+#include <set>
+
 namespace gpumemtrace::preload {
 namespace {
 
-bool code_trains(const python::Object& code) {
-  constexpr auto names = std::to_array<std::string_view>(
-      {"backward", "optim", "torch.optim", "optimizer", "optimizers"});
-  if (!code.is_a(python::api().PyCode_Type)) return false;
-  return !code.attribute("co_names").for_each_element([&](const python::Object& name) {
-    return std::ranges::count(names, name.text()) == 0;
-  }) || !code.attribute("co_consts").for_each_element(std::not_fn(code_trains));
-}
+using python::Object;
 
-// PyTorch's own functions, such as Tensor.backward(), say nothing about the program.
-bool function_trains(const python::Object& function) {
-  const std::string module = function.attribute("__globals__").item("__name__").text();
-  return !module.starts_with("torch.") && code_trains(function.attribute("__code__"));
-}
+// Follows the names in some code to the functions that they may stand for.
+class SearchForTraining {
+ public:
+  // `own_class` is the class that the code was found in, if there is one.
+  // NOLINTNEXTLINE(misc-no-recursion)
+  bool finds_it_in(const Object& code, const Object& globals, const Object& own_class, int depth) {
+    const std::string module = globals.item("__name__").text();
+    // PyTorch's own functions, such as Tensor.backward(), say nothing about the program.
+    if (!code.is_a(python::api().PyCode_Type) || module == "torch" ||
+        module.starts_with("torch.") || seen_.size() >= most_functions ||
+        !seen_.insert(code.id()).second)
+      return false;
+    std::set<std::string> names;
+    add_names(code, names);
+    if (names.contains("backward") || names.contains("optim") || names.contains("torch.optim"))
+      return true;
+    if (depth == deepest_call) return false;
+    const auto is_in = [&](const Object& function, const Object& owner) {
+      return finds_it_in(function.attribute("__code__"), function.attribute("__globals__"), owner,
+                         depth + 1);
+    };
+    std::vector<Object> owners{own_class};
+    for (const std::string& name : names) {
+      const Object value = globals.item(name.c_str());
+      if (is_in(value, {})) return true;
+      // Further from the running code, only plain functions and the same class are followed.
+      if (depth > 0) continue;
+      owners.push_back(value.is_a(python::api().PyType_Type) ? value : value.type());
+      const Object members = (value ? value : python::imported(name.c_str())).attribute("__dict__");
+      for (const std::string& member : names) {
+        if (is_in(members.item(member.c_str()), {})) return true;
+      }
+    }
+    for (const Object& owner : owners) {
+      for (const std::string& name : names) {
+        if (owner && is_in(owner.definition(name.c_str()), owner)) return true;
+      }
+    }
+    return false;
+  }
 
-bool definition_trains(const python::Object& it) {
-  if (!it.is_a(python::api().PyType_Type)) return function_trains(it);
-  // A class shows its dictionary only through a proxy.
-  return !it.attribute("__dict__").for_each_referent([](const python::Object& members) {
-    return members.for_each_item([](auto&, auto& member) { return !function_trains(member); });
-  });
-}
+ private:
+  static constexpr int deepest_call = 5;
+  static constexpr size_t most_functions = 5000;
+
+  // The functions that are defined inside the code count too.
+  static void add_names(const Object& code, std::set<std::string>& names) {
+    if (!code.is_a(python::api().PyCode_Type)) return;
+    code.attribute("co_names").for_each_element([&](const Object& name) {
+      names.insert(name.text());
+      return true;
+    });
+    code.attribute("co_consts").for_each_element([&](const Object& inner) {
+      add_names(inner, names);
+      return true;
+    });
+  }
+
+  tsl::robin_set<uintptr_t, MixingHash> seen_;
+};
 
 }  // namespace
 
 bool has_code_that_trains() {
-  using python::Object;
-  tsl::robin_set<uintptr_t, MixingHash> seen;
+  SearchForTraining search;
   for (Object frame = Object::share(python::api().PyEval_GetFrame()); frame;
        frame = Object::own(python::api().PyFrame_GetBack(frame.get()))) {
-    if (code_trains(Object::own(python::api().PyFrame_GetCode(frame.get())))) return true;
-    const Object globals = frame.attribute("f_globals");
-    if (seen.insert(globals.id()).second &&
-        !globals.for_each_item([](auto&, auto& it) { return !definition_trains(it); }))
+    if (search.finds_it_in(Object::own(python::api().PyFrame_GetCode(frame.get())),
+                           frame.attribute("f_globals"), {}, 0))
       return true;
   }
   return false;

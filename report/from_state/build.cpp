@@ -38,7 +38,8 @@ CuptiSource cupti_of(const Builder& from) {
 std::vector<const Joined*> sites_where(const Builder& from, auto&& wanted) {
   std::vector<const Joined*> sites;
   for (const Joined& site : from.origins.sites()) {
-    if ((site.sum.allocations > 0 || site.sum.at_peak_bytes > 0) && wanted(site.sum))
+    if ((site.sum.allocations > 0 || site.sum.live_bytes > 0 || site.sum.at_peak_bytes > 0) &&
+        wanted(site.sum))
       sites.push_back(&site);
   }
   return sites;

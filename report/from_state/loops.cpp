@@ -46,27 +46,29 @@ struct Company {
 };
 
 Company company_of(const StateImage& image, const TrendRow& trend) {
+  const uint64_t first = trend.first_progress;
+  const uint64_t last = trend.latest.progress;
   Company company;
+  std::vector<std::pair<const TrendRow*, uint64_t>> members;  // Each with its rounds.
   for (const TrendRow& other : image.trends.filled()) {
-    if (&other == &trend || other.recycles == 0 || other.latest.progress < trend.first_progress)
-      continue;
-    const auto steps_between = [&](uint64_t first, uint64_t last) {
-      return static_cast<uint64_t>(std::ranges::count_if(other.steps, [&](auto& it) {
-        return it.call != 0 && it.progress >= first && it.progress <= last;
-      }));
-    };
-    const uint64_t steps = steps_between(trend.first_progress, trend.latest.progress);
+    if (&other == &trend || other.recycles == 0 || other.latest.progress < first) continue;
+    const auto steps = static_cast<uint64_t>(std::ranges::count_if(other.steps, [&](auto& it) {
+      return it.call != 0 && it.progress >= first && it.progress <= last;
+    }));
     if (steps < 3) continue;
-    // A helper that the loop seldom calls, and a later phase calls a few times more, does not show
-    // that the loop went on until then.
-    const uint64_t later = steps_between(trend.latest.progress + 1, UINT64_MAX) << other.step_shift;
-    const uint64_t rounds = steps << other.step_shift;
-    const bool is_stray = 2 * rounds < trend.samples && 2 * later < fewest_unmarked_rounds;
-    const uint64_t pace = (trend.latest.progress - trend.first_progress) / rounds + 1;
-    const uint64_t end =
-        trend.latest.progress + (is_stray ? 0 : (later + (uint64_t{1} << other.step_shift)) * pace);
-    company.end = std::max(company.end, std::min(other.latest.progress, end));
-    company.rounds = std::max(company.rounds, rounds);
+    members.emplace_back(&other, std::max(steps, steps << other.step_shift));
+    company.rounds = std::max(company.rounds, members.back().second);
+  }
+  for (const auto& [other, rounds] : members) {
+    const auto next =
+        std::ranges::find_if(other->steps, [&](auto& it) { return it.progress > last; });
+    const uint64_t later = minus_or_zero(
+        other->samples, static_cast<uint64_t>(next - other->steps.begin()) << other->step_shift);
+    // A member goes on for its own rounds, and not for all the time until its last one. A few more
+    // calls of one that is not the busiest are a later phase's.
+    const bool goes_on = rounds == company.rounds || 2 * later >= fewest_unmarked_rounds;
+    const uint64_t end = last + (goes_on ? (later + 1) * ((last - first) / rounds + 1) : 0);
+    company.end = std::max(company.end, std::min(other->latest.progress, end));
   }
   return company;
 }

@@ -32,7 +32,8 @@ std::vector<Level> levels_by_calls(const ledger::TrendRow& trend, const ledger::
   std::vector<Level> levels;
   // A site that allocates many times in a call rises and falls within each. Its latest level, and
   // the lowest of an interval that is not yet full, may lie anywhere on that sawtooth.
-  const bool is_mid_call = trend.step_shift > 0 && trend.samples > 2 * family.calls;
+  const bool is_mid_call =
+      trend.recycles != 0 && trend.step_shift > 0 && trend.samples > 2 * family.calls;
   const size_t full =
       std::min<uint64_t>(trend.samples >> (trend.step_shift % 64), trend.steps.size());
   for (Level level :

@@ -13,16 +13,14 @@ namespace gpumemtrace::report {
 namespace {
 
 // No GPU has this much, so a program asks CUDA for it only to see the answer.
-bool is_probe(const Failure& failure) {
-  return !is_block(failure.kind) && failure.bytes >= uint64_t{1} << 40;
-}
+bool is_probe(Kind kind, uint64_t bytes) { return !is_block(kind) && bytes >= uint64_t{1} << 40; }
 
 void doubt_what_was_refused(Report& report) {
   using ledger::set_of;
   // The failures that the program did not recover from come first.
   const auto failure = std::ranges::find_if(report.failures, [&](const Failure& it) {
-    return it.went_without ||
-           (is_shortage(it) && it.device && !is_probe(it) && report.process.exit_status == 0);
+    return it.went_without || (is_shortage(it) && it.device && !is_probe(it.kind, it.bytes) &&
+                               report.process.exit_status == 0);
   });
   if (failure == report.failures.end()) return;
   // A program that made do with less has shown its peak on this card, but not what it needs.
@@ -57,7 +55,7 @@ void add_sequel(const Builder& from, const ledger::FailureRow& row, Failure& fai
       site.cached != 0 && from.image.accounts[site.segment_account].allocations > 0;
   const bool is_unserved = row.unserved > 0 && !is_caches_own;
   failure.went_without = went_on && (is_unserved || (row.took_less != 0 && !is_caches_own));
-  failure.recovered = went_on && (!is_unserved || is_probe(failure));
+  failure.recovered = went_on && (!is_unserved || is_probe(site.kind, row.bytes));
 }
 
 void add_shortfalls(const Builder& from, Report& report) {

@@ -25,6 +25,12 @@ double slope_of(const ledger::Climb& climb) {
          static_cast<double>(climb.to.call - climb.from.call);
 }
 
+bool is_of_scalars(const ledger::Climb& climb) {
+  constexpr uint64_t smallest_tensor_bytes = 512;
+  return minus_or_zero(climb.to.floor_bytes, climb.from.floor_bytes) <=
+         climb.blocks * smallest_tensor_bytes;
+}
+
 std::optional<LoopRise> rise_at(double rate, uint64_t calls, GrowthCall call,
                                 Counts counts = Counts::yes) {
   if (rate <= 0) return std::nullopt;
@@ -59,7 +65,9 @@ std::optional<LoopRise> rise_by_steps(const ledger::StateImage& image,
       rise_at(steps >= fewest_steps ? rate_of_rise(course) : 0, steps, GrowthCall::step);
   if (rise || course.is_cache) return rise;
   // In inference, what piles up and is dropped again may be the tokens of one answer.
-  if (rounds.has_trained != 0 && kept.by_steps.long_count > 1)
+  // Nor is a list of losses a leak, if each epoch empties it.
+  if (rounds.has_trained != 0 && kept.by_steps.long_count > 1 &&
+      !is_of_scalars(kept.by_steps.longest))
     return rise_at(slope_of(kept.by_steps.longest), steps, GrowthCall::step);
   const ledger::Climb& climb = kept.by_steps.latest;
   if (is_handle(site.kind) || climb.from.call > forgotten + 2 || climb.from.floor_bytes == 0 ||
@@ -84,6 +92,24 @@ bool was_stopped(const ledger::StateImage& image) {
   return image.summary.exited == 0 ||
          (image.summary.exit_status != 0 &&
           std::ranges::any_of(image.failures, [](auto& it) { return it.out_of_memory != 0; }));
+}
+
+// Training may go on with no more steps of an optimizer, in a graph or with updates by hand.
+bool trains_after_steps(const ledger::Summary& summary) {
+  return summary.rounds.has_backward_since_step != 0 ||
+         (summary.captures.later_launches > 0 &&
+          summary.captures.launched_progress > summary.rounds.last_step_progress);
+}
+
+// Whether the site has run between steps just once, and all through its last rise held what it made
+// then. A third time would tell whether it keeps every result or only the latest.
+bool keeps_its_first_results(const ledger::StateImage& image, const ledger::TrendRow& trend) {
+  const ledger::KeptRow& kept = kept_by(image, trend);
+  const uint64_t last_step_progress = image.summary.rounds.last_step_progress;
+  return kept.samples == 1 && 4 * kept.latest.floor_bytes >= trend.peak_bytes &&
+         std::ranges::all_of(trend.steps, [&](const ledger::TrendStep& it) {
+           return it.progress <= last_step_progress || it.floor_bytes >= kept.latest.floor_bytes;
+         });
 }
 
 // A rise that no step's end shows: before the first step, within one, or after the last.
@@ -111,8 +137,9 @@ std::optional<LoopRise> rise_beside_steps(const ledger::StateImage& image,
       rise->counts = Counts::as_set_up;
   } else if (rounds.last_step_progress != 0 && rounds.has_trained != 0 &&
              is_frameworks(image.sites[trend.site].kind) && !is_marked &&
+             !trains_after_steps(image.summary) &&
              !(was_stopped(image) && trend.first_progress > rounds.last_step_progress)) {
-    rise->counts = Counts::as_after_steps;
+    rise->counts = keeps_its_first_results(image, trend) ? Counts::perhaps : Counts::as_after_steps;
   }
   return rise;
 }

@@ -43,7 +43,9 @@ Doubt& doubt_need(Report& report, std::string_view cause, std::string text) {
 uint64_t growth_per_step(const Report& report, const Device& device) {
   double bytes = 0;
   // A few steps cannot tell a leak from a warm-up, and so cannot promise that the job would finish.
+  // Two show nothing, since the second runs while the program still holds the first one's result.
   for (const std::vector<Growth>* rows : {&report.growth, &report.possible_growth}) {
+    if (rows == &report.possible_growth && report.steps < 3) continue;
     for (const Growth& it : *rows) {
       if (it.device != device.ordinal || it.unplaced || it.call == GrowthCall::forward_pass ||
           !(is_device_memory(it.kind) || is_block(it.kind)))

@@ -136,11 +136,8 @@ void Evidence::add_blind_spots() {
     uint64_t rise_bytes = 0;
     for (const Growth& rise : report.possible_growth) add_to(rise_bytes, rise.bytes_per_call);
     add("short_run", set_of(Figure::growth),
-        fmt::format(
-            "Memory rose in each of only {}, which cannot tell a leak from a warm-up. Run "
-            "20 or more.",
-            count_of(report.possible_growth.front().calls,
-                     report.possible_growth.front().call == GrowthCall::step ? "step" : "call")))
+        "Memory rose in each of only a few rounds, which cannot tell a leak from a warm-up. Run 20 "
+        "or more.")
         .up_by = rise_bytes;
   }
   if (std::ranges::any_of(report.devices, lacks_bounds_in_use)) {

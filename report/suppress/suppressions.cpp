@@ -77,7 +77,7 @@ Reach reach_in(const Report& report, bool with_handles = false) {
 
 // A rule matches anywhere in a stack, so one that named a shared helper or main() would hide later
 // leaks too. The name to take is the one that covers least, and a function outlives a line number.
-std::string narrowest_name(const Stack& stack, Reach& reach) {
+std::string narrowest_name(const Stack& stack, Reach& reach, bool wants_line) {
   const Frame* first = first_user_frame(stack);
   std::string name;
   std::pair<size_t, int> least{SIZE_MAX, 0};
@@ -91,7 +91,8 @@ std::string narrowest_name(const Stack& stack, Reach& reach) {
     if (!name.empty() && is_plumbing(frame.module)) break;
     const bool is_root = frame.function == "main" || frame.function == "<module>";
     const int as_helper = lower_case(frame.function).find("alloc") != std::string::npos ? 2 : 0;
-    if (!is_root && !frame.function.empty()) consider(frame.function, as_helper);
+    if (!is_root && !frame.function.empty() && (!wants_line || frame.file.empty()))
+      consider(frame.function, as_helper);
     if (!frame.file.empty() || name.empty()) consider(place_of(frame), as_helper + 1);
     if (is_root) break;
   }
@@ -104,7 +105,9 @@ std::string rule_for(const Origin& leak, Reach& reach, std::string_view prefix =
   if (prefix == leak_prefix && leak.stack.empty() && !leak.region.empty()) {
     return std::string(region_prefix) + as_pattern(region_label(leak.domain, leak.region));
   }
-  const std::string name = leak.stack.empty() ? leak.api : narrowest_name(leak.stack, reach);
+  // What grows mostly lies in the function of the main loop, whose name would cover all of it.
+  const std::string name =
+      leak.stack.empty() ? leak.api : narrowest_name(leak.stack, reach, prefix == growth_prefix);
   // With nothing to name, the only rule that fits would hide every other leak too.
   return name.empty() ? "" : fmt::format("{}^{}$", prefix, as_pattern(name));
 }

@@ -74,6 +74,12 @@ class Model(torch.nn.Module):
 only = sgd(a.parameters())
 for rounds in range(1, 30): Model().generate(), Model().generate(), passes(), only.step()
 """,
+    "has_a_method_that_trains": """
+exec('''class Model(torch.nn.Module):
+    def generate(self): return a(batch())
+    def configure(self): return torch.optim.SGD(a.parameters())''')
+for rounds in range(1, 30): Model().generate()
+""",
     "late_optimizer": """
 a(batch())
 only = torch.optim.SGD(a.parameters())
@@ -87,6 +93,13 @@ TOO_EARLY = {
     + """
 for _ in range(9): a(batch())
 only = sgd(a.parameters())
+""",
+    "trains_in_a_module": """
+import types
+engine = types.ModuleType("engine")
+exec("def train(loss): loss.backward()", vars(engine))
+for _ in range(9): a(batch())
+engine.train(a(batch()).sum())
 """,
     "unused_optimizer": TRAINS
     + """
@@ -135,9 +148,26 @@ GROWS = """
 only, kept = sgd(a.parameters()), []
 for rounds in range(1, 999): passes(), only.step(), kept.append(raw(32))
 """
+WARMED_UP = """
+only, kept = sgd(a.parameters()), []
+def train(steps):
+    for _ in range(steps): passes(), only.step()
+def evaluate():
+    with torch.no_grad():
+        for _ in range(40): kept.append(b(a(batch())))
+"""
+# The status of a check of growth, for what no optimizer's step shows.
+BESIDE_STEPS = {
+    "last_evaluation": (0, "train(8), evaluate()"),
+    "two_evaluations": (3, "for _ in range(2): train(8), evaluate()"),
+    "updates_by_hand": (1, "train(1)\nfor _ in range(60): passes(), kept.append(batch())"),
+    "never_steps": (1, "b = torch.nn.Sequential(a, b)\na = torch.relu\nevaluate()"),
+}
 PROGRAMS = {name: (3, text) for name, text in (CUT | TOO_EARLY).items()}
 PROGRAMS |= {name: (999, text) for name, text in SHORT.items()}
+PROGRAMS |= {name: (999, TRAINS + WARMED_UP + it[1]) for name, it in BESIDE_STEPS.items()}
 PROGRAMS |= {
+    "keeps_its_result": (2, "for _ in range(9): result = a(batch(4096))"),
     "one_step": (1, CUT["two"]),
     "grows": (24, TRAINS + GROWS),
     "fills": (999, TRAINS + GROWS),
@@ -202,3 +232,9 @@ def test_a_run_that_grows_says_when_the_card_fills(runs):
 
     expect(reports["grows"]["dry_run"], verdict="unsure", growth_bytes_per_step=32 * MiB)
     assert abs(reports["grows"]["dry_run"]["full_at_step"] - run.notes["fills_rounds"]) <= 2
+    expect(reports["keeps_its_result"]["dry_run"], verdict="fits", cut_short=True)
+
+
+@pytest.mark.parametrize("name", BESIDE_STEPS)
+def test_a_rise_beside_the_steps_is_excused_only_as_a_last_evaluation(lab, runs, name):
+    lab.cli("check", lab.folder / f"{name}.json", "--max-growth=0", status=BESIDE_STEPS[name][0])

@@ -27,6 +27,7 @@ MOVERS = (
 # What the first file copies to the host during a call of that function is a result for the user.
 RESULTS = {
     "/transformers/trainer_pt_utils.py": "evaluate",
+    "/transformers/pipelines/base.py": "_ensure_tensor_on_device",
     "/diffusers/image_processor.py": "pt_to_numpy",
 }
 # This code only raises an error where a value is out of range.

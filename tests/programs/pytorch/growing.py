@@ -1,4 +1,4 @@
-"""Training in two epochs, with four ways to keep memory that grow and three that do not."""
+"""Training in two epochs, with four ways to keep memory that grow and four that do not."""
 
 import torch
 from torch import nn
@@ -24,7 +24,7 @@ def predict():
 
 
 for _ in range(2):
-    seen = []
+    seen, losses = [], []
     for step in range(20):
         with torch.cuda.nvtx.range("train"):
             model(batch()).sum().backward()
@@ -34,6 +34,7 @@ for _ in range(2):
                 with torch.cuda.nvtx.range("log"):
                     history.append(torch.empty(1024, device="cuda"))  # for ever
         seen.append(torch.empty(512, device="cuda"))  # for an epoch
+        losses.append(torch.empty((), device="cuda"))
         if step % 5 == 0:
             window = []
         window.append(torch.empty(256, device="cuda"))
