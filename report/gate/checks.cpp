@@ -3,8 +3,6 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
-
 #include "base/sizes.h"
 #include "report/gate/wording.h"
 #include "report/query/describe.h"
@@ -30,10 +28,9 @@ Finding offering_rules(Finding finding, const Report& report, const auto& sites)
 
 // Names the rises over the budget that were not judged as growth.
 void mention_other_rises(Finding& finding, const Report& report, uint64_t budget_bytes) {
-  if (finding.outcome == Outcome::cannot_vouch) {
-    for (const Growth& rise : report.possible_growth | std::views::take(5))
-      finding.blame.push_back(growth_line(&rise));
-  }
+  if (finding.outcome == Outcome::cannot_vouch)
+    finding.blame = first_lines(
+        report.possible_growth, [](auto& it) { return growth_line(&it); }, 5);
   for (const Growth& rise : report.set_up) {
     if (rise.bytes_per_call <= budget_bytes) continue;
     finding.blame.push_back((rise.after_steps ? "Not counted, since it came after the last step: "
