@@ -167,7 +167,7 @@ export function processPage(report, onchange) {
     head: [
       masthead(process.command.join(" "), facts, badgesOf(report, [report])),
       verdict(report, { reports: [report], peak: peakCard(top, top?.title), failures, traced }),
-      report.dry_run && traced && el("div.verdict", null, dryRunNotice(report.dry_run)),
+      report.dry_run && traced && el("div.verdict", null, dryRunNotice(report)),
       report.diagnoses.length > 0 && el("div.verdict", null, adviceNotices(report.diagnoses)),
     ],
     control: accounts.length > 1 && el("label", null, "Showing", picker),

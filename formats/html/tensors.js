@@ -8,9 +8,11 @@ export const adviceNotices = (diagnoses) =>
     el("p.notice.advice", null, `${text} `, el("b", null, advice)),
   );
 
-export function dryRunNotice(run) {
+export function dryRunNotice({ dry_run: run, doubts, steps }) {
   const { verdict, needed_bytes, total_bytes, margin_bytes } = run;
-  const guesses = run.guesses.filter((guess) => guess.matters !== false);
+  const reasons = doubts
+    .filter((doubt) => doubt.figures.some((it) => ["need", "peak", "all"].includes(it)))
+    .map((doubt) => ` ${doubt.text}`);
   const opening = { fits: "it fits", does_not_fit: "it does not fit", unsure: "unsure" }[verdict];
   const isOver = needed_bytes > total_bytes;
   const [needed, total] = [size(needed_bytes), size(total_bytes)];
@@ -22,8 +24,9 @@ export function dryRunNotice(run) {
   const parts = [
     ` It needed ${need}.`,
     !isOver && ` Allow a margin of ${size(margin_bytes)} for what is not modelled.`,
-    guesses.length > 0 &&
-      ` At ${countOf(guesses.length, "place")}, the program used a value that the dry run did not compute.`,
+    run.cut_short &&
+      ` It was cut short by --steps after ${countOf(steps, "step")}, so it did not show what comes later, such as an evaluation or longer batches.`,
+    ...new Set(reasons),
   ];
   return el(
     "p.notice.dry-run",

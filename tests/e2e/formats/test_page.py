@@ -1,5 +1,6 @@
 """The HTML page, used with a mouse and a keyboard in Chromium."""
 
+import json
 import re
 
 import pytest
@@ -267,3 +268,14 @@ def test_a_diff_shows_what_changed(lab, show):
     assert page.rows("#new-sites")[0][2:] == ["0 B", "96.0 MiB", "+96.0 MiB"]
     page.click("#gone-sites .opener")
     assert "nested_ranges" in page.texts("#gone-sites .function")
+
+
+def test_a_dry_runs_verdict_has_its_reasons_and_says_that_it_was_cut_short(lab, show):
+    run = lab.scenario("reads_results", "new", "launch", "read", "launch", "free")
+    assert "--ignore-guesses" in show(run.path).text(".dry-run")
+
+    report = lab.scenario("no_leak").report | {"steps": 2}
+    report["dry_run"]["cut_short"] = True
+    (lab.folder / "cut.json").write_text(json.dumps(report))
+    text = show(lab.folder / "cut.json").text(".dry-run")
+    assert "cut short by --steps after 2 steps" in text and "guess" not in text
