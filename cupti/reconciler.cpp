@@ -72,7 +72,11 @@ bool Reconciler::has_unseen_record() {
   for (Unmatched& it : unmatched_) {
     const Record& record = it.record;
     if (!it.is_unseen) {
-      if (it.arrived_ns > all_returned_ns_ || searches_left-- == 0) break;
+      // A call that is under way cannot own a record from well before its start.
+      constexpr uint64_t clock_error_ns = 1'000'000;
+      if (std::min(it.arrived_ns, record.time_ns + clock_error_ns) > all_returned_ns_ ||
+          searches_left-- == 0)
+        break;
       const auto may_be_its = [&](const Expected& expected) {
         return !expected.confirmed && tally_key(expected.call) == tally_key(record);
       };

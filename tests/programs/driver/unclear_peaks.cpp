@@ -19,7 +19,10 @@ SCENARIO(unseen_block_in_a_step) {
   }
   const Range range("afterwards");
   for (int round = 0; round < number_argument(1); ++round) CHECK(cuMemFree(allocate(KiB)));
-  if (argument_is(2, "dies")) raise(SIGKILL);
+  if (!argument_is(2, "dies")) return;
+  // Closing the library shows the bypass, whether or not CUPTI's thread has delivered a record yet.
+  dlclose(plugin);
+  raise(SIGKILL);
 }
 
 // A step hands work to a helper while a loader waits in a range. Argument: "plain", or "named" for
