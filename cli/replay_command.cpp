@@ -25,14 +25,15 @@ struct DeviceReplay {
   int device;
   const report::caching::DeviceTrace& traced;
   report::Replayed replayed;
-  uint64_t needed_bytes;
+  report::NeededCapacity needed;
 
   friend void fields(const DeviceReplay& it, report::PlainWriter& visit) {
     visit("device", it.device);
     visit("served_all", it.replayed.fits);
     visit("peak_reserved_bytes", it.replayed.peak_reserved_bytes);
     visit("traced_peak_reserved_bytes", it.traced.peak_reserved_bytes);
-    visit("needed_bytes", it.needed_bytes);
+    visit("needed_bytes", it.needed.bytes);
+    visit("least_needed_bytes", it.needed.least_bytes);
     visit("requests", it.traced.requests);
     visit("served_requests", it.replayed.served_requests);
     visit("same_addresses", it.replayed.same_addresses);
@@ -42,15 +43,17 @@ struct DeviceReplay {
 
 struct ReplayResult {
   std::vector<DeviceReplay> devices;
-  uint64_t peak_reserved_bytes = 0;  // These two are the largest of any device.
+  uint64_t peak_reserved_bytes = 0;  // These three are the largest of any device.
   uint64_t needed_bytes = 0;
+  uint64_t least_needed_bytes = 0;
   bool served_all = true;
+  bool may_serve_all = true;
   std::string doubt;
   std::vector<std::string> notes;
 
   Verdict verdict() const {
-    if (!served_all) return Verdict::does_not_fit;
-    return doubt.empty() ? Verdict::fits : Verdict::unsure;
+    if (!may_serve_all) return Verdict::does_not_fit;
+    return served_all && doubt.empty() ? Verdict::fits : Verdict::unsure;
   }
 
   friend void fields(const ReplayResult& it, report::PlainWriter& visit) {
@@ -58,6 +61,7 @@ struct ReplayResult {
     visit("verdict", it.verdict());
     visit("peak_reserved_bytes", it.peak_reserved_bytes);
     visit("needed_bytes", it.needed_bytes);
+    visit("least_needed_bytes", it.least_needed_bytes);
     visit("is_lower_bound", !it.doubt.empty());
     visit("doubt", it.doubt);
     visit("notes", it.notes);
@@ -88,6 +92,12 @@ void add_notes(ReplayResult& result, const report::CacheTrace& trace,
     result.notes.emplace_back(
         "PyTorch collects garbage only under set_per_process_memory_fraction(), so the capacity "
         "is taken to be set that way.");
+  if (result.least_needed_bytes < result.needed_bytes || result.served_all != result.may_serve_all)
+    result.notes.emplace_back(
+        trace.has_calls()
+            ? "The need depends on the addresses that the driver gives out."
+            : "The need depends on what a snapshot does not show: PyTorch's release, the captures "
+              "of graphs, or the addresses of another run. A recording shows the first two.");
   note("garbage_collection_threshold has no effect without a memory fraction or --capacity.",
        [&](auto& it) { return given.collection_threshold > 0 && !it.replayed.is_limited; });
   note("A memory fraction applies. Give --capacity to replace it.",
@@ -121,9 +131,11 @@ ReplayResult replay_devices(const report::TraceFile& file, const ReplayOptions& 
         replay(trace, device, options.settings, options.capacity_bytes.value_or(UINT64_MAX)),
         needed_capacity(trace, device, options.settings)});
     result.served_all &= added.replayed.fits;
+    result.may_serve_all &= added.replayed.may_fit;
     result.peak_reserved_bytes =
         std::max(result.peak_reserved_bytes, added.replayed.peak_reserved_bytes);
-    result.needed_bytes = std::max(result.needed_bytes, added.needed_bytes);
+    result.needed_bytes = std::max(result.needed_bytes, added.needed.bytes);
+    result.least_needed_bytes = std::max(result.least_needed_bytes, added.needed.least_bytes);
     if (trace.knows_settings() &&
         !agrees(replay(trace, device, {}), added.traced.peak_reserved_bytes))
       result.doubt =
@@ -137,6 +149,12 @@ ReplayResult replay_devices(const report::TraceFile& file, const ReplayOptions& 
   return result;
 }
 
+std::string size_range(uint64_t least_bytes, uint64_t most_bytes) {
+  const std::string least = format_size(least_bytes);
+  const std::string most = format_size(most_bytes);
+  return least == most ? most : least + " to " + most;
+}
+
 std::string replay_as_table(const ReplayResult& result, const ReplayOptions& options) {
   using Tone = report::TextBuilder::Tone;
   report::TextBuilder out({.colour = report::wants_colour(STDOUT_FILENO)});
@@ -144,7 +162,8 @@ std::string replay_as_table(const ReplayResult& result, const ReplayOptions& opt
       options.capacity_bytes ? " in " + format_size(*options.capacity_bytes) : "";
   const std::string need =
       fmt::format("The cache needs {}{}{}.", result.doubt.empty() ? "" : "at least ",
-                  format_size(result.needed_bytes), result.devices.size() > 1 ? " on one GPU" : "");
+                  size_range(result.least_needed_bytes, result.needed_bytes),
+                  result.devices.size() > 1 ? " on one GPU" : "");
   if (result.verdict() == Verdict::does_not_fit) {
     out.paragraph(fmt::format("It does not fit{}. {}", where, need), Tone::bad);
   } else if (result.verdict() == Verdict::unsure) {
@@ -159,11 +178,13 @@ std::string replay_as_table(const ReplayResult& result, const ReplayOptions& opt
   for (const DeviceReplay& it : result.devices) {
     rows.push_back({std::to_string(it.device), std::to_string(it.traced.requests),
                     format_size(it.traced.peak_reserved_bytes),
-                    format_size(it.replayed.peak_reserved_bytes), format_size(it.needed_bytes)});
+                    format_size(it.replayed.peak_reserved_bytes),
+                    size_range(it.needed.least_bytes, it.needed.bytes)});
     if (it.replayed.fits) continue;
     out.paragraph(it.replayed.refused_bytes == 0
                       ? fmt::format("  GPU {} already held more when the trace began.", it.device)
-                      : fmt::format("  GPU {} refuses {} after {}.", it.device,
+                      : fmt::format("  GPU {} {} {} after {}.", it.device,
+                                    it.replayed.may_fit ? "may refuse" : "refuses",
                                     format_size(it.replayed.refused_bytes),
                                     count_of(it.replayed.served_requests, "request")));
   }
@@ -208,7 +229,7 @@ Action add_replay(CLI::App& command) {
     const ReplayResult result = replay_devices(file, *options);
     write_output("", options->format == "json" ? report::PlainWriter().text_of(result) + '\n'
                                                : replay_as_table(result, *options));
-    return result.verdict() == Verdict::fits ? 0 : result.served_all ? 3 : 1;
+    return result.verdict() == Verdict::fits ? 0 : result.may_serve_all ? 3 : 1;
   };
 }
 

@@ -15,7 +15,7 @@ void CacheLog::add(const CacheRow& row) {
 
 void CacheLog::handle(const event::CacheTraceStart& it) {
   cache_ = is_lost_ ? "" : it.cache;
-  add({.type = CacheRow::Type::start});
+  add({.size_bytes = it.release, .type = CacheRow::Type::start});
 }
 
 void CacheLog::handle(const event::CacheUnknown&) { add({.type = CacheRow::Type::lost}); }
@@ -30,7 +30,8 @@ void CacheLog::handle(const event::CacheAction& it) {
        .pool_first = static_cast<uint32_t>(it.pool.first),
        .pool_second = static_cast<uint32_t>(it.pool.second),
        .device = static_cast<int16_t>(it.device),
-       .action = static_cast<uint8_t>(it.type)});
+       .action = static_cast<uint8_t>(it.type),
+       .is_in_capture = it.is_in_capture});
 }
 
 void CacheLog::handle(const event::CacheSettings& it) {

@@ -26,7 +26,9 @@ namespace event {
 // Every action of the cache follows. Any actions before this event describe what it already held.
 struct CacheTraceStart {
   std::string_view cache;
-  GPUMEMTRACE_EVENT(110, cache)
+  // The oldest release whose cache acts as this one does, such as 213 for 2.13. 0 if not known.
+  uint32_t release = 0;
+  GPUMEMTRACE_EVENT(110, cache, release)
 };
 
 // Some facts could not be observed, so their absence from the trace means nothing.
@@ -71,7 +73,10 @@ struct CacheAction {
   uint64_t stream = 0;
   PrivatePool pool;
   uint64_t free_bytes = 0;  // What the device had free at a refusal.
-  GPUMEMTRACE_EVENT(112, cache, type, device, address, size_bytes, stream, pool, free_bytes)
+  // The cache would not have emptied itself for this. It is stated only where the release is known.
+  bool is_in_capture = false;
+  GPUMEMTRACE_EVENT(112, cache, type, device, address, size_bytes, stream, pool, free_bytes,
+                    is_in_capture)
 };
 
 // The cache is given these settings, in its own notation. It starts with its defaults.

@@ -11,7 +11,7 @@ inline constexpr size_t most_cache_rows = size_t{1} << 20;
 struct CacheRow {
   enum class Type : uint8_t {
     action = 0,
-    start = 1,
+    start = 1,  // Its size is the release.
     settings = 2,
     limit = 3,    // Its size is the share, in billionths.
     outside = 4,  // Its size is what the process now holds of the device outside the cache.
@@ -26,7 +26,8 @@ struct CacheRow {
   StringId text;
   int16_t device;
   Type type;
-  uint8_t action;  // An event::CacheAction::Type.
+  uint8_t action : 7;  // An event::CacheAction::Type.
+  uint8_t is_in_capture : 1;
 };
 
 static_assert(sizeof(CacheRow) == 40);

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "preload/allocators/allocator.h"
+#include "preload/cuda/cuda_state.h"
 #include "preload/host/loader.h"
 #include "preload/host/original.h"
 #include "report/symbols/elf_file.h"
@@ -60,15 +61,19 @@ constinit struct {
   void (*set_fraction)(CUDAAllocator*, double fraction, int8_t device);
   void (*create_pool)(CUDAAllocator*, int8_t device, PrivatePool, void* source);
   void (*begin_pool)(CUDAAllocator*, int8_t device, PrivatePool, void* filter);
+  void (*end_pool)(CUDAAllocator*, int8_t device, PrivatePool);
   void (*release_pool)(CUDAAllocator*, int8_t device, PrivatePool);
   void (*delete_block)(void*);
   uint64_t (*handle_of)(const CUDAStream&);
+  uint32_t release;
 } c10_cuda{};
 using C10Cuda = decltype(c10_cuda);
 
 enum class TraceStage : uint8_t { before_cuda, before_init, tracing, off };
 constinit std::atomic<TraceStage> trace_stage{TraceStage::before_cuda};
 constinit std::atomic<bool> are_settings_seen{false};
+// How many graphs and MemPools are now taking each device's requests.
+constinit std::array<std::atomic<int>, ledger::limits::devices> open_pools{};
 
 // The address and the size in this thread's latest allocation entry.
 constinit thread_local std::pair<uint64_t, uint64_t> latest_traced
@@ -82,9 +87,26 @@ std::vector<std::string>& early_settings() {
   return *texts;
 }
 
-void add_to_trace(const auto& event) {
-  if (trace_stage == TraceStage::tracing && !this_thread.holds_ledger && !only_inherits_cuda())
-    with_session([&](Session& session) { Access(session).apply(event); });
+bool is_in_capture(Session& session, const CacheAction& it) {
+  const bool is_emptying = it.device == ledger::no_device;
+  // Before 2.13, the allocator takes any open pool for a capture, on every stream of its device.
+  if (c10_cuda.release < 213)
+    return is_emptying ? std::ranges::any_of(open_pools, [](auto& count) { return count > 0; })
+                       : open_pools[it.device] > 0;
+  // A graph is captured into a private pool, and never on the default stream.
+  return (is_emptying || (it.pool != PrivatePool{} && it.stream != 0)) &&
+         cuda_of(session).graphs.any_capture();
+}
+
+template <class Event>
+void add_to_trace(Event event) {
+  if (trace_stage != TraceStage::tracing || this_thread.holds_ledger || only_inherits_cuda())
+    return;
+  with_session([&](Session& session) {
+    if constexpr (std::is_same_v<Event, CacheAction>)
+      event.is_in_capture = is_in_capture(session, event);
+    Access(session).apply(event);
+  });
 }
 
 void end_trace(std::string_view reason) {
@@ -123,7 +145,7 @@ void init_cache(CUDAAllocator* cache, int devices) {
     c10_cuda.attach_tracker(cache, track_entry);
     const Access access(session);
     for (const std::string& text : settings) access.apply(event::CacheSettings{cache_name, text});
-    access.apply(event::CacheTraceStart{cache_name});
+    access.apply(event::CacheTraceStart{cache_name, c10_cuda.release});
   });
 }
 
@@ -155,6 +177,24 @@ void change_pool(CUDAAllocator* cache, int8_t device, PrivatePool pool, More... 
     add_to_trace(CacheAction{.cache = cache_name, .type = type, .device = device, .pool = pool});
 }
 
+void begin_pool(CUDAAllocator* cache, int8_t device, PrivatePool pool, void* filter) {
+  change_pool<&C10Cuda::begin_pool, CacheAction::Type::pool_retained>(cache, device, pool, filter);
+  if (is_ordinal(device)) ++open_pools[device];
+}
+
+void end_pool(CUDAAllocator* cache, int8_t device, PrivatePool pool) {
+  c10_cuda.end_pool(cache, device, pool);
+  if (is_ordinal(device)) --open_pools[device];
+}
+
+// The library does not state its release, so that is told by a function that each one added.
+uint32_t release_of(const report::ElfFile& file, const std::string& method) {
+  if (file.function_named(method + "16isCaptureContextEa")) return 216;
+  if (file.function_named("_ZN3c104cuda20CUDACachingAllocator26getExpandableSegmentsCountEv"))
+    return 215;
+  return file.function_named(method + "16markCaptureBeginEa") ? 213 : 211;
+}
+
 bool find_cache_functions(const Module& module) {
   const report::ElfFile file(module.absolute_path());
   const auto find = [&]<class Function>(Function*& function, const std::string& name) {
@@ -164,6 +204,7 @@ bool find_cache_functions(const Module& module) {
   };
   const std::string native = "_ZN3c104cuda20CUDACachingAllocator6Native";
   const std::string method = native + "22NativeCachingAllocator";
+  c10_cuda.release = release_of(file, method);
   return file.build_id() == module.build_id() &&
          find(c10_cuda.attach_tracker, method +
                                            "27attachAllocatorTraceTrackerESt8functionIFvRKNS_"
@@ -176,6 +217,7 @@ bool find_cache_functions(const Module& module) {
               method + "18createOrIncrefPoolEaSt4pairIyyESt10shared_ptrINS1_13CUDAAllocatorEE") &&
          find(c10_cuda.begin_pool,
               method + "19beginAllocateToPoolEaSt4pairIyyESt8functionIFbP11CUstream_stEE") &&
+         find(c10_cuda.end_pool, method + "17endAllocateToPoolEaSt4pairIyyE") &&
          find(c10_cuda.release_pool, method + "11releasePoolEaSt4pairIyyE") &&
          find(c10_cuda.delete_block, native + "L16local_raw_deleteEPv") &&
          find(c10_cuda.handle_of, "_ZNK3c104cuda10CUDAStream6streamEv");
@@ -208,7 +250,7 @@ bool redirect_calls(CUDAAllocator& cache, const Module& module) {
       !redirect(c10_cuda.empty_cache, empty_cache) ||
       !redirect(c10_cuda.set_fraction, set_memory_fraction) ||
       !redirect(c10_cuda.create_pool, change_pool<&C10Cuda::create_pool, pool_retained>) ||
-      !redirect(c10_cuda.begin_pool, change_pool<&C10Cuda::begin_pool, pool_retained>) ||
+      !redirect(c10_cuda.begin_pool, begin_pool) || !redirect(c10_cuda.end_pool, end_pool) ||
       !redirect(c10_cuda.release_pool, change_pool<&C10Cuda::release_pool, pool_released>))
     return false;
   static constinit std::vector<void*>* kept_table;

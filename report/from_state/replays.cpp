@@ -14,7 +14,10 @@ std::optional<CacheTrace> cache_trace_in(const ledger::StateImage& image) {
   namespace event = ledger::event;
   using Type = ledger::CacheRow::Type;
   CacheTrace trace;
-  for (const ledger::DeviceRow& it : image.devices.filled()) trace.set_outside(it.ordinal, 0);
+  for (const ledger::DeviceRow& it : image.devices.filled()) {
+    trace.set_outside(it.ordinal, 0);
+    trace.set_total(it.ordinal, it.total_bytes);
+  }
   for (const ledger::CacheRow& it : image.cache_trace.filled()) {
     switch (it.type) {
       case Type::action:
@@ -24,9 +27,13 @@ std::optional<CacheTrace> cache_trace_in(const ledger::StateImage& image) {
                                      it.address,
                                      it.size_bytes,
                                      it.stream,
-                                     {it.pool_first, it.pool_second}});
+                                     {it.pool_first, it.pool_second},
+                                     0,
+                                     it.is_in_capture != 0});
         break;
-      case Type::start: trace.add(event::CacheTraceStart{"pytorch"}); break;
+      case Type::start:
+        trace.add(event::CacheTraceStart{"pytorch", static_cast<uint32_t>(it.size_bytes)});
+        break;
       case Type::settings: trace.add(event::CacheSettings{"pytorch", image.text(it.text)}); break;
       case Type::limit: trace.add(event::CacheLimit{"pytorch", it.device, it.size_bytes}); break;
       case Type::outside: trace.set_outside(it.device, it.size_bytes); break;
@@ -46,15 +53,16 @@ void try_expandable_segments(const CacheTrace& trace, const Failure& failure,
   if (!agrees(replay(trace, *failure.device, {}, capacity_bytes),
               trace.of(*failure.device).peak_reserved_bytes))
     return;
-  const uint64_t needed_bytes = needed_capacity(trace, *failure.device, expandable);
+  const auto [least_bytes, needed_bytes] = needed_capacity(trace, *failure.device, expandable);
   if (needed_bytes == UINT64_MAX) return;
-  if (needed_bytes > capacity_bytes) {
+  if (least_bytes > capacity_bytes) {
     diagnosis.advice = fmt::format(
         "Create long-lived tensors before short-lived ones. A replay shows that expandable "
         "segments would still need {} of the {} that there was.",
-        format_size(needed_bytes), format_size(capacity_bytes));
+        format_size(least_bytes), format_size(capacity_bytes));
     return;
   }
+  if (needed_bytes > capacity_bytes) return;
   diagnosis.advice += fmt::format(
       " Replayed with that, the requests up to this one need {} of the {} that there was. Later "
       "ones may need more.",
@@ -70,8 +78,8 @@ uint64_t replayed_need(const CacheTrace& trace, const Device& device) {
   const Replayed again =
       replay(trace, device.ordinal, {},
              minus_or_zero(device.total_bytes, device.context_bytes + device.ballast_bytes));
-  if (!again.fits || !agrees(again, trace.of(device.ordinal).peak_reserved_bytes)) return 0;
-  const uint64_t needed_bytes = needed_capacity(trace, device.ordinal, {});
+  if (!again.may_fit || !agrees(again, trace.of(device.ordinal).peak_reserved_bytes)) return 0;
+  const uint64_t needed_bytes = needed_capacity(trace, device.ordinal, {}).bytes;
   if (needed_bytes == UINT64_MAX) return 0;
   // With a memory fraction, a card has to be larger than what the run took.
   const uint64_t most_bytes =
@@ -94,7 +102,7 @@ void replay_for(const CacheTrace& trace, Report& report) {
     // A replay's settings replace the run's own, so it is exact only for a run that had none.
     if (device.replayed_need_bytes == 0 || trace.settings() != std::vector{caching::Settings()})
       continue;
-    const uint64_t needed_bytes = needed_capacity(trace, device.ordinal, expandable);
+    const uint64_t needed_bytes = needed_capacity(trace, device.ordinal, expandable).bytes;
     if (needed_bytes != UINT64_MAX)
       device.expandable_need_bytes = std::max(needed_bytes, device.peak_in_use_bytes);
   }

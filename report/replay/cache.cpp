@@ -16,9 +16,9 @@ bool Cache::BestFirst::operator()(const Block* one, const Block* other) const {
          std::tie(other->segment.rank, other->segment.serial, other->offset);
 }
 
-Cache::Cache(const std::vector<Arena>& arenas, size_t pools, size_t slots, Version version,
+Cache::Cache(const std::vector<Arena>& arenas, size_t pools, size_t slots, const Rules& rules,
              uint64_t most_visits)
-    : version_(version), visits_left_(most_visits), pools_(pools), slots_(slots) {
+    : rules_(rules), visits_left_(most_visits), pools_(pools), slots_(slots) {
   bins_.reserve(2 * arenas.size());
   for (size_t at = 0; at < 2 * arenas.size(); ++at) {
     bins_.push_back({arenas[at / 2], decltype(Bin::free)(&nodes_), {}});
@@ -31,6 +31,11 @@ void Cache::visit(uint64_t count) {
   visits_left_ -= count;
 }
 
+std::pair<uint64_t, uint64_t> Cache::place_of(const Block* block) const {
+  const uint64_t serial = block->segment.serial;
+  return {rules_.new_ranges_are_lower ? ~serial : serial, block->offset};
+}
+
 Cache::Block* Cache::new_block(const Block& value) {
   if (spare_blocks_.empty()) return &blocks_.emplace_back(value);
   Block* block = spare_blocks_.back();
@@ -41,14 +46,17 @@ Cache::Block* Cache::new_block(const Block& value) {
 
 Cache::Block* Cache::new_segment(Bin& bin, uint64_t address, uint64_t size_bytes,
                                  uint64_t page_bytes) {
-  const uint64_t rank = version_ == Version::older ? address : 0;
   if (page_bytes == 0) reserved_bytes_ += size_bytes;
-  return new_block({&bin, {address, ++segments_made_, rank, page_bytes}, 0, size_bytes});
+  Block* block = new_block({&bin, {address, ++segments_made_, 0, page_bytes}, 0, size_bytes});
+  if (rules_.ties == Rules::Ties::newest) block->segment.rank = ~segments_made_;
+  if (rules_.ties == Rules::Ties::lowest)
+    block->segment.rank = page_bytes == 0 ? address : place_of(block).first;
+  return block;
 }
 
 void Cache::unlist(Block* block) {
   if (block->use == Use::free) block->bin->free.erase(block);
-  if (block->use == Use::unmapped) block->bin->unmapped.erase(block->offset);
+  if (block->use == Use::unmapped) block->bin->unmapped.erase(place_of(block));
   block->use = Use::taken;
 }
 
@@ -65,7 +73,7 @@ Cache::Block* Cache::list(Block* block, Use use) {
   block->use = use;
   block->freed_at = searches_;
   if (use == Use::free) block->bin->free.insert(block);
-  if (use == Use::unmapped) block->bin->unmapped[block->offset] = block;
+  if (use == Use::unmapped) block->bin->unmapped[place_of(block)] = block;
   return block;
 }
 
@@ -96,7 +104,7 @@ void Cache::hold(const HeldSegment& held) {
   Bin& bin = bin_of(range.arena, is_small);
   Block* rest = nullptr;
   if (held.is_expandable) {
-    start_expandable(bin, is_small, range.traced_address);
+    if (bin.unmapped.empty()) new_range(bin, is_small, range.traced_address, endless_bytes);
     // The ranges come in the order of their addresses, so each lies in the last hole.
     rest = bin.unmapped.rbegin()->second;
     unlist(rest);
@@ -126,22 +134,28 @@ void Cache::hold(const HeldSegment& held) {
   if (rest != nullptr) list(rest, Use::free);
 }
 
-bool Cache::allocate(const Request& request) {
-  const uint64_t size_bytes = settings.block_bytes(request.size_bytes);
+Cache::Block* Cache::find(const Request& request, uint64_t size_bytes, bool may_reuse) {
   const bool is_small = size_bytes <= most_small_bytes;
   Bin& bin = bin_of(request.arena, is_small);
   const bool collects = settings.collection_threshold > 0 && limit_bytes != UINT64_MAX;
   if (collects && !is_small && bin.arena.pool == 0) ++searches_;
-  const auto grown = [&] { return grow(bin, size_bytes, request.traced_address); };
+  Block* block = may_reuse ? best_free(bin, size_bytes) : nullptr;
+  if (block != nullptr) return block;
 
-  Block* block = best_free(bin, size_bytes);
-  if (block == nullptr && collects && !bin.arena.may_be_capturing) collect_garbage();
-  if (block == nullptr) block = grown();
+  const bool is_capturing = request.capture == Capture::maybe ? rules_.doubts_are_captures
+                                                              : request.capture == Capture::yes;
+  const auto grown = [&] { return grow(bin, size_bytes, request.traced_address); };
+  if (collects && (!is_capturing || rules_.collects_in_capture)) collect_garbage();
+  block = grown();
   if (block == nullptr && release_oversize(bin, size_bytes)) block = grown();
-  if (block == nullptr && empties_for(request)) {
-    empty(0);
-    block = grown();
-  }
+  if (block != nullptr || is_capturing) return block;
+  empty(0);
+  return grown();
+}
+
+bool Cache::allocate(const Request& request) {
+  const uint64_t size_bytes = settings.block_bytes(request.size_bytes);
+  Block* block = find(request, size_bytes, true);
   if (block == nullptr) return false;
   unlist(block);
   if (settings.splits(size_bytes, block->size_bytes - size_bytes))
@@ -150,9 +164,10 @@ bool Cache::allocate(const Request& request) {
   return true;
 }
 
-bool Cache::empties_for(const Request& request) const {
-  const Arena& arena = bins_[size_t{2} * request.arena].arena;
-  return version_ == Version::older ? arena.pool == 0 : !arena.may_be_capturing;
+void Cache::refuse(const Request& request) {
+  const uint64_t real_room_bytes = std::exchange(room_bytes, 0);
+  find(request, settings.block_bytes(request.size_bytes), false);
+  room_bytes = real_room_bytes;
 }
 
 uint64_t Cache::address_of(uint32_t slot) const {
@@ -199,20 +214,24 @@ Cache::Block* Cache::grow(Bin& bin, uint64_t size_bytes, uint64_t address) {
   return new_segment(bin, address, segment_bytes, 0);
 }
 
-void Cache::start_expandable(Bin& bin, bool is_small, uint64_t address) {
-  if (!bin.unmapped.empty()) return;
+Cache::Block* Cache::new_range(Bin& bin, bool is_small, uint64_t address, uint64_t size_bytes) {
   const uint64_t page_bytes = is_small ? small_segment_bytes : settings.large_segment_bytes;
-  list(new_segment(bin, address, round_up(uint64_t{1} << 60, page_bytes), page_bytes),
-       Use::unmapped);
+  return list(new_segment(bin, address, round_up(size_bytes, page_bytes), page_bytes),
+              Use::unmapped);
 }
 
 // Takes the lowest stretch of free and unmapped blocks that is long enough, and maps what it lacks.
+// If there is none, it reserves another range of addresses, which stays even if the device is full.
 Cache::Block* Cache::grow_expandable(Bin& bin, uint64_t size_bytes, uint64_t address) {
-  start_expandable(bin, size_bytes <= most_small_bytes, address);
+  const bool is_small = size_bytes <= most_small_bytes;
+  if (size_bytes > range_bytes) {
+    if (rules_.reserves_in_vain) new_range(bin, is_small, address, range_bytes);
+    return nullptr;
+  }
   const auto is_unused = [](const Block* it) {
     return it != nullptr && (it->use == Use::free || it->use == Use::unmapped);
   };
-  for (const auto& [offset, hole] : bin.unmapped) {
+  for (const auto& [place, hole] : bin.unmapped) {
     Block* block = is_unused(hole->before) ? hole->before : hole;
     uint64_t stretch_bytes = 0;
     for (const Block* it = block; is_unused(it) && stretch_bytes < size_bytes; it = it->after) {
@@ -220,12 +239,14 @@ Cache::Block* Cache::grow_expandable(Bin& bin, uint64_t size_bytes, uint64_t add
       stretch_bytes += it->size_bytes;
     }
     if (stretch_bytes < size_bytes) continue;
+    // The trace shows where a range lies only when the range is first used.
+    if (hole->before == nullptr && hole->after == nullptr) hole->segment.address = address;
     if (block->use == Use::unmapped) block = map(block, size_bytes);
     while (block != nullptr && block->size_bytes < size_bytes)
       block = map(block->after, size_bytes - block->size_bytes);
     return block;
   }
-  return nullptr;
+  return map(new_range(bin, is_small, address, range_bytes), size_bytes);
 }
 
 // Returns the free block that then has the start of the hole, or null if the device is full.
@@ -256,16 +277,20 @@ void Cache::release(Block* block) {
     list(std::exchange(block, cut(block, start - block->offset)), Use::free);
   if (Block* rest = cut(block, end - start)) list(rest, Use::free);
   reserved_bytes_ -= block->size_bytes;
-  list(block, Use::unmapped);
+  block = list(block, Use::unmapped);
+  if (block->before != nullptr || block->after != nullptr) return;
+  unlist(block);
+  spare_blocks_.push_back(block);
 }
 
-void Cache::empty(uint32_t pool) {
-  for (const uint32_t slot : std::exchange(deferred_, {})) {
+void Cache::empty(uint32_t pool, bool is_capturing) {
+  for (; !is_capturing && !deferred_.empty(); deferred_.pop_back()) {
+    const uint32_t slot = deferred_.back();
     if (slots_[slot] != nullptr && slots_[slot]->use == Use::deferred) free(slot);
   }
   for (size_t at = pool; at < (pool == 0 ? pools_.size() : pool + 1); ++at) {
     visit();
-    if (at != 0 && pools_[at].users > 0) continue;
+    if (at == 0 ? is_capturing : pools_[at].users > 0) continue;
     for (Bin* bin : pools_[at].bins) {
       visit(1 + bin->free.size());
       for (Block* block : std::vector(bin->free.begin(), bin->free.end())) release(block);

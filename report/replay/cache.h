@@ -8,18 +8,14 @@
 #include <tuple>
 #include <vector>
 
+#include "report/replay/rules.h"
 #include "report/replay/settings.h"
 
 namespace gpumemtrace::report::caching {
 
-// Of two free blocks of one size, PyTorch 2.16 takes the one in the older segment. 2.11 takes the
-// one at the lower address, and does not empty the cache to serve any private pool.
-enum class Version : uint8_t { newer, older };
-
 // Requests share segments only if they have the same arena.
 struct Arena {
-  uint32_t pool = 0;              // 0 is the pool of ordinary requests, and the others are private.
-  bool may_be_capturing = false;  // The cache does not empty itself during the capture of a graph.
+  uint32_t pool = 0;  // 0 is the pool of ordinary requests, and the others are private.
 };
 
 struct Request {
@@ -27,6 +23,7 @@ struct Request {
   uint32_t arena = 0;
   uint64_t size_bytes = 0;
   uint64_t traced_address = 0;  // A segment that is made for the request is placed here.
+  Capture capture = Capture::no;
 };
 
 // A segment, or a mapped range of an expandable one, that the cache had before the trace began.
@@ -38,25 +35,29 @@ struct HeldSegment {
 
 class Cache {
  public:
+  static constexpr uint64_t endless_bytes = uint64_t{1} << 60;
+
   // The cache throws Error after `most_visits` steps of searching, so that no trace can hang it.
-  Cache(const std::vector<Arena>& arenas, size_t pools, size_t slots, Version version,
+  Cache(const std::vector<Arena>& arenas, size_t pools, size_t slots, const Rules& rules,
         uint64_t most_visits);
 
   Settings settings;
-  uint64_t room_bytes = 0;            // What the device can give to the cache.
-  uint64_t limit_bytes = UINT64_MAX;  // What the memory fraction allows.
+  uint64_t room_bytes = 0;               // What the device can give to the cache.
+  uint64_t limit_bytes = UINT64_MAX;     // What the memory fraction allows.
+  uint64_t range_bytes = endless_bytes;  // The addresses that an expandable segment has.
   uint64_t reserved_bytes() const { return reserved_bytes_; }
 
   void hold(const HeldSegment& held);
-  bool allocate(const Request& request);           // Returns false for a refusal.
-  bool empties_for(const Request& request) const;  // If the device has no room for it.
+  bool allocate(const Request& request);  // Returns false for a refusal.
+  void refuse(const Request& request);    // Does all that the cache does before it gives up.
   uint64_t address_of(uint32_t slot) const;
   // Another stream still uses the freed block. It lasts until free(), or until the cache waits.
   void defer(uint32_t slot);
   void free(uint32_t slot);
   void add_users(uint32_t pool, int count) { pools_[pool].users += count; }
   // Gives back the pool's unused memory, unless it has users. Pool 0 stands for every pool.
-  void empty(uint32_t pool);
+  // A capture spares the ordinary pool.
+  void empty(uint32_t pool, bool is_capturing = false);
 
  private:
   enum class Use : uint8_t { free, taken, deferred, unmapped };
@@ -91,7 +92,7 @@ class Cache {
   struct Bin {
     Arena arena;
     std::pmr::set<Block*, BestFirst> free;
-    std::map<uint64_t, Block*> unmapped;  // By offset in the bin's one expandable segment.
+    std::map<std::pair<uint64_t, uint64_t>, Block*> unmapped;  // By place_of().
   };
   struct Pool {
     int64_t users = 0;
@@ -100,6 +101,7 @@ class Cache {
 
   Bin& bin_of(uint32_t arena, bool is_small) { return bins_[2 * arena + (is_small ? 0 : 1)]; }
   void visit(uint64_t count = 1);
+  std::pair<uint64_t, uint64_t> place_of(const Block* block) const;
 
   // A block that is free or unmapped is listed in its bin, except while one of these changes it.
   Block* new_block(const Block& value);
@@ -109,16 +111,17 @@ class Cache {
   Block* cut(Block* block, uint64_t size_bytes);  // Returns the rest, or null if there is none.
   void join_next(Block* block);
 
+  Block* find(const Request& request, uint64_t size_bytes, bool may_reuse);
   Block* best_free(Bin& bin, uint64_t size_bytes);
   Block* grow(Bin& bin, uint64_t size_bytes, uint64_t address);
   Block* grow_expandable(Bin& bin, uint64_t size_bytes, uint64_t address);
-  void start_expandable(Bin& bin, bool is_small, uint64_t address);
+  Block* new_range(Bin& bin, bool is_small, uint64_t address, uint64_t size_bytes);
   Block* map(Block* hole, uint64_t size_bytes);
   void release(Block* block);
   bool release_oversize(Bin& bin, uint64_t size_bytes);
   void collect_garbage();
 
-  Version version_;
+  Rules rules_;
   uint64_t visits_left_;
   uint64_t reserved_bytes_ = 0;
   uint64_t segments_made_ = 0;

@@ -6,7 +6,7 @@ namespace gpumemtrace::report {
 
 caching::DeviceTrace& CacheTrace::part(int device) {
   const auto [entry, is_new] = devices_.try_emplace(device);
-  if (is_new && has_started_) entry->second.start(has_calls_);
+  if (is_new && has_started_) entry->second.start(has_calls_, release_);
   if (is_new && settings_.size() > 1)
     entry->second.add(caching::Step::Type::settings, static_cast<uint32_t>(settings_.size() - 1));
   return entry->second;
@@ -18,9 +18,10 @@ const caching::DeviceTrace& CacheTrace::of(int device) const {
   return found != devices_.end() ? found->second : unused;
 }
 
-void CacheTrace::add(const ledger::event::CacheTraceStart&) {
+void CacheTrace::add(const ledger::event::CacheTraceStart& event) {
   if (std::exchange(has_started_, true)) return;
-  for (auto& [device, trace] : devices_) trace.start(has_calls_);
+  release_ = event.release;
+  for (auto& [device, trace] : devices_) trace.start(has_calls_, release_);
 }
 
 void CacheTrace::add(const ledger::event::CacheUnknown& event) {

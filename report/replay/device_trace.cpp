@@ -18,9 +18,11 @@ Request DeviceTrace::request_of(const Action& action) {
   const uint32_t pool = pool_of(action);
   const auto [entry, is_new] =
       arenas_.try_emplace({pool, action.stream}, static_cast<uint32_t>(arenas.size()));
-  // A graph is captured into a private pool, and never on the default stream.
-  if (is_new) arenas.push_back({pool, pool != 0 && action.stream != 0});
-  return {0, entry->second, std::min(action.size_bytes, impossible_bytes), action.address};
+  if (is_new) arenas.push_back({pool});
+  const Capture capture = action.is_in_capture        ? Capture::yes
+                          : release == 0 && pool != 0 ? Capture::maybe
+                                                      : Capture::no;
+  return {0, entry->second, std::min(action.size_bytes, impossible_bytes), action.address, capture};
 }
 
 Request DeviceTrace::take_slot(const Action& action) {
@@ -40,8 +42,9 @@ void DeviceTrace::hold(const Action& action) {
     held_segments_[action.address] = action;
 }
 
-void DeviceTrace::start(bool has_calls) {
+void DeviceTrace::start(bool has_calls, uint32_t traced_release) {
   has_calls_ = has_calls;
+  release = traced_release;
   for (const auto& [address, segment] : std::exchange(held_segments_, {})) {
     const Request range = request_of(segment);
     const bool is_expandable = segment.type == Action::Type::segment_mapped;
@@ -111,9 +114,12 @@ void DeviceTrace::add(const Action& action) {
       steps.push_back({request_of(action), Step::Type::refusal});
       failure = steps.size() - 1;
       ++refusals;
+      least_total_bytes = reserved_bytes_;
+      add_to(least_total_bytes, action.free_bytes);
       break;
     case emptying:
       add(Step::Type::empty, pool_of(action));
+      if (action.is_in_capture) steps.back().capture = Capture::yes;
       is_emptying_ = true;
       break;
     case pool_retained: add(Step::Type::retain, pool_of(action)); break;

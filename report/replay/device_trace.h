@@ -32,7 +32,7 @@ class DeviceTrace {
 
   // Takes an action that describes what the cache held at the start of the trace.
   void hold(const Action& action);
-  void start(bool has_calls);
+  void start(bool has_calls, uint32_t traced_release);
   void add(const Action& action);
   void add(Step::Type type, uint32_t number, uint64_t amount = 0) {
     steps.push_back({{.slot = number, .size_bytes = amount}, type});
@@ -45,8 +45,10 @@ class DeviceTrace {
   uint32_t slots = 0;
   uint64_t requests = 0;
   uint64_t refusals = 0;
-  uint64_t total_bytes = 0;  // Of the traced device, if known.
+  uint64_t total_bytes = 0;        // Of the traced device, if known.
+  uint64_t least_total_bytes = 0;  // What the cache held and the device had free at a refusal.
   uint64_t peak_reserved_bytes = 0;
+  uint32_t release = 0;  // As in CacheTraceStart.
   bool has_outside = false;
   bool ran_short = false;  // The traced cache gave memory back without being told to.
   // The step of the last refusal, if no request was served after it.

@@ -8,12 +8,13 @@ namespace caching {
 namespace {
 
 constexpr uint64_t unlimited = UINT64_MAX;
+constexpr uint64_t unit_bytes = small_segment_bytes;  // A need is a multiple of this.
 constexpr uint64_t most_room_bytes = uint64_t{1} << 56;
 
 struct Conditions {
   std::optional<Settings> settings;  // In place of the trace's own.
   uint64_t capacity_bytes = unlimited;
-  Version version = Version::newer;
+  Rules rules;
 };
 
 class Player {
@@ -22,7 +23,7 @@ class Player {
       : trace_(trace),
         device_(trace.of(device)),
         conditions_(conditions),
-        cache_(device_.arenas, device_.pools(), device_.slots + 1, conditions.version,
+        cache_(device_.arenas, device_.pools(), device_.slots + 1, conditions.rules,
                1'000'000 + 500 * (device_.steps.size() + device_.slots)) {}
 
   // The room may be less than the capacity, which alone bears on the memory fraction.
@@ -30,7 +31,8 @@ class Player {
     room_bytes_ = cache_.room_bytes = std::min(room_bytes, most_room_bytes);
     cache_.settings = conditions_.settings.value_or(trace_.settings().front());
     set_fraction(cache_.settings.fraction);
-    result_.fits =
+    set_range();
+    result_.fits = result_.may_fit =
         start() && std::ranges::all_of(device_.steps, [&](auto& it) { return take(it); });
     result_.is_limited = cache_.limit_bytes != unlimited;
     return result_;
@@ -73,6 +75,16 @@ class Player {
     }
   }
 
+  // An expandable segment has addresses for the whole device and an eighth more.
+  void set_range() {
+    uint64_t total_bytes = std::max(device_.total_bytes, device_.least_total_bytes);
+    if (total_bytes == 0) return;
+    if (conditions_.capacity_bytes != unlimited)
+      total_bytes = std::max(total_bytes, conditions_.capacity_bytes);
+    total_bytes = std::min(total_bytes, most_room_bytes);
+    cache_.range_bytes = total_bytes + total_bytes / 8;
+  }
+
   bool has_room() {
     const uint64_t held_bytes = cache_.reserved_bytes() + outside_bytes_;
     result_.peak_reserved_bytes = std::max(result_.peak_reserved_bytes, cache_.reserved_bytes());
@@ -97,15 +109,15 @@ class Player {
       case Step::Type::free: cache_.free(step.slot); break;
       case Step::Type::refusal:
         if (device_.failure && &step == &device_.steps[*device_.failure])
-          return allocate({device_.slots, step.arena, step.size_bytes});
-        if (cache_.empties_for(step)) cache_.empty(0);
+          return allocate({device_.slots, step.arena, step.size_bytes, 0, step.capture});
+        cache_.refuse(step);
         break;
       case Step::Type::outside:
         outside_bytes_ = step.size_bytes;
         cache_.room_bytes = minus_or_zero(room_bytes_, outside_bytes_);
         return has_room();
       case Step::Type::fraction: set_fraction(static_cast<double>(step.size_bytes) / 1e9); break;
-      case Step::Type::empty: cache_.empty(step.slot); break;
+      case Step::Type::empty: cache_.empty(step.slot, step.capture == Capture::yes); break;
       case Step::Type::retain: cache_.add_users(step.slot, 1); break;
       case Step::Type::release: cache_.add_users(step.slot, -1); break;
       case Step::Type::settings:
@@ -129,8 +141,8 @@ Replayed play_under(const CacheTrace& trace, int device, const Conditions& condi
 }
 
 // A cache that ran short had room for its peak, and none for the segments that it was denied.
-Replayed play_as_traced(const CacheTrace& trace, int device, Version version) {
-  const Conditions conditions{.version = version};
+Replayed play_as_traced(const CacheTrace& trace, int device, const Rules& rules) {
+  const Conditions conditions{.rules = rules};
   const DeviceTrace& traced = trace.of(device);
   if (traced.ran_short && !traced.has_outside) {
     const Replayed confined = Player(trace, device, conditions).play(traced.peak_reserved_bytes);
@@ -139,14 +151,61 @@ Replayed play_as_traced(const CacheTrace& trace, int device, Version version) {
   return play_under(trace, device, conditions);
 }
 
-// The traced release of PyTorch had the rules that give more of the traced addresses.
-std::pair<Version, Replayed> find_version(const CacheTrace& trace, int device) {
-  const Replayed as_newer = play_as_traced(trace, device, Version::newer);
-  if (as_newer.same_addresses < as_newer.served_requests) {
-    const Replayed as_older = play_as_traced(trace, device, Version::older);
-    if (as_older.same_addresses > as_newer.same_addresses) return {Version::older, as_older};
+void add_once(std::vector<Rules>& ways, const Rules& rules) {
+  if (std::ranges::find(ways, rules) == ways.end()) ways.push_back(rules);
+}
+
+// Lists what the trace does not state. Rules that cannot bear on this replay keep their defaults.
+std::vector<Rules> unstated_ways(const CacheTrace& trace, const DeviceTrace& traced,
+                                 const std::optional<Settings>& given) {
+  std::vector<Settings> settings = trace.settings();
+  if (given) settings.push_back(*given);
+  const bool has_ranges = std::ranges::any_of(settings, &Settings::is_expandable);
+  const bool spare_ranges = has_ranges && traced.refusals > 0;
+  const bool collects =
+      std::ranges::any_of(settings, [](auto& it) { return it.collection_threshold > 0; });
+  const bool has_doubts = traced.release == 0 && traced.pools() > 1;
+  std::vector<Rules> ways;
+  for (const uint32_t known : {216, 215, 213, 211}) {
+    const uint32_t release = traced.release != 0 ? traced.release : known;
+    for (const unsigned choice : {0, 1, 2, 3}) {
+      add_once(ways, {.ties = release < 213 ? Rules::Ties::lowest : Rules::Ties::oldest,
+                      .new_ranges_are_lower = !spare_ranges || choice % 2 == 0,
+                      .reserves_in_vain = spare_ranges && release < 215,
+                      .collects_in_capture = collects && release < 216,
+                      .doubts_are_captures = !has_doubts || choice < 2});
+    }
   }
-  return {Version::newer, as_newer};
+  return ways;
+}
+
+// The run can only have followed rules that give the most of its addresses.
+std::vector<Rules> possible_ways(const CacheTrace& trace, int device,
+                                 const std::optional<Settings>& given) {
+  std::vector<Rules> ways = unstated_ways(trace, trace.of(device), given);
+  if (ways.size() == 1) return ways;
+  uint64_t most = 0;
+  for (const Rules& rules : std::exchange(ways, {})) {
+    const uint64_t same = play_as_traced(trace, device, rules).same_addresses;
+    if (same > most) ways.clear();
+    if (same >= most) ways.push_back(rules);
+    most = std::max(most, same);
+  }
+  return ways;
+}
+
+// Another run would have other addresses, so where those break ties, any segment may win.
+std::vector<Rules> ways_of_another_run(const CacheTrace& trace, int device,
+                                       const std::optional<Settings>& given) {
+  std::vector<Rules> ways = possible_ways(trace, device, given);
+  for (Rules rules : std::vector(ways)) {
+    if (rules.ties != Rules::Ties::lowest) continue;
+    for (const Rules::Ties ties : {Rules::Ties::oldest, Rules::Ties::newest}) {
+      rules.ties = ties;
+      add_once(ways, rules);
+    }
+  }
+  return ways;
 }
 
 std::optional<Settings> settings_from(const CacheSettingsText& text) {
@@ -156,34 +215,21 @@ std::optional<Settings> settings_from(const CacheSettingsText& text) {
   return settings;
 }
 
-}  // namespace
-}  // namespace caching
-
-Replayed replay(const CacheTrace& trace, int device, const CacheSettingsText& settings,
-                uint64_t capacity_bytes) {
-  const auto given = caching::settings_from(settings);
-  const auto [version, as_traced] = caching::find_version(trace, device);
-  if (!given && capacity_bytes == caching::unlimited) return as_traced;
-  return caching::play_under(trace, device, {given, capacity_bytes, version});
-}
-
-uint64_t needed_capacity(const CacheTrace& trace, int device, const CacheSettingsText& settings) {
-  constexpr uint64_t unit_bytes = caching::small_segment_bytes;
-  caching::Conditions conditions{caching::settings_from(settings), caching::most_room_bytes,
-                                 caching::find_version(trace, device).first};
-  const Replayed roomy = caching::play_under(trace, device, conditions);
+uint64_t search_capacity(const CacheTrace& trace, int device, Conditions conditions) {
+  conditions.capacity_bytes = most_room_bytes;
+  const Replayed roomy = play_under(trace, device, conditions);
   if (!roomy.fits) return UINT64_MAX;
   Replayed latest;
   const auto fits = [&](uint64_t units) {
     conditions.capacity_bytes = units * unit_bytes;
-    return (latest = caching::play_under(trace, device, conditions)).fits;
+    return (latest = play_under(trace, device, conditions)).fits;
   };
   const auto units_of = [](const Replayed& it) {
-    return caching::round_up(it.peak_with_outside_bytes, unit_bytes) / unit_bytes;
+    return round_up(it.peak_with_outside_bytes, unit_bytes) / unit_bytes;
   };
   uint64_t high = units_of(roomy);
   for (uint64_t more = high / 16 + 1; !fits(high); more *= 2)
-    high = std::min(high + more, caching::most_room_bytes / unit_bytes);
+    high = std::min(high + more, most_room_bytes / unit_bytes);
   // A capacity may fit by luck below one that does not, so the search comes down in strides, which
   // are as short as the trace's length allows. All capacities down to a replay's peak act alike.
   constexpr uint64_t affordable_steps = 8'000'000;
@@ -202,6 +248,44 @@ uint64_t needed_capacity(const CacheTrace& trace, int device, const CacheSetting
     (fits(middle) ? high : low) = middle;
   }
   return high * unit_bytes;
+}
+
+}  // namespace
+}  // namespace caching
+
+Replayed replay(const CacheTrace& trace, int device, const CacheSettingsText& settings,
+                uint64_t capacity_bytes) {
+  using namespace caching;
+  const auto given = settings_from(settings);
+  if (!given && capacity_bytes == unlimited)
+    return play_as_traced(trace, device, possible_ways(trace, device, {}).front());
+  std::optional<Replayed> worst;
+  bool may_fit = false;
+  for (const Rules& rules : ways_of_another_run(trace, device, given)) {
+    const Replayed it = play_under(trace, device, {given, capacity_bytes, rules});
+    if (!worst || (worst->fits && !it.fits)) worst = it;
+    may_fit |= it.fits;
+  }
+  worst->may_fit = may_fit;
+  return *worst;
+}
+
+NeededCapacity needed_capacity(const CacheTrace& trace, int device,
+                               const CacheSettingsText& settings) {
+  using namespace caching;
+  const auto given = settings_from(settings);
+  NeededCapacity needed;
+  for (const Rules& rules : ways_of_another_run(trace, device, given)) {
+    const auto fits = [&](uint64_t capacity_bytes) {
+      return play_under(trace, device, {given, capacity_bytes, rules}).fits;
+    };
+    // A way whose need lies between the earlier ones is not worth a search.
+    if (needed.bytes > 0 && fits(needed.bytes) && !fits(needed.least_bytes - unit_bytes)) continue;
+    const uint64_t found_bytes =
+        search_capacity(trace, device, {.settings = given, .rules = rules});
+    needed = {std::min(needed.least_bytes, found_bytes), std::max(needed.bytes, found_bytes)};
+  }
+  return needed;
 }
 
 }  // namespace gpumemtrace::report

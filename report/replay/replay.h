@@ -43,6 +43,7 @@ class CacheTrace {
   std::map<int, caching::DeviceTrace> devices_;
   std::vector<caching::Settings> settings_{1};
   std::string flaw_;
+  uint32_t release_ = 0;
   bool has_started_ = false;
   bool has_calls_ = true;
   bool knows_settings_ = true;
@@ -51,8 +52,12 @@ class CacheTrace {
 // Null settings stand for the trace's own. Settings that PyTorch would refuse throw an Error.
 using CacheSettingsText = std::optional<std::string>;
 
+// Where the trace leaves open how the allocator would act, each possible way is replayed. The
+// figures are those of the first way that does not fit, or else of the way that the trace suits
+// best.
 struct Replayed {
   bool fits = false;
+  bool may_fit = false;              // At least one of the ways fits.
   uint64_t peak_reserved_bytes = 0;  // Of the cache alone, as far as the replay got.
   uint64_t served_requests = 0;
   uint64_t refused_bytes = 0;   // The request at which the replay stopped.
@@ -74,6 +79,11 @@ inline bool agrees(const Replayed& as_traced, uint64_t traced_peak_bytes) {
 
 // The smallest capacity in which the replay fits, as does any larger one that was tried. It is a
 // multiple of 2 MiB, or UINT64_MAX if there is none.
-uint64_t needed_capacity(const CacheTrace& trace, int device, const CacheSettingsText& settings);
+struct NeededCapacity {
+  uint64_t least_bytes = UINT64_MAX;  // Of the luckiest way.
+  uint64_t bytes = 0;
+};
+NeededCapacity needed_capacity(const CacheTrace& trace, int device,
+                               const CacheSettingsText& settings);
 
 }  // namespace gpumemtrace::report

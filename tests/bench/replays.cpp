@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
 
   const std::clock_t start = std::clock();
   report::CacheTrace trace;
-  trace.add(ledger::event::CacheTraceStart{});
+  trace.add(ledger::event::CacheTraceStart{"", 216});
   for (size_t request = 0; request < requests; ++request) {
     const uint64_t address = random() % live_blocks * 512;
     const uint64_t scale = uint64_t{512} << random() % 18;

@@ -24,7 +24,6 @@ def replay(lab, path, *flags):
     return json.loads(lab.cli("replay", path, "--format=json", *flags, status=None).stdout)
 
 
-@pytest.mark.since(2, 16, why="garbage collection that leaves a capture alone")
 def test_a_replay_agrees_with_pytorch_on_random_requests(lab, python, scripts):
     program = scripts / "random_requests.py"
     path = python(program, SEEDS, gpus=SEEDS, flags=["--record=run.rec"]).folder / "run.rec"
@@ -33,7 +32,8 @@ def test_a_replay_agrees_with_pytorch_on_random_requests(lab, python, scripts):
         seed, flags = index % SEEDS, ("--allocator", settings)
         roomy = replay(lab, path, *flags)["devices"][seed]
         need, peak = roomy["needed_bytes"], roomy["peak_reserved_bytes"]
-        for capacity in (None, (need + peak) // (4 * MiB) * (2 * MiB), need, need - 2 * MiB):
+        between = (need + peak) // (4 * MiB) * (2 * MiB)
+        for capacity in (None, between, need, roomy["least_needed_bytes"] - 2 * MiB):
             limit = [f"--capacity={capacity}"] if capacity else []
             device = replay(lab, path, *flags, *limit)["devices"][seed]
             cases.append((seed, settings, capacity, "garbage" in settings))
@@ -50,12 +50,20 @@ def test_a_replay_agrees_with_pytorch_on_random_requests(lab, python, scripts):
     }
 
 
-UNDISTURBED = pytest.mark.since(2, 16, why="segments that a huge request leaves as they were")
+@pytest.mark.parametrize("way", ["pool", "pool on a side stream", "beside a pool", "capture"])
+def test_a_card_of_the_needed_size_is_enough_with_a_private_pool(lab, python, scripts, way):
+    words = scripts / "idle_cache.py", way
+    run = python(*words, flags=["--record=run.rec"])
+    found = replay(lab, run.folder / "run.rec", "--capacity=8GiB")
+
+    small = python(*words, model="h100:9GiB", status=None)
+
+    assert ("OutOfMemoryError" in small.stderr) == (small.status != 0) == (not found["fits"])
+    assert found["verdict"] != "unsure"
+    assert (run.report["dry_run"]["needed_bytes"] <= 9 << 30) == found["fits"]
 
 
-@pytest.mark.parametrize(
-    "settings", ["", pytest.param("expandable_segments:True", marks=UNDISTURBED)]
-)
+@pytest.mark.parametrize("settings", ["", "expandable_segments:True"])
 def test_a_run_that_was_short_of_memory_replays_as_it_ran(lab, python, scripts, settings):
     words = scripts / "random_requests.py", 1
     options = {"flags": ["--record=run.rec"], "PYTORCH_CUDA_ALLOC_CONF": settings}

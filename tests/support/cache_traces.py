@@ -28,7 +28,7 @@ class CacheTrace:
             elif number == 111:
                 self.unknown.append(FACTS[fields[0]])
             elif number == 112:
-                action = Action(*fields)
+                action = Action(*fields[:-1])
                 self.actions.append(action._replace(type=TYPES[fields[0]], pool=tuple(action.pool)))
             elif number == 113:
                 self.settings.append(fields[0])

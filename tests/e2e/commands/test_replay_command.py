@@ -110,14 +110,32 @@ def test_a_file_that_cannot_be_replayed_is_named_with_the_cause(lab):
         assert cause in said
 
 
-@pytest.mark.parametrize(("chosen", "need"), [(200, 100), (100, 140)], ids=["newer", "older"])
-def test_only_a_newer_release_empties_its_cache_for_a_mem_pool(lab, chosen, need):
-    trace = [*made(200, 40), *made(100, 40), *freed(200, 40), *freed(100, 40)]
-    trace += [("alloc", chosen, 40), *made(300, 60)]
-    path = write_snapshot(lab, trace)
+def test_a_snapshot_does_not_show_whether_the_cache_could_empty_itself_for_a_pool(lab):
+    path = write_snapshot(lab, GROWING)
     snapshot = pickle.loads(path.read_bytes())
     for entry in snapshot["device_traces"][0][-2:]:
         entry["pool_id"] = (0, 1)
     path.write_bytes(pickle.dumps(snapshot))
 
-    assert replay(lab, path)["needed_bytes"] == need * MiB
+    found = replay(lab, path)
+    said = " ".join(lab.cli("replay", path, "--capacity=80MiB", status=3).stdout.split())
+
+    assert (found["least_needed_bytes"], found["needed_bytes"]) == (60 * MiB, 100 * MiB)
+    assert "unsure. The cache needs 60.0 MiB to 100 MiB." in said
+    assert "GPU 0 may refuse 60.0 MiB" in said
+    assert replay(lab, path, "--capacity=58MiB", status=1)["verdict"] == "does_not_fit"
+    assert replay(lab, path, "--capacity=100MiB")["verdict"] == "fits"
+
+
+@pytest.mark.parametrize(
+    ("chosen", "other", "most"), [(220, 100, 80), (120, 200, 120)], ids=["oldest", "lowest"]
+)
+def test_where_addresses_break_ties_the_need_covers_any_order(lab, chosen, other, most):
+    trace = [*made(200, 40), *freed(200, 40), ("alloc", 200, 20), ("alloc", 220, 20)]
+    trace += [*made(100, 40), *freed(100, 40), ("alloc", 100, 20), *freed(220, 20)]
+    # Each segment is half full. The last request fits only in the one that loses the tie.
+    trace += [("alloc", chosen, 20), *freed(other, 20), ("alloc", other, 40)]
+
+    found = replay(lab, write_snapshot(lab, trace))
+
+    assert (found["least_needed_bytes"], found["needed_bytes"]) == (80 * MiB, most * MiB)

@@ -23,6 +23,8 @@ def work(seed):
     streams = [torch.cuda.default_stream(), torch.cuda.Stream(), torch.cuda.Stream()]
     usual = [int(2 ** rng.uniform(8, 28.5)) for _ in range(12)]
     live, owners = [], []
+    # A new expandable segment has the addresses for the first of these, and none has for the other.
+    too_large = {20: torch.cuda.mem_get_info()[1] * 112 // 100, 25: 1 << 40}
 
     def request():
         size = rng.choice([rng.choice(usual), int(2 ** rng.uniform(17, 28.5))])
@@ -47,13 +49,13 @@ def work(seed):
     for turn in range(60):
         if turn == 15:
             torch.cuda.empty_cache()
-        if turn == 25:
+        if turn in too_large:
             with contextlib.suppress(torch.OutOfMemoryError):
-                torch.empty(1 << 40, dtype=torch.uint8, device="cuda")
+                torch.empty(too_large[turn], dtype=torch.uint8, device="cuda")
         if turn == 45:
             owners.clear()
-        special = {10: in_a_graph, 35: in_a_pool}.get(turn)
-        with special() if special else torch.cuda.stream(rng.choices(streams, [8, 1, 1])[0]):
+        special = {10: in_a_graph, 35: in_a_pool}.get(turn, contextlib.nullcontext)
+        with torch.cuda.stream(rng.choices(streams, [8, 1, 1])[0]), special():
             if not all(request() for _ in range(10)):
                 return False
     return True
