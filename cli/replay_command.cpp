@@ -136,6 +136,10 @@ ReplayResult replay_devices(const report::TraceFile& file, const ReplayOptions& 
         std::max(result.peak_reserved_bytes, added.replayed.peak_reserved_bytes);
     result.needed_bytes = std::max(result.needed_bytes, added.needed.bytes);
     result.least_needed_bytes = std::max(result.least_needed_bytes, added.needed.least_bytes);
+    if (added.replayed.collected_in_capture && (options.capacity_bytes || options.settings))
+      result.doubt =
+          "PyTorch before 2.16 would collect garbage while a private pool is open, which breaks "
+          "the capture of a graph";
     if (trace.knows_settings() &&
         !agrees(replay(trace, device, {}), added.traced.peak_reserved_bytes))
       result.doubt =

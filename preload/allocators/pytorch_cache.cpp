@@ -188,11 +188,16 @@ void end_pool(CUDAAllocator* cache, int8_t device, PrivatePool pool) {
 }
 
 // The library does not state its release, so that is told by a function that each one added.
-uint32_t release_of(const report::ElfFile& file, const std::string& method) {
+uint32_t release_of(const report::ElfFile& file, const std::string& native,
+                    const std::string& method) {
   if (file.function_named(method + "16isCaptureContextEa")) return 216;
   if (file.function_named("_ZN3c104cuda20CUDACachingAllocator26getExpandableSegmentsCountEv"))
     return 215;
-  return file.function_named(method + "16markCaptureBeginEa") ? 213 : 211;
+  if (file.function_named(method + "16markCaptureBeginEa")) return 213;
+  return file.function_named(native +
+                             "12_GLOBAL__N_1L34BlockComparatorRegistrationCounterEPKNS3_5BlockES6_")
+             ? 212
+             : 211;
 }
 
 bool find_cache_functions(const Module& module) {
@@ -204,7 +209,7 @@ bool find_cache_functions(const Module& module) {
   };
   const std::string native = "_ZN3c104cuda20CUDACachingAllocator6Native";
   const std::string method = native + "22NativeCachingAllocator";
-  c10_cuda.release = release_of(file, method);
+  c10_cuda.release = release_of(file, native, method);
   return file.build_id() == module.build_id() &&
          find(c10_cuda.attach_tracker, method +
                                            "27attachAllocatorTraceTrackerESt8functionIFvRKNS_"

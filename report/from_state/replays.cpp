@@ -80,7 +80,9 @@ uint64_t replayed_need(const CacheTrace& trace, const Device& device) {
              minus_or_zero(device.total_bytes, device.context_bytes + device.ballast_bytes));
   if (!again.may_fit || !agrees(again, trace.of(device.ordinal).peak_reserved_bytes)) return 0;
   const uint64_t needed_bytes = needed_capacity(trace, device.ordinal, {}).bytes;
-  if (needed_bytes == UINT64_MAX) return 0;
+  if (needed_bytes == UINT64_MAX ||
+      (again.is_limited && replay(trace, device.ordinal, {}, needed_bytes).collected_in_capture))
+    return 0;
   // With a memory fraction, a card has to be larger than what the run took.
   const uint64_t most_bytes =
       again.is_limited ? UINT64_MAX : std::max(device.peak_bytes, device.peak_reserved_bytes);

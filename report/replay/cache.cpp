@@ -12,8 +12,8 @@ namespace gpumemtrace::report::caching {
 
 bool Cache::BestFirst::operator()(const Block* one, const Block* other) const {
   if (one->size_bytes != other->size_bytes) return one->size_bytes < other->size_bytes;
-  return std::tie(one->segment.rank, one->segment.serial, one->offset) <
-         std::tie(other->segment.rank, other->segment.serial, other->offset);
+  return std::tie(one->rank, one->segment.serial, one->offset) <
+         std::tie(other->rank, other->segment.serial, other->offset);
 }
 
 Cache::Cache(const std::vector<Arena>& arenas, size_t pools, size_t slots, const Rules& rules,
@@ -37,20 +37,21 @@ std::pair<uint64_t, uint64_t> Cache::place_of(const Block* block) const {
 }
 
 Cache::Block* Cache::new_block(const Block& value) {
-  if (spare_blocks_.empty()) return &blocks_.emplace_back(value);
+  if (spare_blocks_.empty()) spare_blocks_.push_back(&blocks_.emplace_back());
   Block* block = spare_blocks_.back();
   spare_blocks_.pop_back();
   *block = value;
+  if (rules_.ties == Rules::Ties::oldest_block) block->rank = ++blocks_made_;
   return block;
 }
 
 Cache::Block* Cache::new_segment(Bin& bin, uint64_t address, uint64_t size_bytes,
                                  uint64_t page_bytes) {
   if (page_bytes == 0) reserved_bytes_ += size_bytes;
-  Block* block = new_block({&bin, {address, ++segments_made_, 0, page_bytes}, 0, size_bytes});
-  if (rules_.ties == Rules::Ties::newest) block->segment.rank = ~segments_made_;
+  Block* block = new_block({&bin, {address, ++segments_made_, page_bytes}, 0, size_bytes});
+  if (rules_.ties == Rules::Ties::newest) block->rank = ~segments_made_;
   if (rules_.ties == Rules::Ties::lowest)
-    block->segment.rank = page_bytes == 0 ? address : place_of(block).first;
+    block->rank = page_bytes == 0 ? address : place_of(block).first;
   return block;
 }
 
@@ -68,6 +69,7 @@ Cache::Block* Cache::list(Block* block, Use use) {
   if (block->before != nullptr && block->before->use == use) {
     block = block->before;
     unlist(block);
+    block->rank = block->after->rank;
     join_next(block);
   }
   block->use = use;
@@ -86,6 +88,12 @@ Cache::Block* Cache::cut(Block* block, uint64_t size_bytes) {
   if (rest->after != nullptr) rest->after->before = rest;
   block->size_bytes = size_bytes;
   block->after = rest;
+  return rest;
+}
+
+Cache::Block* Cache::cut_front(Block* block, uint64_t size_bytes) {
+  Block* rest = cut(block, size_bytes);
+  std::swap(block->rank, rest->rank);
   return rest;
 }
 
@@ -145,7 +153,9 @@ Cache::Block* Cache::find(const Request& request, uint64_t size_bytes, bool may_
   const bool is_capturing = request.capture == Capture::maybe ? rules_.doubts_are_captures
                                                               : request.capture == Capture::yes;
   const auto grown = [&] { return grow(bin, size_bytes, request.traced_address); };
+  const uint64_t before_bytes = reserved_bytes_;
   if (collects && (!is_capturing || rules_.collects_in_capture)) collect_garbage();
+  collected_in_capture |= is_capturing && reserved_bytes_ < before_bytes;
   block = grown();
   if (block == nullptr && release_oversize(bin, size_bytes)) block = grown();
   if (block != nullptr || is_capturing) return block;
@@ -159,7 +169,7 @@ bool Cache::allocate(const Request& request) {
   if (block == nullptr) return false;
   unlist(block);
   if (settings.splits(size_bytes, block->size_bytes - size_bytes))
-    list(cut(block, size_bytes), Use::free);
+    list(cut_front(block, size_bytes), Use::free);
   slots_[request.slot] = block;
   return true;
 }
@@ -274,7 +284,7 @@ void Cache::release(Block* block) {
   if (start >= end) return;
   unlist(block);
   if (start > block->offset)
-    list(std::exchange(block, cut(block, start - block->offset)), Use::free);
+    list(std::exchange(block, cut_front(block, start - block->offset)), Use::free);
   if (Block* rest = cut(block, end - start)) list(rest, Use::free);
   reserved_bytes_ -= block->size_bytes;
   block = list(block, Use::unmapped);

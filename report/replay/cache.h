@@ -45,6 +45,7 @@ class Cache {
   uint64_t room_bytes = 0;               // What the device can give to the cache.
   uint64_t limit_bytes = UINT64_MAX;     // What the memory fraction allows.
   uint64_t range_bytes = endless_bytes;  // The addresses that an expandable segment has.
+  bool collected_in_capture = false;
   uint64_t reserved_bytes() const { return reserved_bytes_; }
 
   void hold(const HeldSegment& held);
@@ -66,7 +67,6 @@ class Cache {
   struct Segment {
     uint64_t address = 0;
     uint64_t serial = 0;
-    uint64_t rank = 0;        // The lowest wins a tie.
     uint64_t page_bytes = 0;  // Only an expandable segment has pages.
   };
   struct Block {
@@ -75,6 +75,7 @@ class Cache {
     uint64_t offset = 0;
     uint64_t size_bytes = 0;
     Use use = Use::taken;
+    uint64_t rank = 0;      // The lowest wins a tie.
     uint64_t freed_at = 0;  // By the count of searches.
     Block* before = nullptr;
     Block* after = nullptr;
@@ -109,6 +110,7 @@ class Cache {
   void unlist(Block* block);
   Block* list(Block* block, Use use);             // Joins it with its neighbours of the same use.
   Block* cut(Block* block, uint64_t size_bytes);  // Returns the rest, or null if there is none.
+  Block* cut_front(Block* block, uint64_t size_bytes);  // The same, and the rest counts as older.
   void join_next(Block* block);
 
   Block* find(const Request& request, uint64_t size_bytes, bool may_reuse);
@@ -125,6 +127,7 @@ class Cache {
   uint64_t visits_left_;
   uint64_t reserved_bytes_ = 0;
   uint64_t segments_made_ = 0;
+  uint64_t blocks_made_ = 0;
   uint64_t searches_ = 0;  // For ordinary large blocks, while garbage is collected.
   std::pmr::unsynchronized_pool_resource nodes_;
   std::vector<Bin> bins_;

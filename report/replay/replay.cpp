@@ -34,6 +34,7 @@ class Player {
     set_range();
     result_.fits = result_.may_fit =
         start() && std::ranges::all_of(device_.steps, [&](auto& it) { return take(it); });
+    result_.collected_in_capture = cache_.collected_in_capture;
     result_.is_limited = cache_.limit_bytes != unlimited;
     return result_;
   }
@@ -158,6 +159,7 @@ void add_once(std::vector<Rules>& ways, const Rules& rules) {
 // Lists what the trace does not state. Rules that cannot bear on this replay keep their defaults.
 std::vector<Rules> unstated_ways(const CacheTrace& trace, const DeviceTrace& traced,
                                  const std::optional<Settings>& given) {
+  using enum Rules::Ties;
   std::vector<Settings> settings = trace.settings();
   if (given) settings.push_back(*given);
   const bool has_ranges = std::ranges::any_of(settings, &Settings::is_expandable);
@@ -166,10 +168,12 @@ std::vector<Rules> unstated_ways(const CacheTrace& trace, const DeviceTrace& tra
       std::ranges::any_of(settings, [](auto& it) { return it.collection_threshold > 0; });
   const bool has_doubts = traced.release == 0 && traced.pools() > 1;
   std::vector<Rules> ways;
-  for (const uint32_t known : {216, 215, 213, 211}) {
+  for (const uint32_t known : {216, 215, 213, 212, 211}) {
     const uint32_t release = traced.release != 0 ? traced.release : known;
     for (const unsigned choice : {0, 1, 2, 3}) {
-      add_once(ways, {.ties = release < 213 ? Rules::Ties::lowest : Rules::Ties::oldest,
+      add_once(ways, {.ties = release >= 213   ? oldest
+                              : release == 212 ? oldest_block
+                                               : lowest,
                       .new_ranges_are_lower = !spare_ranges || choice % 2 == 0,
                       .reserves_in_vain = spare_ranges && release < 215,
                       .collects_in_capture = collects && release < 216,
@@ -261,12 +265,15 @@ Replayed replay(const CacheTrace& trace, int device, const CacheSettingsText& se
     return play_as_traced(trace, device, possible_ways(trace, device, {}).front());
   std::optional<Replayed> worst;
   bool may_fit = false;
+  bool collected_in_capture = false;
   for (const Rules& rules : ways_of_another_run(trace, device, given)) {
     const Replayed it = play_under(trace, device, {given, capacity_bytes, rules});
     if (!worst || (worst->fits && !it.fits)) worst = it;
     may_fit |= it.fits;
+    collected_in_capture |= it.collected_in_capture;
   }
   worst->may_fit = may_fit;
+  worst->collected_in_capture = collected_in_capture;
   return *worst;
 }
 

@@ -63,7 +63,8 @@ struct Replayed {
   uint64_t refused_bytes = 0;   // The request at which the replay stopped.
   uint64_t same_addresses = 0;  // Requests that got the address that they had in the trace.
   uint64_t peak_with_outside_bytes = 0;
-  bool is_limited = false;  // A memory fraction applied at the end.
+  bool is_limited = false;            // A memory fraction applied at the end.
+  bool collected_in_capture = false;  // The free of a segment breaks the capture of a graph.
 };
 // A request that the traced run was refused and got over stays refused, and only empties the cache.
 // With its own settings and no capacity, a run that was short of memory is as short again.

@@ -6,8 +6,8 @@
 namespace gpumemtrace::report::caching {
 
 struct Rules {
-  // Which segment wins, of two that have a free block of the same size.
-  enum class Ties : uint8_t { oldest, newest, lowest };
+  // Which of two free blocks of one size is taken. The first three go by the block's segment.
+  enum class Ties : uint8_t { oldest, newest, lowest, oldest_block };
   Ties ties = Ties::oldest;
   // Expandable segments are tried from the lowest address up, and the driver chooses the addresses.
   bool new_ranges_are_lower = true;

@@ -27,7 +27,7 @@ def replay(lab, path, *flags):
 def test_a_replay_agrees_with_pytorch_on_random_requests(lab, python, scripts):
     program = scripts / "random_requests.py"
     path = python(program, SEEDS, gpus=SEEDS, flags=["--record=run.rec"]).folder / "run.rec"
-    cases, predicted = [], []
+    cases, predicted, doubted = [], [], []
     for index, settings in enumerate(SETTINGS):
         seed, flags = index % SEEDS, ("--allocator", settings)
         roomy = replay(lab, path, *flags)["devices"][seed]
@@ -35,7 +35,10 @@ def test_a_replay_agrees_with_pytorch_on_random_requests(lab, python, scripts):
         between = (need + peak) // (4 * MiB) * (2 * MiB)
         for capacity in (None, between, need, roomy["least_needed_bytes"] - 2 * MiB):
             limit = [f"--capacity={capacity}"] if capacity else []
-            device = replay(lab, path, *flags, *limit)["devices"][seed]
+            found = replay(lab, path, *flags, *limit)
+            device = found["devices"][seed]
+            if "breaks the capture" in found["doubt"]:
+                doubted.append((seed, settings, capacity, True))
             cases.append((seed, settings, capacity, "garbage" in settings))
             predicted.append((device["served_all"], device["peak_reserved_bytes"]))
         assert [fits for fits, _ in predicted[-2:]] == [True, False]
@@ -44,8 +47,10 @@ def test_a_replay_agrees_with_pytorch_on_random_requests(lab, python, scripts):
     lines = python(program, lab.folder / "cases.json", flags=["--summary=off"]).stdout.splitlines()
 
     real = dict(zip(cases, map(json.loads, lines), strict=True))
+    broken = [case for case in doubted if real[case] == "broken capture"]
+    assert bool(broken) == bool(doubted)
     assert real == {
-        case: [fits, pytest.approx(peak, rel=0.01)]
+        case: "broken capture" if case in broken else [fits, pytest.approx(peak, rel=0.01)]
         for case, (fits, peak) in zip(cases, predicted, strict=True)
     }
 

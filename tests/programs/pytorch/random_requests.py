@@ -1,7 +1,7 @@
 """Makes seeded random requests of PyTorch's cache.
 
 With a number, it runs that many seeds, each on its own GPU. With a JSON file of cases, it runs each
-in a fresh process, and prints whether it fitted and the most that the cache reserved.
+in a fresh process, and prints whether it fitted and the most that the cache reserved, or an error.
 """
 
 import contextlib
@@ -63,6 +63,9 @@ def work(seed):
 
 def run_case(seed, settings, capacity, by_fraction):
     torch._C._accelerator_setAllocatorSettings(settings)
+    # The capture of a graph may run this kernel, whose code takes memory when it is loaded.
+    torch.ones(1, dtype=torch.int64, device="cuda")
+    torch.cuda.empty_cache()
     free, total = torch.cuda.mem_get_info()
     if capacity and by_fraction:
         torch.cuda.set_per_process_memory_fraction((capacity + 0.5) / total)
@@ -71,7 +74,11 @@ def run_case(seed, settings, capacity, by_fraction):
         assert (
             ctypes.CDLL("libcuda.so.1").cuMemAlloc_v2(ctypes.byref(ctypes.c_void_p()), ballast) == 0
         )
-    print(json.dumps([work(seed), torch.cuda.max_memory_reserved()]), flush=True)
+    try:
+        outcome = [work(seed), torch.cuda.max_memory_reserved()]
+    except torch.AcceleratorError as error:
+        outcome = "broken capture" if "capture" in str(error).lower() else str(error)
+    print(json.dumps(outcome), flush=True)
 
 
 if sys.argv[1].isdigit():
