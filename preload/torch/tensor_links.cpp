@@ -1,5 +1,6 @@
 #include "preload/torch/tensor_links.h"
 
+#include "preload/host/loader.h"
 #include "preload/torch/model.h"
 #include "preload/torch/types.h"
 
@@ -65,12 +66,26 @@ bool TensorLinks::is_too_deep(const Object& it) const {
   return node == nullptr || NodeNumbers::of(node).longest_path > deepest;
 }
 
+// Older releases have no getter for this. Their Python object points at a SavedVariable, whose
+// first member is the tensor.
+python::Object TensorLinks::data_of_saved(const Object& saved) const {
+  if (saved_data_) return saved_data_(saved);
+  static auto* const wrap = [] {
+    const DlerrorKeeper keeper;
+    void* library = open_if_loaded("libtorch_python.so");
+    return reinterpret_cast<python::PyObject* (*)(const void*)>(
+        library ? real_dlsym(library, "_Z16THPVariable_WrapRKN2at10TensorBaseE") : nullptr);
+  }();
+  const void* variable = reinterpret_cast<const void* const*>(saved.get())[2];
+  return wrap != nullptr && variable != nullptr ? Object::own(wrap(variable)) : Object();
+}
+
 // A getter gives a node, a tensor, a saved tensor, or tuples of them.
 void TensorLinks::visit_saved(const Object& saved, const Visitor& visit) const {
   using retainers::Link;
   if (saved.is_a(saved_)) {
     Object hook = saved_hook_(saved);
-    visit(Link::saved, saved_data_(saved), static_cast<bool>(hook));
+    visit(Link::saved, data_of_saved(saved), static_cast<bool>(hook));
     visit(Link::saved, std::move(hook), true);
   } else if (saved.is_a(python::api().PyTuple_Type)) {
     saved.for_each_element([&](const Object& it) { return visit_saved(it, visit), true; });

@@ -17,6 +17,7 @@ class TensorLinks final : public retainers::NativeObjects {
 
  private:
   const std::vector<Object>& getters_of(const Object& type);
+  Object data_of_saved(const Object& saved) const;
   void visit_saved(const Object& saved, const Visitor& visit) const;
   bool is_too_deep(const Object& it) const;
   static bool is_backward_running();

@@ -4,7 +4,6 @@ import json
 
 import pytest
 from harness import MiB, expect, one
-from releases import marking, with_saved_tensors
 
 pytestmark = pytest.mark.sim_only
 
@@ -312,10 +311,7 @@ def peak_of(report):
     return one(report["devices"][0]["allocators"], name="pytorch")["peak"]
 
 
-OF_GRAPHS = "kept_graph", "no_grad_forgotten", "checkpointing_skipped"
-
-
-@pytest.mark.parametrize("name", marking(MISTAKES, OF_GRAPHS, with_saved_tensors))
+@pytest.mark.parametrize("name", MISTAKES)
 def test_advice_cures_the_program(lab, runs, name):
     run, reports = runs
     kind, text, advice, _ = MISTAKES[name]

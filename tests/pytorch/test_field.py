@@ -4,7 +4,6 @@ import json
 
 import pytest
 from harness import SOURCES, one
-from releases import with_saved_tensors
 
 pytestmark = pytest.mark.sim_only
 
@@ -20,7 +19,6 @@ TROUBLES = {
 LAUNCHER = "import runpy, sys; sys.argv[1:] = {}; runpy.run_path({!r}, run_name='__main__')"
 
 
-@with_saved_tensors
 def test_each_trouble_is_explained_and_each_cure_is_left_alone(lab, python, scripts, release):
     launchers = []
     for name in TROUBLES:

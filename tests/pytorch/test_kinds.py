@@ -4,7 +4,7 @@ import re
 
 import pytest
 from harness import SOURCES, expect, one
-from releases import with_saved_tensors
+from releases import marking
 
 WAYS = ["plain", "autocast", "checkpoint", "accumulate", "lora", "ddp", "fsdp"]
 
@@ -13,7 +13,10 @@ def peak_of(run):
     return one(run.device()["allocators"], name="pytorch")["peak"]
 
 
-@pytest.mark.parametrize("way", WAYS)
+ONE_SET_OF_BUCKETS = pytest.mark.since(2, 11, why="a DDP that frees the bucket that it has rebuilt")
+
+
+@pytest.mark.parametrize("way", marking(WAYS, ["ddp"], ONE_SET_OF_BUCKETS))
 def test_the_models_own_kinds_equal_the_sums_over_its_tensors(small_batch, way):
     run = small_batch(way)
     peak, true = peak_of(run), run.notes
@@ -130,7 +133,7 @@ def test_the_program_cannot_tell(python, scripts):
         ("fragmentation", True),
         ("idle-cache", True),
         ("garbage", True),
-        pytest.param("held-by-exception", True, marks=with_saved_tensors),
+        ("held-by-exception", True),
         ("optimizer-temporary", False),
         ("pinned-rounding", False),
         ("stream-caches", False),

@@ -4,7 +4,6 @@ import json
 
 import pytest
 from harness import SOURCES, MiB, expect, one
-from releases import marking, with_saved_tensors
 
 PACKAGE = {"PYTHONPATH": SOURCES.parents[1] / "python"}
 PATHS = {
@@ -44,10 +43,7 @@ PATHS = {
 }
 
 
-IN_GRAPHS = "graph", "graphs", "function", "autograd_cycle"
-
-
-@pytest.mark.parametrize("way", marking(PATHS, IN_GRAPHS, with_saved_tensors))
+@pytest.mark.parametrize("way", PATHS)
 def test_dropping_the_reference_frees_what_it_was_said_to_retain(shared, scripts, way):
     run = shared(scripts / "holders.py", **PACKAGE)
     answer = one(map(json.loads, run.stdout.splitlines()), name=way)
@@ -66,7 +62,6 @@ def test_a_deep_graph_can_still_be_dropped_and_a_stale_view_is_not_made_again(sh
     expect(one(answers, name="stale_view"), ran={})
 
 
-@with_saved_tensors
 def test_the_links_of_a_recurrence_fold_into_one_retainer(shared, scripts):
     answers = list(map(json.loads, shared(scripts / "holders.py", **PACKAGE).stdout.splitlines()))
     answer = one(answers, name="recurrence")

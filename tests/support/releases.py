@@ -4,8 +4,7 @@ import pytest
 
 with_replay = pytest.mark.since(2, 11, why="the cache's trace")
 with_values = pytest.mark.since(2, 9, why="computed values")
-with_saved_tensors = pytest.mark.since(2, 11, why="a view of what autograd has saved")
-with_pools_in_history = pytest.mark.since(2, 16, why="pools in a snapshot's history")
+with_pools_in_history = pytest.mark.since(2, 12, why="pools in a snapshot's history")
 
 
 def marking(cases, some, marker):
