@@ -30,6 +30,7 @@ struct DeviceReplay {
   friend void fields(const DeviceReplay& it, report::PlainWriter& visit) {
     visit("device", it.device);
     visit("served_all", it.replayed.fits);
+    visit("may_serve_all", it.replayed.may_fit);
     visit("peak_reserved_bytes", it.replayed.peak_reserved_bytes);
     visit("traced_peak_reserved_bytes", it.traced.peak_reserved_bytes);
     visit("needed_bytes", it.needed.bytes);

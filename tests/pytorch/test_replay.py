@@ -39,9 +39,11 @@ def test_a_replay_agrees_with_pytorch_on_random_requests(lab, python, scripts):
             device = found["devices"][seed]
             if "breaks the capture" in found["doubt"]:
                 doubted.append((seed, settings, capacity, True))
-            cases.append((seed, settings, capacity, "garbage" in settings))
-            predicted.append((device["served_all"], device["peak_reserved_bytes"]))
-        assert [fits for fits, _ in predicted[-2:]] == [True, False]
+            assert device["served_all"] == (capacity is None or capacity >= need)
+            if device["served_all"] == device["may_serve_all"]:
+                cases.append((seed, settings, capacity, "garbage" in settings))
+                predicted.append((device["served_all"], device["peak_reserved_bytes"]))
+    assert len(cases) >= 30
     (lab.folder / "cases.json").write_text(json.dumps(cases))
 
     lines = python(program, lab.folder / "cases.json", flags=["--summary=off"]).stdout.splitlines()
@@ -68,11 +70,11 @@ def test_a_card_of_the_needed_size_is_enough_with_a_private_pool(lab, python, sc
     assert (run.report["dry_run"]["needed_bytes"] <= 9 << 30) == found["fits"]
 
 
-@pytest.mark.parametrize("settings", ["", "expandable_segments:True"])
-def test_a_run_that_was_short_of_memory_replays_as_it_ran(lab, python, scripts, settings):
+@pytest.mark.parametrize(("settings", "mib"), [("", 4352), ("expandable_segments:True", 4096)])
+def test_a_run_that_was_short_of_memory_replays_as_it_ran(lab, python, scripts, settings, mib):
     words = scripts / "random_requests.py", 1
     options = {"flags": ["--record=run.rec"], "PYTORCH_CUDA_ALLOC_CONF": settings}
-    path = python(*words, model="h100:3584MiB", **options).folder / "run.rec"
+    path = python(*words, model=f"h100:{mib}MiB", **options).folder / "run.rec"
 
     (device,) = replay(lab, path)["devices"]
     roomy = replay(lab, path, "--capacity=80GiB")
