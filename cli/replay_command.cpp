@@ -93,7 +93,8 @@ void add_notes(ReplayResult& result, const report::CacheTrace& trace,
     result.notes.emplace_back(
         "PyTorch collects garbage only under set_per_process_memory_fraction(), so the capacity "
         "is taken to be set that way.");
-  if (result.least_needed_bytes < result.needed_bytes || result.served_all != result.may_serve_all)
+  if (format_size(result.least_needed_bytes) != format_size(result.needed_bytes) ||
+      result.served_all != result.may_serve_all)
     result.notes.emplace_back(
         trace.has_calls()
             ? "The need depends on the addresses that the driver gives out."

@@ -80,12 +80,18 @@ void open_for_calls() {
 
 bool is_open_for_calls() { return calls_allowed; }
 
-CUresult run_call(bool per_thread_stream, void (*body)(const void*), const void* closure) {
+CUresult begin_call() {
   if (!calls_allowed) return CUDA_ERROR_NOT_INITIALIZED;
   Thread& thread = this_thread();
   if (thread.in_host_function) return CUDA_ERROR_NOT_PERMITTED;
-  thread.per_thread_stream = per_thread_stream;
   thread.look_ups = 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult run_call(bool per_thread_stream, void (*body)(const void*), const void* closure) {
+  if (const CUresult status = begin_call(); status != CUDA_SUCCESS) return status;
+  Thread& thread = this_thread();
+  thread.per_thread_stream = per_thread_stream;
   const CUresult status = run_and_notify(thread, body, closure);
   if (!thread.remarks.empty()) deliver_remarks();
   if (!thread.host_functions.empty()) run_host_functions(std::exchange(thread.host_functions, {}));

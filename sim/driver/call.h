@@ -60,6 +60,9 @@ Thread& this_thread();
 void open_for_calls();
 bool is_open_for_calls();
 
+/// Says whether this thread may call the driver now, and notes that it has.
+CUresult begin_call();
+
 /// Runs `body` under the driver's only lock. Work that `body` defers then runs outside the lock.
 CUresult run_call(bool per_thread_stream, void (*body)(const void*), const void* closure);
 
@@ -87,6 +90,6 @@ CUresult run_call(bool per_thread_stream, const Body& body) {
   SIM_DEFINE(name##suffix##twin, PFN_##name##_v##version, arity,  \
              sim::run_call(true, [&] { (__VA_ARGS__)(SIM_ARGUMENTS_##arity); }))
 
-/// Exports a function that works before cuInit. It takes no lock and returns its own status.
+/// Exports a function that takes no lock and returns its own status, as it must before cuInit.
 #define SIM_EXPORT_EARLY(name, suffix, version, arity, ...) \
   SIM_DEFINE(name##suffix, PFN_##name##_v##version, arity, (__VA_ARGS__)(SIM_ARGUMENTS_##arity))

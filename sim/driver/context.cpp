@@ -128,9 +128,13 @@ void set_current(CUcontext handle) {
   if (context != nullptr) stack.push_back(context);
 }
 
-void get_current(CUcontext* handle) {
+// The lock costs two system calls, and PyTorch asks this several times for each tensor.
+CUresult get_current(CUcontext* handle) {
+  if (const CUresult status = begin_call(); status != CUDA_SUCCESS) return status;
+  if (handle == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const auto& stack = this_thread().contexts;
-  deref(handle) = stack.empty() ? nullptr : handle_of(stack.back());
+  *handle = stack.empty() ? nullptr : handle_of(stack.back());
+  return CUDA_SUCCESS;
 }
 
 void get_ordinal(CUdevice* device, CUcontext handle) {
@@ -203,7 +207,7 @@ SIM_EXPORT(cuCtxPushCurrent, _v2, 4000, 1, push);
 SIM_EXPORT(cuCtxPopCurrent, , 2000, 1, pop);
 SIM_EXPORT(cuCtxPopCurrent, _v2, 4000, 1, pop);
 SIM_EXPORT(cuCtxSetCurrent, , 4000, 1, set_current);
-SIM_EXPORT(cuCtxGetCurrent, , 4000, 1, get_current);
+SIM_EXPORT_EARLY(cuCtxGetCurrent, , 4000, 1, get_current);
 SIM_EXPORT(cuCtxGetDevice, , 2000, 1, [](CUdevice* device) { get_ordinal(device, nullptr); });
 SIM_EXPORT(cuCtxGetDevice, _v2, 13000, 2, get_ordinal);
 SIM_EXPORT(cuCtxGetId, , 12000, 2, get_id);

@@ -204,8 +204,10 @@ def exit_report(bench):
 
 
 def tensors(bench, python):
-    def start(*flags, preload=True):
-        launcher = [bench.build / "bin/gpumemtrace", "run", "--sim", "--summary=off", "--"]
+    def start(*flags, preload=True, replay="off"):
+        # On a GPU, only a recording turns on the trace of the cache.
+        options = "--sim", "--summary=off", f"--replay={replay}"
+        launcher = [bench.build / "bin/gpumemtrace", "run", *options, "--"]
         # The simulator's own preloads stay, but its Python code would hide all other costs.
         strip = "" if preload else f"{WITHOUT_PROFILER} "
         wrapper = ["sh", "-c", f'GPUMEMTRACE_SIM_VALUES=off {strip}exec "$@"', "sh"]
@@ -218,22 +220,22 @@ def tensors(bench, python):
         print(work, file=process.stdin, flush=True)
         return float(process.stdout.readline())
 
-    # The machine's speed drifts within seconds, so three live processes take short turns. Each
+    # The machine's speed drifts within seconds, so four live processes take short turns. Each
     # process also has a speed of its own, so all are started again several times.
     added = {"tensor": [], "step": []}
     for _ in range(bench.rounds):
         recorded = start("--pytorch-recorder", preload=False)
-        with start() as traced, recorded, start(preload=False) as plain:
+        with start() as traced, start(replay="on") as kept, recorded, start(preload=False) as plain:
+            processes = traced, kept, recorded, plain
             for work, results in added.items():
-                turns = [
-                    [nanoseconds(it, work) for it in (traced, recorded, plain)] for _ in range(70)
-                ]
-                results += [(ours - base, peer - base) for ours, peer, base in turns[30:]]
+                turns = [[nanoseconds(it, work) for it in processes] for _ in range(70)]
+                results += [[it - base for it in others] for *others, base in turns[30:]]
     for work, what, target in (("tensor", "Tensor", "0.5x"), ("step", "Training step", "0.3x")):
-        ours, peer = map(median, zip(*added[work], strict=True))
+        ours, with_trace, peer = map(median, zip(*added[work], strict=True))
         row(f"{what}, against PyTorch's recorder", ours, peer, target=target)
+        row("The same, with the trace of the cache", with_trace, peer)
     (block_ns,) = bench.medians(block(bench, "region"))
-    tensor_ns = median(ours for ours, _ in added["tensor"])
+    tensor_ns = median(ours for ours, *_ in added["tensor"])
     row("A block of an NVTX heap, against our tensor", block_ns, tensor_ns, target="1x")
 
 
