@@ -514,8 +514,7 @@ struct Diagnosis : Origin {
   uint64_t bytes = 0;
   std::string text;
   std::string advice;
-  uint64_t saving_bytes =
-      0;  // By how much the advice would lower the tensors' peak, if that is known.
+  uint64_t saving_bytes = 0;  // By how much the advice would lower the tensors' peak. 0: not known.
 };
 
 // References that keep tensors alive. The origin is that of most of their bytes.
@@ -636,8 +635,7 @@ struct DryRun {
   uint64_t growth_bytes_per_step = 0;
   uint64_t full_at_step = 0;  // Where that growth would fill the GPU.
   std::vector<Remedy> remedies;
-  uint64_t expandable_needed_bytes =
-      0;  // With expandable segments. Only need_of() and jobs set it.
+  uint64_t expandable_needed_bytes = 0;  // Only need_of() and jobs set it.
 };
 
 struct Report {

@@ -115,9 +115,9 @@ std::vector<std::string> diff_warnings(const MergedReport& before, const MergedR
       continue;
     }
     for (const Report& report : merged->ranks) {
-      const std::string doubt = doubt_about_leaks(report);
-      if (doubt.empty()) continue;
-      warnings.push_back(fmt::format("The {} run's leaks are in doubt, since {}.", name, doubt));
+      const std::string why = doubt_about_leaks(report);
+      if (why.empty()) continue;
+      warnings.push_back(fmt::format("The {} run's leaks are in doubt, since {}.", name, why));
       break;
     }
   }

@@ -263,6 +263,14 @@ del scratch
 model = network()
 train(model, torch.optim.SGD(model.parameters()))
 """,
+    "native_pile": """
+model, kept = network(1, 8), []
+optimizer = torch.optim.SGD(model.parameters())
+while True:
+    batch(16384)
+    kept.append(torch.utils.dlpack.to_dlpack(batch(8448)))
+    train(model, optimizer, 1, rows=1, width=8)
+""",
     "two_models": """
 student, teacher = network(), network()
 optimizer = torch.optim.SGD(student.parameters())
@@ -355,6 +363,14 @@ def test_retainer_of_a_function_that_has_returned(lab, runs):
         .splitlines()[1]
         .startswith("Memory grows by 1.00 MiB per step")
     )
+
+
+def test_holes_beside_a_pile_that_no_reference_names_are_not_blamed(runs):
+    report = runs[1]["native_pile"]
+
+    assert peak_of(report)["segment_bytes"] > 1.8 * peak_of(report)["tensor_bytes"]
+    expect(one(report["growth"], kind="tensor"), bytes_per_call=33 * MiB)
+    assert "fragmentation" not in [it["id"] for it in report["diagnoses"]]
 
 
 def test_tensors_have_shapes_and_moments_have_phases(runs):

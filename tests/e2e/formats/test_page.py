@@ -7,6 +7,7 @@ import pytest
 from harness import MiB
 from readers import chromium
 from samples import HOSTILE, edited, merged, with_hostile_frames, with_tensors
+from steps import trace
 from tensor_reports import made_at_line_7, pytorch_report, retainer, saved
 
 pytestmark = [pytest.mark.sim_only, pytest.mark.no_sanitizer]
@@ -74,6 +75,11 @@ def test_it_never_calls_a_doubtful_run_clean(lab, show):
     doubt = {"cause": "records_clashed", "figures": ["leaks"]}
     doubtful = edited(clean, lambda report: report.update(doubts=[doubt]))
     assert show(doubtful).texts(".card.caution strong") == ["None seen"]
+
+    leaky = trace(lab, "gpu=0 keep=4096")
+    late = edited(leaky, lambda report: report.update(doubts=[{**doubt, "either_way": True}]))
+    assert "may be no leak" not in show(leaky.path).text(".card.bad")
+    assert "may be no leak" in show(late).text(".card.caution")
 
     (state,) = lab.scenario("die_holding_memory", 9, status=-9).folder.glob("*.state")
     page = show(state)
