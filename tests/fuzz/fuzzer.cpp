@@ -35,7 +35,10 @@ ledger::ReadMore reader_of(std::string_view bytes) {
 
 // The small capacity makes the cache give memory back.
 void replay_all(const report::CacheTrace& trace) {
-  for (const int device : trace.devices()) report::replay(trace, device, {}, 64 << 20);
+  for (const int device : trace.devices()) {
+    report::replay(trace, device, {}, 64 << 20);
+    report::replay(trace, device, "expandable_segments:True", 64 << 20);
+  }
 }
 
 Report from_recording(std::string_view bytes) {
