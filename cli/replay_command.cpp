@@ -105,8 +105,9 @@ void add_notes(ReplayResult& result, const report::CacheTrace& trace,
   note("A memory fraction applies. Give --capacity to replace it.",
        [&](auto& it) { return !options.capacity_bytes && it.replayed.is_limited; });
   note(
-      "Requests that the run was refused and got over stay refused, so a run with more room may "
-      "take more.",
+      "Requests that the run was refused and got over stay refused, and the others keep their "
+      "sizes. "
+      "With other room, the program may ask for more or less.",
       [](auto& it) { return it.traced.refusals > (it.traced.failure ? 1 : 0); });
   note(options.settings && given != trace.settings().front()
            ? "The trace starts in the middle of the run. The tensors of that moment are placed "

@@ -59,7 +59,7 @@ struct CacheAction {
     refusal = 7,  // Its size is the rounded one.
     // The rest are the program's calls.
     stream_use = 8,      // The stream uses the block at the address, whose free must wait for it.
-    emptying = 9,        // The pool's unused segments are to be freed, on every device.
+    emptying = 9,        // The pool's unused segments are to be freed. No device means all.
     pool_retained = 10,  // A private pool keeps its segments until it has been released as often.
     pool_released = 11,
   };

@@ -66,6 +66,7 @@ constinit struct {
   void (*delete_block)(void*);
   uint64_t (*handle_of)(const CUDAStream&);
   uint32_t release;
+  int devices;
 } c10_cuda{};
 using C10Cuda = decltype(c10_cuda);
 
@@ -88,13 +89,10 @@ std::vector<std::string>& early_settings() {
 }
 
 bool is_in_capture(Session& session, const CacheAction& it) {
-  const bool is_emptying = it.device == ledger::no_device;
   // Before 2.13, the allocator takes any open pool for a capture, on every stream of its device.
-  if (c10_cuda.release < 213)
-    return is_emptying ? std::ranges::any_of(open_pools, [](auto& count) { return count > 0; })
-                       : open_pools[it.device] > 0;
+  if (c10_cuda.release < 213) return it.device != ledger::no_device && open_pools[it.device] > 0;
   // A graph is captured into a private pool, and never on the default stream.
-  return (is_emptying || (it.pool != PrivatePool{} && it.stream != 0)) &&
+  return (it.type == CacheAction::Type::emptying || (it.pool != PrivatePool{} && it.stream != 0)) &&
          cuda_of(session).graphs.any_capture();
 }
 
@@ -134,6 +132,7 @@ void track_entry(const TraceEntry& entry) {
 // A tracker can be attached only once the allocator has its devices.
 void init_cache(CUDAAllocator* cache, int devices) {
   c10_cuda.init(cache, devices);
+  c10_cuda.devices = std::min<int>(devices, ledger::limits::devices);
   with_session([&](Session& session) {
     std::vector<std::string> settings;
     {
@@ -160,7 +159,13 @@ void record_stream(CUDAAllocator* cache, const DataPtr& tensor, CUDAStream strea
 
 // The call comes first in the trace, and the frees that it causes follow.
 void empty_cache(CUDAAllocator* cache, PrivatePool pool) {
-  add_to_trace(CacheAction{.cache = cache_name, .type = CacheAction::Type::emptying, .pool = pool});
+  CacheAction call{.cache = cache_name, .type = CacheAction::Type::emptying, .pool = pool};
+  if (std::ranges::any_of(open_pools, [](auto& count) { return count > 0; })) {
+    // An open pool may bar the call on its own device alone.
+    for (call.device = 0; call.device < c10_cuda.devices; ++call.device) add_to_trace(call);
+  } else {
+    add_to_trace(call);
+  }
   c10_cuda.empty_cache(cache, pool);
 }
 

@@ -10,13 +10,13 @@ namespace {
 
 constexpr const char* expandable = "expandable_segments:True";
 
-std::optional<CacheTrace> cache_trace_in(const ledger::StateImage& image) {
+std::optional<CacheTrace> cache_trace_in(const ledger::StateImage& image, const Report& report) {
   namespace event = ledger::event;
   using Type = ledger::CacheRow::Type;
   CacheTrace trace;
-  for (const ledger::DeviceRow& it : image.devices.filled()) {
+  for (const Device& it : report.devices) {
     trace.set_outside(it.ordinal, 0);
-    trace.set_total(it.ordinal, it.total_bytes);
+    trace.set_total(it.ordinal, it.total_bytes, it.context_bytes + it.ballast_bytes);
   }
   for (const ledger::CacheRow& it : image.cache_trace.filled()) {
     switch (it.type) {
@@ -116,7 +116,7 @@ void add_replays(const Builder& from, Report& report) {
   // A view of a running process is made again and again, and must be quick.
   if (from.image.running || from.image.cache_trace.filled().empty()) return;
   try {
-    if (const auto trace = cache_trace_in(from.image)) replay_for(*trace, report);
+    if (const auto trace = cache_trace_in(from.image, report)) replay_for(*trace, report);
   } catch (const Error& error) {
     report.warnings.push_back(
         fmt::format("PyTorch's requests were not replayed: {}.", error.what()));

@@ -150,8 +150,8 @@ Cache::Block* Cache::find(const Request& request, uint64_t size_bytes, bool may_
   Block* block = may_reuse ? best_free(bin, size_bytes) : nullptr;
   if (block != nullptr) return block;
 
-  const bool is_capturing = request.capture == Capture::maybe ? rules_.doubts_are_captures
-                                                              : request.capture == Capture::yes;
+  const bool is_capturing = request.capture >= rules_.captured_from;
+  bin.may_be_private |= is_capturing && request.capture == Capture::maybe && bin.arena.pool == 0;
   const auto grown = [&] { return grow(bin, size_bytes, request.traced_address); };
   const uint64_t before_bytes = reserved_bytes_;
   if (collects && (!is_capturing || rules_.collects_in_capture)) collect_garbage();
@@ -293,6 +293,11 @@ void Cache::release(Block* block) {
   spare_blocks_.push_back(block);
 }
 
+void Cache::unpin() {
+  visit(pools_[0].bins.size());
+  for (Bin* bin : pools_[0].bins) bin->may_be_private = false;
+}
+
 void Cache::empty(uint32_t pool, bool is_capturing) {
   for (; !is_capturing && !deferred_.empty(); deferred_.pop_back()) {
     const uint32_t slot = deferred_.back();
@@ -303,6 +308,7 @@ void Cache::empty(uint32_t pool, bool is_capturing) {
     if (at == 0 ? is_capturing : pools_[at].users > 0) continue;
     for (Bin* bin : pools_[at].bins) {
       visit(1 + bin->free.size());
+      if (bin->may_be_private) continue;
       for (Block* block : std::vector(bin->free.begin(), bin->free.end())) release(block);
     }
   }

@@ -57,6 +57,8 @@ class Cache {
   void free(uint32_t slot);
   void add_users(uint32_t pool, int count) { pools_[pool].users += count; }
   // Gives back the pool's unused memory, unless it has users. Pool 0 stands for every pool.
+  // The traced cache has freed segments of no known pool, so those have no users any more.
+  void unpin();
   // A capture spares the ordinary pool.
   void empty(uint32_t pool, bool is_capturing = false);
 
@@ -94,6 +96,7 @@ class Cache {
     Arena arena;
     std::pmr::set<Block*, BestFirst> free;
     std::map<std::pair<uint64_t, uint64_t>, Block*> unmapped;  // By place_of().
+    bool may_be_private = false;  // It then keeps its memory until unpin().
   };
   struct Pool {
     int64_t users = 0;

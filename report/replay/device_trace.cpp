@@ -14,14 +14,27 @@ uint32_t DeviceTrace::pool_of(const Action& action) {
   return entry->second;
 }
 
+// A graph is captured into a private pool, and never on the default stream. Before 2.12, a snapshot
+// does not name the pool of a segment that has been freed.
+Capture DeviceTrace::capture_of(const Action& action, bool is_private) {
+  const bool is_unnamed =
+      action.pool == ledger::unknown_pool && action.type != Action::Type::refusal;
+  const bool may_be_graph = action.stream != 0 && (is_private || is_unnamed);
+  may_have_graphs |= may_be_graph;
+  if (release != 0) return action.is_in_capture ? Capture::yes : Capture::no;
+  has_mem_pool_ |= is_private && action.pool.first == 0;
+  if (!is_private && !may_be_graph && !has_mem_pool_) return Capture::no;
+  const Capture doubt = is_private || may_be_graph ? Capture::maybe : Capture::beside_a_pool;
+  least_doubt = std::min(least_doubt, doubt);
+  return doubt;
+}
+
 Request DeviceTrace::request_of(const Action& action) {
   const uint32_t pool = pool_of(action);
   const auto [entry, is_new] =
       arenas_.try_emplace({pool, action.stream}, static_cast<uint32_t>(arenas.size()));
   if (is_new) arenas.push_back({pool});
-  const Capture capture = action.is_in_capture        ? Capture::yes
-                          : release == 0 && pool != 0 ? Capture::maybe
-                                                      : Capture::no;
+  const Capture capture = capture_of(action, pool != 0);
   return {0, entry->second, std::min(action.size_bytes, impossible_bytes), action.address, capture};
 }
 

@@ -48,14 +48,18 @@ class DeviceTrace {
   uint64_t total_bytes = 0;        // Of the traced device, if known.
   uint64_t least_total_bytes = 0;  // What the cache held and the device had free at a refusal.
   uint64_t peak_reserved_bytes = 0;
-  uint32_t release = 0;  // As in CacheTraceStart.
+  uint32_t release = 0;         // As in CacheTraceStart.
+  uint64_t unusable_bytes = 0;  // Of the device, beside a capacity. See CacheTrace::set_total().
   bool has_outside = false;
-  bool ran_short = false;  // The traced cache gave memory back without being told to.
+  bool may_have_graphs = false;
+  Capture least_doubt = Capture::yes;  // Of those that any request has.
+  bool ran_short = false;              // The traced cache gave memory back without being told to.
   // The step of the last refusal, if no request was served after it.
   std::optional<size_t> failure;
 
  private:
   uint32_t pool_of(const Action& action);
+  Capture capture_of(const Action& action, bool is_private);
   Request request_of(const Action& action);
   Request take_slot(const Action& action);
   void add_free(const Action& action);
@@ -68,6 +72,7 @@ class DeviceTrace {
   Map<uint64_t, uint32_t> slots_by_address_;
   std::vector<uint32_t> spare_slots_;
   uint64_t reserved_bytes_ = 0;
+  bool has_mem_pool_ = false;
   bool has_calls_ = true;
   bool is_emptying_ = false;
 };

@@ -34,7 +34,7 @@ class Player {
     set_range();
     result_.fits = result_.may_fit =
         start() && std::ranges::all_of(device_.steps, [&](auto& it) { return take(it); });
-    result_.collected_in_capture = cache_.collected_in_capture;
+    result_.collected_in_capture = cache_.collected_in_capture && device_.may_have_graphs;
     result_.is_limited = cache_.limit_bytes != unlimited;
     return result_;
   }
@@ -80,8 +80,11 @@ class Player {
   void set_range() {
     uint64_t total_bytes = std::max(device_.total_bytes, device_.least_total_bytes);
     if (total_bytes == 0) return;
-    if (conditions_.capacity_bytes != unlimited)
-      total_bytes = std::max(total_bytes, conditions_.capacity_bytes);
+    if (const uint64_t capacity_bytes = conditions_.capacity_bytes; capacity_bytes != unlimited) {
+      total_bytes =
+          device_.has_outside ? device_.unusable_bytes : minus_or_zero(total_bytes, capacity_bytes);
+      add_to(total_bytes, capacity_bytes);
+    }
     total_bytes = std::min(total_bytes, most_room_bytes);
     cache_.range_bytes = total_bytes + total_bytes / 8;
   }
@@ -118,7 +121,10 @@ class Player {
         cache_.room_bytes = minus_or_zero(room_bytes_, outside_bytes_);
         return has_room();
       case Step::Type::fraction: set_fraction(static_cast<double>(step.size_bytes) / 1e9); break;
-      case Step::Type::empty: cache_.empty(step.slot, step.capture == Capture::yes); break;
+      case Step::Type::empty:
+        if (step.slot == 0) cache_.unpin();
+        cache_.empty(step.slot, step.capture == Capture::yes);
+        break;
       case Step::Type::retain: cache_.add_users(step.slot, 1); break;
       case Step::Type::release: cache_.add_users(step.slot, -1); break;
       case Step::Type::settings:
@@ -166,10 +172,11 @@ std::vector<Rules> unstated_ways(const CacheTrace& trace, const DeviceTrace& tra
   const bool spare_ranges = has_ranges && traced.refusals > 0;
   const bool collects =
       std::ranges::any_of(settings, [](auto& it) { return it.collection_threshold > 0; });
-  const bool has_doubts = traced.release == 0 && traced.pools() > 1;
   std::vector<Rules> ways;
   for (const uint32_t known : {216, 215, 213, 212, 211}) {
     const uint32_t release = traced.release != 0 ? traced.release : known;
+    const Capture strictest =
+        std::max(traced.least_doubt, release < 213 ? Capture::beside_a_pool : Capture::maybe);
     for (const unsigned choice : {0, 1, 2, 3}) {
       add_once(ways, {.ties = release >= 213   ? oldest
                               : release == 212 ? oldest_block
@@ -177,7 +184,7 @@ std::vector<Rules> unstated_ways(const CacheTrace& trace, const DeviceTrace& tra
                       .new_ranges_are_lower = !spare_ranges || choice % 2 == 0,
                       .reserves_in_vain = spare_ranges && release < 215,
                       .collects_in_capture = collects && release < 216,
-                      .doubts_are_captures = !has_doubts || choice < 2});
+                      .captured_from = choice < 2 ? strictest : Capture::yes});
     }
   }
   return ways;
@@ -251,6 +258,9 @@ uint64_t search_capacity(const CacheTrace& trace, int device, Conditions conditi
     const uint64_t middle = low + (high - low) / 2;
     (fits(middle) ? high : low) = middle;
   }
+  // The addresses of an expandable segment shrink with the device, so the stride may have gone too
+  // far.
+  while (high < units_of(roomy) && !fits(high)) high += high / 1024 + 1;
   return high * unit_bytes;
 }
 

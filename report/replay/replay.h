@@ -23,8 +23,12 @@ class CacheTrace {
   // capacity with the cache, which gives nothing back for them. The capacity is then the device's
   // size, of which a memory fraction is a share. Otherwise a capacity replaces that fraction.
   void set_outside(int device, uint64_t size_bytes);
-  // A memory fraction is a share of this in a replay that has no capacity.
-  void set_total(int device, uint64_t size_bytes) { part(device).total_bytes = size_bytes; }
+  // A memory fraction is a share of this in a replay that has no capacity. The unusable bytes, such
+  // as the context's, are no part of any capacity.
+  void set_total(int device, uint64_t size_bytes, uint64_t unusable_bytes = 0) {
+    part(device).total_bytes = size_bytes;
+    part(device).unusable_bytes = unusable_bytes;
+  }
 
   std::vector<int> devices() const;
   std::string why_not_replayable() const;  // It is empty if the trace can be replayed.

@@ -70,6 +70,27 @@ def test_a_card_of_the_needed_size_is_enough_with_a_private_pool(lab, python, sc
     assert (run.report["dry_run"]["needed_bytes"] <= 9 << 30) == found["fits"]
 
 
+def test_a_pool_on_one_gpu_does_not_bar_the_emptying_of_another(lab, python, scripts):
+    run = python(
+        scripts / "idle_cache.py", "pool on another GPU", gpus=2, flags=["--record=run.rec"]
+    )
+
+    first = replay(lab, run.folder / "run.rec")["devices"][0]
+
+    assert first["peak_reserved_bytes"] == first["traced_peak_reserved_bytes"] == 6 << 30
+
+
+def test_a_smaller_card_has_shorter_expandable_segments(python, scripts):
+    words, settings = (scripts / "scattered_requests.py", 23), "expandable_segments:True"
+    roomy = python(*words, PYTORCH_CUDA_ALLOC_CONF=settings).report["dry_run"]
+
+    card = f"h100:{roomy['needed_bytes']}"
+    small = python(*words, model=card, PYTORCH_CUDA_ALLOC_CONF=settings, status=None)
+
+    assert small.status == 0
+    assert roomy["needed_bytes"] < roomy["taken_bytes"]
+
+
 @pytest.mark.parametrize(("settings", "mib"), [("", 4352), ("expandable_segments:True", 4096)])
 def test_a_run_that_was_short_of_memory_replays_as_it_ran(lab, python, scripts, settings, mib):
     words = scripts / "random_requests.py", 1

@@ -139,3 +139,29 @@ def test_where_addresses_break_ties_the_need_covers_any_order(lab, chosen, other
     found = replay(lab, write_snapshot(lab, trace))
 
     assert (found["least_needed_bytes"], found["needed_bytes"]) == (80 * MiB, most * MiB)
+
+
+def test_a_freed_segment_on_a_side_stream_may_have_been_a_graphs(lab):
+    path = write_snapshot(lab, [*GROWING, ("segment_free", 100, 40)])
+    snapshot = pickle.loads(path.read_bytes())
+    for entry in snapshot["device_traces"][0]:
+        entry.pop("pool_id", None)
+        entry["stream"] = 7 * (entry["addr"] == 100 * MiB)
+    path.write_bytes(pickle.dumps(snapshot))
+
+    found = replay(lab, path)
+
+    assert (found["least_needed_bytes"], found["needed_bytes"]) == (60 * MiB, 100 * MiB)
+
+
+@pytest.mark.parametrize(("pool", "most"), [((0, 1), 120), ((1, 0), 80)], ids=["MemPool", "graph"])
+def test_a_mem_pool_may_have_barred_the_requests_after_it(lab, pool, most):
+    path = write_snapshot(lab, [*made(400, 20), *GROWING])
+    snapshot = pickle.loads(path.read_bytes())
+    for entry in snapshot["device_traces"][0][:2]:
+        entry["pool_id"] = pool
+    path.write_bytes(pickle.dumps(snapshot))
+
+    found = replay(lab, path)
+
+    assert (found["least_needed_bytes"], found["needed_bytes"]) == (80 * MiB, most * MiB)

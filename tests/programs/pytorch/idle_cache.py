@@ -22,6 +22,10 @@ elif way == "pool on a side stream":
 elif way == "beside a pool":
     with torch.cuda.use_mem_pool(pool), ThreadPoolExecutor() as threads:
         threads.submit(make, 6).result()
+elif way == "pool on another GPU":
+    with torch.cuda.device(1), torch.cuda.use_mem_pool(torch.cuda.MemPool()):
+        torch.cuda.empty_cache()
+    make(6)
 else:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.stream(side):
