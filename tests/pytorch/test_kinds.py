@@ -4,7 +4,6 @@ import re
 
 import pytest
 from harness import SOURCES, expect, one
-from releases import marking
 
 WAYS = ["plain", "autocast", "checkpoint", "accumulate", "lora", "ddp", "fsdp"]
 
@@ -13,10 +12,7 @@ def peak_of(run):
     return one(run.device()["allocators"], name="pytorch")["peak"]
 
 
-ONE_SET_OF_BUCKETS = pytest.mark.since(2, 11, why="a DDP that frees the bucket that it has rebuilt")
-
-
-@pytest.mark.parametrize("way", marking(WAYS, ["ddp"], ONE_SET_OF_BUCKETS))
+@pytest.mark.parametrize("way", WAYS)
 def test_the_models_own_kinds_equal_the_sums_over_its_tensors(small_batch, way):
     run = small_batch(way)
     peak, true = peak_of(run), run.notes

@@ -5,8 +5,3 @@ import pytest
 with_replay = pytest.mark.since(2, 11, why="the cache's trace")
 with_values = pytest.mark.since(2, 9, why="computed values")
 with_pools_in_history = pytest.mark.since(2, 12, why="pools in a snapshot's history")
-
-
-def marking(cases, some, marker):
-    """Parameters for the cases, of which some have the marker."""
-    return [pytest.param(it, marks=[marker] * (it in some)) for it in cases]

@@ -83,6 +83,10 @@ def main():
             frozen.register_post_accumulate_grad_hook = frozen.register_hook
     for _ in range(3):
         gradients = step(model, optimizer, rows)
+        world = distributed.group.WORLD
+        if way == "ddp" and world._get_backend(torch.device("cuda")).name() == "nccl":
+            # This backend's watchdog holds the step's buckets until its next round.
+            world._wait_for_pending_works()
     print(f"parameter={held(model.parameters())}")
     print(f"buffer={held(model.buffers())}")
     print(f"gradient={gradients}")
