@@ -56,9 +56,9 @@ class Cache {
   void defer(uint32_t slot);
   void free(uint32_t slot);
   void add_users(uint32_t pool, int count) { pools_[pool].users += count; }
-  // Gives back the pool's unused memory, unless it has users. Pool 0 stands for every pool.
   // The traced cache has freed segments of no known pool, so those have no users any more.
   void unpin();
+  // Gives back the pool's unused memory, unless it has users. Pool 0 stands for every pool.
   // A capture spares the ordinary pool.
   void empty(uint32_t pool, bool is_capturing = false);
 

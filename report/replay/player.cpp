@@ -85,6 +85,9 @@ class Player {
   }
 
   bool allocate(const Request& request) {
+    // The device's size may be known too low. Only the room may refuse a request that matters.
+    cache_.range_bytes =
+        std::max(cache_.range_bytes, cache_.settings.block_bytes(request.size_bytes));
     const bool is_served = cache_.allocate(request);
     if (!is_served) result_.refused_bytes = request.size_bytes;
     return has_room() && is_served;

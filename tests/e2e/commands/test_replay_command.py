@@ -165,3 +165,11 @@ def test_a_mem_pool_may_have_barred_the_requests_after_it(lab, pool, most):
     found = replay(lab, path)
 
     assert (found["least_needed_bytes"], found["needed_bytes"]) == (80 * MiB, most * MiB)
+
+
+def test_a_refusal_on_a_crowded_gpu_does_not_bound_later_requests(lab):
+    path = write_snapshot(lab, [*made(100, 20), ("oom", 0, 500), *made(1000, 500)])
+
+    found = replay(lab, path, "--allocator=expandable_segments:True")
+
+    assert (found["verdict"], found["peak_reserved_bytes"]) == ("fits", 520 * MiB)
